@@ -1,0 +1,1 @@
+"""Photos to vectors. Internal: programs import `zsl`."""

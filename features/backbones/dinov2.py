@@ -1,0 +1,119 @@
+"""DINOv2's class token, computed without `transformers`.
+
+The default backbone is written out because importing `transformers` takes seconds, and because knowing
+that only the class token is wanted saves most of the last block.
+"""
+
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn import functional
+
+from features.backbones import Backbone, Network
+from features.backbones.files import PREPROCESSOR, WEIGHTS
+
+Layer = TypeVar("Layer", bound=nn.Module)
+
+
+def load(backbone: Backbone) -> Network:
+    settings = backbone.settings(PREPROCESSOR)
+    module = Dinov2(
+        load_file(backbone.folder / WEIGHTS), backbone.settings(), settings["crop_size"]["height"]
+    )
+    return Network(partial(prepare, settings=settings), module)
+
+
+def prepare(picture: Image.Image, settings: dict[str, Any]) -> Tensor:
+    """Resize the short side, crop the centre and normalise. Returns (3, crop, crop)."""
+    short, crop = settings["size"]["shortest_edge"], settings["crop_size"]["height"]
+    width, height = (side * short // min(picture.size) for side in picture.size)
+    # Rounded as in DINOv2's own evaluation; a crop that is one pixel off can move a vector to cosine 0.98.
+    left, top = round((width - crop) / 2), round((height - crop) / 2)
+    picture = picture.resize((width, height), settings["resample"]).crop((left, top, left + crop, top + crop))
+    mean, std = (np.array(settings[name], np.float32)[:, None, None] for name in ("image_mean", "image_std"))
+    pixels = np.asarray(picture).transpose(2, 0, 1).astype(np.float32, order="C")
+    return torch.from_numpy((pixels / 255 - mean) / std)
+
+
+def _holding(layer: Layer, weights: dict[str, Tensor], name: str) -> Layer:
+    layer.load_state_dict(
+        {part: weights[f"{name}.{part}"].float() for part in ("weight", "bias")}, assign=True
+    )
+    return layer
+
+
+def _norm(weights: dict[str, Tensor], name: str, config: dict[str, Any]) -> nn.LayerNorm:
+    return _holding(nn.LayerNorm(config["hidden_size"], config["layer_norm_eps"]), weights, name)
+
+
+def _linear(weights: dict[str, Tensor], name: str) -> nn.Linear:
+    outputs, inputs = weights[f"{name}.weight"].shape
+    return _holding(nn.Linear(inputs, outputs, device="meta"), weights, name)
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """All (batch, n_head, n_token, head_dim). On a CPU, attention is faster in fp32 than in bf16."""
+    if query.device.type != "cpu":
+        return functional.scaled_dot_product_attention(query, key, value)
+    with torch.autocast("cpu", enabled=False):
+        return functional.scaled_dot_product_attention(query.float(), key.float(), value.float())
+
+
+class Block(nn.Module):
+    def __init__(self, weights: dict[str, Tensor], name: str, config: dict[str, Any]) -> None:
+        super().__init__()
+        self.heads = config["num_attention_heads"]
+        self.attention_norm = _norm(weights, f"{name}.norm1", config)
+        self.query = _linear(weights, f"{name}.attention.attention.query")
+        self.key = _linear(weights, f"{name}.attention.attention.key")
+        self.value = _linear(weights, f"{name}.attention.attention.value")
+        self.output = _linear(weights, f"{name}.attention.output.dense")
+        self.attention_scale = nn.Parameter(weights[f"{name}.layer_scale1.lambda1"].float())
+        self.mlp_norm = _norm(weights, f"{name}.norm2", config)
+        self.expand = _linear(weights, f"{name}.mlp.fc1")
+        self.reduce = _linear(weights, f"{name}.mlp.fc2")
+        self.mlp_scale = nn.Parameter(weights[f"{name}.layer_scale2.lambda1"].float())
+
+    def forward(self, tokens: Tensor, keep: int | None) -> Tensor:
+        """tokens: (batch, n_token, dim). Returns the first `keep` of them, updated."""
+        normed = self.attention_norm(tokens)
+        query, key, value = (
+            part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for part in (self.query(normed[:, :keep]), self.key(normed), self.value(normed))
+        )
+        attended = _attend(query, key, value).transpose(1, 2).flatten(2)
+        tokens = torch.addcmul(tokens[:, :keep], self.output(attended), self.attention_scale)
+        hidden = functional.gelu(self.expand(self.mlp_norm(tokens)))
+        return torch.addcmul(tokens, self.reduce(hidden), self.mlp_scale)
+
+
+class Dinov2(nn.Module):
+    def __init__(self, weights: dict[str, Tensor], config: dict[str, Any], size: int) -> None:
+        super().__init__()
+        weights = {name.removeprefix("dinov2."): weight for name, weight in weights.items()}
+        dim, patch = config["hidden_size"], config["patch_size"]
+        patches = nn.Conv2d(3, dim, patch, stride=patch, device="meta")
+        self.patches = _holding(patches, weights, "embeddings.patch_embeddings.projection")
+        positions = weights["embeddings.position_embeddings"].float()
+        side = round((positions.shape[1] - 1) ** 0.5)
+        grid = positions[:, 1:].unflatten(1, (side, side)).permute(0, 3, 1, 2)
+        self.positions = nn.Parameter(functional.interpolate(grid, size=size // patch, mode="bicubic"))
+        self.class_token = nn.Parameter(weights["embeddings.cls_token"] + positions[:, :1])
+        layers = range(config["num_hidden_layers"])
+        self.blocks = nn.ModuleList(Block(weights, f"encoder.layer.{layer}", config) for layer in layers)
+        self.norm = _norm(weights, "layernorm", config)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """pixels: (batch, 3, size, size). Returns (batch, dim)."""
+        # Rounding the pixels costs more accuracy than any later step, and saves no time.
+        with torch.autocast(pixels.device.type, enabled=False):
+            patches = (self.patches(pixels) + self.positions).flatten(2).transpose(1, 2)
+        tokens = torch.cat([self.class_token.expand(len(pixels), -1, -1), patches], dim=1)
+        for block in self.blocks:
+            tokens = block(tokens, keep=1 if block is self.blocks[-1] else None)
+        return self.norm(tokens[:, 0])

@@ -1,0 +1,57 @@
+"""Decoding a photo into the sRGB picture that a viewer shows."""
+
+import io
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from pillow_heif import register_heif_opener
+
+MAX_PIXELS = 250_000_000
+MAX_ASPECT_RATIO = 100
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF", "BMP", "GIF")
+
+register_heif_opener()
+# Pillow's own limit would refuse the 200-megapixel photos of today's phones.
+Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, MAX_PIXELS)
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+class BrokenPhoto(Exception):
+    """The file gives no picture; the message says why."""
+
+
+def decode(path: Path) -> Image.Image:
+    too_large = f"more than {MAX_PIXELS // 10**6} megapixels; save a smaller copy"
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise BrokenPhoto(too_large)
+            if max(image.size) > MAX_ASPECT_RATIO * min(image.size):
+                raise BrokenPhoto(f"one side is over {MAX_ASPECT_RATIO} times the other; crop it")
+            return _to_srgb(ImageOps.exif_transpose(image))
+    except Image.DecompressionBombError as error:
+        raise BrokenPhoto(too_large) from error
+    except UnidentifiedImageError as error:
+        raise BrokenPhoto("not a picture in a known format") from error
+    except Exception as error:  # Damaged files make decoders raise almost anything.
+        raise BrokenPhoto(str(error) or type(error).__name__) from error
+
+
+def _to_srgb(image: Image.Image) -> Image.Image:
+    profile = image.info.get("icc_profile")
+    if image.mode.startswith(("I", "F")):
+        # Pillow would clip deep greys at 255 rather than scale them.
+        white = 1 if image.mode == "F" else 65535
+        image = Image.fromarray((np.asarray(image) / white * 255).round().clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = image.convert("RGB")
+    if profile:
+        try:
+            srgb = ImageCms.createProfile("sRGB")
+            return ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
+        except ImageCms.PyCMSError:
+            pass  # Viewers too ignore a profile that does not fit the picture.
+    return image.convert("RGB")

@@ -1,0 +1,72 @@
+"""Writing files so that a kill, a full disk or a second process cannot spoil them."""
+
+import json
+import logging
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from features.errors import ZslError
+
+log = logging.getLogger("zsl")
+
+PARTIAL = ".partial-"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, which takes the place of `path` in one step if the block succeeds."""
+    partial = path.with_name(PARTIAL + uuid.uuid4().hex)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        raise ZslError(
+            f"{path} cannot be written: {reason}. Free some space or choose another place, then run again."
+        ) from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    write_bytes(path, json.dumps(content, indent=1, allow_nan=False).encode())
+
+
+def check_version(path: Path, found: int, newest: int) -> None:
+    if found > newest:
+        raise ZslError(f"{path} has format version {found}, and this zsl reads up to {newest}. Upgrade zsl.")
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold an exclusive lock, queueing for it if need be. The system frees it if the process dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if is_locked(path):
+        log.info("Waiting for another run that is using %s", path.parent)
+    with FileLock(path):
+        yield
+
+
+def is_locked(path: Path) -> bool:
+    if not path.exists():
+        return False
+    try:
+        with FileLock(path, blocking=False):
+            return False
+    except Timeout:
+        return True

@@ -1,0 +1,72 @@
+"""Finding the photos below a folder."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from features.errors import ZslError
+
+ENDINGS = (
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".webp",
+    ".tif",
+    ".tiff",
+    ".heic",
+    ".heif",
+    ".avif",
+    ".bmp",
+    ".gif",
+)
+# Dot files, and the thumbnail folders that macOS archives and Synology drives leave among photos.
+HIDDEN = (".", "__MACOSX", "@eaDir")
+
+
+class Photo(NamedTuple):
+    id: str  # the path below the image root, with "/"
+    stamp: str  # changes whenever the file may have; cheap, unlike `digest`
+
+
+def find_photos(root: Path) -> Iterator[Photo]:
+    """Yield the photos below `root` in no set order, following links."""
+    return _walk(str(root), "", frozenset())
+
+
+def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[Photo]:
+    real = os.path.realpath(folder)
+    if real in ancestors:
+        return
+    try:
+        entries = os.scandir(folder)
+    except OSError as error:
+        # Carrying on would take every photo in there for deleted.
+        raise ZslError(
+            f"{folder} cannot be listed: {error.strerror}. Check the path and its rights."
+        ) from error
+    with entries:
+        for entry in entries:
+            if entry.name.startswith(HIDDEN):
+                continue
+            if entry.is_dir():
+                yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
+            elif entry.name.lower().endswith(ENDINGS):
+                yield Photo(prefix + entry.name, _stamp(entry))
+
+
+def _stamp(entry: os.DirEntry[str]) -> str:
+    try:
+        status = entry.stat()
+    except OSError:
+        return "unreadable"
+    # The change time catches a copy that keeps size and date, and mended permissions.
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def digest(path: Path) -> str:
+    """The SHA-256 of a file's content."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

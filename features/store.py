@@ -1,0 +1,176 @@
+"""The feature store on disk: immutable HDF5 shards, and a manifest that names them."""
+
+import hashlib
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import h5py
+import numpy as np
+
+from features.backbones import Backbone
+from features.errors import TransientError
+from features.files import PARTIAL, check_version, locked, write_bytes, write_json
+
+FORMAT_VERSION = 1
+FULL_SHARD = 4096
+MOST_SMALL_SHARDS = 16
+
+Item = TypeVar("Item")
+
+
+class Entry(NamedTuple):
+    """The photo behind one row of a shard."""
+
+    id: str
+    stamp: str
+    digest: str
+
+
+class Shard(NamedTuple):
+    file: str
+    rows: int
+
+
+class Skip(NamedTuple):
+    stamp: str
+    reason: str
+
+
+ENTRY_DATASETS = ("ids", "stamps", "digests")
+
+
+def write_shard(folder: Path, entries: Sequence[Entry], features: np.ndarray) -> Shard:
+    """features: (len(entries), dim). The name follows from the entries, so writing twice does no harm."""
+    # Built in memory, because HDF5 does not recover from a failed write.
+    buffer = io.BytesIO()
+    with h5py.File(buffer, "w") as file:
+        file.attrs["format_version"] = FORMAT_VERSION
+        file.create_dataset("features", data=features, dtype="f4", fletcher32=True)
+        for name, column in zip(ENTRY_DATASETS, zip(*entries, strict=True), strict=True):
+            text = np.array([value.encode() for value in column])
+            file.create_dataset(
+                name, data=text.astype(h5py.string_dtype(length=text.itemsize)), fletcher32=True
+            )
+    shard = Shard(hashlib.sha256(json.dumps(entries).encode()).hexdigest()[:20] + ".h5", len(entries))
+    write_bytes(folder / shard.file, buffer.getvalue())
+    return shard
+
+
+class Store:
+    """The vectors that one backbone gives for the photos below one folder. Use it inside `lock`."""
+
+    def __init__(self, parent: Path, root: Path, backbone: Backbone) -> None:
+        self.root, self.backbone = root, backbone
+        # Ids are relative to the root, so each root needs a store of its own.
+        place = hashlib.sha256(bytes(root)).hexdigest()[:8]
+        name = re.sub(r"[^A-Za-z0-9]+", "-", Path(backbone.name).name)
+        self.folder = parent / f"{name}-{backbone.key[:8]}-{place}"
+        self.manifest = self.folder / "manifest.json"
+        self.lock_file = self.folder / ".lock"
+        self.shards: list[Shard] = []
+        self.skipped: dict[str, Skip] = {}
+
+    def lock(self) -> AbstractContextManager[None]:
+        return locked(self.lock_file)
+
+    def load(self) -> None:
+        try:
+            manifest = json.loads(self.manifest.read_bytes())
+            check_version(self.manifest, manifest["format_version"], FORMAT_VERSION)
+            self.shards = [Shard(**shard) for shard in manifest["shards"]]
+            self.skipped = {id: Skip(**skip) for id, skip in manifest["skipped"].items()}
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            # The shards describe themselves, so a lost manifest is made again from them.
+            self.shards, self.skipped = [], {}
+
+    def save(self) -> None:
+        write_json(
+            self.manifest,
+            {
+                "format_version": FORMAT_VERSION,
+                "backbone": self.backbone.name,
+                "backbone_key": self.backbone.key,
+                "root": str(self.root),
+                "shards": [shard._asdict() for shard in self.shards],
+                "skipped": {id: skip._asdict() for id, skip in self.skipped.items()},
+            },
+        )
+
+    def files(self) -> list[str]:
+        """Every shard on disk, the manifest's first. The others are finished work of a killed run."""
+        listed = {shard.file for shard in self.shards}
+        return sorted((path.name for path in self.folder.glob("*.h5")), key=lambda f: (f not in listed, f))
+
+    def entries(self, file: str) -> list[Entry]:
+        with self._open(file) as shard:
+            columns = [[value.decode() for value in shard[name][:].tolist()] for name in ENTRY_DATASETS]
+        return list(map(Entry, *columns))
+
+    def features(self, file: str) -> np.ndarray:
+        """Returns (rows, dim)."""
+        with self._open(file) as shard:
+            return shard["features"][:]
+
+    @contextmanager
+    def _open(self, file: str) -> Iterator[h5py.File]:
+        path = self.folder / file
+        content = io.BytesIO(
+            path.read_bytes()
+        )  # Read first, so that a drive's error is not taken for damage.
+        try:
+            with h5py.File(content) as shard:
+                check_version(path, int(shard.attrs["format_version"]), FORMAT_VERSION)
+                yield shard
+        except (OSError, KeyError, RuntimeError, ValueError) as error:
+            path.unlink()
+            raise TransientError(
+                f"{path} was damaged and is removed. The next extraction computes its photos again."
+            ) from error
+
+    def replace_shards(self, shards: Iterable[Shard]) -> None:
+        """Make `shards` the store's content and delete everything else."""
+        self.shards = list(shards)
+        self.save()
+        unlisted = set(self.files()) - {shard.file for shard in self.shards}
+        for path in [*(self.folder / file for file in unlisted), *self.folder.glob(f"{PARTIAL}*")]:
+            path.unlink(missing_ok=True)
+
+    def add(self, shard: Shard) -> None:
+        """List a new shard, and merge the small ones once there are many."""
+        self.shards.append(shard)
+        small = [shard for shard in self.shards if shard.rows < FULL_SHARD // 2]
+        merged = small if len(small) >= MOST_SMALL_SHARDS else []
+        if merged:
+            rows = (
+                row for s in merged for row in zip(self.entries(s.file), self.features(s.file), strict=True)
+            )
+            self.shards = [shard for shard in self.shards if shard not in merged] + self.write_rows(rows)
+        self.save()
+        for file in {shard.file for shard in merged} - {shard.file for shard in self.shards}:
+            (self.folder / file).unlink()
+
+    def write_rows(self, rows: Iterable[tuple[Entry, np.ndarray]]) -> list[Shard]:
+        """Write (entry, vector) pairs to as few shards as will hold them."""
+        return [
+            write_shard(self.folder, [entry for entry, _ in batch], np.stack([vector for _, vector in batch]))
+            for batch in batched(rows, FULL_SHARD)
+        ]
+
+    def read(self) -> tuple[list[str], np.ndarray]:
+        """All ids in order, and their features (n_photo, dim)."""
+        ids = [entry.id for shard in self.shards for entry in self.entries(shard.file)]
+        order = sorted(range(len(ids)), key=ids.__getitem__)
+        features = np.concatenate([self.features(shard.file) for shard in self.shards])
+        return [ids[row] for row in order], features[order]
+
+
+def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    iterator = iter(items)
+    while batch := list(islice(iterator, size)):
+        yield batch
