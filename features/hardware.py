@@ -18,9 +18,7 @@ def choose_device(name: str) -> torch.device:
     device = torch.device(name)
     present = {"cpu": True, "mps": has_mps, "cuda": (device.index or 0) < torch.cuda.device_count()}
     if not present[device.type]:
-        raise ZslError(
-            f'PyTorch finds no "{name}" device on this machine. Use --device cpu or --device auto.'
-        )
+        raise ZslError(f'PyTorch finds no "{name}" device on this machine. Use --device cpu or --device auto.')
     return device
 
 

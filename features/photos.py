@@ -8,20 +8,7 @@ from typing import NamedTuple
 
 from features.errors import ZslError
 
-ENDINGS = (
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".webp",
-    ".tif",
-    ".tiff",
-    ".heic",
-    ".heif",
-    ".avif",
-    ".bmp",
-    ".gif",
-)
+ENDINGS = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".heic", ".heif", ".avif", ".bmp", ".gif")
 # Dot files, and the thumbnail folders that macOS archives and Synology drives leave among photos.
 HIDDEN = (".", "__MACOSX", "@eaDir")
 
@@ -44,9 +31,7 @@ def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[Photo
         entries = os.scandir(folder)
     except OSError as error:
         # Carrying on would take every photo in there for deleted.
-        raise ZslError(
-            f"{folder} cannot be listed: {error.strerror}. Check the path and its rights."
-        ) from error
+        raise ZslError(f"{folder} cannot be listed: {error.strerror}. Check the path and its rights.") from error
     with entries:
         for entry in entries:
             if entry.name.startswith(HIDDEN):
@@ -64,6 +49,11 @@ def _stamp(entry: os.DirEntry[str]) -> str:
         return "unreadable"
     # The change time catches a copy that keeps size and date, and mended permissions.
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def printable_id(id: str) -> str:
+    """A file's name may be any bytes, but an id has to be text."""
+    return id.encode(errors="backslashreplace").decode()
 
 
 def digest(path: Path) -> str:

@@ -54,9 +54,7 @@ def write_shard(folder: Path, entries: Sequence[Entry], features: np.ndarray) ->
         file.create_dataset("features", data=features, dtype="f4", fletcher32=True)
         for name, column in zip(ENTRY_DATASETS, zip(*entries, strict=True), strict=True):
             text = np.array([value.encode() for value in column])
-            file.create_dataset(
-                name, data=text.astype(h5py.string_dtype(length=text.itemsize)), fletcher32=True
-            )
+            file.create_dataset(name, data=text.astype(h5py.string_dtype(length=text.itemsize)), fletcher32=True)
     shard = Shard(hashlib.sha256(json.dumps(entries).encode()).hexdigest()[:20] + ".h5", len(entries))
     write_bytes(folder / shard.file, buffer.getvalue())
     return shard
@@ -120,9 +118,7 @@ class Store:
     @contextmanager
     def _open(self, file: str) -> Iterator[h5py.File]:
         path = self.folder / file
-        content = io.BytesIO(
-            path.read_bytes()
-        )  # Read first, so that a drive's error is not taken for damage.
+        content = io.BytesIO(path.read_bytes())  # Read first, so that a drive's error is not taken for damage.
         try:
             with h5py.File(content) as shard:
                 check_version(path, int(shard.attrs["format_version"]), FORMAT_VERSION)
@@ -147,9 +143,7 @@ class Store:
         small = [shard for shard in self.shards if shard.rows < FULL_SHARD // 2]
         merged = small if len(small) >= MOST_SMALL_SHARDS else []
         if merged:
-            rows = (
-                row for s in merged for row in zip(self.entries(s.file), self.features(s.file), strict=True)
-            )
+            rows = (row for s in merged for row in zip(self.entries(s.file), self.features(s.file), strict=True))
             self.shards = [shard for shard in self.shards if shard not in merged] + self.write_rows(rows)
         self.save()
         for file in {shard.file for shard in merged} - {shard.file for shard in self.shards}:

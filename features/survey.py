@@ -13,7 +13,7 @@ from itertools import groupby
 import numpy as np
 
 from features.errors import TransientError, ZslError
-from features.photos import ENDINGS, Photo, digest, find_photos
+from features.photos import ENDINGS, Photo, digest, find_photos, printable_id
 from features.store import Entry, Shard, Skip, Store
 
 log = logging.getLogger("zsl")
@@ -67,8 +67,7 @@ class Survey:
 
     def _photos(self) -> Iterator[Photo]:
         for photo in find_photos(self.store.root):
-            printable = photo.id.encode(errors="backslashreplace").decode()
-            if printable == photo.id:
+            if (printable := printable_id(photo.id)) == photo.id:
                 yield photo
             else:
                 self.store.skipped[printable] = Skip(photo.stamp, "its name is not UTF-8; rename it")

@@ -21,10 +21,14 @@ Layer = TypeVar("Layer", bound=nn.Module)
 
 
 def load(backbone: Backbone) -> Network:
-    settings = backbone.settings(PREPROCESSOR)
-    module = Dinov2(
-        load_file(backbone.folder / WEIGHTS), backbone.settings(), settings["crop_size"]["height"]
-    )
+    settings, weights = backbone.settings(PREPROCESSOR), load_file(backbone.folder / WEIGHTS)
+    steps = ("do_resize", "do_center_crop", "do_rescale", "do_normalize")
+    crops_as_meta_does = all(map(settings.get, steps)) and "shortest_edge" in settings["size"]
+    if not (crops_as_meta_does and "encoder.layer.0.attention.attention.query.bias" in weights):
+        from features.backbones import transformers
+
+        return transformers.load(backbone)  # a variant, such as a fine-tuned classifier
+    module = Dinov2(weights, backbone.settings(), settings["crop_size"]["height"])
     return Network(partial(prepare, settings=settings), module)
 
 
@@ -41,9 +45,7 @@ def prepare(picture: Image.Image, settings: dict[str, Any]) -> Tensor:
 
 
 def _holding(layer: Layer, weights: dict[str, Tensor], name: str) -> Layer:
-    layer.load_state_dict(
-        {part: weights[f"{name}.{part}"].float() for part in ("weight", "bias")}, assign=True
-    )
+    layer.load_state_dict({part: weights[f"{name}.{part}"].float() for part in ("weight", "bias")}, assign=True)
     return layer
 
 
@@ -95,7 +97,6 @@ class Block(nn.Module):
 class Dinov2(nn.Module):
     def __init__(self, weights: dict[str, Tensor], config: dict[str, Any], size: int) -> None:
         super().__init__()
-        weights = {name.removeprefix("dinov2."): weight for name, weight in weights.items()}
         dim, patch = config["hidden_size"], config["patch_size"]
         patches = nn.Conv2d(3, dim, patch, stride=patch, device="meta")
         self.patches = _holding(patches, weights, "embeddings.patch_embeddings.projection")

@@ -1,0 +1,73 @@
+"""What a run shows in Prefect's UI."""
+
+import re
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
+from uuid import UUID
+
+from prefect.artifacts import (
+    create_markdown_artifact,
+    create_progress_artifact,
+    create_table_artifact,
+    update_progress_artifact,
+)
+
+from zsl.figures import figure_rows, percent
+from zsl.run import PROTOTYPES, REPORT, Run
+from zsl.workspace import Workspace
+
+WEAKEST_CLASSES = 10
+MOST_SKIPPED_SHOWN = 200
+SECONDS_BETWEEN_UPDATES = 5
+
+
+class ProgressBar:
+    """Appears with the first finished shard, so a run that finds nothing to do leaves none."""
+
+    def __init__(self) -> None:
+        self.id: UUID | None = None
+        self.updated = 0.0
+
+    def __call__(self, done: int, total: int) -> None:
+        if self.id is None:
+            self.id = cast(UUID, create_progress_artifact(100 * done / total, description=f"Extracting {total} photos"))
+        elif done == total or time.monotonic() > self.updated + SECONDS_BETWEEN_UPDATES:
+            update_progress_artifact(self.id, 100 * done / total)
+            self.updated = time.monotonic()
+
+
+def as_text(text: object) -> str:
+    """Character references mean nothing to Markdown or HTML, whatever they stand for."""
+    return re.sub(r"[^\w /]|_", lambda match: f"&#{ord(match[0])};", str(text))
+
+
+def _show_table(key: str, title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [header, ["---"] * len(header), *([as_text(cell) for cell in row] for row in rows)]
+    create_markdown_artifact("".join(f"| {' | '.join(line)} |\n" for line in lines), key=key, description=title)
+
+
+def show_scores(run: Run, result: dict[str, Any]) -> None:
+    rows = [{"figure": row.name, "value": row.value, "95% interval": row.interval} for row in figure_rows(result)]
+    create_table_artifact(rows, key="zsl-metrics", description=f"Accuracy of run {run.id}")
+    weakest = sorted(run.metrics()["details"]["classes"], key=lambda row: row["accuracy"])[:WEAKEST_CLASSES]
+    _show_table(
+        "zsl-weakest-classes",
+        "The classes with the lowest accuracy",
+        ["class", "accuracy", "photos trained on"],
+        ((row["class_name"], percent(row["accuracy"]), row["n_photos"]) for row in weakest),
+    )
+
+
+def show_skipped(skipped: dict[str, str]) -> None:
+    if skipped:
+        title = f"{len(skipped)} photos were skipped"
+        _show_table("zsl-skipped-photos", title, ["photo", "reason"], list(skipped.items())[:MOST_SKIPPED_SHOWN])
+
+
+def show_outputs(workspace: Workspace, run: Run) -> None:
+    published = ("published as", workspace.table)
+    if run.record.held_back:
+        published = ("HELD BACK", f"{run.record.held_back}. To publish it: zsl promote {run.id}")
+    rows = [("run", run.id), published, ("prototypes", run.folder / PROTOTYPES), ("report", run.folder / REPORT)]
+    _show_table("zsl-outputs", "Where the outputs are", ["output", "place"], rows)

@@ -1,0 +1,144 @@
+"""The `zsl` command. Each command imports what it needs, so that the quick ones stay quick."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import zsl
+from flows import display
+from flows.command import Result, command, run_app
+from flows.options import ClusterOptions, ServeOptions
+from zsl import options as declared
+from zsl.run import Run
+from zsl.workspace import Workspace
+
+main = run_app
+
+
+def _load(options: dict[str, Any]) -> zsl.Model:
+    return zsl.load(options.pop("workspace"), run=options.pop("run"))
+
+
+@command(declared.TrainOptions, show=display.demo, without=["data", "attributes", "split"])
+def demo(**options: Any) -> Result:
+    """Run the whole pipeline on a small catalogue that it draws itself."""
+    from flows.local import run_training_flow
+    from zsl.demo import draw_catalogue
+
+    workspace = Workspace(options["workspace"])
+    catalogue = draw_catalogue(workspace.demo)
+    result = run_training_flow(options | catalogue)
+    unseen = Path(catalogue["split"]).read_text().splitlines()[0]
+    photo = Path(catalogue["data"], unseen, "01.jpg")
+    arguments = ["classify", str(photo), "--explain", "--workspace", str(workspace.path)]
+    return result | {"next": display.command_line("zsl", *arguments)}
+
+
+@command(declared.CatalogueOptions, show=display.check)
+def check(**options: Any) -> Result:
+    """Show what is understood of the photos, the sheet and the split, and what is wrong, without extracting."""
+    del options["workspace"]
+    return zsl.check(**options)
+
+
+@command(declared.TrainOptions, ClusterOptions, show=display.scores)
+def run(**options: Any) -> Result:
+    """Extract, train, evaluate and publish, as a Prefect flow. It needs no server."""
+    from flows.local import run_training_flow
+
+    return run_training_flow(options)
+
+
+@command(declared.ExtractOptions, show=display.extraction)
+def extract(**options: Any) -> Result:
+    """Compute the features of new and changed photos."""
+    return zsl.extract(**options)
+
+
+@command(declared.TrainOptions, show=display.scores)
+def train(**options: Any) -> Result:
+    """Do what `run` does, without Prefect."""
+    return zsl.train(**options).metrics
+
+
+@command(declared.EvaluateOptions, declared.RunOptions, show=display.scores)
+def evaluate(**options: Any) -> Result:
+    """Score a run: zero-shot, generalized and on few-shot episodes."""
+    return _load(options).evaluate(**options)
+
+
+@command(declared.ClassifyOptions, declared.RunOptions, show=display.predictions)
+def classify(
+    inputs: Annotated[list[str], typer.Argument(help="Photos, folders or feature tables.")],
+    output: Annotated[Path | None, typer.Option(help="Write the answers to this .parquet or .csv file.")] = None,
+    **options: Any,
+) -> Result:
+    """Name the class of each photo."""
+    model = _load(options)
+    table = model.classify(inputs, output=output, **options)
+    rows = {"output": str(output), "rows": len(table)} if output else {"predictions": table.to_pylist()}
+    return {"run_id": model.run_id, **rows}
+
+
+@command(declared.HardwareOptions, declared.RunOptions, show=display.written)
+def embed(
+    inputs: Annotated[list[str], typer.Argument(help="Photos, folders, feature tables, or one sheet.")],
+    output: Annotated[Path, typer.Option(help="The .parquet file to write.")],
+    **options: Any,
+) -> Result:
+    """Write photos, or a sheet's classes, as vectors in the prototypes' space."""
+    model = _load(options)
+    return {"run_id": model.run_id, "output": str(output), "rows": len(model.embed(inputs, output=output, **options))}
+
+
+@command(declared.SearchOptions, declared.RunOptions, show=display.prototypes)
+def prototypes(**options: Any) -> Result:
+    """List or search the classes."""
+    model = _load(options)
+    return {"run_id": model.run_id, "prototypes": model.prototypes(**options).drop_columns("prototype").to_pylist()}
+
+
+@command(declared.AddOptions, declared.RunOptions, show=display.added)
+def add(**options: Any) -> Result:
+    """Add classes from a sheet, photos or both, without training. This makes a new run."""
+    model = _load(options).add(**options)
+    added = list(dict.fromkeys(each["name"] for each in Run(model.run_dir).record.additions))
+    return {"run_id": model.run_id, "run_dir": str(model.run_dir), "added": added}
+
+
+@command(declared.RunOptions, show=display.written)
+def report(**options: Any) -> Result:
+    """Write the run's HTML report again, with its latest figures."""
+    model = _load(options)
+    return {"run_id": model.run_id, "report": str(model.report())}
+
+
+@command(show=display.runs)
+def runs(**options: Any) -> Result:
+    """List the runs, and show which one is published."""
+    return {"runs": zsl.runs(**options)}
+
+
+@command(show=display.promoted)
+def promote(run: Annotated[str, typer.Argument(help="A run's id, from `zsl runs`.")], **options: Any) -> Result:
+    """Publish a run: one that was held back, or an older one to roll back."""
+    return {"run_id": zsl.promote(run, **options).run_id}
+
+
+@command(declared.PruneOptions, show=display.pruned)
+def prune(**options: Any) -> Result:
+    """Delete old runs."""
+    return {"deleted": zsl.prune(**options)}
+
+
+@command(ServeOptions, show=display.serving)
+def serve(
+    data: Annotated[str | None, typer.Argument(help="What to watch and train on. Default: the demo.")] = None,
+    **options: Any,
+) -> Iterator[Result]:
+    """Start Prefect's server, a worker and the deployments, until Ctrl-C."""
+    from flows.serve import serving
+
+    return serving(ServeOptions(data=data or "", **options))

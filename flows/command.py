@@ -1,0 +1,87 @@
+"""What all commands share: options from their declarations, `--json`, logs and errors."""
+
+import inspect
+import json
+import logging
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import redirect_stdout
+from dataclasses import Field
+from typing import Annotated, Any
+
+import typer
+
+from flows.display import printable
+from flows.options import declared, parameter, set_signature
+from zsl import ZslError
+from zsl.options import Options, WorkspaceOptions
+
+Result = dict[str, Any]
+# A command that goes on after it has something to say yields its result instead of returning it.
+Action = Callable[..., Result | Iterator[Result]]
+
+app = typer.Typer(
+    help="Recognise classes of which you have few photos, or none.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def command(
+    *classes: type[Options], show: Callable[[Result], None], without: Iterable[str] = ()
+) -> Callable[[Action], Action]:
+    """Register a command. It gets its own parameters and the classes' options, and returns its JSON."""
+
+    def register(action: Action) -> Action:
+        def run(as_json: bool, **values: Any) -> None:
+            with redirect_stdout(sys.stderr):  # Whatever a library prints must not spoil the JSON.
+                outcome = action(**values)
+            for result in [outcome] if isinstance(outcome, dict) else outcome:
+                if as_json:
+                    print(json.dumps(result), flush=True)
+                else:
+                    show(result)
+
+        own = [
+            each.replace(kind=each.KEYWORD_ONLY)
+            for each in inspect.signature(action).parameters.values()
+            if each.kind is not each.VAR_KEYWORD
+        ]
+        options = declared(*classes, WorkspaceOptions, without=[*without, *(each.name for each in own)])
+        as_json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+        json_flag = inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=as_json)
+        set_signature(run, [*own, *map(_flag, options), json_flag])
+        app.command(action.__name__, help=action.__doc__)(run)
+        return action
+
+    return register
+
+
+def _flag(each: Field[Any]) -> inspect.Parameter:
+    choices = each.metadata["choices"]
+    text = each.metadata["help"] + (f" One of: {', '.join(choices)}." if choices else "")
+    flag = f"--{each.name.replace('_', '-')}"
+    kind = typer.Argument(help=text) if each.name == "data" else typer.Option(flag, help=text)
+    return parameter(each, Annotated[each.type, kind])
+
+
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return ("Warning: " if record.levelno > logging.INFO else "") + printable(record.getMessage())
+
+
+def run_app() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Printable())
+    log = logging.getLogger("zsl")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        app()
+    except ZslError as error:
+        sys.exit(f"Error: {printable(str(error))}")
+    except OSError as error:
+        problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        sys.exit(f"Error: {printable(problem)}. Check the path, its rights and the free space.")

@@ -1,0 +1,136 @@
+"""Results as a person reads them in a terminal. Users' text is never taken for markup."""
+
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from zsl.figures import figure_rows, percent
+
+Result = dict[str, Any]
+
+MOST_COLUMNS_SHOWN = 40
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, with which a name could steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], text)
+
+
+def command_line(program: str, *arguments: str) -> str:
+    """A command to paste, which also works when the environment is not activated."""
+    beside_python = Path(sys.executable).with_name(program)
+    hidden = beside_python.exists() and shutil.which(program) != str(beside_python)
+    return shlex.join([str(beside_python) if hidden else program, *arguments])
+
+
+def _say(*lines: str) -> None:
+    print(printable("\n".join(lines)), flush=True)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for title in header:
+        table.add_column(title, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+def scores(result: Result) -> None:
+    _table(["figure", "value", "95% interval"], ((r.name, r.value, r.interval) for r in figure_rows(result)))
+    folder = Path(result["run_dir"])
+    _say("", *result["notes"], f"Prototypes: {folder / 'prototypes.parquet'}", f"Report:     {folder / 'report.html'}")
+
+
+def demo(result: Result) -> None:
+    scores(result)
+    _say("", "Try next, on a class that the model has seen no photo of:", f"  {result['next']}")
+
+
+def check(result: Result) -> None:
+    classes, columns = result["classes"], result["columns"]
+    _table(["class", "photos", "role"], ((c["class_name"], c["n_photos"], c["role"]) for c in classes))
+    if columns:
+        _say("")
+        _table(
+            ["column", "kind", "values", "unknown"],
+            ((c["name"], c["kind"], c["values"], c["n_unknown"]) for c in columns[:MOST_COLUMNS_SHOWN]),
+        )
+    if len(columns) > MOST_COLUMNS_SHOWN:
+        _say(f"… and {len(columns) - MOST_COLUMNS_SHOWN} more; --json lists them all.")
+    _say(
+        "",
+        f"{result['n_photos']} photos, {result['n_seen']} seen and {result['n_unseen']} unseen classes, "
+        f"{len(columns)} attribute columns.",
+        *(f"Warning: {warning}" for warning in result["warnings"]),
+        "Ready to train.",
+    )
+
+
+def extraction(result: Result) -> None:
+    _say(
+        f"{result['extracted']} extracted, {result['reused']} reused, {result['skipped']} skipped.",
+        f"Store: {result['store']}" if result["store"] else "This DATA holds features already.",
+    )
+
+
+def written(result: Result) -> None:
+    _say(f"Wrote {result.get('output') or result['report']}")
+
+
+def predictions(result: Result) -> None:
+    if "output" in result:
+        return written(result)
+    for row in result["predictions"]:
+        if row["rank"] == 1:
+            _say(row["id"])
+        _say(f"  {percent(row['probability']):>6}  {row['class_name']}")
+        if row.get("explanation"):
+            _say(*(f"{'':12}{reason}" for reason in row["explanation"].split("\n")))
+
+
+def prototypes(result: Result) -> None:
+    rows = result["prototypes"]
+    if not rows:
+        return _say("No class matches.")
+    order = [name for name in ("distance", "fit") if name in rows[0]]
+    _table(
+        ["class", "source", "photos", *order],
+        ((r["class_name"], r["source"], r["n_photos"], *(f"{r[name]:.2f}" for name in order)) for r in rows),
+    )
+
+
+def added(result: Result) -> None:
+    _say(f"Published run {result['run_id']}. Added so far:", *(f"  {name}" for name in result["added"]))
+
+
+def runs(result: Result) -> None:
+    if not result["runs"]:
+        return _say("There is no run yet. Train one with `zsl run DATA`.")
+
+    def row(run: Result) -> list[object]:
+        state = "published" if run["published"] else f"held back: {run['held_back']}" if run["held_back"] else ""
+        validation = run["validation"]
+        return [run["run_id"], percent(validation["zero_shot"]), percent(validation["seen"]), state]
+
+    _table(["run", "validation: zero-shot", "seen", ""], map(row, result["runs"]))
+
+
+def promoted(result: Result) -> None:
+    _say(f"Published run {result['run_id']}.")
+
+
+def pruned(result: Result) -> None:
+    _say(f"Deleted {len(result['deleted'])} runs.")
+
+
+def serving(result: Result) -> None:
+    _say(f"Prefect's UI: {result['ui']}", "Start a run with:", f"  {result['command']}", "Stop with Ctrl-C.")

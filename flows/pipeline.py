@@ -1,0 +1,124 @@
+"""The flows. prefect.yaml deploys them."""
+
+import hashlib
+import inspect
+import logging
+import os
+from collections.abc import Callable
+from dataclasses import Field, asdict
+from functools import wraps
+from typing import Annotated, Any
+
+import pydantic
+from prefect import Flow, flow
+from prefect.events import emit_event
+
+from features.files import is_locked
+from flows import artifacts, tasks
+from flows.liveness import announce
+from flows.options import ExtractFlowOptions, TrainFlowOptions, declared, parameter, set_signature, value_type
+from zsl.data.sources import open_source
+from zsl.demo import draw_catalogue
+from zsl.extraction import store_for
+from zsl.freshness import is_trained
+from zsl.options import EvaluateOptions, Options, RunOptions, with_absolute_paths
+from zsl.workspace import Workspace
+
+log = logging.getLogger("zsl")
+
+DATA_CHANGED = "zsl.data.changed"
+# What the trigger in prefect.yaml hands from extraction to training.
+HANDED_ON = ("data", "attributes", "split", "workspace", "backbone")
+
+Result = dict[str, Any]
+
+
+def _flow(name: str, *classes: type[Options]) -> Callable[[Callable[..., Result]], Flow[..., Result]]:
+    """Make a flow whose flat parameters are the classes' options."""
+
+    def typed(each: Field[Any]) -> inspect.Parameter:
+        kind = str | None if each.name == "data" else value_type(each)
+        limits = pydantic.Field(ge=each.metadata["least"], le=each.metadata["most"])
+        is_number = each.metadata["least"] is not None and "list" not in str(each.type)
+        return parameter(each, Annotated[kind, limits] if is_number else kind, missing=None)
+
+    def decorate(body: Callable[..., Result]) -> Flow[..., Result]:
+        @wraps(body)
+        def run(**values: Any) -> Result:
+            values = _configured({key: None if value == "" else value for key, value in values.items()})
+            announce(Workspace(values.get("workspace")))
+            return body(**values)
+
+        del run.__wrapped__  # type: ignore[attr-defined]
+        options = declared(*classes)
+        set_signature(run, [typed(each) for each in options])
+        # Prefect takes the parameters' descriptions from the docstring.
+        run.__doc__ = f"{body.__doc__}\n\nArgs:\n" + "".join(f"    {o.name}: {o.metadata['help']}\n" for o in options)
+        return flow(name=name, description=body.__doc__, persist_result=False)(run)
+
+    return decorate
+
+
+def _configured(values: dict[str, Any]) -> dict[str, Any]:
+    """Without `data`, the data is that of ZSL_DATA, ZSL_ATTRIBUTES and ZSL_SPLIT."""
+    if values.get("data") is None and os.environ.get("ZSL_DATA"):
+        for name in ("data", "attributes", "split"):
+            values[name] = values.get(name) or os.environ.get(f"ZSL_{name.upper()}") or None
+    return values
+
+
+@_flow("zsl-train", TrainFlowOptions)
+def train(**values: Any) -> Result:
+    """Extract features, train, evaluate and publish. With no data given or configured, use the demo's."""
+    workspace = Workspace(values.get("workspace"))
+    if values.get("data") is None:
+        values |= {name: values.get(name) or path for name, path in draw_catalogue(workspace.demo).items()}
+    options = TrainFlowOptions(**values)
+    tasks.check(options)
+    extraction = tasks.extract(options)
+    with workspace.training_turn():
+        # Judged in turn, because the run ahead in the queue may have done this one's work.
+        if options.triggered and is_trained(workspace, options, extraction["fingerprint"]):
+            log.info("The newest run was trained on this data already.")
+            workspace.publish()
+            return {}
+        with workspace.draft() as draft:
+            tasks.fit(draft, options)
+            tasks.score(draft, options.device)
+            tasks.report(draft)
+    result = tasks.publish(workspace, draft.id, options.keep_runs)
+    return result | {count: extraction[count] for count in ("extracted", "reused", "skipped", "store")}
+
+
+@_flow("zsl-extract", ExtractFlowOptions)
+def extract(**values: Any) -> Result:
+    """Extract new and changed photos, and trigger training if the data differs from the newest run's."""
+    if values.get("data") is None:
+        log.info("Nothing to watch: give `data`, or set ZSL_DATA.")
+        return {}
+    options = with_absolute_paths(ExtractFlowOptions(**values))
+    workspace = Workspace(options.workspace)
+    workspace.publish()  # mends a deleted table, or one that a kill left out of date
+    store = store_for(open_source(options.data), options)
+    if store and is_locked(store.lock_file):
+        # Queueing would pile up one waiting process per tick of the schedule.
+        log.info("Another run is extracting these photos; the next one will look again.")
+        return {}
+    extraction = tasks.extract(options)
+    # Comparing states, rather than counting new photos, makes up for a lost event or a failed training.
+    if is_locked(workspace.training_lock) or is_trained(workspace, options, extraction["fingerprint"]):
+        return extraction | {"changed": False}
+    resource = f"zsl.workspace.{hashlib.sha256(bytes(workspace.path)).hexdigest()[:12]}"
+    payload = {name: asdict(options)[name] or "" for name in HANDED_ON}
+    emit_event(DATA_CHANGED, {"prefect.resource.id": resource}, payload=payload)
+    log.info("The data has changed; asked for training.")
+    return extraction | {"changed": True}
+
+
+@_flow("zsl-evaluate", EvaluateOptions, RunOptions)
+def evaluate(**values: Any) -> Result:
+    """Score a run: zero-shot, generalized and on few-shot episodes."""
+    run = Workspace(values.get("workspace")).find(values.get("run"))
+    result = tasks.evaluate(run, EvaluateOptions.pick(values))
+    artifacts.show_scores(run, result)
+    return result

@@ -1,0 +1,105 @@
+"""`add`: a new run with more classes or photos, and the same encoder."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from features.errors import ZslError
+from zsl.additions import Addition, load_additions, without_repeats, write_record
+from zsl.data.attributes import vectorise
+from zsl.data.later_sheet import read_later_sheet
+from zsl.data.names import closest, name_key
+from zsl.data.sheet import Description, Sheet
+from zsl.inputs import read_inputs
+from zsl.options import AddOptions, absolute
+from zsl.report import report_run
+from zsl.run import METRICS, PREDICTIONS, WEIGHTS, WITHHELD, Run
+from zsl.trained import load_current, write_class_tables
+from zsl.workspace import Workspace
+
+CPU = torch.device("cpu")
+
+
+def add(workspace: Workspace, run_id: str, options: AddOptions) -> Run:
+    if not options.attributes and not options.photos:
+        raise ZslError("Nothing to add. Give --attributes SHEET, --photos FOLDER or both.")
+    parent = workspace.find(run_id)
+    was_published = parent == workspace.published()
+    with workspace.training_turn():
+        # A run that was published during the wait must not be undone.
+        return _add(workspace, workspace.find() if was_published else parent, options)
+
+
+def _add(workspace: Workspace, parent: Run, options: AddOptions) -> Run:
+    earlier = load_additions(parent, CPU)
+    names, _ = load_current(parent, CPU)
+    sheet = read_later_sheet(absolute(options.attributes), parent.attributes) if options.attributes else None
+    descriptions = _new_descriptions(parent, sheet) if sheet else {}
+    no_photos = torch.zeros(0, parent.record.n_features)
+    new = [Addition(name, description, no_photos, []) for name, description in descriptions.items()]
+    if options.photos:
+        for addition in _photos(parent, options, names, list(descriptions)):
+            same_class = [each.features for each in earlier if name_key(each.name) == name_key(addition.name)]
+            if len((addition := without_repeats(addition, torch.cat([no_photos, *same_class]))).features):
+                new.append(addition)
+    if not new:
+        given = " and ".join(filter(None, [options.attributes, options.photos]))
+        raise ZslError(f"{given}: run {parent.id} has all of this already. Give new classes or new photos.")
+    with workspace.draft() as draft:
+        for name in (WEIGHTS, WITHHELD, PREDICTIONS, METRICS):
+            shutil.copyfile(parent.file(name), draft.folder / name)
+        write_record(draft, replace(parent.record, run_id=draft.id, parent=parent.id, held_back=None), earlier + new)
+        write_class_tables(draft)
+        report_run(draft)
+    workspace.publish()
+    return workspace.find(draft.id)
+
+
+def _new_descriptions(run: Run, sheet: Sheet) -> dict[str, Description]:
+    """The rows that the run lacks, so that the whole sheet can be given again with a row more."""
+    names, classifier = load_current(run, CPU)
+    current = dict(zip(map(name_key, names), classifier.attributes.numpy(), strict=True))
+    trained = set(map(name_key, run.record.classes))
+    new = {}
+    vectors = vectorise(sheet.descriptions.values(), run.attributes)
+    for (name, description), vector in zip(sheet.descriptions.items(), vectors, strict=True):
+        before = current.get(name_key(name))
+        if before is not None and np.allclose(before, vector, rtol=1e-4, atol=0, equal_nan=True):
+            continue
+        if before is not None and name_key(name) in trained and not np.isnan(before).all():
+            raise ZslError(
+                f'{sheet.place_of(name)}: "{name}" was trained on with other attributes. To change them, edit '
+                "the training sheet and train again; to add a class, give it another name."
+            )
+        new[name] = description
+    return new
+
+
+def _photos(run: Run, options: AddOptions, known: list[str], described: list[str]) -> list[Addition]:
+    assert options.photos
+    path = absolute(options.photos)
+    vectors = read_inputs(run.record, [path], options)
+    spelling = {name_key(name): name for name in [*described, *known]}
+    is_one_class = path.suffix.lower() != ".parquet" and (path.is_file() or "" in vectors.labels)
+    if is_one_class:
+        folder = path.name if path.is_dir() else path.parent.name
+        name = described[0] if len(described) == 1 and name_key(folder) not in spelling else folder
+        labels = [name] * len(vectors.ids)
+    elif "" in (labels := vectors.labels):
+        raise ZslError(f"{path}, row {labels.index('') + 1}: the photo has no label. Fill in its class.")
+    waiting = [name for name in described if name_key(name) not in set(map(name_key, labels))]
+    additions = []
+    for label in dict.fromkeys(labels):
+        if name_key(label) not in spelling and (near := closest(label, waiting, cutoff=0.75)):
+            raise ZslError(
+                f'{options.attributes}: no photos are named "{near}", and the photos of "{label}" have no row. '
+                "Rename one of them, or add them one after the other."
+            )
+        rows = [row for row, each in enumerate(labels) if each == label]
+        files = [] if path.suffix.lower() == ".parquet" else [str(path / vectors.ids[row]) for row in rows]
+        additions.append(
+            Addition(spelling.get(name_key(label), label), {}, torch.from_numpy(vectors.features[rows]), files)
+        )
+    return additions

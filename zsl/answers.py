@@ -1,0 +1,85 @@
+"""`classify` and `embed`: a run's answers as tables."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from features.errors import ZslError
+from zsl.classifier import mask_out
+from zsl.data import table
+from zsl.data.attributes import vectorise
+from zsl.data.later_sheet import read_later_sheet
+from zsl.explain import explain
+from zsl.inputs import read_inputs
+from zsl.options import ClassifyOptions, HardwareOptions
+from zsl.run import Run
+from zsl.tables import vector_column
+from zsl.tensors import compute_device
+from zsl.trained import load_current, load_familiarity
+from zsl.transductive import refined_scores
+
+SHEET_ENDINGS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet")
+UNKNOWN = "unknown"
+
+
+def classify(run: Run, inputs: Sequence[Path], options: ClassifyOptions) -> pa.Table:
+    device = compute_device(options.device)
+    names, classifier = load_current(run, device)
+    allowed = {"all": torch.ones_like(classifier.seen), "seen": classifier.seen, "unseen": ~classifier.seen}[
+        options.among
+    ]
+    if not (n_allowed := int(allowed.sum())):
+        raise ZslError(f"Run {run.id} has no {options.among} class. Use --among all.")
+    if options.explain and not run.attributes:
+        raise ZslError(f"Run {run.id} has no attributes to explain with. Train with --attributes SHEET.")
+    vectors = read_inputs(run.record, inputs, options)
+    embeddings = classifier.embed(torch.as_tensor(vectors.features, device=device))
+    top = min(options.top, n_allowed)
+
+    refined = refined_scores(classifier, embeddings, allowed) if options.transductive else None
+    familiarity_of = load_familiarity(run, device)
+    parts = []
+    for rows in classifier.batches(torch.arange(len(embeddings), device=device)):
+        plain = mask_out(classifier.scores(embeddings[rows]), allowed)
+        scores = plain if refined is None else refined[rows]
+        best = scores.topk(min(max(top, 2), n_allowed)).indices
+        familiarity = familiarity_of(plain[:, allowed], classifier.seen[allowed])
+        parts.append((best, scores.softmax(-1).gather(1, best), familiarity))
+    best, probabilities, familiarity = (torch.cat(column) for column in zip(*parts, strict=True))
+
+    photo, rank = np.divmod(np.arange(len(best) * top), top)
+    is_stranger = (familiarity.cpu().numpy() <= (options.unknown or -1))[photo]
+    columns = {
+        "id": pa.array(vectors.ids).take(photo),
+        "rank": pa.array(rank + 1),
+        "class_name": pa.array([*names, UNKNOWN]).take(np.where(is_stranger, len(names), _flat(best, top))),
+        "probability": pa.array(_flat(probabilities, top), mask=is_stranger),
+    }
+    if options.unknown is not None:
+        columns["familiarity"] = pa.array(familiarity.cpu().numpy()[photo])
+    if options.explain:
+        texts = explain(classifier, run.attributes, names, embeddings, best[:, [0, min(1, n_allowed - 1)]])
+        columns["explanation"] = pa.array(texts).take(pa.array(photo, mask=is_stranger | (rank > 0)))
+    return pa.table(columns).filter(~is_stranger | (rank == 0))
+
+
+def _flat(values: Tensor, top: int) -> np.ndarray:
+    return values[:, :top].flatten().cpu().numpy()
+
+
+def embed(run: Run, inputs: Sequence[Path], options: HardwareOptions) -> pa.Table:
+    device = compute_device(options.device)
+    _, classifier = load_current(run, device)
+    first = inputs[0].expanduser() if len(inputs) == 1 else None
+    if first and first.suffix.lower() in SHEET_ENDINGS and not table.is_feature_table(first):
+        descriptions = read_later_sheet(first, run.attributes).descriptions
+        attributes = torch.as_tensor(vectorise(descriptions.values(), run.attributes), device=device)
+        ids, embeddings = list(descriptions), classifier.without_photos(attributes).table[0]
+    else:
+        vectors = read_inputs(run.record, inputs, options)
+        ids, embeddings = vectors.ids, classifier.embed(torch.as_tensor(vectors.features, device=device))
+    return pa.table({"id": ids, "embedding": vector_column(embeddings.cpu().numpy())})

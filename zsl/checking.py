@@ -1,0 +1,51 @@
+"""Checking DATA, sheet and split by names alone, before any photo is opened."""
+
+from typing import Any
+
+import numpy as np
+
+from features.photos import find_photos, printable_id
+from zsl.data.attributes import columns_of
+from zsl.data.catalogue import Catalogue, build_catalogue, sheet_for
+from zsl.data.sources import label_of, open_source
+from zsl.options import CatalogueOptions
+
+MOST_CATEGORIES_SHOWN = 8
+
+
+def preview_catalogue(options: CatalogueOptions) -> Catalogue:
+    source = open_source(options.data)
+    if source.vectors:
+        ids, labels = source.vectors.ids, source.vectors.labels
+    else:
+        ids = [photo.id for photo in find_photos(source.photos or source.path) if printable_id(photo.id) == photo.id]
+        labels = list(map(label_of, ids))
+    return build_catalogue(source, ids, labels, sheet_for(source, options.attributes, labels), options.split)
+
+
+def describe_catalogue(options: CatalogueOptions) -> dict[str, Any]:
+    catalogue = preview_catalogue(options)
+    seen = (catalogue.n_photos > 0).tolist()
+    counts = np.bincount(catalogue.labels, minlength=len(seen)).tolist()
+    return {
+        "n_photos": len(catalogue.ids),
+        "n_seen": sum(seen),
+        "n_unseen": len(seen) - sum(seen),
+        "classes": [
+            {"class_name": name, "n_photos": count, "role": "seen" if is_seen else "unseen"}
+            for name, count, is_seen in zip(catalogue.names, counts, seen, strict=True)
+        ],
+        "columns": [_column(catalogue, name, at) for name, at in columns_of(catalogue.attributes).items()],
+        "warnings": catalogue.warnings,
+    }
+
+
+def _column(catalogue: Catalogue, name: str, at: list[int]) -> dict[str, Any]:
+    kind, values = catalogue.attributes[at[0]].kind, catalogue.descriptions[:, at[0]]
+    categories = [str(catalogue.attributes[index].category) for index in at]
+    summaries = {
+        "number": f"{np.fmin.reduce(values):g} to {np.fmax.reduce(values):g}",
+        "yes/no": f"{(values == 1).sum()} yes, {(values == 0).sum()} no",
+        "category": ", ".join(categories[:MOST_CATEGORIES_SHOWN]) + ", …" * (len(at) > MOST_CATEGORIES_SHOWN),
+    }
+    return {"name": name, "kind": kind, "values": summaries[kind], "n_unknown": int(np.isnan(values).sum())}

@@ -1,0 +1,102 @@
+"""The fitted model: an encoder, its calibration, and what is known of each class."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from zsl.encoders import Encoder
+from zsl.prototypes import class_means, prototype_scores
+
+# Bounds the memory of a score matrix.
+SCORES_PER_BATCH = 2**24
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Learnt on folds of seen classes, in the units of the encoder's space."""
+
+    sharpness: float = 1.0  # the inverse of the softmax's temperature
+    prior_weight: float = 1.0  # how many photos the attributes' point is worth
+    scatter: float = 0.0  # the mean squared distance from a photo to its class's mean
+    seen_penalty: float = 0.0  # taken off the score of a class that rests on photos
+
+
+@dataclass(frozen=True)
+class Classifier:
+    encoder: Encoder
+    calibration: Calibration
+    attributes: Tensor  # (n_class, n_attribute), NaN where unknown
+    n_photos: Tensor  # (n_class,)
+    means: Tensor  # (n_class, dim) in the encoder's space, zero without photos
+
+    @classmethod
+    def of(
+        cls, encoder: Encoder, calibration: Calibration, features: Tensor, labels: Tensor, attributes: Tensor
+    ) -> Self:
+        """features: (n_photo, n_feature). labels: (n_photo,). attributes: (n_class, n_attribute)."""
+        means = class_means(encoder.embed(features), labels, len(attributes))
+        return cls(encoder, calibration, attributes, labels.bincount(minlength=len(attributes)), means)
+
+    def extended(self, attributes: Tensor, features: Tensor, labels: Tensor) -> Self:
+        """With more classes, which come last in `attributes`, and more photos of any class. Fits nothing."""
+        more = self.of(self.encoder, self.calibration, features, labels, attributes)
+        counts, sums = more.n_photos.clone(), more.means * more.n_photos[:, None]
+        counts[: len(self.means)] += self.n_photos
+        sums[: len(self.means)] += self.means * self.n_photos[:, None]
+        return replace(more, n_photos=counts, means=sums / counts.clamp(min=1)[:, None])
+
+    def calibrated(self, **changes: float) -> Self:
+        return replace(self, calibration=replace(self.calibration, **changes))
+
+    @property
+    def seen(self) -> Tensor:
+        return self.n_photos > 0
+
+    @property
+    def described(self) -> Tensor:
+        return is_described(self.attributes)
+
+    @property
+    def photo_share(self) -> Tensor:
+        """(n_class,) how far each prototype rests on photos rather than attributes, from 0 to 1."""
+        return self.n_photos / (self.n_photos + self.calibration.prior_weight * self.described).clamp(min=1e-6)
+
+    @cached_property
+    def table(self) -> tuple[Tensor, Tensor]:
+        """Prototypes (n_class, dim) and biases (n_class,), with all calibration folded in."""
+        calibration, share = self.calibration, self.photo_share
+        priors, prior_bias = self.encoder.predict(self.attributes)
+        noise = share.square() * calibration.scatter / self.n_photos.clamp(min=1)
+        prototypes, bias = self.encoder.finish(priors.lerp(self.means, share[:, None]), noise)
+        bias = bias + (1 - share) * prior_bias - share * calibration.seen_penalty
+        return prototypes * calibration.sharpness**0.5, bias * calibration.sharpness
+
+    def without_photos(self, attributes: Tensor) -> Self:
+        """The same model over other classes, known by their attributes (n_class, n_attribute) alone."""
+        counts = self.n_photos.new_zeros(len(attributes))
+        means = self.means.new_zeros(len(attributes), self.means.shape[1])
+        return replace(self, attributes=attributes, n_photos=counts, means=means)
+
+    def embed(self, features: Tensor) -> Tensor:
+        """features: (n_photo, n_feature). Returns (n_photo, dim), in the space of `table`."""
+        return self.encoder.embed(features) * self.calibration.sharpness**0.5
+
+    def scores(self, embeddings: Tensor) -> Tensor:
+        """embeddings: (n_photo, dim). Returns (n_photo, n_class)."""
+        return prototype_scores(embeddings, *self.table)
+
+    def batches(self, rows: Tensor) -> tuple[Tensor, ...]:
+        return rows.split(max(1, SCORES_PER_BATCH // len(self.attributes)))
+
+
+def is_described(attributes: Tensor) -> Tensor:
+    """attributes: (n_class, n_attribute). Returns (n_class,)."""
+    return ~attributes.isnan().all(dim=1)
+
+
+def mask_out(scores: Tensor, allowed: Tensor) -> Tensor:
+    """scores: (n_photo, n_class). allowed: (n_class,)."""
+    return scores.where(allowed, -torch.inf)

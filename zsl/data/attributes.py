@@ -1,0 +1,67 @@
+"""Turning descriptions of classes into vectors."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from zsl.data.cells import Kind
+from zsl.data.names import name_key
+from zsl.data.sheet import Description
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """One entry of the vector: a column, or one category of a column."""
+
+    column: str
+    kind: Kind
+    category: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.column}: {self.category}" if self.category else self.column
+
+
+def list_attributes(kinds: Mapping[str, Kind], descriptions: Iterable[Description]) -> list[Attribute]:
+    """The attributes in an order that does not depend on the sheet's."""
+    categories: dict[str, set[str]] = {column: set() for column in kinds}
+    for description in descriptions:
+        for column, value in description.items():
+            if isinstance(value, list):
+                categories[column].update(value)
+    return [
+        Attribute(column, kinds[column], category)
+        for column in sorted(kinds, key=name_key)
+        for category in (sorted(categories[column]) if kinds[column] == "category" else [None])
+    ]
+
+
+def vectorise(descriptions: Iterable[Description], attributes: list[Attribute]) -> np.ndarray:
+    """Returns (n_description, n_attribute), with NaN for what is unknown."""
+    descriptions = list(descriptions)
+    titles = {title: name_key(title) for title in {title for each in descriptions for title in each}}
+    keys = [name_key(attribute.column) for attribute in attributes]
+    vectors = np.full((len(descriptions), len(attributes)), np.nan)
+    for vector, description in zip(vectors, descriptions, strict=True):
+        values = {titles[title]: value for title, value in description.items()}
+        for index, (key, attribute) in enumerate(zip(keys, attributes, strict=True)):
+            value = values.get(key)
+            if value is not None and isinstance(value, list) == (attribute.kind == "category"):
+                vector[index] = attribute.category in value if isinstance(value, list) else value
+    return vectors
+
+
+def columns_of(attributes: list[Attribute]) -> dict[str, list[int]]:
+    """Where each of the sheet's columns is in the vector."""
+    columns: dict[str, list[int]] = {}
+    for index, attribute in enumerate(attributes):
+        columns.setdefault(attribute.column, []).append(index)
+    return columns
+
+
+def wording(attributes: list[Attribute], vector: np.ndarray, column: list[int]) -> str:
+    """A class's value in one column, as the sheet would have it. vector: (n_attribute,)."""
+    kind, value = attributes[column[0]].kind, vector[column[0]]
+    if kind == "category":
+        return ", ".join(str(attributes[index].category) for index in column if vector[index]) or "other"
+    return {1: "yes", 0: "no"}[value] if kind == "yes/no" and value in (0, 1) else f"{value:g}"

@@ -1,0 +1,61 @@
+"""The forms of DATA, and how to tell them apart."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from features.errors import ZslError
+from zsl.data.sheet import Sheet
+
+
+@dataclass(frozen=True)
+class Vectors:
+    ids: list[str]
+    labels: list[str]  # "" where there is none
+    features: np.ndarray  # (n_photo, dim), float32
+
+
+@dataclass(frozen=True)
+class ExactSplit:
+    """A split that comes with the data and names single photos."""
+
+    train: list[str]
+    test_seen: list[str]
+    test_unseen: list[str]
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    photos: Path | None = None  # the image root; without one, `vectors` holds the features
+    vectors: Vectors | None = None
+    sheet: Sheet | None = None
+    split: ExactSplit | None = None
+
+
+def open_source(data: str) -> Source:
+    from zsl.data import cub, table, xlsa
+
+    if data == "cub" and not Path(data).exists():
+        return cub.read(cub.download())
+    path = Path(data).expanduser().resolve()
+    if path.is_file():
+        return Source(path, vectors=table.read(path, labelled=True))
+    if not path.is_dir():
+        raise ZslError(
+            f"{path}: no such folder or file. DATA is a folder with one folder of photos per class, a CUB or "
+            'xlsa17 folder, a Parquet feature table, or "cub".'
+        )
+    for folder in (path, path / cub.FOLDER):
+        if (folder / cub.ATTRIBUTES).is_file():
+            return cub.read(folder)
+    if (path / xlsa.SPLITS).exists() or (path / xlsa.FEATURES).exists():
+        return xlsa.read(path)
+    return Source(path, photos=path)
+
+
+def label_of(id: str) -> str:
+    """A photo's class is the folder that it lies in, directly below the image root."""
+    folder, slash, _ = id.partition("/")
+    return folder if slash else ""

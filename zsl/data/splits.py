@@ -1,0 +1,100 @@
+"""Which classes and photos are withheld from all fitting."""
+
+import csv
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from features.errors import ZslError
+from zsl.data.grid import read_utf8
+from zsl.data.names import name_key, suggestion
+from zsl.data.sheet import NAME_HEADERS
+
+# CUB's unseen classes by number. The proposed and standard splits are those of Xian, Lampert, Schiele and
+# Akata, "Zero-Shot Learning: A Comprehensive Evaluation of the Good, the Bad and the Ugly". The few-shot
+# split is that of Chen et al., "A Closer Look at Few-shot Classification": 100 base classes train, 50 novel
+# ones test, and its 50 validation classes do neither.
+CUB_UNSEEN = {
+    "proposed": (
+        4, 12, 23, 26, 28, 31, 33, 43, 45, 49, 52, 55, 70, 72, 77, 84, 87, 91, 94, 97, 98, 103, 104, 111, 113,
+        119, 123, 124, 127, 130, 132, 136, 138, 139, 143, 148, 156, 157, 161, 163, 164, 165, 168, 169, 173,
+        180, 188, 190, 191, 200,
+    ),
+    "standard": (
+        1, 4, 6, 8, 9, 14, 23, 29, 31, 33, 34, 35, 36, 37, 38, 43, 49, 51, 53, 66, 72, 79, 83, 84, 86, 91, 95,
+        96, 98, 101, 102, 103, 112, 114, 119, 121, 130, 135, 138, 147, 156, 163, 165, 166, 180, 183, 185, 186,
+        187, 197,
+    ),
+    "few-shot": tuple(range(4, 201, 4)),
+}  # fmt: skip
+CUB_UNUSED = {"few-shot": tuple(range(2, 201, 4))}
+
+
+@dataclass(frozen=True)
+class ClassSplit:
+    unseen: set[str]
+    unused: set[str] = field(default_factory=set)
+
+
+def read_split(split: str, classes: Sequence[str]) -> ClassSplit:
+    published = name_key(split).replace(" ", "-")
+    if published in CUB_UNSEEN:
+        return _published(published, classes)
+    path = Path(split).expanduser()
+    if not path.is_file():
+        raise ZslError(
+            f"{path}: no such file. --split is {', '.join(CUB_UNSEEN)}, or a text file that names one unseen "
+            "class on each line."
+        )
+    return ClassSplit(_listed(path, classes))
+
+
+def _published(split: str, classes: Sequence[str]) -> ClassSplit:
+    numbers = {name: int(match[1]) for name in classes if (match := re.match(r"(\d{3})\.", name))}
+    unseen = {name for name, number in numbers.items() if number in CUB_UNSEEN[split]}
+    if not unseen:
+        raise ZslError(
+            f'The split "{split}" is for the classes of CUB, such as "004.Groove_billed_Ani", and this data has '
+            "none of its unseen ones. Give --split a text file of unseen class names."
+        )
+    return ClassSplit(unseen, {name for name, number in numbers.items() if number in CUB_UNUSED.get(split, ())})
+
+
+def _listed(path: Path, classes: Sequence[str]) -> set[str]:
+    by_key = {name_key(name): name for name in classes}
+    unseen: set[str] = set()
+    for number, line in enumerate(read_utf8(path).split("\n"), start=1):
+        # A spreadsheet saves a column of names with quotes and trailing separators.
+        cells = next(csv.reader([line.strip().rstrip(",;")[:1000]]), [])
+        name = by_key.get(name_key(line)) or by_key.get(name_key(",".join(cells)))
+        if name:
+            unseen.add(name)
+        elif cells and not line.lstrip().startswith("#") and (unseen or name_key(line) not in NAME_HEADERS):
+            raise ZslError(
+                f'{path}, line {number}: no class is named "{line.strip()[:100]}".{suggestion(line, classes)} '
+                "Put one class name on each line, and # before a comment."
+            )
+    if not unseen:
+        raise ZslError(f"{path} names no class. Put one unseen class on each line.")
+    return unseen
+
+
+def withheld_fifth(ids: Sequence[str], labels: Sequence[Hashable]) -> np.ndarray:
+    """A fifth of each class's photos, as a mask (n_photo,).
+
+    They are drawn by a fixed hash of the id, so neither the seed, the order of the rows nor another class
+    can change them.
+    """
+    rows: dict[Hashable, list[int]] = defaultdict(list)
+    for row, label in enumerate(labels):
+        rows[label].append(row)
+    mask = np.zeros(len(ids), bool)
+    for members in rows.values():
+        members.sort(key=lambda row: hashlib.blake2b(ids[row].encode(), digest_size=8).digest())
+        mask[members[: len(members) // 5]] = True
+    return mask

@@ -1,0 +1,77 @@
+"""Encoders: from a class's attributes to a point among the photos' embeddings.
+
+An encoder is a frozen dataclass of tensors, which is all that a run stores of it. A new one is a file here
+and a line in `zsl.registry`.
+"""
+
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import torch
+from torch import Tensor
+
+from zsl.registry import ENCODERS
+
+Settings = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Photos of some classes. Every class has at least one."""
+
+    features: Tensor  # (n_photo, n_feature)
+    labels: Tensor  # (n_photo,)
+    attributes: Tensor  # (n_class, n_attribute), as in the sheet; NaN where unknown
+
+    @property
+    def n_class(self) -> int:
+        return len(self.attributes)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Seen classes in two groups, of which `held_out` plays unseen."""
+
+    training: Examples
+    held_out: Examples
+
+
+@dataclass(frozen=True)
+class Encoder(ABC):
+    most_folds: ClassVar[int] = 20
+
+    @classmethod
+    def choose(cls, trials: Sequence[Trial], seed: int) -> Settings:
+        """Choose the settings that `fit` will be given."""
+        return {}
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, seen: Examples, settings: Settings, seed: int) -> Self: ...
+
+    @abstractmethod
+    def embed(self, features: Tensor) -> Tensor:
+        """features: (n_photo, n_feature). Returns (n_photo, dim)."""
+
+    @abstractmethod
+    def predict(self, attributes: Tensor) -> tuple[Tensor, Tensor]:
+        """attributes: (n_class, n_attribute). Returns points (n_class, dim) and their biases (n_class,)."""
+
+    def finish(self, points: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Turn points into prototypes and biases, once photos have been blended in.
+
+        points: (n_class, dim). noise: (n_class,), the squared error that comes of averaging few photos.
+        It lengthens the distance to every query alike, so the bias gives it back.
+        """
+        return points, noise
+
+
+def without_bias(points: Tensor) -> tuple[Tensor, Tensor]:
+    return points, torch.zeros_like(points[:, 0])
+
+
+def encoder_named(name: str | None) -> type[Encoder]:
+    return pkgutil.resolve_name(ENCODERS[name] if name else "zsl.encoders.photos_only:PhotosOnly")

@@ -1,0 +1,73 @@
+"""Kernel ridge regression from attributes to the means of whitened features."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from zsl.encoders import Encoder, Examples, Settings, Trial, without_bias
+from zsl.encoders.scaling import AttributeScale, Whitening, identity_like
+from zsl.prototypes import class_means, prototype_loss, prototype_scores, squared_euclidean
+
+START = {"width": 0.25, "ridge": 0.01, "sharpness": 30.0}
+STEPS, LEARNING_RATE = 30, 0.1
+
+
+def gaussian_kernel(attributes: Tensor, anchors: Tensor, width: Tensor) -> Tensor:
+    """attributes: (n_class, n_attribute). anchors: (n_seen, n_attribute). Returns (n_class, n_seen)."""
+    return torch.exp(-width * squared_euclidean(attributes, anchors))
+
+
+def ridge_weights(anchors: Tensor, means: Tensor, width: Tensor, ridge: Tensor) -> Tensor:
+    """anchors: (n_seen, n_attribute). means: (n_seen, dim). Returns (n_seen, dim)."""
+    kernel = gaussian_kernel(anchors, anchors, width)
+    return torch.linalg.solve(kernel + ridge * identity_like(kernel), means)
+
+
+@dataclass(frozen=True)
+class KernelEncoder(Encoder):
+    whitening: Whitening
+    scale: AttributeScale
+    anchors: Tensor  # (n_seen, n_attribute)
+    weights: Tensor  # (n_seen, dim)
+    width: Tensor  # ()
+
+    @classmethod
+    def choose(cls, trials: Sequence[Trial], seed: int) -> Settings:
+        """Learn the width and the ridge through the closed form, by the loss on held-out classes."""
+        problems = []
+        for trial in trials:
+            whitening, scale, anchors, means = _prepare(trial.training)
+            held = trial.held_out
+            problems.append((anchors, means, scale(held.attributes), whitening(held.features), held.labels))
+        logs = anchors.new_tensor([math.log(value) for value in START.values()]).requires_grad_()
+        optimiser = torch.optim.Adam([logs], LEARNING_RATE)
+        for _ in range(STEPS):
+            optimiser.zero_grad()
+            for anchors, means, attributes, queries, labels in problems:
+                width, ridge, sharpness = logs.exp()
+                prototypes = gaussian_kernel(attributes, anchors, width) @ ridge_weights(anchors, means, width, ridge)
+                prototype_loss(sharpness * prototype_scores(queries, prototypes), labels).backward()
+            optimiser.step()
+        width, ridge, _ = logs.exp().tolist()
+        return {"width": width, "ridge": ridge}
+
+    @classmethod
+    def fit(cls, seen: Examples, settings: Settings, seed: int) -> Self:
+        whitening, scale, anchors, means = _prepare(seen)
+        width, ridge = anchors.new_tensor([settings["width"], settings["ridge"]])
+        return cls(whitening, scale, anchors, ridge_weights(anchors, means, width, ridge), width)
+
+    def embed(self, features: Tensor) -> Tensor:
+        return self.whitening(features)
+
+    def predict(self, attributes: Tensor) -> tuple[Tensor, Tensor]:
+        return without_bias(gaussian_kernel(self.scale(attributes), self.anchors, self.width) @ self.weights)
+
+
+def _prepare(seen: Examples) -> tuple[Whitening, AttributeScale, Tensor, Tensor]:
+    whitening, scale = Whitening.fit(seen), AttributeScale.fit(seen.attributes)
+    return (whitening, scale, scale(seen.attributes), class_means(whitening(seen.features), seen.labels, seen.n_class))

@@ -1,0 +1,85 @@
+"""The zero-shot recipe of Snell, Swersky and Zemel (2017): two linear maps, trained on episodes."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from zsl.encoders import Encoder, Examples, Settings, Trial, without_bias
+from zsl.encoders.scaling import AttributeScale
+from zsl.episodes import draw_episodes
+from zsl.prototypes import prototype_loss, prototype_scores
+
+DIM, N_WAY, N_QUERY = 1024, 50, 10
+LEARNING_RATE, WEIGHT_DECAY = 1e-4, 1e-5
+EPISODES_PER_EPOCH, MOST_EPOCHS, PATIENCE = 25, 80, 4
+
+
+@dataclass(frozen=True)
+class LinearEncoder(Encoder):
+    most_folds = 2  # Each fold is a training of its own.
+
+    centre: Tensor  # (n_feature,)
+    photo_map: Tensor  # (n_feature, DIM)
+    scale: AttributeScale
+    class_map: Tensor  # (n_attribute, DIM)
+
+    @classmethod
+    def choose(cls, trials: Sequence[Trial], seed: int) -> Settings:
+        """The number of epochs after which the loss on held-out classes is lowest."""
+        losses: list[float] = []
+        for encoder in itertools.islice(cls._epochs(trials[0].training, seed), MOST_EPOCHS):
+            held = trials[0].held_out
+            losses.append(encoder._loss(held.features, held.labels, held.attributes).item())
+            if min(losses) not in losses[-PATIENCE:]:
+                break
+        return {"epochs": losses.index(min(losses)) + 1}
+
+    @classmethod
+    def fit(cls, seen: Examples, settings: Settings, seed: int) -> Self:
+        return next(itertools.islice(cls._epochs(seen, seed), int(settings["epochs"]) - 1, None))
+
+    @classmethod
+    def _epochs(cls, seen: Examples, seed: int) -> Iterator[Self]:
+        """Yield the encoder after each epoch."""
+        device = seen.features.device
+        generator = torch.Generator(device).manual_seed(seed)
+        maps = [
+            (torch.randn(inputs, DIM, generator=generator, device=device) / DIM).requires_grad_()
+            for inputs in (seen.features.shape[1], seen.attributes.shape[1])
+        ]
+        centre, scale = seen.features.mean(0), AttributeScale.fit(seen.attributes)
+        # The paper's learning rate suits features of about unit variance; others are brought there.
+        spread = (seen.features - centre).std().clamp(min=1e-20)
+        optimiser = torch.optim.Adam(maps, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
+        learner = cls(centre / spread, maps[0], scale, maps[1])
+        # A class with fewer photos than an episode takes is drawn from several copies of them.
+        copies = (N_QUERY / seen.labels.bincount()).ceil().long()[seen.labels]
+        rows = torch.arange(len(seen.labels), device=device).repeat_interleave(copies)
+        n_way = min(N_WAY, seen.n_class)
+        for epoch in itertools.count():
+            for batch in draw_episodes(seen.labels[rows], n_way, 0, N_QUERY, EPISODES_PER_EPOCH, seed + epoch):
+                for classes, queries in zip(batch.classes, batch.queries, strict=True):
+                    optimiser.zero_grad()
+                    features = seen.features[rows[queries]] / spread
+                    learner._loss(features, batch.query_labels, seen.attributes[classes]).backward()
+                    optimiser.step()
+            yield cls(centre, maps[0].detach() / spread, scale, maps[1].detach().clone())
+
+    def _loss(self, features: Tensor, labels: Tensor, attributes: Tensor) -> Tensor:
+        prototypes, _ = self.finish(*self.predict(attributes))
+        return prototype_loss(prototype_scores(self.embed(features), prototypes), labels)
+
+    def embed(self, features: Tensor) -> Tensor:
+        return (features - self.centre) @ self.photo_map
+
+    def predict(self, attributes: Tensor) -> tuple[Tensor, Tensor]:
+        return without_bias(normalize(self.scale(attributes) @ self.class_map, dim=-1))
+
+    def finish(self, points: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Prototypes have unit length, and queries do not."""
+        return without_bias(normalize(points, dim=-1))

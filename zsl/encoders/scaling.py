@@ -1,0 +1,77 @@
+"""Bringing attributes and features to a common scale, learnt from seen classes alone."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from zsl.encoders import Examples
+from zsl.prototypes import class_means
+
+# A class counts for no more than this many photos, so that 5,000 of one cannot drown 5 of another.
+MOST_PHOTOS_COUNTED = 100
+
+
+@dataclass(frozen=True)
+class AttributeScale:
+    """Maps each attribute's range to 0…1, takes the square root, centres, and scales to unit length.
+
+    The result does not depend on any column's unit or zero. What is unknown is taken to be average.
+    """
+
+    low: Tensor  # (n_attribute,)
+    span: Tensor  # (n_attribute,), NaN for an attribute that does not vary
+    centre: Tensor  # (n_attribute,)
+
+    @classmethod
+    def fit(cls, attributes: Tensor) -> Self:
+        low = attributes.nan_to_num(torch.inf).amin(0)
+        span = attributes.nan_to_num(-torch.inf).amax(0) - low
+        span = span.where(span > 0, torch.nan)
+        return cls(low, span, _rooted(attributes, low, span).nanmean(0))
+
+    def __call__(self, attributes: Tensor) -> Tensor:
+        """attributes: (n_class, n_attribute). Returns the same shape."""
+        return normalize((_rooted(attributes, self.low, self.span) - self.centre).nan_to_num(0).float(), dim=-1)
+
+
+def _rooted(attributes: Tensor, low: Tensor, span: Tensor) -> Tensor:
+    return ((attributes - low) / span).clamp(0, 1).sqrt()
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """Plays down the directions in which photos of one class differ, and scales to unit length."""
+
+    centre: Tensor  # (n_feature,)
+    matrix: Tensor  # (n_feature, n_feature)
+
+    @classmethod
+    def fit(cls, seen: Examples, shrinkage: float = 0.5) -> Self:
+        means = class_means(seen.features, seen.labels, seen.n_class)
+        covariance = within_class_covariance(seen.features - means[seen.labels], seen.labels)
+        # With one photo per class there is no spread to learn from, and the identity is all that is left.
+        variance = covariance.diagonal().mean()
+        covariance = covariance / variance if variance > 1e-10 * means.square().mean() else covariance * 0
+        return cls(means.mean(0), inverse_root(covariance.lerp(identity_like(covariance), shrinkage)))
+
+    def __call__(self, features: Tensor) -> Tensor:
+        """features: (n_photo, n_feature). Returns the same shape."""
+        return normalize((features - self.centre) @ self.matrix, dim=-1)
+
+
+def within_class_covariance(residuals: Tensor, labels: Tensor) -> Tensor:
+    """residuals: (n_photo, dim), each photo less its class's mean. Returns (dim, dim)."""
+    weights = (MOST_PHOTOS_COUNTED / labels.bincount()).clamp(max=1)[labels]
+    return (residuals.T * weights) @ residuals / weights.sum()
+
+
+def inverse_root(covariance: Tensor) -> Tensor:
+    variances, directions = torch.linalg.eigh(covariance)
+    return (directions * variances.rsqrt()) @ directions.T
+
+
+def identity_like(matrix: Tensor) -> Tensor:
+    return torch.eye(len(matrix), dtype=matrix.dtype, device=matrix.device)

@@ -1,0 +1,134 @@
+"""Scoring a run, and the files that hold its scores."""
+
+import json
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from features.errors import ZslError
+from features.files import locked
+from zsl import metrics
+from zsl.classifier import Classifier
+from zsl.data.catalogue import Catalogue
+from zsl.few_shot import Pool, few_shot_rows, row_key, shots_curve
+from zsl.figures import summary
+from zsl.folds import places_in_class
+from zsl.options import EvaluateOptions
+from zsl.outcomes import Outcomes
+from zsl.run import PREDICTIONS, WITHHELD, Run
+from zsl.tables import write_table
+from zsl.tensors import compute_device, read_tensors, write_tensors
+from zsl.trained import load_trained
+from zsl.transductive import refined_scores
+
+MOST_EPISODE_PHOTOS_PER_CLASS = 60
+POINTS_ON_CURVE = 100
+
+
+def write_withheld(run: Run, catalogue: Catalogue, features: np.ndarray) -> None:
+    """Keep the photos to test on in the run, so that it can be scored whatever becomes of the data.
+
+    Without a split there are none, and a sample of each class is kept for episodes.
+    """
+    keep = catalogue.withheld
+    if not keep.any():
+        places = places_in_class(catalogue.labels, np.random.default_rng(0))
+        keep = places < MOST_EPISODE_PHOTOS_PER_CLASS
+    ids = json.dumps([id for id, kept in zip(catalogue.ids, keep, strict=True) if kept]).encode()
+    arrays = {
+        "features": features[catalogue.rows[keep]],
+        "labels": catalogue.labels[keep],
+        "ids": np.frombuffer(ids, np.uint8).copy(),
+    }
+    write_tensors(run.folder / WITHHELD, {name: torch.from_numpy(array) for name, array in arrays.items()})
+
+
+def write_estimates(run: Run, outcomes: Outcomes, ids: list[str], zero_shot: dict[str, Any]) -> None:
+    """Write the figures and predictions of the test photos or, without a split, of the validation folds."""
+    names, n_photos = (np.array(run.record.classes, object), load_trained(run, torch.device("cpu")).n_photos.numpy())
+    predictions = {
+        "id": pa.array(ids, pa.string()),
+        "label": pa.array(names[outcomes.label], pa.string()),
+        "seen": outcomes.seen,
+        "predicted": pa.array(names[outcomes.predicted], pa.string()),
+        "probability": outcomes.probability,
+        "predicted_among_unseen": pa.array(names[outcomes.best_unseen], pa.string(), mask=outcomes.seen),
+    }
+    write_table(run.folder / PREDICTIONS, pa.table(predictions))
+
+    # In the folds a seen class is also tested as an unseen one; its own figure is for the part that it plays.
+    as_it_is = outcomes.seen == (n_photos > 0)[outcomes.label]
+    by_class = metrics.by_class((outcomes.predicted == outcomes.label)[as_it_is], outcomes.label[as_it_is])
+    classes = [{"class_name": names[k], "n_photos": int(n_photos[k]), "accuracy": a} for k, a in by_class.items()]
+    curve = metrics.trade_off(outcomes)
+    points = np.linspace(0, len(outcomes.label), POINTS_ON_CURVE).astype(int)
+    run.write_metrics(
+        {
+            "estimated": not run.record.has_test_split,
+            "zero_shot": metrics.zero_shot(outcomes) | {"n_classes": int((n_photos == 0).sum())} | zero_shot,
+            "generalized": metrics.generalized(outcomes),
+            "details": {
+                "classes": classes,
+                "trade_off": curve and {"seen": curve.seen[points].tolist(), "unseen": curve.unseen[points].tolist()},
+            },
+        }
+    )
+
+
+def score_run(draft: Run, device: str) -> None:
+    """Give a new run its figures at the default settings."""
+    options = EvaluateOptions(device=device, seed=draft.record.settings["seed"])
+    classifier, withheld = _load(draft, options)
+    if draft.record.has_test_split:
+        outcomes = Outcomes.of(classifier, classifier.embed(withheld["features"]), withheld["labels"])
+        write_estimates(draft, outcomes, json.loads(withheld["ids"].cpu().numpy().tobytes()), {})
+    pool, figures = _pool(draft, classifier, withheld), draft.metrics()
+    figures["details"]["shots"] = shots_curve(pool, options.seed)
+    draft.write_metrics(figures | {"few_shot": few_shot_rows(pool, options)})
+
+
+def evaluate_run(run: Run, options: EvaluateOptions) -> dict[str, Any]:
+    """Score the episodes asked for, and keep the new rows in metrics.json beside the others."""
+    classifier, withheld = _load(run, options)
+    fresh: dict[str, Any] = {"few_shot": few_shot_rows(_pool(run, classifier, withheld), options)}
+    if options.transductive:
+        fresh["transductive"] = _transductive(run, classifier, withheld)
+    with locked(run.folder.parent / ".metrics.lock"):
+        figures = run.metrics()
+        rows = {row_key(row): row for row in figures["few_shot"] + fresh["few_shot"]}
+        run.write_metrics(figures | fresh | {"few_shot": sorted(rows.values(), key=row_key)})
+    return summary(run) | fresh
+
+
+def _load(run: Run, options: EvaluateOptions) -> tuple[Classifier, dict[str, Tensor]]:
+    device = compute_device(options.device)
+    return load_trained(run, device), read_tensors(run, WITHHELD, device)
+
+
+def _pool(run: Run, classifier: Classifier, withheld: dict[str, Tensor]) -> Pool:
+    features, labels, names = withheld["features"], withheld["labels"], run.record.classes
+    if not run.record.has_test_split:
+        # The encoder was fitted on these very photos, so only the bare features give a fair figure.
+        return Pool(normalize(features, dim=-1), labels, names)
+    rows = ~classifier.seen[labels]
+    priors = classifier.encoder.predict(classifier.attributes)[0] if run.record.encoder else None
+    return Pool(
+        classifier.encoder.embed(features[rows]), labels[rows], names, priors, classifier.calibration.prior_weight
+    )
+
+
+def _transductive(run: Run, classifier: Classifier, withheld: dict[str, Tensor]) -> dict[str, Any]:
+    if not (run.record.has_test_split and run.record.encoder):
+        raise ZslError("--transductive is scored on withheld classes. Train with --attributes and --split.")
+    embeddings, labels, seen = classifier.embed(withheld["features"]), withheld["labels"], classifier.seen
+    rows = ~seen[labels]
+    among_unseen = refined_scores(classifier, embeddings[rows], ~seen)
+    among_all = refined_scores(classifier, embeddings, torch.ones_like(seen))
+    return {
+        "zero_shot": metrics.zero_shot(Outcomes.of_scores(among_unseen, labels[rows], seen)),
+        "generalized": metrics.generalized(Outcomes.of_scores(among_all, labels, seen)),
+    }

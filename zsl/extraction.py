@@ -1,0 +1,90 @@
+"""From DATA to features: what the `extract` stage does, and what training reads."""
+
+import hashlib
+import logging
+from dataclasses import dataclass, field
+from typing import Any
+
+from features.backbones import find_backbone
+from features.errors import ZslError
+from features.extract import Extraction, Progress, RunJobs, run_here, update
+from features.photos import digest
+from features.store import Store
+from zsl.data.sources import Source, Vectors, label_of, open_source
+from zsl.options import CatalogueOptions, ExtractOptions, absolute
+from zsl.workspace import Workspace
+
+log = logging.getLogger("zsl")
+
+MOST_SKIPS_LOGGED = 20
+
+
+@dataclass(frozen=True)
+class Features:
+    vectors: Vectors
+    fingerprint: str
+    backbone_key: str | None = None
+    skipped: dict[str, str] = field(default_factory=dict)
+
+
+def store_for(source: Source, options: ExtractOptions) -> Store | None:
+    if source.photos is None:
+        return None
+    return Store(Workspace(options.workspace).features, source.photos, find_backbone(options.backbone))
+
+
+def extract(options: ExtractOptions, run_jobs: RunJobs = run_here, progress: Progress | None = None) -> dict[str, Any]:
+    source = open_source(options.data)
+    if store := store_for(source, options):
+        with store.lock():
+            done = update(store, options.precision, options.device, run_jobs, progress)
+    else:
+        assert source.vectors
+        done = Extraction(0, len(source.vectors.ids), {}, _fingerprint(source.vectors))
+    log_skipped(done.skipped)
+    return {
+        "extracted": done.extracted,
+        "reused": done.reused,
+        "skipped": len(done.skipped),
+        "store": str(store.folder) if store else None,
+        "skipped_photos": done.skipped,
+        "fingerprint": done.fingerprint,
+    }
+
+
+def load_features(source: Source, options: ExtractOptions) -> Features:
+    """The features of DATA, extracting what is missing."""
+    store = store_for(source, options)
+    if store is None:
+        assert source.vectors
+        return Features(source.vectors, _fingerprint(source.vectors))
+    with store.lock():
+        done = update(store, options.precision, options.device)
+        if not store.shards:
+            id, reason = next(iter(done.skipped.items()))
+            raise ZslError(f"{store.root}: no photo can be read ({id}: {reason}). Copy the photos again.")
+        ids, features = store.read()
+    return Features(
+        Vectors(ids, list(map(label_of, ids)), features), done.fingerprint, store.backbone.key, done.skipped
+    )
+
+
+def data_fingerprint(source: Source, options: CatalogueOptions, of_photos: str) -> str:
+    """Changes when the photos, the sheet or the split do."""
+    parts = [of_photos, repr(source.sheet.descriptions) if source.sheet else ""]
+    for file in (options.attributes, options.split):
+        parts.append(digest(absolute(file)) if file and absolute(file).is_file() else str(file))
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()
+
+
+def log_skipped(skipped: dict[str, str]) -> None:
+    for id, reason in list(skipped.items())[:MOST_SKIPS_LOGGED]:
+        log.warning("Skipped %s: %s", id, reason)
+    if len(skipped) > MOST_SKIPS_LOGGED:
+        log.warning("Skipped %d more photos; `zsl extract --json` lists them all.", len(skipped) - MOST_SKIPS_LOGGED)
+
+
+def _fingerprint(vectors: Vectors) -> str:
+    content = hashlib.sha256(repr((vectors.ids, vectors.labels)).encode())
+    content.update(vectors.features.data)
+    return content.hexdigest()

@@ -1,0 +1,114 @@
+"""Accuracy on N-way K-shot episodes."""
+
+import logging
+import pkgutil
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding
+
+from features.errors import ZslError
+from zsl.data.names import listing
+from zsl.episodes import draw_episodes
+from zsl.heads import Task
+from zsl.options import EvaluateOptions
+from zsl.registry import HEADS
+
+log = logging.getLogger("zsl")
+
+DEFAULT_WAY, MOST_DEFAULT_WAY = 5, 100
+DEFAULT_SHOTS, DEFAULT_QUERY = (1, 5), 15
+CURVE_SHOTS, CURVE_EPISODES = (1, 2, 3, 5, 10, 20), 50
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The photos that episodes are drawn from."""
+
+    embeddings: Tensor  # (n_photo, dim)
+    labels: Tensor  # (n_photo,)
+    names: list[str]  # by label
+    priors: Tensor | None = None  # (n_class, dim)
+    prior_weight: float = 0.0
+
+    def sizes(self) -> dict[str, int]:
+        return {self.names[label]: n for label, n in enumerate(self.labels.bincount().tolist()) if n}
+
+
+def few_shot_rows(pool: Pool, options: EvaluateOptions) -> list[dict[str, Any]]:
+    """The rows asked for. What is left to the defaults is cut to fit a small catalogue."""
+    sizes, rows = pool.sizes(), []
+    for n_shot in options.shot or DEFAULT_SHOTS:
+        n_query = options.query or default_query(sizes, n_shot)
+        small = [name for name, size in sizes.items() if size < n_shot + n_query]
+        n_class = len(sizes) - len(small)
+        need = f"{n_shot}-shot episodes with --query {n_query} need {n_shot + n_query} photos per class"
+        lacking = f" {listing(small)} {'has' if len(small) == 1 else 'have'} fewer." if small else ""
+        if n_class < max(options.way or [2]):
+            if options.way or options.shot or options.query:
+                raise ZslError(
+                    f"{max(options.way or [2])}-way {need}, and {n_class} of the {len(sizes)} classes to test on "
+                    f"have that many.{lacking} Lower --way, --shot or --query, or add photos."
+                )
+            log.info("No %d-shot episodes: they need two classes to test on, with %d photos each.", n_shot, n_shot + 1)
+            continue
+        if small:
+            log.warning("%s.%s They are left out of those episodes.", need, lacking)
+        for n_way in options.way or sorted({min(DEFAULT_WAY, n_class), min(MOST_DEFAULT_WAY, n_class)}):
+            for head in options.head or [next(iter(HEADS))]:
+                rows.append(score_episodes(pool, head, n_way, n_shot, n_query, options.episodes, options.seed))
+    return sorted(rows, key=row_key)
+
+
+def shots_curve(pool: Pool, seed: int) -> list[dict[str, Any]]:
+    """Accuracy against shots for the report, over the same classes at every point."""
+    sizes = sorted(pool.sizes().values(), reverse=True)
+    typical = sizes[len(sizes) // 2] if sizes else 0
+    shots = [n_shot for n_shot in CURVE_SHOTS if n_shot < typical]
+    if not shots:
+        return []
+    n_query = min(5, typical - shots[-1])
+    rows = (pool.labels.bincount() >= shots[-1] + n_query)[pool.labels]
+    pool = replace(pool, embeddings=pool.embeddings[rows], labels=pool.labels[rows])
+    n_way = min(MOST_DEFAULT_WAY, len(pool.sizes()))
+    points = [(head, n_shot) for head in HEADS for n_shot in shots if pool.priors is not None or head == "prototype"]
+    if pool.priors is not None:
+        points.append(("prototype+attributes", 0))
+    return [
+        score_episodes(pool, head, n_way, k, n_query, CURVE_EPISODES, seed) for head, k in sorted(points) if n_way > 1
+    ]
+
+
+def default_query(sizes: dict[str, int], n_shot: int) -> int:
+    """As many as most classes can spare."""
+    ordered = sorted(sizes.values(), reverse=True)
+    return max(1, min(DEFAULT_QUERY, ordered[len(ordered) * 3 // 4] - n_shot)) if ordered else 1
+
+
+def row_key(row: dict[str, Any]) -> tuple[int, int, str]:
+    return row["n_way"], row["n_shot"], row["head"]
+
+
+def score_episodes(
+    pool: Pool, head: str, n_way: int, n_shot: int, n_query: int, n_episode: int, seed: int
+) -> dict[str, Any]:
+    score = pkgutil.resolve_name(HEADS[head])
+    accuracies = []
+    for batch in draw_episodes(pool.labels, n_way, n_shot, n_query, n_episode, seed):
+        support, queries = (embedding(batch.support, pool.embeddings), embedding(batch.queries, pool.embeddings))
+        priors = None if pool.priors is None else pool.priors[batch.classes]
+        scores = score(Task(n_way, support, batch.support_labels, queries, priors, pool.prior_weight))
+        accuracies.append((scores.argmax(-1) == batch.query_labels).float().mean(-1))
+    each = torch.cat(accuracies)
+    return {
+        "n_way": n_way,
+        "n_shot": n_shot,
+        "head": head,
+        "accuracy": each.mean().item(),
+        "ci95": 1.96 * each.std().item() / n_episode**0.5,
+        "n_query": n_query,
+        "episodes": n_episode,
+        "seed": seed,
+    }

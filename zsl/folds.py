@@ -1,0 +1,79 @@
+"""Folds in which some seen classes play unseen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from zsl.classifier import is_described
+from zsl.encoders import Examples, Trial
+
+N_FOLDS = 5
+# A small catalogue is shuffled again and again until about this many classes have been held out.
+WANTED_HELD_OUT = 60
+MOST_TEST_PHOTOS_PER_CLASS = 60
+MOST_TEST_PHOTOS_PER_FOLD = 5000
+
+
+@dataclass(frozen=True)
+class Fold:
+    held_out: Tensor  # (n_class,) whether the class plays unseen
+    training: Tensor  # rows of photos: most of those of the other classes
+    test: Tensor  # rows of photos: the rest of those, and the held-out classes'
+
+
+def make_folds(seen: Examples, most: int, seed: int) -> list[Fold]:
+    chance = np.random.default_rng(seed)
+    labels = seen.labels.cpu().numpy()
+    counts = np.bincount(labels)
+    folds = []
+    for number, classes in enumerate(_held_out_classes(is_described(seen.attributes).cpu().numpy(), chance)[:most]):
+        if number % N_FOLDS == 0:
+            places = places_in_class(labels, chance)
+        held_out = np.isin(np.arange(seen.n_class), classes)
+        # A fifth of each class, another in each fold; at least one photo, but never the only one.
+        fifth = np.where(counts > 1, np.maximum(1, counts // N_FOLDS), 0)
+        place = (places - number * fifth[labels]) % counts[labels]
+        spared = held_out[labels] | (place < fifth[labels])
+        cap = MOST_TEST_PHOTOS_PER_CLASS
+        while cap > 1 and (spared & (place < cap)).sum() > MOST_TEST_PHOTOS_PER_FOLD:
+            cap -= 1
+        parts = held_out, np.flatnonzero(~spared), np.flatnonzero(spared & (place < cap))
+        folds.append(Fold(*(torch.as_tensor(part, device=seen.labels.device) for part in parts)))
+    return folds
+
+
+def _held_out_classes(described: np.ndarray, chance: np.random.Generator) -> list[np.ndarray]:
+    classes = np.flatnonzero(described)
+    if not len(classes):
+        return [classes] * N_FOLDS
+    # Telling classes apart takes two, and so does learning from them.
+    size = min(max(2, -(-len(classes) // N_FOLDS)), len(classes) - 2)
+    groups: list[np.ndarray] = []
+    for _ in range(-(-WANTED_HELD_OUT // len(classes))):
+        groups += list(np.resize(chance.permutation(classes), (-(-len(classes) // size), size)))
+    return groups
+
+
+def places_in_class(labels: np.ndarray, chance: np.random.Generator) -> np.ndarray:
+    """Each photo's place in a shuffle of its class. labels: (n_photo,). Returns (n_photo,)."""
+    order = np.lexsort((chance.random(len(labels)), labels))
+    return order.argsort() - np.searchsorted(labels[order], labels)
+
+
+def subset(seen: Examples, rows: Tensor, classes: Tensor) -> Examples:
+    """Those of `rows` that belong to `classes`, a mask (n_class,), with the classes numbered anew."""
+    rows = rows[classes[seen.labels[rows]]]
+    return Examples(seen.features[rows], (classes.cumsum(0) - 1)[seen.labels[rows]], seen.attributes[classes])
+
+
+def teachable(seen: Examples) -> Tensor:
+    """(n_class,) the classes that an encoder learns from: the described ones, or all if there is no sheet."""
+    described = is_described(seen.attributes)
+    return described | ~described.any()
+
+
+def trial(seen: Examples, fold: Fold) -> Trial:
+    training = subset(seen, fold.training, teachable(seen) & ~fold.held_out)
+    return Trial(training, subset(seen, fold.test, fold.held_out))

@@ -1,0 +1,87 @@
+"""Features for what a trained run is asked about: photos, folders and feature tables."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from features.backbones import find_backbone
+from features.errors import ZslError
+from features.extract import PHOTOS_PER_JOB, progress_bar
+from features.photos import find_photos, printable_id
+from features.store import batched
+from zsl.data import table
+from zsl.data.sources import Vectors, label_of
+from zsl.extraction import log_skipped
+from zsl.options import HardwareOptions
+from zsl.run import Record
+
+log = logging.getLogger("zsl")
+
+
+def read_inputs(record: Record, inputs: Sequence[Path], hardware: HardwareOptions) -> Vectors:
+    """A photo in a folder has its path below that folder as its id; with several inputs, the whole path."""
+    files: dict[str, Path] = {}
+    parts = []
+    for given in inputs:
+        path = given.expanduser()
+        if path.is_dir():
+            ids = sorted(photo.id for photo in find_photos(path))
+            if not ids:
+                raise ZslError(f"{path} holds no photos. Check the path.")
+            files |= {(given / id).as_posix() if len(inputs) > 1 else id: path / id for id in ids}
+        elif not path.is_file():
+            raise ZslError(f"{path}: no such file or folder. Give photos, folders of photos or a feature table.")
+        elif path.suffix.lower() == ".parquet":
+            parts.append(_checked(record, table.read(path, labelled=False), str(path)))
+        else:
+            files[given.as_posix()] = path
+    if files:
+        parts.append(embed_files(record, {printable_id(id): path for id, path in files.items()}, hardware))
+    if not parts:
+        raise ZslError("There is no input. Give photos, folders of photos or a feature table.")
+    return Vectors(
+        [id for part in parts for id in part.ids],
+        [label for part in parts for label in part.labels],
+        np.concatenate([part.features for part in parts]),
+    )
+
+
+def embed_files(record: Record, files: dict[str, Path], hardware: HardwareOptions) -> Vectors:
+    """Run the record's backbone over photos, given by id. Broken ones are skipped and logged."""
+    from features.embed import load_embedder
+
+    backbone = find_backbone(record.settings["backbone"])
+    if record.backbone_key not in (None, backbone.key):
+        raise ZslError(f'The backbone "{backbone.name}" has changed since run {record.run_id}. Train again.')
+    embed = load_embedder(backbone, hardware.precision, hardware.device)
+    results: dict[str, np.ndarray | str] = {}
+    with progress_bar(len(files)) as bar:
+        for ids in batched(files, PHOTOS_PER_JOB):
+            results |= zip(ids, embed([files[id] for id in ids]), strict=True)
+            bar.update(len(ids))
+    vectors = {id: result for id, result in results.items() if not isinstance(result, str)}
+    skipped = {id: result for id, result in results.items() if isinstance(result, str)}
+    if not vectors:
+        id, reason = next(iter(skipped.items()))
+        raise ZslError(f"{files[id]} cannot be read: {reason}. Give photos, folders of photos or a feature table.")
+    log_skipped(skipped)
+    found = Vectors(list(vectors), list(map(label_of, vectors)), np.stack(list(vectors.values())))
+    _checked(record, found, f'The backbone "{backbone.name}"')
+    if record.backbone_key is None:
+        log.warning(
+            'This run was trained on ready-made features, which are taken to come from "%s". If they do not, '
+            "train with --backbone NAME.",
+            backbone.name,
+        )
+    return found
+
+
+def _checked(record: Record, vectors: Vectors, origin: str) -> Vectors:
+    if (width := vectors.features.shape[1]) != record.n_features:
+        raise ZslError(
+            f"{origin} gives {width} numbers per photo, and run {record.run_id} was trained on "
+            f"{record.n_features}. Use features of the model that made its training data."
+        )
+    return vectors

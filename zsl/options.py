@@ -1,0 +1,154 @@
+"""Every option with its default and its help. The library, the commands and the flows all read these."""
+
+import os
+from collections.abc import Collection
+from dataclasses import MISSING, dataclass, field, fields, replace
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, Self, TypeVar, get_args
+
+from features.errors import ZslError
+from zsl.registry import ENCODERS, HEADS
+from zsl.workspace import Workspace
+
+Chosen = TypeVar("Chosen", bound="WorkspaceOptions")
+
+
+def option(
+    default: Any, help: str, choices: Collection[str] = (), least: float | None = None, most: float | None = None
+) -> Any:
+    return field(default=default, metadata={"help": help, "choices": tuple(choices), "least": least, "most": most})
+
+
+def _seed() -> Any:
+    return option(0, "Fixes folds, episodes and initial weights.", least=0, most=2**32 - 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    def __post_init__(self) -> None:
+        for declared in fields(self):
+            value = getattr(self, declared.name)
+            if isinstance(value, os.PathLike):
+                value = os.fspath(value)
+            if value is not None and any(get_args(kind) for kind in get_args(declared.type)):
+                value = list(value) if isinstance(value, list | tuple | range) else [value]
+            object.__setattr__(self, declared.name, value)
+            for each in value if isinstance(value, list) else [] if value is None else [value]:
+                _check(declared.name, each, declared.metadata, whole="int" in str(declared.type))
+
+    @classmethod
+    def pick(cls, values: dict[str, Any]) -> Self:
+        """Build these options from a larger set."""
+        return cls(**{each.name: values[each.name] for each in fields(cls) if each.name in values})
+
+
+def _check(name: str, value: Any, rule: Any, whole: bool) -> None:
+    problem = f"--{name.replace('_', '-')} cannot be {value!r}."
+    if rule["choices"] and value not in rule["choices"]:
+        raise ZslError(f"{problem} Choose one of: {', '.join(rule['choices'])}.")
+    least, most = rule["least"], rule["most"]
+    if least is not None and not (isinstance(value, Integral if whole else Real) and least <= value <= (most or value)):
+        span = f"from {least} to {most}" if most else f"of at least {least}"
+        raise ZslError(f"{problem} Give a {'whole ' * whole}number {span}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkspaceOptions(Options):
+    workspace: str | None = option(None, "The folder for features and runs. Default: $ZSL_WORKSPACE or ./workspace.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(WorkspaceOptions):
+    run: str | None = option(None, "A run's id. Default: the published run, which is normally the newest.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceOptions(Options):
+    device: str = option("auto", "auto, cpu, mps, cuda or cuda:N.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class HardwareOptions(DeviceOptions):
+    precision: str = option(
+        "auto", "The backbone's arithmetic; auto is the fastest accurate one.", ["auto", "fp32", "bf16", "fp16"]
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions(Options):
+    data: str = option(MISSING, 'A photo, CUB or xlsa17 folder, a Parquet feature table, or "cub" to download CUB.')
+
+
+@dataclass(frozen=True, kw_only=True)
+class CatalogueOptions(DataOptions):
+    attributes: str | None = option(None, "The sheet that describes each class: CSV, TSV, xlsx or Parquet.")
+    split: str | None = option(
+        None, "Classes to withhold for testing: proposed, standard, few-shot, or a text file of names."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtractOptions(WorkspaceOptions, HardwareOptions, DataOptions):
+    backbone: str = option("facebook/dinov2-small", "A Hugging Face, timm or torchvision name, or a model's folder.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(ExtractOptions, CatalogueOptions):
+    encoder: str = option(next(iter(ENCODERS)), "How attributes become prototypes.", ENCODERS)
+    seed: int = _seed()
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateOptions(DeviceOptions):
+    way: list[int] | None = option(None, "Classes per episode; repeatable. Default: 5, and all up to 100.", least=2)
+    shot: list[int] | None = option(None, "Example photos per class; repeatable. Default: 1 and 5.", least=1)
+    query: int | None = option(None, "Test photos per class. Default: 15, or fewer in a small catalogue.", least=1)
+    episodes: int = option(1000, "Episodes per row.", least=2)
+    head: list[str] | None = option(None, "How examples score a photo; repeatable. Default: prototype.", HEADS)
+    transductive: bool = option(False, "Also score with the unlabelled test photos refining the prototypes.")
+    seed: int = _seed()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifyOptions(HardwareOptions):
+    among: str = option("all", "The classes that may be the answer.", ["all", "seen", "unseen"])
+    top: int = option(3, "Classes to list per photo.", least=1)
+    explain: bool = option(False, "Name the attributes that speak for the winner against the runner-up.")
+    transductive: bool = option(False, "Let the whole batch of photos refine the prototypes.")
+    unknown: float | None = option(
+        None, 'Answer "unknown" for strangers, at the cost of this share of known photos.', least=0, most=1
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AddOptions(HardwareOptions):
+    attributes: str | None = option(None, "A sheet with a row for each new class.")
+    photos: str | None = option(None, "A folder of class folders, one class's folder, or a feature table.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions(Options):
+    unseen: bool = option(False, "Only the classes that have no photos.")
+    near: str | None = option(None, "Sort by distance from this class.")
+    search: str | None = option(None, 'Sort by fit to a partial description, such as "red wings, hooked bill".')
+    top: int | None = option(None, "The most rows to give. Default: all, or 10 when sorting.", least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PruneOptions(WorkspaceOptions):
+    keep: int = option(10, "Newest runs to keep, besides the published one.", least=1)
+
+
+def absolute(path: str) -> Path:
+    return Path(path).expanduser().resolve()
+
+
+def with_absolute_paths(options: Chosen) -> Chosen:
+    """For options that are stored or handed to another process. Names such as "cub" stay as they are."""
+    paths: dict[str, Any] = {"workspace": str(Workspace(options.workspace).path)}
+    for name in ("data", "attributes", "split", "backbone"):
+        value = getattr(options, name, None)
+        if value and absolute(value).exists() and not (name == "split" and absolute(value).is_dir()):
+            paths[name] = str(absolute(value))
+    return replace(options, **paths)

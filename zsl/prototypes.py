@@ -1,0 +1,38 @@
+"""The one distance, softmax and loss. Leading axes, written `...`, are episodes."""
+
+from collections.abc import Callable
+
+from torch import Tensor
+from torch.nn import functional
+
+Distance = Callable[[Tensor, Tensor], Tensor]
+
+
+def class_means(embeddings: Tensor, labels: Tensor, n_way: int) -> Tensor:
+    """embeddings: (..., n_photo, dim). labels: (n_photo,). Returns (..., n_way, dim); zero for an empty class."""
+    sums = embeddings.new_zeros(*embeddings.shape[:-2], n_way, embeddings.shape[-1])
+    counts = embeddings.new_zeros(n_way).index_add(0, labels, embeddings.new_ones(len(labels)))
+    return sums.index_add(-2, labels, embeddings) / counts.clamp(min=1)[:, None]
+
+
+def squared_euclidean(queries: Tensor, prototypes: Tensor) -> Tensor:
+    """queries: (..., n_query, dim). prototypes: (..., n_way, dim). Returns (..., n_query, n_way)."""
+    lengths = queries.norm(dim=-1).square()[..., :, None] + prototypes.square().sum(-1)[..., None, :]
+    return lengths - 2 * (queries @ prototypes.mT)
+
+
+def prototype_scores(
+    queries: Tensor, prototypes: Tensor, bias: Tensor | None = None, distance: Distance = squared_euclidean
+) -> Tensor:
+    """Score each query against each class; a softmax over the last axis gives p(class | query).
+
+    queries: (..., n_query, dim). prototypes: (..., n_way, dim). bias: (..., n_way).
+    Returns (..., n_query, n_way).
+    """
+    scores = -distance(queries, prototypes)
+    return scores if bias is None else scores + bias[..., None, :]
+
+
+def prototype_loss(scores: Tensor, labels: Tensor) -> Tensor:
+    """The mean of −log p(true class | query). scores: (..., n_query, n_way). labels: (n_query,) or (..., n_query)."""
+    return functional.cross_entropy(scores.flatten(end_dim=-2), labels.expand(scores.shape[:-1]).flatten())

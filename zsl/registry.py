@@ -1,0 +1,9 @@
+"""The encoders and heads by name. They are imported on use, so that listing them needs no torch."""
+
+ENCODERS = {
+    "kernel": "zsl.encoders.kernel:KernelEncoder",
+    "eszsl": "zsl.encoders.eszsl:EszslEncoder",
+    "linear": "zsl.encoders.linear:LinearEncoder",
+}
+
+HEADS = {"prototype": "zsl.heads.prototype:score", "prototype+attributes": "zsl.heads.prototype_attributes:score"}

@@ -1,0 +1,52 @@
+"""What training leaves in a run, loaded as tensors."""
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from zsl.additions import apply_additions, load_additions
+from zsl.classifier import Classifier
+from zsl.encoders import encoder_named
+from zsl.run import ATTRIBUTES, PROTOTYPES, WEIGHTS, Run
+from zsl.tables import vector_column, write_table
+from zsl.tensors import flatten, read_tensors, unflatten, write_tensors
+from zsl.unknown import Familiarity
+
+
+def load_trained(run: Run, device: torch.device) -> Classifier:
+    """The classifier as it was fitted and scored, before any addition."""
+    tensors = read_tensors(run, WEIGHTS, device)
+    return unflatten(Classifier, tensors, ".classifier", encoder=encoder_named(run.record.encoder))
+
+
+def load_familiarity(run: Run, device: torch.device) -> Familiarity:
+    return unflatten(Familiarity, read_tensors(run, WEIGHTS, device), ".familiarity")
+
+
+def load_current(run: Run, device: torch.device) -> tuple[list[str], Classifier]:
+    """The class names and the classifier, with the additions."""
+    return apply_additions(run, load_trained(run, device), load_additions(run, device))
+
+
+def write_weights(run: Run, classifier: Classifier, familiarity: Familiarity) -> None:
+    write_tensors(run.folder / WEIGHTS, flatten(classifier, ".classifier") | flatten(familiarity, ".familiarity"))
+
+
+def write_class_tables(run: Run) -> None:
+    """Write the tables that programs without zsl read. They come from the stored weights, as answers do."""
+    names, classifier = load_current(run, torch.device("cpu"))
+    prototypes, bias = classifier.table
+    seen, described = classifier.seen.numpy(), classifier.described.numpy()
+    table = {
+        "class_name": names,
+        "seen": seen,
+        "source": np.where(seen, np.where(described, "both", "photos"), "attributes").tolist(),
+        "n_photos": classifier.n_photos.numpy(),
+        "prototype": vector_column(prototypes.numpy()),
+        "bias": bias.numpy(),
+        "run_id": [run.id] * len(names),
+    }
+    write_table(run.folder / PROTOTYPES, pa.table(table))
+    columns = [pa.array(column, from_pandas=True) for column in classifier.attributes.numpy().T]
+    titles = [str(attribute) for attribute in run.attributes]
+    write_table(run.folder / ATTRIBUTES, pa.Table.from_arrays([pa.array(names), *columns], ["class_name", *titles]))

@@ -1,0 +1,107 @@
+"""Making a run: `zsl train` and the Prefect flow both call `fit_run`, `score_run` and `report_run`."""
+
+import logging
+import platform
+from contextlib import suppress
+from dataclasses import asdict
+from importlib.metadata import PackageNotFoundError, version
+
+import numpy as np
+import torch
+
+from zsl import metrics
+from zsl.additions import inherit, write_record
+from zsl.data.catalogue import build_catalogue, sheet_for
+from zsl.data.sources import open_source
+from zsl.encoders import Examples, encoder_named
+from zsl.evaluation import score_run, write_estimates, write_withheld
+from zsl.extraction import data_fingerprint, load_features, log_skipped
+from zsl.fitting import estimate_zero_shot, fit
+from zsl.freshness import reason_to_hold_back
+from zsl.options import TrainOptions, with_absolute_paths
+from zsl.report import report_run
+from zsl.run import Record, Run
+from zsl.tensors import compute_device
+from zsl.trained import write_class_tables, write_weights
+from zsl.unknown import Familiarity
+from zsl.workspace import Workspace
+
+log = logging.getLogger("zsl")
+
+RECORDED_VERSIONS = ("zsl", "torch", "torchvision", "transformers", "timm", "pillow", "numpy", "pyarrow", "h5py")
+
+
+def train(options: TrainOptions) -> Run:
+    workspace = Workspace(options.workspace)
+    with workspace.training_turn(), workspace.draft() as draft:
+        fit_run(draft, options)
+        log_skipped(draft.record.skipped)
+        score_run(draft, options.device)
+        report_run(draft)
+    workspace.publish()
+    return workspace.find(draft.id)
+
+
+def fit_run(draft: Run, options: TrainOptions, margin: float | None = None) -> None:
+    """With `margin`, the run is held back if it validates that much worse than the published one."""
+    options = with_absolute_paths(TrainOptions.pick(asdict(options)))
+    device = compute_device(options.device)
+    source = open_source(options.data)
+    loaded = load_features(source, options)
+    fingerprint = data_fingerprint(source, options, loaded.fingerprint)  # before the sheet is read and can change
+    ids, labels = loaded.vectors.ids, loaded.vectors.labels
+    catalogue = build_catalogue(source, ids, labels, sheet_for(source, options.attributes, labels), options.split)
+    for warning in catalogue.warnings:
+        log.warning("%s", warning)
+
+    def tensor(array: np.ndarray) -> torch.Tensor:
+        return torch.as_tensor(array, device=device)
+
+    # All that fitting is given: neither a withheld photo nor an unseen class's attributes.
+    rows, is_seen = np.flatnonzero(~catalogue.withheld), catalogue.n_photos > 0
+    features, classes = tensor(loaded.vectors.features[catalogue.rows[rows]]), tensor(catalogue.labels[rows])
+    seen = Examples(features, tensor(is_seen.cumsum() - 1)[classes], tensor(catalogue.descriptions[is_seen]))
+    encoder = options.encoder if catalogue.sheet else None
+    log.info("Training on %d photos of %d classes", len(rows), seen.n_class)
+    fitted = fit(seen, encoder_named(encoder), options.seed)
+    attributes = tensor(catalogue.descriptions)
+    classifier = fitted.classifier.without_photos(attributes).extended(attributes, features, classes)
+
+    published = Workspace(options.workspace).published()
+    validation = metrics.validation(fitted.outcomes)
+    record = Record(
+        run_id=draft.id,
+        held_back=reason_to_hold_back(validation, published, margin),
+        settings=asdict(options),
+        versions=_versions(),
+        data_fingerprint=fingerprint,
+        has_test_split=bool(catalogue.withheld.any()),
+        photo_root=str(source.photos) if source.photos else None,
+        backbone_key=loaded.backbone_key,
+        n_features=features.shape[1],
+        encoder=encoder,
+        chosen=fitted.settings | asdict(classifier.calibration),
+        validation=validation,
+        classes=catalogue.names,
+        attributes=[asdict(attribute) for attribute in catalogue.attributes],
+        skipped=loaded.skipped,
+        warnings=catalogue.warnings,
+    )
+    if record.held_back:
+        log.warning("Run %s is held back: %s. To publish it: zsl promote %s", draft.id, record.held_back, draft.id)
+    write_weights(draft, classifier, Familiarity.fit(fitted.outcomes))
+    write_record(draft, record, inherit(published, record, classifier, features, classes))
+    write_class_tables(draft)
+    write_withheld(draft, catalogue, loaded.vectors.features)
+    if not record.has_test_split:
+        outcomes = fitted.outcomes.renumbered(np.flatnonzero(is_seen))
+        zero_shot = estimate_zero_shot(fitted, attributes[tensor(~is_seen)]) if encoder else {}
+        write_estimates(draft, outcomes, [catalogue.ids[row] for row in rows[fitted.rows]], zero_shot)
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in RECORDED_VERSIONS:
+        with suppress(PackageNotFoundError):
+            versions[package] = version(package)
+    return versions
