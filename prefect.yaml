@@ -1,20 +1,22 @@
 # The deployments, for `prefect deploy --all` and for `zsl serve`. docs/operating.md explains them.
 name: zsl
 
+# Runs start in the folder that you deploy from, so relative paths do too. With no pull step, a worker
+# would copy a folder for each run and work in the copy.
 build:
-  # A worker would otherwise run each flow in a temporary folder. Relative paths start where you deploy.
   - prefect.deployments.steps.run_shell_script:
       id: here
       script: pwd
       stream_output: false
 push: []
-pull: []
+pull:
+  - prefect.deployments.steps.set_working_directory:
+      directory: "{{ here.stdout }}"
 
 definitions:
   pool: &pool
     name: zsl
     job_variables:
-      working_dir: "{{ here.stdout }}"
       env:
         PREFECT_FLOWS_HEARTBEAT_FREQUENCY: "30"
         PREFECT_LOGGING_EXTRA_LOGGERS: zsl

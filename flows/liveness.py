@@ -9,12 +9,11 @@ from datetime import timedelta
 from pathlib import Path
 from uuid import UUID
 
-from prefect.automations import Automation
 from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.client.schemas.objects import StateType
 from prefect.events.actions import ChangeFlowRunState
-from prefect.events.schemas.automations import EventTrigger, Posture
+from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
 from prefect.events.schemas.events import ResourceSpecification
 from prefect.exceptions import ObjectNotFound
 from prefect.runtime import deployment, flow_run
@@ -76,4 +75,4 @@ def _ensure_automation(client: SyncPrefectClient) -> None:
         within=SILENCE,
     )
     action = ChangeFlowRunState(state=StateType.CRASHED, message="Its heartbeats stopped.")
-    client.create_automation(Automation(name=AUTOMATION, trigger=trigger, actions=[action]))
+    client.create_automation(AutomationCore(name=AUTOMATION, trigger=trigger, actions=[action]))

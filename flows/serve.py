@@ -103,7 +103,7 @@ def _deploy(options: ServeOptions, home: Path) -> None:
     file = home / "prefect.yaml"
     file.write_text(yaml.safe_dump(_deployments(options)))
     deploy = [sys.executable, "-P", "-m", "prefect", "--no-prompt", "deploy", "--all", "--prefect-file", str(file)]
-    done = subprocess.run(deploy, capture_output=True, text=True, cwd=home)
+    done = subprocess.run(deploy, capture_output=True, text=True)
     (home / "deploy.log").write_text(done.stdout + done.stderr)
     if done.returncode:
         raise ZslError(f"Prefect did not take the deployments. {home / 'deploy.log'} says why.")
@@ -113,14 +113,11 @@ def _deployments(options: ServeOptions) -> dict[str, Any]:
     """prefect.yaml with the user's options filled in."""
     in_wheel, in_checkout = (folder / "prefect.yaml" for folder in Path(__file__).parents[:2])
     project = yaml.safe_load((in_wheel if in_wheel.exists() else in_checkout).read_text())
-    project["build"] = []
     values = asdict(with_absolute_paths(options))
     # As the environment, not as parameters: a run that is given other data must not inherit this sheet.
     configured = {f"ZSL_{name.upper()}": values.pop(name) or "" for name in CONFIGURED}
     for deployment in project["deployments"]:
-        variables = deployment["work_pool"]["job_variables"]
-        variables["working_dir"] = str(Path.cwd())
-        variables["env"] |= configured
+        deployment["work_pool"]["job_variables"]["env"] |= configured
         names = [each.name for each in declared(FLOW_OPTIONS[deployment["entrypoint"]])]
         deployment["parameters"] = {name: values[name] for name in names if name in values}
         if options.cron and "schedules" in deployment:

@@ -1,0 +1,66 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+import zsl
+from tests import helpers
+
+settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+for name in [name for name in os.environ if name.startswith(("ZSL_", "PREFECT_"))]:
+    del os.environ[name]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA card")
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """Relative paths, the default workspace among them, land in the test's own folder."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def tiny_backbone(tmp_path_factory):
+    return helpers.write_tiny_backbone(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def real_backbone():
+    from features.backbones import find_backbone
+    from features.errors import TransientError
+
+    try:
+        return find_backbone("facebook/dinov2-small")
+    except TransientError:
+        pytest.skip("needs facebook/dinov2-small, and the hub does not answer")
+
+
+@pytest.fixture(scope="session")
+def cub():
+    if not helpers.CUB.exists():
+        pytest.skip("needs CUB in ../shared/data/cub")
+    return helpers.CUB
+
+
+@pytest.fixture
+def world(tmp_path):
+    return helpers.World(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def shared_world(tmp_path_factory):
+    return helpers.World(tmp_path_factory.mktemp("world"))
+
+
+@pytest.fixture(scope="session")
+def model(shared_world):
+    """Trained with a split. Tests that make runs train their own."""
+    return zsl.train(**shared_world.options(), split=shared_world.split)

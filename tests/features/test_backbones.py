@@ -1,0 +1,132 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import save_model
+
+from features.backbones import find_backbone
+from features.embed import Embedder
+from features.errors import ZslError
+from features.hardware import choose_device, choose_precision
+from tests.helpers import run, write_photo
+
+
+def cosines(ours, theirs):
+    return torch.cosine_similarity(torch.as_tensor(np.stack(ours)), torch.as_tensor(np.stack(theirs)).float())
+
+
+@pytest.fixture
+def photo():
+    return write_photo("photo.png", (40, 120, 200), 0)
+
+
+def embed(folder, photo, precision="fp32", device="cpu"):
+    return Embedder(find_backbone(str(folder)), precision, device)([photo])[0]
+
+
+def test_our_dinov2_computes_what_transformers_does(real_backbone):
+    from transformers import AutoModel
+
+    pixels = torch.randn(2, 3, 224, 224, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        expected = AutoModel.from_pretrained(real_backbone.folder)(pixels).pooler_output
+        torch.testing.assert_close(real_backbone.load().module(pixels), expected, atol=2e-4, rtol=0)
+
+
+def test_vectors_match_the_reference_table(real_backbone, cub):
+    rows = pq.read_table(cub / "dinov2-small.parquet").take(list(range(0, 11788, 500))).to_pydict()
+    vectors = Embedder(real_backbone, "auto", "auto")([cub / "CUB_200_2011/images" / id for id in rows["id"]])
+    assert cosines(vectors, np.array(rows["embedding"], np.float32)).min() > 0.999
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["auto", "fp32", "fp16"])
+def test_the_gpu_gives_the_vectors_of_the_cpu(real_backbone, photo, precision):
+    assert cosines([embed(real_backbone.folder, photo, precision, "cuda")], [embed(real_backbone.folder, photo)]) > 0.999
+
+
+def test_a_transformers_classifier_gives_its_class_token_not_a_random_pooler(photo):
+    from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessor
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    model = ViTForImageClassification(ViTConfig(image_size=32, **sizes)).eval()
+    processor = ViTImageProcessor(size={"height": 32, "width": 32})
+    model.save_pretrained("vit")
+    processor.save_pretrained("vit")
+    expected = model.vit(**processor(Image.open(photo), return_tensors="pt")).last_hidden_state[0, 0]
+    np.testing.assert_allclose(embed("vit", photo), expected.detach(), atol=1e-5)
+
+
+def test_a_timm_model_gives_its_pooled_features(photo):
+    import timm
+
+    model = timm.create_model("resnet10t").eval()
+    timm.models._hub.save_for_hf(model, "timm", safe_serialization=True)
+    pixels = timm.data.create_transform(**timm.data.resolve_model_data_config(model))(Image.open(photo))
+    expected = model.forward_head(model.forward_features(pixels[None]), pre_logits=True)[0]
+    np.testing.assert_allclose(embed("timm", photo), expected.detach(), atol=1e-4)
+
+
+def test_googlenet_gives_the_input_of_its_classifier(photo):
+    from torchvision import models
+
+    model = models.googlenet(transform_input=True, aux_logits=False, init_weights=False).eval()
+    Path("net").mkdir()
+    Path("net/config.json").write_text(json.dumps({"torchvision": "googlenet"}))
+    save_model(model, "net/model.safetensors")
+    inputs = []
+    model.fc.register_forward_pre_hook(lambda _, arguments: inputs.append(arguments[0][0].detach()))
+    model(models.GoogLeNet_Weights.IMAGENET1K_V1.transforms()(Image.open(photo))[None])
+    np.testing.assert_allclose(embed("net", photo), inputs[0], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("dino", 'Unknown backbone "dino"'), ("/no/such/folder", "Unknown backbone"), ("googlenet", "Convert it once")],
+)
+def test_a_name_that_cannot_be_used_says_what_to_do(name, message):
+    with pytest.raises(ZslError, match=message):
+        find_backbone(name)
+
+
+def test_pickled_weights_are_not_opened(tiny_backbone):
+    Path("old").mkdir()
+    for name in ("config.json", "preprocessor_config.json"):
+        Path("old", name).write_bytes((tiny_backbone / name).read_bytes())
+    Path("old/pytorch_model.bin").touch()
+    with pytest.raises(ZslError, match=r"has no model\.safetensors"):
+        find_backbone("old")
+
+
+def test_a_model_that_cannot_be_downloaded_gives_one_message(photo):
+    class Refusing(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_error(404)
+
+    with HTTPServer(("127.0.0.1", 0), Refusing) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        env = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": "cache"}
+        refused = run("zsl", "extract", ".", "--backbone", "some/model", env=env)
+        offline = run("zsl", "extract", ".", env=env | {"HF_HUB_OFFLINE": "1"})
+        hub.shutdown()
+    for done, remedy in ((refused, "Check the name"), (offline, "Check the connection")):
+        assert done.returncode == 1
+        assert "cannot be downloaded" in done.stderr and remedy in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(("has_bf16", "expected"), [(True, torch.bfloat16), (False, torch.float32)])
+def test_bf16_is_chosen_only_where_the_cpu_has_it(monkeypatch, has_bf16, expected):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bf16)
+    assert choose_precision("auto", torch.device("cpu")) == expected
+
+
+@pytest.mark.parametrize(("name", "message"), [("cuda:99", "finds no"), ("gpu", "There is no device")])
+def test_a_device_that_is_not_there_is_refused(name, message):
+    with pytest.raises(ZslError, match=message):
+        choose_device(name)

@@ -1,0 +1,220 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import zsl
+from features import extract, store
+from features.embed import Embedder
+from tests.helpers import read_store, run, write_paints, write_photo, write_tiny_backbone, zsl_json
+
+
+@pytest.fixture
+def photos(tmp_path):
+    write_paints(tmp_path)
+    return tmp_path / "photos"
+
+
+@pytest.fixture
+def update(photos, tiny_backbone):
+    return lambda **options: zsl.extract(photos, **{"backbone": tiny_backbone, "precision": "fp32"} | options)
+
+
+def counts(result):
+    return result["extracted"], result["reused"], result["skipped"]
+
+
+def assert_same_as_from_scratch(update, result):
+    ours, fresh = read_store(result["store"]), read_store(update(workspace="fresh")["store"])
+    assert ours.keys() == fresh.keys()
+    np.testing.assert_allclose([ours[id] for id in fresh], list(fresh.values()), atol=1e-5)
+    listed = {shard["file"] for shard in json.loads(Path(result["store"], "manifest.json").read_text())["shards"]}
+    assert {path.name for path in Path(result["store"]).iterdir()} - {".lock"} == listed | {"manifest.json"}
+
+
+def test_only_new_and_changed_photos_are_computed(update, photos):
+    assert counts(update()) == (48, 0, 0)
+    write_photo(photos / "Paint 0/deep/er/new.JPG", (1, 2, 3), 1)
+    write_photo(photos / "Paint 1/0.png", (200, 2, 3), 2)
+    (photos / "Paint 2/0.png").unlink()
+    result = update()
+    assert counts(result) == (2, 46, 0)
+    assert "Paint 0/deep/er/new.JPG" in read_store(result["store"])
+    assert_same_as_from_scratch(update, result)
+
+
+def test_a_change_that_keeps_size_and_date_is_noticed(update, photos):
+    path = write_photo(photos / "Paint 0/a.bmp", (0, 0, 0), 0)
+    update()
+    before = path.stat()
+    write_photo(path, (250, 250, 250), 0)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert path.stat().st_size == before.st_size
+    assert counts(update()) == (1, 48, 0)
+
+
+def test_touched_and_moved_photos_keep_their_vectors(update, photos):
+    first = update()
+    (photos / "Paint 0/0.png").touch()
+    assert update()["fingerprint"] == first["fingerprint"]
+    (photos / "Paint 1").rename(photos / "Renamed")
+    result = update()
+    assert counts(result) == (0, 48, 0)
+    assert result["fingerprint"] != first["fingerprint"]
+    assert_same_as_from_scratch(update, result)
+
+
+def test_adding_a_photo_leaves_the_shards_as_they_are(update, photos):
+    (shard,) = Path(update()["store"]).glob("*.h5")
+    before = shard.stat()
+    write_photo(photos / "Paint 0/new.png", (1, 2, 3), 1)
+    update()
+    assert (shard.stat().st_ino, shard.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
+
+
+def test_a_run_that_finds_nothing_does_not_import_torch(update, photos, tiny_backbone):
+    (photos / "Paint 0/broken.jpg").write_bytes(b"no")
+    update()
+    program = f"import sys, zsl; print(zsl.extract('photos', backbone='{tiny_backbone}')['reused'], 'torch' in sys.modules)"
+    assert run("python", "-c", program).stdout == "48 False\n"
+
+
+def test_broken_photos_are_listed_and_other_files_ignored(update, photos):
+    (photos / "Paint 0/empty.jpg").touch()
+    (photos / "Paint 0/gone.jpg").symlink_to("nowhere")
+    (photos / "Paint 0/loop").symlink_to(photos)
+    (photos / "Paint 0/notes.txt").write_text("hello")
+    for hidden in ("Paint 0/._0.png", ".cache/0.png", "__MACOSX/0.png"):
+        write_photo(photos / hidden, (0, 0, 0), 0)
+    for expected in ((48, 0, 2), (0, 48, 2)):
+        result = update()
+        assert counts(result) == expected
+        assert list(result["skipped_photos"]) == ["Paint 0/empty.jpg", "Paint 0/gone.jpg"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a file system that takes any bytes as a name")
+def test_a_name_that_is_not_utf8_is_skipped(update, photos):
+    shutil.copy(photos / "Paint 0/0.png", photos / "Paint 0" / os.fsdecode(b"caf\xe9.png"))
+    assert ["not UTF-8" in reason for reason in update()["skipped_photos"].values()] == [True]
+
+
+def test_a_photo_still_being_copied_is_picked_up_next_time(update, photos):
+    whole = write_photo("whole.jpg", (9, 99, 199), 0).read_bytes()
+    (photos / "Paint 0/new.jpg").write_bytes(whole[:-150])
+    assert counts(update()) == (48, 0, 1)
+    (photos / "Paint 0/new.jpg").write_bytes(whole)
+    assert counts(update()) == (1, 48, 0)
+
+
+def test_an_empty_folder_drops_nothing(update, photos):
+    folder = update()["store"]
+    shutil.rmtree(photos)
+    photos.mkdir()
+    with pytest.raises(zsl.ZslError, match="holds no photos"):
+        update()
+    assert len(read_store(folder)) == 48
+
+
+def test_stores_are_keyed_by_weights_and_preprocessing(update, tmp_path):
+    backbone = write_tiny_backbone(tmp_path / "model")
+    stores = {update(backbone=backbone)["store"]}
+    stores.add(update(backbone=write_tiny_backbone(backbone, seed=1))["store"])
+    steps = backbone / "preprocessor_config.json"
+    steps.write_text(steps.read_text().replace("0.25", "0.3"))
+    stores.add(update(backbone=backbone)["store"])
+    assert len(stores) == 3
+
+
+def test_small_shards_are_merged(update, monkeypatch):
+    monkeypatch.setattr(extract, "PHOTOS_PER_JOB", 1)
+    result = update()
+    assert len(list(Path(result["store"]).glob("*.h5"))) < store.MOST_SMALL_SHARDS
+    monkeypatch.setattr(extract, "PHOTOS_PER_JOB", 100)
+    assert_same_as_from_scratch(update, result)
+
+
+@pytest.mark.parametrize(
+    ("damage", "extracted"),
+    [
+        (lambda folder: os.truncate(next(folder.glob("*.h5")), 900), 16),
+        (lambda folder: next(folder.glob("*.h5")).unlink(), 16),
+        (lambda folder: (folder / "manifest.json").unlink(), 0),
+        (lambda folder: (folder / "manifest.json").write_text("{"), 0),
+        (lambda folder: shutil.copy(next(folder.glob("*.h5")), folder / "copy.h5"), 0),
+    ],
+    ids=["cut shard", "lost shard", "lost manifest", "cut manifest", "doubled shard"],
+)
+def test_damage_costs_only_what_was_damaged(update, monkeypatch, damage, extracted):
+    monkeypatch.setattr(extract, "PHOTOS_PER_JOB", 16)
+    damage(Path(update()["store"]))
+    result = update()
+    assert result["extracted"] == extracted
+    assert_same_as_from_scratch(update, result)
+
+
+def test_a_flipped_bit_is_never_trained_on(update, photos, tiny_backbone):
+    folder = update()["store"]
+    (shard,) = Path(folder).glob("*.h5")
+    content = bytearray(shard.read_bytes())
+    content[content.index(read_store(folder)["Paint 0/0.png"][:4].tobytes())] ^= 1
+    shard.write_bytes(content)
+    with pytest.raises(zsl.ZslError, match="was damaged"):
+        zsl.train(photos, backbone=tiny_backbone)
+    assert counts(update()) == (48, 0, 0)
+
+
+def test_a_lost_vector_is_noticed(update, monkeypatch):
+    write = store.write_shard
+    monkeypatch.setattr(extract, "write_shard", lambda folder, rows, vectors: write(folder, rows[1:], vectors[1:]))
+    with pytest.raises(zsl.ZslError, match="exactly one vector"):
+        update()
+
+
+def test_a_store_of_a_later_release_is_left_alone(update):
+    manifest = Path(update()["store"], "manifest.json")
+    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 99'))
+    with pytest.raises(zsl.ZslError, match="Upgrade zsl"):
+        update()
+    assert len(read_store(manifest.parent)) == 48
+
+
+KILLED_MID_WRITE = """
+import os, pathlib, sys, zsl, features.extract
+features.extract.PHOTOS_PER_JOB = 10
+write, shards = pathlib.Path.write_bytes, []
+def write_half_of_the_third_shard(path, content):
+    shards.extend([path] * content.startswith(b"\\x89HDF"))
+    if len(shards) == 3:
+        write(path, content[: len(content) // 2])
+        os.kill(os.getpid(), 9)
+    write(path, content)
+pathlib.Path.write_bytes = write_half_of_the_third_shard
+zsl.extract("photos", backbone=sys.argv[1], precision="fp32")
+"""
+
+
+def test_extraction_killed_mid_write_resumes_to_the_same_store(update, tiny_backbone):
+    assert subprocess.run([sys.executable, "-c", KILLED_MID_WRITE, tiny_backbone]).returncode == -9
+    result = update()
+    assert counts(result) == (28, 20, 0)
+    assert_same_as_from_scratch(update, result)
+
+
+def test_overlapping_extractions_do_the_work_once(photos, tiny_backbone):
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(lambda _: zsl_json("extract", photos, "--backbone", tiny_backbone), range(2)))
+    assert sorted(map(counts, results)) == [(0, 48, 0), (48, 0, 0)]
+
+
+def test_the_backbone_is_loaded_once_for_all_shards(update, monkeypatch, tmp_path):
+    loads, load = [], Embedder.__init__
+    monkeypatch.setattr(Embedder, "__init__", lambda *arguments: loads.append(load(*arguments)))
+    monkeypatch.setattr(extract, "PHOTOS_PER_JOB", 10)
+    update(backbone=write_tiny_backbone(tmp_path / "own"))
+    assert len(loads) == 1

@@ -1,0 +1,149 @@
+"""Small catalogues and backbones that the tests and the fault script make for themselves."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+from safetensors.numpy import save_file
+
+ROOT = Path(__file__).parents[1]
+CUB = ROOT.parent / "shared/data/cub"
+BIN = Path(sys.executable).parent
+
+
+class World:
+    """Classes whose features follow from their attributes, so that zero-shot learning can succeed."""
+
+    def __init__(self, folder, n_class=30, n_unseen=6, n_photo=25, n_attribute=6, dim=24, names=()):
+        self.folder, self.chance = Path(folder), np.random.default_rng(0)
+        self.names = [*names, *(f"Class {number:04}" for number in range(len(names), n_class))]
+        self.unseen = self.names[:n_unseen]
+        self.columns = [f"trait {letter}" for letter in "abcdefghijklmnop"[:n_attribute]]
+        self.attributes = self.chance.uniform(0, 100, (n_class, n_attribute)).round(1)
+        self.mixing = self.chance.normal(size=(n_attribute, dim)) / 30
+        self.labels = np.repeat(np.arange(n_class), n_photo)
+        self.ids = [f"{self.names[label]}/{row:05}.jpg" for row, label in enumerate(self.labels)]
+        self.features = self.draw(self.attributes[self.labels])
+        self.table = self.write_table("table.parquet")
+        self.sheet = write_csv(self.folder / "sheet.csv", self.rows())
+        self.split = self.folder / "unseen.txt"
+        self.split.write_text("\n".join(self.unseen))
+        self.workspace = self.folder / "workspace"
+
+    def draw(self, attributes):
+        centres = np.asarray(attributes) @ self.mixing
+        return (centres + self.chance.normal(size=centres.shape)).astype(np.float32)
+
+    def rows(self):
+        return [["class", *self.columns], *([n, *a] for n, a in zip(self.names, self.attributes.tolist(), strict=True))]
+
+    def write_table(self, name, rows=slice(None), features=None):
+        ids, labels = np.array(self.ids)[rows], np.array(self.names)[self.labels][rows]
+        return write_features(self.folder / name, ids, labels, (self.features if features is None else features)[rows])
+
+    def options(self, **changes):
+        return {"data": self.table, "attributes": self.sheet, "workspace": self.workspace} | changes
+
+
+def write_features(path, ids, labels, features):
+    pq.write_table(pa.table({"id": list(ids), "label": list(labels), "embedding": list(features)}), path)
+    return path
+
+
+def write_csv(path, rows, encoding="utf-8", **dialect):
+    with Path(path).open("w", newline="", encoding=encoding) as file:
+        csv.writer(file, **dialect).writerows(rows)
+    return Path(path)
+
+
+def write_tiny_backbone(folder, seed=0, dim=32):
+    """A DINOv2 of one block with random weights: the real code, in milliseconds."""
+    chance, folder = np.random.default_rng(seed), Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    shapes = {
+        "embeddings.cls_token": (1, 1, dim),
+        "embeddings.mask_token": (1, dim),
+        "embeddings.position_embeddings": (1, 10, dim),
+    }
+    layers = {"embeddings.patch_embeddings.projection": (dim, 3, 14, 14), "layernorm": (dim,)}
+    block = {f"attention.attention.{part}": (dim, dim) for part in ("query", "key", "value")}
+    block |= {"attention.output.dense": (dim, dim), "norm1": (dim,), "norm2": (dim,)}
+    block |= {"mlp.fc1": (4 * dim, dim), "mlp.fc2": (dim, 4 * dim)}
+    for name, shape in (layers | {f"encoder.layer.0.{part}": shape for part, shape in block.items()}).items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    shapes |= {f"encoder.layer.0.layer_scale{number}.lambda1": (dim,) for number in (1, 2)}
+    weights = {name: chance.normal(0, 0.1, shape).astype(np.float32) for name, shape in shapes.items()}
+    weights = {name: value + (value.ndim == 1 and "bias" not in name) for name, value in weights.items()}
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    config = {"model_type": "dinov2", "hidden_size": dim, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config |= {"patch_size": 14, "image_size": 42, "layer_norm_eps": 1e-6}
+    (folder / "config.json").write_text(json.dumps(config))
+    steps = dict.fromkeys(["do_resize", "do_center_crop", "do_rescale", "do_normalize"], True)
+    steps |= {"size": {"shortest_edge": 32}, "crop_size": {"height": 28, "width": 28}, "resample": 3}
+    steps |= {"image_mean": [0.5] * 3, "image_std": [0.25] * 3, "image_processor_type": "BitImageProcessor"}
+    (folder / "preprocessor_config.json").write_text(json.dumps(steps))
+    return folder
+
+
+def write_photo(path, colour, seed):
+    pixels = np.random.default_rng(seed).normal(colour, 12, (40, 48, 3)).clip(0, 255).astype(np.uint8)
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
+    return Path(path)
+
+
+def write_paints(folder, n_class=10, n_photo=6, n_unseen=2):
+    """Photos of paints, and a sheet of their colours. The last paints have no photos."""
+    colours = np.random.default_rng(1).integers(30, 226, (n_class, 3)).tolist()
+    paints = {f"Paint {number}": colour for number, colour in enumerate(colours)}
+    for number, (name, colour) in enumerate(list(paints.items())[: n_class - n_unseen]):
+        for photo in range(n_photo):
+            write_photo(Path(folder, "photos", name, f"{photo}.png"), colour, [number, photo])
+    write_csv(Path(folder, "paints.csv"), [["class", "red", "green", "blue"], *([n, *c] for n, c in paints.items())])
+    return paints
+
+
+def run(program, *arguments, env=None, **options):
+    command = [BIN / program, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}), timeout=400, **options)
+
+
+def zsl_json(*arguments, **options):
+    done = run("zsl", *arguments, "--json", **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def wait_for(condition, seconds=120, pause=0.2):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"waited {seconds} s in vain"
+        time.sleep(pause)
+    return result
+
+
+def read_store(folder):
+    """Each id's vector, read as an outside program would."""
+    import h5py
+
+    vectors = {}
+    for shard in json.loads(Path(folder, "manifest.json").read_text())["shards"]:
+        with h5py.File(Path(folder, shard["file"])) as file:
+            for id, vector in zip(file["ids"].asstr()[:], file["features"][:], strict=True):
+                assert id not in vectors
+                vectors[id] = vector
+    return vectors
+
+
+def prototypes_of(model):
+    """Names, and each class's prototype followed by its bias."""
+    rows = model.prototypes().to_pylist()
+    return [row["class_name"] for row in rows], np.array([[*row["prototype"], row["bias"]] for row in rows])
