@@ -1,7 +1,6 @@
 """Accuracy on N-way K-shot episodes."""
 
 import logging
-import pkgutil
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +11,7 @@ from torch.nn.functional import embedding
 from features.errors import ZslError
 from zsl.data.names import listing
 from zsl.episodes import draw_episodes
-from zsl.heads import Task
+from zsl.heads import Task, head_named
 from zsl.options import EvaluateOptions
 from zsl.registry import HEADS
 
@@ -94,7 +93,7 @@ def row_key(row: dict[str, Any]) -> tuple[int, int, str]:
 def score_episodes(
     pool: Pool, head: str, n_way: int, n_shot: int, n_query: int, n_episode: int, seed: int
 ) -> dict[str, Any]:
-    score = pkgutil.resolve_name(HEADS[head])
+    score = head_named(head, pool.embeddings.shape[1])
     accuracies = []
     for batch in draw_episodes(pool.labels, n_way, n_shot, n_query, n_episode, seed):
         support, queries = (embedding(batch.support, pool.embeddings), embedding(batch.queries, pool.embeddings))

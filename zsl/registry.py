@@ -6,4 +6,7 @@ ENCODERS = {
     "linear": "zsl.encoders.linear:LinearEncoder",
 }
 
-HEADS = {"prototype": "zsl.heads.prototype:score", "prototype+attributes": "zsl.heads.prototype_attributes:score"}
+HEADS = {
+    "prototype": "zsl.heads.prototype:PrototypeHead",
+    "prototype+attributes": "zsl.heads.prototype_attributes:PrototypeAttributesHead",
+}

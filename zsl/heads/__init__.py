@@ -1,21 +1,42 @@
 """Heads: from a few examples of each class to scores for the queries.
 
-A head is a function `score(task) -> (n_episode, n_query, n_way)`. A new one is a file here and a line in
-`zsl.registry`.
+A new head is a file here and a line in `zsl.registry`.
 """
 
+import pkgutil
 from dataclasses import dataclass
 
-from torch import Tensor
+from torch import Tensor, nn
+
+from zsl.prototypes import prototype_loss
+from zsl.registry import HEADS
 
 
 @dataclass(frozen=True)
 class Task:
-    """A batch of episodes, embedded."""
+    """A batch of episodes, embedded. Every class has the same number of examples, in the order of the labels."""
 
     n_way: int
-    support: Tensor  # (n_episode, n_support, dim)
-    support_labels: Tensor  # (n_support,)
+    support: Tensor  # (n_episode, n_way * n_shot, dim)
+    support_labels: Tensor  # (n_way * n_shot,)
     queries: Tensor  # (n_episode, n_query, dim)
-    priors: Tensor | None  # (n_episode, n_way, dim), the points that the attributes predict
-    prior_weight: float  # how many photos a prior is worth
+    priors: Tensor | None = None  # (n_episode, n_way, dim), the points that the attributes predict
+    prior_weight: float = 0.0  # how many photos a prior is worth
+
+
+class Head(nn.Module):
+    """Called on a `Task`, it returns scores (n_episode, n_query, n_way)."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+
+    def loss(self, scores: Tensor, labels: Tensor) -> Tensor:
+        """scores: (n_episode, n_query, n_way). labels: (n_query,)."""
+        return prototype_loss(scores, labels)
+
+    def probabilities(self, scores: Tensor) -> Tensor:
+        return scores.softmax(-1)
+
+
+def head_named(name: str, dim: int) -> Head:
+    return pkgutil.resolve_name(HEADS[name])(dim)

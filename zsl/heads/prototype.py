@@ -2,9 +2,10 @@
 
 from torch import Tensor
 
-from zsl.heads import Task
+from zsl.heads import Head, Task
 from zsl.prototypes import class_means, prototype_scores
 
 
-def score(task: Task) -> Tensor:
-    return prototype_scores(task.queries, class_means(task.support, task.support_labels, task.n_way))
+class PrototypeHead(Head):
+    def forward(self, task: Task) -> Tensor:
+        return prototype_scores(task.queries, class_means(task.support, task.support_labels, task.n_way))

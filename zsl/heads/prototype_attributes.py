@@ -3,16 +3,17 @@
 from torch import Tensor
 
 from features.errors import ZslError
-from zsl.heads import Task
+from zsl.heads import Head, Task
 from zsl.prototypes import class_means, prototype_scores
 
 
-def score(task: Task) -> Tensor:
-    if task.priors is None:
-        raise ZslError(
-            "The head prototype+attributes is scored on described classes that training has not seen. "
-            "Train with --attributes and --split."
-        )
-    n_shot = len(task.support_labels) / task.n_way
-    means = class_means(task.support, task.support_labels, task.n_way)
-    return prototype_scores(task.queries, task.priors.lerp(means, n_shot / (n_shot + task.prior_weight)))
+class PrototypeAttributesHead(Head):
+    def forward(self, task: Task) -> Tensor:
+        if task.priors is None:
+            raise ZslError(
+                "The head prototype+attributes is scored on described classes that training has not seen. "
+                "Train with --attributes and --split."
+            )
+        n_shot = len(task.support_labels) / task.n_way
+        means = class_means(task.support, task.support_labels, task.n_way)
+        return prototype_scores(task.queries, task.priors.lerp(means, n_shot / (n_shot + task.prior_weight)))
