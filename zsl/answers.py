@@ -44,10 +44,10 @@ def classify(run: Run, inputs: Sequence[Path], options: ClassifyOptions) -> pa.T
     familiarity_of = load_familiarity(run, device)
     parts = []
     for rows in classifier.batches(torch.arange(len(embeddings), device=device)):
-        plain = mask_out(classifier.scores(embeddings[rows]), allowed)
-        scores = plain if refined is None else refined[rows]
+        plain = classifier.scores(embeddings[rows])
+        scores = mask_out(plain, allowed) if refined is None else refined[rows]
         best = scores.topk(min(max(top, 2), n_allowed)).indices
-        familiarity = familiarity_of(plain[:, allowed], classifier.seen[allowed])
+        familiarity = familiarity_of(plain, allowed, classifier.seen)
         parts.append((best, scores.softmax(-1).gather(1, best), familiarity))
     best, probabilities, familiarity = (torch.cat(column) for column in zip(*parts, strict=True))
 

@@ -15,7 +15,7 @@ from zsl.episodes import draw_episodes
 from zsl.outcomes import Outcomes
 from zsl.prototypes import class_means, prototype_loss, prototype_scores
 
-PRIOR_WEIGHTS = (0.1, 0.2, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 3.0, 4.5, 7.0)
+PRIOR_WEIGHTS = (0.1, 0.2, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 3.0, 4.5, 7.0, 10.0)
 EPISODES_PER_FOLD = 12
 # Penalties whose harmonic mean is this close to the best count as equally good, and their middle is taken.
 HARMONIC_TOLERANCE = 0.01

@@ -62,15 +62,25 @@ class Classifier:
     @property
     def photo_share(self) -> Tensor:
         """(n_class,) how far each prototype rests on photos rather than attributes, from 0 to 1."""
-        return self.n_photos / (self.n_photos + self.calibration.prior_weight * self.described).clamp(min=1e-6)
+        return self._share(self.n_photos)
+
+    def _share(self, n_photos: Tensor) -> Tensor:
+        return n_photos / (n_photos + self.calibration.prior_weight * self.described).clamp(min=1e-6)
+
+    @cached_property
+    def _priors(self) -> tuple[Tensor, Tensor]:
+        return self.encoder.predict(self.attributes)
 
     @cached_property
     def table(self) -> tuple[Tensor, Tensor]:
         """Prototypes (n_class, dim) and biases (n_class,), with all calibration folded in."""
-        calibration, share = self.calibration, self.photo_share
-        priors, prior_bias = self.encoder.predict(self.attributes)
-        noise = share.square() * calibration.scatter / self.n_photos.clamp(min=1)
-        prototypes, bias = self.encoder.finish(priors.lerp(self.means, share[:, None]), noise)
+        return self.table_given(self.n_photos, self.means)
+
+    def table_given(self, n_photos: Tensor, means: Tensor) -> tuple[Tensor, Tensor]:
+        """The table for other counts (n_class,), which may be fractions, and means (n_class, dim) of photos."""
+        calibration, share, (priors, prior_bias) = self.calibration, self._share(n_photos), self._priors
+        noise = share.square() * calibration.scatter / n_photos.clamp(min=1e-6)
+        prototypes, bias = self.encoder.finish(priors.lerp(means, share[:, None]), noise)
         bias = bias + (1 - share) * prior_bias - share * calibration.seen_penalty
         return prototypes * calibration.sharpness**0.5, bias * calibration.sharpness
 

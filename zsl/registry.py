@@ -1,6 +1,7 @@
 """The encoders and heads by name. They are imported on use, so that listing them needs no torch."""
 
 ENCODERS = {
+    "weighted": "zsl.encoders.weighted:WeightedEncoder",
     "kernel": "zsl.encoders.kernel:KernelEncoder",
     "eszsl": "zsl.encoders.eszsl:EszslEncoder",
     "linear": "zsl.encoders.linear:LinearEncoder",
@@ -9,4 +10,11 @@ ENCODERS = {
 HEADS = {
     "prototype": "zsl.heads.prototype:PrototypeHead",
     "prototype+attributes": "zsl.heads.prototype_attributes:PrototypeAttributesHead",
+    "matching": "zsl.heads.matching:MatchingHead",
+    "matching-fce": "zsl.heads.matching:FullContextHead",
+    "relation": "zsl.heads.relation:RelationHead",
+    "hatt": "zsl.heads.hatt:HattHead",
+    "hatt-instance": "zsl.heads.hatt:instance_attention_only",
+    "hatt-feature": "zsl.heads.hatt:feature_attention_only",
+    "induction": "zsl.heads.induction:InductionHead",
 }

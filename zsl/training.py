@@ -89,7 +89,7 @@ def fit_run(draft: Run, options: TrainOptions, margin: float | None = None) -> N
     )
     if record.held_back:
         log.warning("Run %s is held back: %s. To publish it: zsl promote %s", draft.id, record.held_back, draft.id)
-    write_weights(draft, classifier, Familiarity.fit(fitted.outcomes))
+    write_weights(draft, classifier, Familiarity.fit(fitted.folds, classifier.calibration))
     write_record(draft, record, inherit(published, record, classifier, features, classes))
     write_class_tables(draft)
     write_withheld(draft, catalogue, loaded.vectors.features)

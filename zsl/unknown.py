@@ -1,21 +1,33 @@
 """Telling photos of none of the classes from those of known ones."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from zsl.classifier import mask_out
-from zsl.outcomes import Outcomes
+from zsl.calibration import FittedFold
+from zsl.classifier import Calibration, mask_out
 
 MOST_KEPT = 2000
+RIVAL_WEIGHT = 0.5
+
+
+def goodness_of_fit(scores: Tensor, allowed: Tensor, seen: Tensor) -> Tensor:
+    """The best allowed score, less a part of the best among the other seen classes.
+
+    A blurred photo of a known class is far from everything; a stranger is as near a rival as the winner.
+    scores: (n_photo, n_class). allowed, seen: (n_class,). Returns (n_photo,).
+    """
+    best = mask_out(scores, allowed).max(-1, keepdim=True)
+    rival = mask_out(scores, seen).scatter(1, best.indices, -torch.inf).amax(-1)
+    return best.values[:, 0] - RIVAL_WEIGHT * rival.nan_to_num(neginf=0)
 
 
 @dataclass(frozen=True)
 class Familiarity:
-    """The best scores that validation photos of known classes reached, sorted.
+    """How well validation photos fitted their own group of classes, sorted.
 
     Photos of unseen classes lie further from their prototypes, so each group has a yardstick of its own.
     """
@@ -24,18 +36,22 @@ class Familiarity:
     unseen: Tensor
 
     @classmethod
-    def fit(cls, outcomes: Outcomes) -> Self:
-        groups = np.sort(outcomes.seen_score[outcomes.seen]), np.sort(outcomes.unseen_score[~outcomes.seen])
-        return cls(*(torch.from_numpy(scores[:: 1 + len(scores) // MOST_KEPT].copy()) for scores in groups))
+    def fit(cls, folds: Sequence[FittedFold], calibration: Calibration) -> Self:
+        groups: tuple[list[Tensor], list[Tensor]] = [], []
+        for fold in folds:
+            classifier, embeddings = fold.calibrated(calibration)
+            scores, seen = classifier.scores(embeddings), classifier.seen
+            for group, classes in zip(groups, (seen, ~seen), strict=True):
+                group.append(goodness_of_fit(scores[classes[fold.labels]], classes, seen))
+        fits = (torch.cat(group).sort().values for group in groups)
+        return cls(*(each[:: 1 + len(each) // MOST_KEPT].contiguous() for each in fits))
 
-    def __call__(self, scores: Tensor, seen: Tensor) -> Tensor:
-        """The share of known photos that fit their classes worse than each of these photos.
+    def __call__(self, scores: Tensor, allowed: Tensor, seen: Tensor) -> Tensor:
+        """The share of known photos that fit worse than each of these, in the group where that share is highest.
 
-        scores: (n_photo, n_class). seen: (n_class,). Returns (n_photo,).
+        scores: (n_photo, n_class). allowed, seen: (n_class,). Returns (n_photo,).
         """
-        shares = []
-        for yardstick, classes in ((self.seen, seen), (self.unseen, ~seen)):
-            if classes.any():
-                best = mask_out(scores, classes).amax(-1)
-                shares.append((torch.searchsorted(yardstick, best, right=True) + 1) / (len(yardstick) + 1))
-        return torch.stack(shares).amax(0)
+        fit = goodness_of_fit(scores, allowed, seen)
+        groups = [each for each, classes in ((self.seen, seen), (self.unseen, ~seen)) if (classes & allowed).any()]
+        # Without a sheet, or with one photo per class, a group has no yardstick, and nothing is called unknown.
+        return torch.stack([(torch.searchsorted(each, fit, right=True) + 1) / (len(each) + 1) for each in groups]).amax(0)

@@ -12,6 +12,7 @@ from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from zsl.registry import ENCODERS
 
@@ -55,6 +56,10 @@ class Encoder(ABC):
     @abstractmethod
     def embed(self, features: Tensor) -> Tensor:
         """features: (n_photo, n_feature). Returns (n_photo, dim)."""
+
+    def compare(self, features: Tensor) -> Tensor:
+        """As `embed`, of unit length, for heads that compare photos with photos alone."""
+        return normalize(self.embed(features), dim=-1)
 
     @abstractmethod
     def predict(self, attributes: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,22 +9,12 @@ import torch
 from torch import Tensor
 
 from zsl.encoders import Encoder, Examples, Settings, Trial, without_bias
-from zsl.encoders.scaling import AttributeScale, Whitening, identity_like
-from zsl.prototypes import class_means, prototype_loss, prototype_scores, squared_euclidean
+from zsl.encoders.ridge import gaussian_kernel, ridge_weights
+from zsl.encoders.scaling import AttributeScale, Whitening
+from zsl.prototypes import class_means, prototype_loss, prototype_scores
 
 START = {"width": 0.25, "ridge": 0.01, "sharpness": 30.0}
 STEPS, LEARNING_RATE = 30, 0.1
-
-
-def gaussian_kernel(attributes: Tensor, anchors: Tensor, width: Tensor) -> Tensor:
-    """attributes: (n_class, n_attribute). anchors: (n_seen, n_attribute). Returns (n_class, n_seen)."""
-    return torch.exp(-width * squared_euclidean(attributes, anchors))
-
-
-def ridge_weights(anchors: Tensor, means: Tensor, width: Tensor, ridge: Tensor) -> Tensor:
-    """anchors: (n_seen, n_attribute). means: (n_seen, dim). Returns (n_seen, dim)."""
-    kernel = gaussian_kernel(anchors, anchors, width)
-    return torch.linalg.solve(kernel + ridge * identity_like(kernel), means)
 
 
 @dataclass(frozen=True)
@@ -49,7 +39,8 @@ class KernelEncoder(Encoder):
             optimiser.zero_grad()
             for anchors, means, attributes, queries, labels in problems:
                 width, ridge, sharpness = logs.exp()
-                prototypes = gaussian_kernel(attributes, anchors, width) @ ridge_weights(anchors, means, width, ridge)
+                weights = ridge_weights(gaussian_kernel(anchors, anchors, width), means, ridge)
+                prototypes = gaussian_kernel(attributes, anchors, width) @ weights
                 prototype_loss(sharpness * prototype_scores(queries, prototypes), labels).backward()
             optimiser.step()
         width, ridge, _ = logs.exp().tolist()
@@ -59,7 +50,8 @@ class KernelEncoder(Encoder):
     def fit(cls, seen: Examples, settings: Settings, seed: int) -> Self:
         whitening, scale, anchors, means = _prepare(seen)
         width, ridge = anchors.new_tensor([settings["width"], settings["ridge"]])
-        return cls(whitening, scale, anchors, ridge_weights(anchors, means, width, ridge), width)
+        weights = ridge_weights(gaussian_kernel(anchors, anchors, width), means, ridge)
+        return cls(whitening, scale, anchors, weights, width)
 
     def embed(self, features: Tensor) -> Tensor:
         return self.whitening(features)

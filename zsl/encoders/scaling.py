@@ -12,13 +12,15 @@ from zsl.prototypes import class_means
 
 # A class counts for no more than this many photos, so that 5,000 of one cannot drown 5 of another.
 MOST_PHOTOS_COUNTED = 100
+# This many graded columns, none far wider than the typical one, are taken to share a unit, such as percent.
+COLUMNS_FOR_SHARED_UNIT, WIDEST_IN_SHARED_UNIT = 30, 20
 
 
 @dataclass(frozen=True)
 class AttributeScale:
     """Maps each attribute's range to 0…1, takes the square root, centres, and scales to unit length.
 
-    The result does not depend on any column's unit or zero. What is unknown is taken to be average.
+    Columns that share a unit are all scaled as the widest is. What is unknown is taken to be average.
     """
 
     low: Tensor  # (n_attribute,)
@@ -27,14 +29,32 @@ class AttributeScale:
 
     @classmethod
     def fit(cls, attributes: Tensor) -> Self:
-        low = attributes.nan_to_num(torch.inf).amin(0)
-        span = attributes.nan_to_num(-torch.inf).amax(0) - low
-        span = span.where(span > 0, torch.nan)
+        low, span = ranges(attributes)
+        span = span / relative_spans(attributes)
         return cls(low, span, _rooted(attributes, low, span).nanmean(0))
 
     def __call__(self, attributes: Tensor) -> Tensor:
         """attributes: (n_class, n_attribute). Returns the same shape."""
         return normalize((_rooted(attributes, self.low, self.span) - self.centre).nan_to_num(0).float(), dim=-1)
+
+
+def ranges(attributes: Tensor) -> tuple[Tensor, Tensor]:
+    """attributes: (n_class, n_attribute). Returns each column's lowest value, and its span or NaN if it has none."""
+    low = attributes.nan_to_num(torch.inf).amin(0)
+    span = attributes.nan_to_num(-torch.inf).amax(0) - low
+    return low, span.where(span > 0, torch.nan)
+
+
+def relative_spans(attributes: Tensor) -> Tensor:
+    """(n_attribute,) each column's span against the widest one's if the columns share a unit, and otherwise 1."""
+    low, span = ranges(attributes)
+    graded = ((attributes > low) & (attributes - low < span)).any(0)
+    spans = span[graded]
+    if len(spans) < COLUMNS_FOR_SHARED_UNIT or spans.max() > WIDEST_IN_SHARED_UNIT * spans.median():
+        return torch.ones_like(span)
+    # A trait that only one class shows has two values, as a yes/no column has, but it is in the shared unit.
+    is_yes_or_no = ~graded & (span == 1)
+    return (span / spans.max()).clamp(0.01, 1).where(~is_yes_or_no, 1).nan_to_num(1)
 
 
 def _rooted(attributes: Tensor, low: Tensor, span: Tensor) -> Tensor:

@@ -1,0 +1,66 @@
+"""Weighing each column of a sheet by how well the photos show it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from torch import Tensor
+
+from zsl.encoders.ridge import gaussian_kernel, left_out_errors, ridge_weights
+from zsl.encoders.scaling import ranges, relative_spans
+
+# Below 1, "sometimes" against "never" counts for more than "always" against "mostly".
+POWER = 0.65
+WEIGHT_POWER, LEAST_VISIBILITY = 1.25, 0.1
+VISIBILITY_WIDTH, VISIBILITY_RIDGE = 0.25, 0.05
+FILLING_RIDGE = 0.3
+
+
+@dataclass(frozen=True)
+class WeightedColumns:
+    low: Tensor  # (n_attribute,)
+    span: Tensor  # (n_attribute,), NaN for an attribute that does not vary
+    centre: Tensor  # (n_attribute,)
+    weights: Tensor  # (n_attribute,)
+    anchors: Tensor  # (n_seen, n_attribute), the seen classes, weighted
+
+    @classmethod
+    def fit(cls, attributes: Tensor, looks: Tensor, trust: float) -> Self:
+        """attributes: (n_seen, n_attribute). looks: (n_seen, dim), the unit mean of each class's photos.
+
+        trust: from 0 to 1, how far there are enough classes to learn weights from.
+        """
+        low, span = ranges(attributes)
+        levels = _levels(attributes, low, span)
+        centre = levels.nanmean(0)
+        columns = (levels - centre).nan_to_num(0).float()
+        weights = (_visibility(columns, looks) + LEAST_VISIBILITY) ** (WEIGHT_POWER * trust)
+        # Among few classes, a column that hardly varies is mostly noise, which stretching to 0…1 has blown up.
+        weights = weights * relative_spans(attributes).float() ** (POWER * (1 - trust))
+        weights = weights / (columns * weights).square().sum(1).mean().sqrt().clamp(min=1e-6)
+        return cls(low, span, centre, weights, columns * weights)
+
+    def __call__(self, attributes: Tensor) -> Tensor:
+        """attributes: (n_class, n_attribute). Returns the same shape, with unknown cells guessed from known ones."""
+        rows = (_levels(attributes, self.low, self.span) - self.centre).float() * self.weights
+        gaps = rows.isnan() & ~self.span.isnan()
+        rows = rows.nan_to_num(0)
+        for row in (gaps.any(1) & rows.any(1)).nonzero()[:, 0]:
+            known, unknown = self.anchors[:, ~gaps[row]], self.anchors[:, gaps[row]]
+            values = rows[row, ~gaps[row], None]
+            # Two forms of one regression; the smaller system is the quicker.
+            if known.shape[1] < len(known):
+                shares = known @ ridge_weights(known.T @ known, values, FILLING_RIDGE)
+            else:
+                shares = ridge_weights(known @ known.T, known @ values, FILLING_RIDGE)
+            rows[row, gaps[row]] = (unknown.T @ shares)[:, 0]
+        return rows
+
+
+def _levels(attributes: Tensor, low: Tensor, span: Tensor) -> Tensor:
+    return ((attributes - low) / span).clamp(0, 2) ** POWER
+
+
+def _visibility(columns: Tensor, looks: Tensor) -> Tensor:
+    """(n_attribute,) the share of each column's variance that a class's photos predict, learnt from other classes."""
+    errors = left_out_errors(gaussian_kernel(looks, looks, VISIBILITY_WIDTH) + 1, columns, VISIBILITY_RIDGE)
+    return (1 - errors.square().sum(0) / columns.square().sum(0).clamp(min=1e-12)).clamp(min=0)

@@ -1,0 +1,83 @@
+"""Kernel ridge regression over weighted attributes, in a space that does not pull photos toward seen classes.
+
+The constants were chosen on folds of seen classes, and docs/results.md says what each part is worth.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from zsl.encoders import Encoder, Examples, Settings, without_bias
+from zsl.encoders.columns import WeightedColumns
+from zsl.encoders.ridge import gaussian_kernel, left_out_errors, ridge_weights
+from zsl.encoders.scaling import Whitening
+from zsl.prototypes import class_means
+
+SHRINKAGE = 0.75
+DAMPING, DAMPING_FROM_COSINE = 0.6, 0.2
+WIDTH, RIDGES = 0.2, (0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64)
+STRETCH = 0.75
+CLASSES_FOR_HALF_TRUST = 60
+
+
+@dataclass(frozen=True)
+class Damping:
+    """Takes off part of what makes a photo resemble one seen class closely.
+
+    Much of that is the class's own identity, which no attribute predicts and which an unseen class does not share.
+    """
+
+    looks: Tensor  # (n_seen, dim), the unit mean of each class's photos
+    removal: Tensor  # (n_seen, dim)
+
+    @classmethod
+    def fit(cls, looks: Tensor) -> Self:
+        return cls(looks, DAMPING * ridge_weights(looks @ looks.T, looks, 1.0))
+
+    def __call__(self, whitened: Tensor) -> Tensor:
+        """whitened: (n_photo, dim). Returns the same shape."""
+        parts = whitened.split(4096)
+        removed = [(part @ self.looks.T - DAMPING_FROM_COSINE).relu() @ self.removal for part in parts]
+        return normalize(whitened - torch.cat(removed), dim=-1)
+
+
+@dataclass(frozen=True)
+class WeightedEncoder(Encoder):
+    whitening: Whitening
+    damping: Damping
+    centre: Tensor  # (dim,)
+    radius: Tensor  # ()
+    columns: WeightedColumns
+    weights: Tensor  # (n_seen, dim)
+    width: Tensor  # ()
+    stretch: Tensor  # ()
+
+    @classmethod
+    def fit(cls, seen: Examples, settings: Settings, seed: int) -> Self:
+        trust = seen.n_class / (seen.n_class + CLASSES_FOR_HALF_TRUST)
+        whitening = Whitening.fit(seen, SHRINKAGE)
+        whitened = whitening(seen.features)
+        damping = Damping.fit(normalize(class_means(whitened, seen.labels, seen.n_class), dim=-1))
+        means = class_means(damping(whitened), seen.labels, seen.n_class)
+        centre = means.mean(0)
+        radius = (means - centre).square().sum(1).mean().sqrt().clamp(min=1e-6)
+        means = (means - centre) / radius
+        columns = WeightedColumns.fit(seen.attributes, damping.looks, trust)
+        kernel = gaussian_kernel(columns.anchors, columns.anchors, WIDTH)
+        ridge = min(RIDGES, key=lambda ridge: float(left_out_errors(kernel, means, ridge).square().sum()))
+        width, stretch = means.new_tensor([WIDTH, STRETCH * trust])
+        return cls(whitening, damping, centre, radius, columns, ridge_weights(kernel, means, ridge), width, stretch)
+
+    def embed(self, features: Tensor) -> Tensor:
+        return (self.damping(self.whitening(features)) - self.centre) / self.radius
+
+    def compare(self, features: Tensor) -> Tensor:
+        return self.whitening(features)
+
+    def predict(self, attributes: Tensor) -> tuple[Tensor, Tensor]:
+        points = gaussian_kernel(self.columns(attributes), self.columns.anchors, self.width) @ self.weights
+        # Regression draws uncertain points toward the centre, where they would attract every photo.
+        return without_bias(points / points.norm(dim=-1, keepdim=True).clamp(min=1e-6) ** self.stretch)
