@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV ?= .venv
+SPLIT ?= $(if $(ATTRIBUTES),,proposed)
+
+.PHONY: run test lint results
+
+# The demo, or with DATA=… CUB. With ATTRIBUTES=… as well, a catalogue of your own.
+run: $(VENV)/.installed
+ifdef DATA
+	$(VENV)/bin/zsl run "$$DATA" $(if $(ATTRIBUTES),--attributes "$$ATTRIBUTES") $(if $(SPLIT),--split "$$SPLIT")
+else
+	$(VENV)/bin/zsl demo
+endif
+
+test: $(VENV)/.installed-dev
+	$(VENV)/bin/pytest
+
+lint: $(VENV)/.installed-dev
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+# Rewrites the tables of docs/results.md. DATA is CUB in any form.
+results: $(VENV)/.installed
+	$(VENV)/bin/python -m benchmarks.results "$${DATA:-cub}" $(if $(ATTRIBUTES),--attributes "$$ATTRIBUTES")
+
+export SPLIT
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+$(VENV)/.installed-dev: $(VENV)/.installed
+	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
