@@ -8,6 +8,7 @@ from torch import Tensor
 
 # Bounds the memory of a batch, whatever the number of episodes.
 PHOTOS_PER_BATCH = 8192
+NOISE_STREAM, NOISE_TRIES = 0x9E3779B9, 8
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,16 @@ class Episodes:
 
 
 def draw_episodes(
-    labels: Tensor, n_way: int, n_shot: int, n_query: int, n_episode: int, seed: int
+    labels: Tensor, n_way: int, n_shot: int, n_query: int, n_episode: int, seed: int, noise: float = 0.0
 ) -> Iterator[Episodes]:
-    """Yield batches of episodes over the classes that have enough photos. labels: (n_photo,)."""
+    """Yield batches of episodes over the classes that have enough photos. labels: (n_photo,).
+
+    With probability `noise`, an example gives way to a photo of another class. The classes and the queries of a seed
+    are the same at any noise.
+    """
     device = labels.device
     generator = torch.Generator(device).manual_seed(seed)
+    noise_generator = torch.Generator(device).manual_seed(seed ^ NOISE_STREAM)
     counts = labels.bincount()
     photos, starts = labels.argsort(stable=True), counts.cumsum(0) - counts
     eligible = (counts >= n_shot + n_query).nonzero()[:, 0]
@@ -38,7 +44,26 @@ def draw_episodes(
         classes = eligible[lots.topk(n_way).indices]
         drawn = photos[starts[classes, None] + _distinct_below(counts[classes], n_shot + n_query, generator)]
         support, queries = drawn[..., :n_shot].flatten(1), drawn[..., n_shot:].flatten(1)
+        if noise:
+            owners = classes[:, support_labels]
+            wrong = _strangers(photos, starts[owners], counts[owners], queries, noise_generator)
+            # Where nearly every photo is a query, the episode's next class lends an example.
+            wrong = wrong.where(wrong >= 0, support.roll(-n_shot, 1))
+            support = wrong.where(torch.rand(support.shape, generator=noise_generator, device=device) < noise, support)
         yield Episodes(classes, support, support_labels, queries, query_labels)
+
+
+def _strangers(photos: Tensor, starts: Tensor, counts: Tensor, queries: Tensor, generator: torch.Generator) -> Tensor:
+    """For each example, a photo that is neither of its class nor a query of its episode, or −1 if none turns up.
+
+    photos: (n_photo,), sorted by class. starts, counts: (n_episode, n_support), where each example's class lies among
+    them. queries: (n_episode, n_query). Returns (n_episode, n_support).
+    """
+    lots = torch.rand(NOISE_TRIES, *starts.shape, generator=generator, device=photos.device, dtype=torch.float64)
+    candidates = photos[(starts + counts + (lots * (len(photos) - counts)).long()) % len(photos)]
+    episode = len(photos) * torch.arange(len(queries), device=photos.device)[:, None]
+    free = ~torch.isin(candidates + episode, queries + episode)
+    return candidates.where(free, -1).gather(0, free.byte().argmax(0, keepdim=True))[0]
 
 
 def _distinct_below(limits: Tensor, count: int, generator: torch.Generator) -> Tensor:

@@ -23,6 +23,11 @@ class Task:
     priors: Tensor | None = None  # (n_episode, n_way, dim), the points that the attributes predict
     prior_weight: float = 0.0  # how many photos a prior is worth
 
+    @property
+    def by_class(self) -> Tensor:
+        """The support as (n_episode, n_way, n_shot, dim)."""
+        return self.support.unflatten(1, (self.n_way, -1))
+
 
 class Head(nn.Module):
     """Called on a `Task`, it returns scores (n_episode, n_query, n_way)."""

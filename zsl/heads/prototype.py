@@ -3,9 +3,14 @@
 from torch import Tensor
 
 from zsl.heads import Head, Task
-from zsl.prototypes import class_means, prototype_scores
+from zsl.prototypes import Distance, class_means, prototype_scores, squared_euclidean
 
 
 class PrototypeHead(Head):
+    def __init__(self, dim: int, distance: Distance = squared_euclidean) -> None:
+        super().__init__(dim)
+        self.distance = distance
+
     def forward(self, task: Task) -> Tensor:
-        return prototype_scores(task.queries, class_means(task.support, task.support_labels, task.n_way))
+        prototypes = class_means(task.support, task.support_labels, task.n_way)
+        return prototype_scores(task.queries, prototypes, distance=self.distance)
