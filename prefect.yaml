@@ -39,6 +39,7 @@ deployments:
           split: "{{ event.payload.split }}"
           workspace: "{{ event.payload.workspace }}"
           backbone: "{{ event.payload.backbone }}"
+          quality: "{{ event.payload.quality }}"
 
   - name: scheduled
     entrypoint: flows.pipeline.extract

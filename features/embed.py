@@ -1,11 +1,12 @@
 """Running a backbone over photo files."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,7 +26,7 @@ class Embedder:
     """
 
     def __init__(self, backbone: Backbone, precision: str, device: str) -> None:
-        self.name = backbone.name
+        self.name, self.mirrored = backbone.name, backbone.mirrored
         self.device = choose_device(device)
         self.dtype = choose_precision(precision, self.device)
         self.prepare, module = backbone.load()
@@ -67,11 +68,18 @@ class Embedder:
         batch = torch.stack(pixels).to(self.device, memory_format=torch.channels_last)
         autocast = torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
         with self.turn, torch.inference_mode(), autocast:
-            vectors = self.module(batch).float().cpu().numpy()
+            views = [batch, batch.flip(-1)] if self.mirrored else [batch]
+            vectors = torch.stack([self.module(view).float() for view in views]).mean(0).cpu().numpy()
         if not np.isfinite(vectors).all():
             raise ZslError(f'The backbone "{self.name}" overflows in {self.dtype}. Use --precision fp32.')
         return vectors
 
 
-# One load per process, however many shards it is given.
-load_embedder = lru_cache(maxsize=1)(Embedder)
+@lru_cache(maxsize=1)  # One load per process, however many shards it is given.
+def load_embedder(backbone: Backbone, precision: str, device: str) -> Callable[[Any], list[np.ndarray | str]]:
+    """The result takes a list of paths or, for a text model, of texts."""
+    if backbone.reads_text:
+        from features.backbones.sentence import TextEmbedder
+
+        return TextEmbedder(backbone, choose_device(device))
+    return Embedder(backbone, precision, device)

@@ -30,6 +30,7 @@ class Job:
     backbone: Backbone
     precision: str
     device: str
+    texts: list[str] | None = None  # what to embed, if the "photos" are rows of a text table
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def run_job(job: Job) -> Outcome:
     entries, skipped = [], {}
     for photo in job.photos:
         try:
-            entries.append(Entry(*photo, digest(job.root / photo.id)))
+            entries.append(Entry(*photo, photo.stamp if job.texts else digest(job.root / photo.id)))
         except OSError as error:
             # With no stamp it is tried again next time: the fault may be the drive's.
             skipped[photo.id] = Skip("", f"cannot be read: {error.strerror}")
@@ -64,7 +65,7 @@ def run_job(job: Job) -> Outcome:
         return Outcome(None, skipped)
     embed = load_embedder(job.backbone, job.precision, job.device)
     vectors = {}
-    for entry, result in zip(entries, embed([job.root / entry.id for entry in entries]), strict=True):
+    for entry, result in zip(entries, embed(job.texts or [job.root / entry.id for entry in entries]), strict=True):
         if isinstance(result, str):
             skipped[entry.id] = Skip(entry.stamp, result)
         else:
@@ -91,8 +92,9 @@ def update(
     with closing(Survey(store)) as survey:
         reused = sum(shard.rows for shard in store.shards)
         jobs = (
-            Job(photos, store.root, store.folder, store.backbone, precision, device)
+            Job(photos, store.root, store.folder, store.backbone, precision, device, texts)
             for photos in batched(survey.pending(), PHOTOS_PER_JOB)
+            for texts in [[store.texts[photo.id] for photo in photos] if store.texts else None]
         )
         with progress_bar(survey.n_pending) as bar:
             for outcome in run_jobs(jobs) if survey.n_pending else ():

@@ -56,6 +56,11 @@ def printable_id(id: str) -> str:
     return id.encode(errors="backslashreplace").decode()
 
 
+def text_digest(text: str) -> str:
+    """A text stands in a store as a photo does, with this as both its stamp and its digest."""
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
 def digest(path: Path) -> str:
     """The SHA-256 of a file's content."""
     with path.open("rb") as file:

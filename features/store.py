@@ -61,10 +61,13 @@ def write_shard(folder: Path, entries: Sequence[Entry], features: np.ndarray) ->
 
 
 class Store:
-    """The vectors that one backbone gives for the photos below one folder. Use it inside `lock`."""
+    """The vectors that one backbone gives for the photos below one folder. Use it inside `lock`.
 
-    def __init__(self, parent: Path, root: Path, backbone: Backbone) -> None:
-        self.root, self.backbone = root, backbone
+    With `texts`, by id, it holds their vectors instead, and `root` is the table that they come from.
+    """
+
+    def __init__(self, parent: Path, root: Path, backbone: Backbone, texts: dict[str, str] | None = None) -> None:
+        self.root, self.backbone, self.texts = root, backbone, texts
         # Ids are relative to the root, so each root needs a store of its own.
         place = hashlib.sha256(bytes(root)).hexdigest()[:8]
         name = re.sub(r"[^A-Za-z0-9]+", "-", Path(backbone.name).name)

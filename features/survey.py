@@ -13,7 +13,7 @@ from itertools import groupby
 import numpy as np
 
 from features.errors import TransientError, ZslError
-from features.photos import ENDINGS, Photo, digest, find_photos, printable_id
+from features.photos import ENDINGS, Photo, digest, find_photos, printable_id, text_digest
 from features.store import Entry, Shard, Skip, Store
 
 log = logging.getLogger("zsl")
@@ -66,6 +66,9 @@ class Survey:
         return self.db.execute(f"SELECT count(*) {rows}").fetchone()[0]
 
     def _photos(self) -> Iterator[Photo]:
+        if self.store.texts:
+            yield from (Photo(id, text_digest(text)) for id, text in self.store.texts.items())
+            return
         for photo in find_photos(self.store.root):
             if (printable := printable_id(photo.id)) == photo.id:
                 yield photo
@@ -115,6 +118,8 @@ class Survey:
         """)
 
     def _digest_of(self, id: str) -> str | None:
+        if self.store.texts:
+            return text_digest(self.store.texts[id])
         with suppress(OSError):
             return digest(self.store.root / id)
         return None

@@ -43,6 +43,7 @@ def _without_traceback(record: logging.LogRecord) -> bool:
     return True
 
 
+log.setLevel(logging.INFO)  # Prefect leaves the level of extra loggers as it is.
 for logger in ("prefect.flow_runs", "prefect.task_runs", "prefect.engine", "prefect.flow_engine"):
     logging.getLogger(logger).addFilter(_without_traceback)
 

@@ -1,5 +1,6 @@
 """`add`: a new run with more classes or photos, and the same encoder."""
 
+import re
 import shutil
 from dataclasses import replace
 
@@ -15,7 +16,7 @@ from zsl.data.sheet import Description, Sheet
 from zsl.inputs import read_inputs
 from zsl.options import AddOptions, absolute
 from zsl.report import report_run
-from zsl.run import METRICS, PREDICTIONS, WEIGHTS, WITHHELD, Run
+from zsl.run import EXAMPLES, METRICS, PREDICTIONS, WEIGHTS, WITHHELD, Run
 from zsl.trained import load_current, write_class_tables
 from zsl.workspace import Workspace
 
@@ -48,7 +49,7 @@ def _add(workspace: Workspace, parent: Run, options: AddOptions) -> Run:
         given = " and ".join(filter(None, [options.attributes, options.photos]))
         raise ZslError(f"{given}: run {parent.id} has all of this already. Give new classes or new photos.")
     with workspace.draft() as draft:
-        for name in (WEIGHTS, WITHHELD, PREDICTIONS, METRICS):
+        for name in (WEIGHTS, WITHHELD, EXAMPLES, PREDICTIONS, METRICS):
             shutil.copyfile(parent.file(name), draft.folder / name)
         write_record(draft, replace(parent.record, run_id=draft.id, parent=parent.id, held_back=None), earlier + new)
         write_class_tables(draft)
@@ -82,7 +83,8 @@ def _photos(run: Run, options: AddOptions, known: list[str], described: list[str
     path = absolute(options.photos)
     vectors = read_inputs(run.record, [path], options)
     spelling = {name_key(name): name for name in [*described, *known]}
-    is_one_class = path.suffix.lower() != ".parquet" and (path.is_file() or "" in vectors.labels)
+    is_table = path.suffix.lower() == ".parquet" or run.record.reads_text
+    is_one_class = not is_table and (path.is_file() or "" in vectors.labels)
     if is_one_class:
         folder = path.name if path.is_dir() else path.parent.name
         name = described[0] if len(described) == 1 and name_key(folder) not in spelling else folder
@@ -92,14 +94,19 @@ def _photos(run: Run, options: AddOptions, known: list[str], described: list[str
     waiting = [name for name in described if name_key(name) not in set(map(name_key, labels))]
     additions = []
     for label in dict.fromkeys(labels):
-        if name_key(label) not in spelling and (near := closest(label, waiting, cutoff=0.75)):
+        if name_key(label) not in spelling and (near := closest(label, _same_numbers(label, waiting), cutoff=0.75)):
             raise ZslError(
                 f'{options.attributes}: no photos are named "{near}", and the photos of "{label}" have no row. '
                 "Rename one of them, or add them one after the other."
             )
         rows = [row for row, each in enumerate(labels) if each == label]
-        files = [] if path.suffix.lower() == ".parquet" else [str(path / vectors.ids[row]) for row in rows]
+        files = [] if is_table else [str(path / vectors.ids[row]) for row in rows]
         additions.append(
             Addition(spelling.get(name_key(label), label), {}, torch.from_numpy(vectors.features[rows]), files)
         )
     return additions
+
+
+def _same_numbers(name: str, others: list[str]) -> list[str]:
+    """Bolt M6 is no misspelling of Bolt M8."""
+    return [other for other in others if re.findall(r"\d+", other) == re.findall(r"\d+", name)]

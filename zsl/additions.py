@@ -105,7 +105,7 @@ def _features_for(record: Record, previous: Run, addition: Addition) -> Tensor:
         return addition.features.new_zeros(0, record.n_features)
     before = previous.record
     keys = {record.backbone_key, before.backbone_key} - {None}
-    same_name = record.settings["backbone"] == before.settings["backbone"]
+    same_name = all(record.settings[name] == before.settings[name] for name in ("backbone", "quality"))
     if (
         record.n_features == before.n_features
         and len(keys) < 2
@@ -114,7 +114,7 @@ def _features_for(record: Record, previous: Run, addition: Addition) -> Tensor:
         return addition.features
     paths = list(map(Path, addition.files))
     if not paths or not all(map(Path.is_file, paths)):
-        gone = next((str(path) for path in paths if not path.is_file()), "they came as a feature table")
+        gone = next((str(path) for path in paths if not path.is_file()), "they came as a table")
         raise ZslError(
             f'The photos added to "{addition.name}" are needed again for this backbone, and are not at hand '
             f"({gone}). Put them back, or train in another --workspace."

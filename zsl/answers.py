@@ -10,11 +10,12 @@ from torch import Tensor
 
 from features.errors import ZslError
 from zsl.classifier import mask_out
-from zsl.data import table
+from zsl.data import grid, table, texts
 from zsl.data.attributes import vectorise
 from zsl.data.later_sheet import read_later_sheet
 from zsl.explain import explain
 from zsl.inputs import read_inputs
+from zsl.kept_heads import head_scorer, is_learned
 from zsl.options import ClassifyOptions, HardwareOptions
 from zsl.run import Run
 from zsl.tables import vector_column
@@ -22,30 +23,41 @@ from zsl.tensors import compute_device
 from zsl.trained import load_current, load_familiarity
 from zsl.transductive import refined_scores
 
-SHEET_ENDINGS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet")
 UNKNOWN = "unknown"
 
 
 def classify(run: Run, inputs: Sequence[Path], options: ClassifyOptions) -> pa.Table:
     device = compute_device(options.device)
     names, classifier = load_current(run, device)
+    if options.head == "prototype":
+        classifier = classifier.calibrated(prior_weight=0)
+    by_head = is_learned(options.head)
+    if by_head and (options.among == "unseen" or options.transductive):
+        conflict = "--transductive" if options.transductive else "--among unseen"
+        raise ZslError(
+            f"The head {options.head} compares with a class's own photos, and takes no {conflict}. Drop one."
+        )
     allowed = {"all": torch.ones_like(classifier.seen), "seen": classifier.seen, "unseen": ~classifier.seen}[
-        options.among
+        "seen" if by_head else options.among
     ]
     if not (n_allowed := int(allowed.sum())):
         raise ZslError(f"Run {run.id} has no {options.among} class. Use --among all.")
     if options.explain and not run.attributes:
         raise ZslError(f"Run {run.id} has no attributes to explain with. Train with --attributes SHEET.")
     vectors = read_inputs(run.record, inputs, options)
-    embeddings = classifier.embed(torch.as_tensor(vectors.features, device=device))
+    features = torch.as_tensor(vectors.features, device=device)
+    embeddings = classifier.embed(features)
     top = min(options.top, n_allowed)
 
     refined = refined_scores(classifier, embeddings, allowed) if options.transductive else None
+    score_by_head = head_scorer(run, options.head, names, classifier) if by_head else None
     familiarity_of = load_familiarity(run, device)
     parts = []
     for rows in classifier.batches(torch.arange(len(embeddings), device=device)):
         plain = classifier.scores(embeddings[rows])
         scores = mask_out(plain, allowed) if refined is None else refined[rows]
+        if score_by_head:
+            scores = score_by_head(features[rows])
         best = scores.topk(min(max(top, 2), n_allowed)).indices
         familiarity = familiarity_of(plain, allowed, classifier.seen)
         parts.append((best, scores.softmax(-1).gather(1, best), familiarity))
@@ -75,7 +87,7 @@ def embed(run: Run, inputs: Sequence[Path], options: HardwareOptions) -> pa.Tabl
     device = compute_device(options.device)
     _, classifier = load_current(run, device)
     first = inputs[0].expanduser() if len(inputs) == 1 else None
-    if first and first.suffix.lower() in SHEET_ENDINGS and not table.is_feature_table(first):
+    if first and _is_sheet(run, first):
         descriptions = read_later_sheet(first, run.attributes).descriptions
         attributes = torch.as_tensor(vectorise(descriptions.values(), run.attributes), device=device)
         ids, embeddings = list(descriptions), classifier.without_photos(attributes).table[0]
@@ -83,3 +95,9 @@ def embed(run: Run, inputs: Sequence[Path], options: HardwareOptions) -> pa.Tabl
         vectors = read_inputs(run.record, inputs, options)
         ids, embeddings = vectors.ids, classifier.embed(torch.as_tensor(vectors.features, device=device))
     return pa.table({"id": ids, "embedding": vector_column(embeddings.cpu().numpy())})
+
+
+def _is_sheet(run: Run, path: Path) -> bool:
+    if path.suffix.lower() not in grid.ENDINGS or table.is_feature_table(path):
+        return False
+    return not run.record.reads_text or (bool(run.attributes) and not texts.has_text_column(path))

@@ -17,6 +17,8 @@ def preview_catalogue(options: CatalogueOptions) -> Catalogue:
     source = open_source(options.data)
     if source.vectors:
         ids, labels = source.vectors.ids, source.vectors.labels
+    elif source.texts:
+        ids, labels = list(source.texts.labels), list(source.texts.labels.values())
     else:
         ids = [photo.id for photo in find_photos(source.photos or source.path) if printable_id(photo.id) == photo.id]
         labels = list(map(label_of, ids))

@@ -7,37 +7,29 @@ import numpy as np
 import pyarrow as pa
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from features.errors import ZslError
 from features.files import locked
 from zsl import metrics
 from zsl.classifier import Classifier
 from zsl.data.catalogue import Catalogue
-from zsl.few_shot import Pool, few_shot_rows, row_key, shots_curve
+from zsl.few_shot import few_shot_rows, row_key, shots_curve
 from zsl.figures import summary
-from zsl.folds import places_in_class
 from zsl.options import EvaluateOptions
 from zsl.outcomes import Outcomes
+from zsl.pools import pool_of
 from zsl.run import PREDICTIONS, WITHHELD, Run
 from zsl.tables import write_table
 from zsl.tensors import compute_device, read_tensors, write_tensors
 from zsl.trained import load_trained
 from zsl.transductive import refined_scores
 
-MOST_EPISODE_PHOTOS_PER_CLASS = 60
 POINTS_ON_CURVE = 100
 
 
 def write_withheld(run: Run, catalogue: Catalogue, features: np.ndarray) -> None:
-    """Keep the photos to test on in the run, so that it can be scored whatever becomes of the data.
-
-    Without a split there are none, and a sample of each class is kept for episodes.
-    """
+    """Keep the photos to test on in the run, so that it can be scored whatever becomes of the data."""
     keep = catalogue.withheld
-    if not keep.any():
-        places = places_in_class(catalogue.labels, np.random.default_rng(0))
-        keep = places < MOST_EPISODE_PHOTOS_PER_CLASS
     ids = json.dumps([id for id, kept in zip(catalogue.ids, keep, strict=True) if kept]).encode()
     arrays = {
         "features": features[catalogue.rows[keep]],
@@ -86,7 +78,7 @@ def score_run(draft: Run, device: str) -> None:
     if draft.record.has_test_split:
         outcomes = Outcomes.of(classifier, classifier.embed(withheld["features"]), withheld["labels"])
         write_estimates(draft, outcomes, json.loads(withheld["ids"].cpu().numpy().tobytes()), {})
-    pool, figures = _pool(draft, classifier, withheld), draft.metrics()
+    pool, figures = pool_of(draft, classifier, withheld, options), draft.metrics()
     figures["details"]["shots"] = shots_curve(pool, options.seed)
     draft.write_metrics(figures | {"few_shot": few_shot_rows(pool, options)})
 
@@ -94,7 +86,7 @@ def score_run(draft: Run, device: str) -> None:
 def evaluate_run(run: Run, options: EvaluateOptions) -> dict[str, Any]:
     """Score the episodes asked for, and keep the new rows in metrics.json beside the others."""
     classifier, withheld = _load(run, options)
-    fresh: dict[str, Any] = {"few_shot": few_shot_rows(_pool(run, classifier, withheld), options)}
+    fresh: dict[str, Any] = {"few_shot": few_shot_rows(pool_of(run, classifier, withheld, options), options)}
     if options.transductive:
         fresh["transductive"] = _transductive(run, classifier, withheld)
     with locked(run.folder.parent / ".metrics.lock"):
@@ -107,18 +99,6 @@ def evaluate_run(run: Run, options: EvaluateOptions) -> dict[str, Any]:
 def _load(run: Run, options: EvaluateOptions) -> tuple[Classifier, dict[str, Tensor]]:
     device = compute_device(options.device)
     return load_trained(run, device), read_tensors(run, WITHHELD, device)
-
-
-def _pool(run: Run, classifier: Classifier, withheld: dict[str, Tensor]) -> Pool:
-    features, labels, names = withheld["features"], withheld["labels"], run.record.classes
-    if not run.record.has_test_split:
-        # The encoder was fitted on these very photos, so only the bare features give a fair figure.
-        return Pool(normalize(features, dim=-1), labels, names)
-    rows = ~classifier.seen[labels]
-    priors = classifier.encoder.predict(classifier.attributes)[0] if run.record.encoder else None
-    return Pool(
-        classifier.encoder.embed(features[rows]), labels[rows], names, priors, classifier.calibration.prior_weight
-    )
 
 
 def _transductive(run: Run, classifier: Classifier, withheld: dict[str, Tensor]) -> dict[str, Any]:

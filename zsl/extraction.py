@@ -5,13 +5,13 @@ import logging
 from dataclasses import dataclass, field
 from typing import Any
 
-from features.backbones import find_backbone
+from features.backbones import Backbone, find_backbone
 from features.errors import ZslError
 from features.extract import Extraction, Progress, RunJobs, run_here, update
 from features.photos import digest
 from features.store import Store
-from zsl.data.sources import Source, Vectors, label_of, open_source
-from zsl.options import CatalogueOptions, ExtractOptions, absolute
+from zsl.data.sources import Source, Vectors, open_source
+from zsl.options import PHOTO_BACKBONE, TEXT_BACKBONE, CatalogueOptions, ExtractOptions, absolute
 from zsl.workspace import Workspace
 
 log = logging.getLogger("zsl")
@@ -23,14 +23,20 @@ MOST_SKIPS_LOGGED = 20
 class Features:
     vectors: Vectors
     fingerprint: str
-    backbone_key: str | None = None
+    backbone: Backbone | None = None
     skipped: dict[str, str] = field(default_factory=dict)
 
 
 def store_for(source: Source, options: ExtractOptions) -> Store | None:
-    if source.photos is None:
+    if source.vectors:
         return None
-    return Store(Workspace(options.workspace).features, source.photos, find_backbone(options.backbone))
+    name = TEXT_BACKBONE if source.texts and options.backbone == PHOTO_BACKBONE else options.backbone
+    backbone = find_backbone(name, options.quality == "best" and not source.texts)
+    if backbone.reads_text != bool(source.texts):
+        wanted, example = ("texts", TEXT_BACKBONE) if source.texts else ("photos", PHOTO_BACKBONE)
+        raise ZslError(f'{source.path} holds {wanted}, which "{name}" does not read. Use --backbone {example}.')
+    texts = source.texts.by_id if source.texts else None
+    return Store(Workspace(options.workspace).features, source.photos or source.path, backbone, texts)
 
 
 def extract(options: ExtractOptions, run_jobs: RunJobs = run_here, progress: Progress | None = None) -> dict[str, Any]:
@@ -64,14 +70,15 @@ def load_features(source: Source, options: ExtractOptions) -> Features:
             id, reason = next(iter(done.skipped.items()))
             raise ZslError(f"{store.root}: no photo can be read ({id}: {reason}). Copy the photos again.")
         ids, features = store.read()
-    return Features(
-        Vectors(ids, list(map(label_of, ids)), features), done.fingerprint, store.backbone.key, done.skipped
-    )
+    return Features(Vectors(ids, source.labels_of(ids), features), done.fingerprint, store.backbone, done.skipped)
 
 
 def data_fingerprint(source: Source, options: CatalogueOptions, of_photos: str) -> str:
     """Changes when the photos, the sheet or the split do."""
-    parts = [of_photos, repr(source.sheet.descriptions) if source.sheet else ""]
+    parts = [
+        of_photos,
+        repr(source.sheet.descriptions) if source.sheet else repr(source.texts.labels) if source.texts else "",
+    ]
     for file in (options.attributes, options.split):
         parts.append(digest(absolute(file)) if file and absolute(file).is_file() else str(file))
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()

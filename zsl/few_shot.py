@@ -1,39 +1,25 @@
 """Accuracy on N-way K-shot episodes."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch.nn.functional import embedding
 
 from features.errors import ZslError
 from zsl.data.names import listing
 from zsl.episodes import draw_episodes
-from zsl.heads import Task, head_named
+from zsl.heads import Task
 from zsl.options import EvaluateOptions
-from zsl.registry import HEADS
+from zsl.pools import Pool
 
 log = logging.getLogger("zsl")
 
+PLAIN, WITH_ATTRIBUTES = "prototype", "prototype+attributes"
 DEFAULT_WAY, MOST_DEFAULT_WAY = 5, 100
 DEFAULT_SHOTS, DEFAULT_QUERY = (1, 5), 15
 CURVE_SHOTS, CURVE_EPISODES = (1, 2, 3, 5, 10, 20), 50
-
-
-@dataclass(frozen=True)
-class Pool:
-    """The photos that episodes are drawn from."""
-
-    embeddings: Tensor  # (n_photo, dim)
-    labels: Tensor  # (n_photo,)
-    names: list[str]  # by label
-    priors: Tensor | None = None  # (n_class, dim)
-    prior_weight: float = 0.0
-
-    def sizes(self) -> dict[str, int]:
-        return {self.names[label]: n for label, n in enumerate(self.labels.bincount().tolist()) if n}
 
 
 def few_shot_rows(pool: Pool, options: EvaluateOptions) -> list[dict[str, Any]]:
@@ -56,8 +42,10 @@ def few_shot_rows(pool: Pool, options: EvaluateOptions) -> list[dict[str, Any]]:
         if small:
             log.warning("%s.%s They are left out of those episodes.", need, lacking)
         for n_way in options.way or sorted({min(DEFAULT_WAY, n_class), min(MOST_DEFAULT_WAY, n_class)}):
-            for head in options.head or [next(iter(HEADS))]:
-                rows.append(score_episodes(pool, head, n_way, n_shot, n_query, options.episodes, options.seed))
+            for head in options.head or [PLAIN]:
+                rows.append(
+                    score_episodes(pool, head, n_way, n_shot, n_query, options.episodes, options.seed, options.noise)
+                )
     return sorted(rows, key=row_key)
 
 
@@ -70,11 +58,9 @@ def shots_curve(pool: Pool, seed: int) -> list[dict[str, Any]]:
         return []
     n_query = min(5, typical - shots[-1])
     rows = (pool.labels.bincount() >= shots[-1] + n_query)[pool.labels]
-    pool = replace(pool, embeddings=pool.embeddings[rows], labels=pool.labels[rows])
+    pool = pool.only(rows)
     n_way = min(MOST_DEFAULT_WAY, len(pool.sizes()))
-    points = [(head, n_shot) for head in HEADS for n_shot in shots if pool.priors is not None or head == "prototype"]
-    if pool.priors is not None:
-        points.append(("prototype+attributes", 0))
+    points = [(PLAIN, n_shot) for n_shot in shots] + [(WITH_ATTRIBUTES, n_shot) for n_shot in [0, *shots] if pool.prior]
     return [
         score_episodes(pool, head, n_way, k, n_query, CURVE_EPISODES, seed) for head, k in sorted(points) if n_way > 1
     ]
@@ -86,20 +72,24 @@ def default_query(sizes: dict[str, int], n_shot: int) -> int:
     return max(1, min(DEFAULT_QUERY, ordered[len(ordered) * 3 // 4] - n_shot)) if ordered else 1
 
 
-def row_key(row: dict[str, Any]) -> tuple[int, int, str]:
-    return row["n_way"], row["n_shot"], row["head"]
+def row_key(row: dict[str, Any]) -> tuple[int, int, float, str]:
+    return row["n_way"], row["n_shot"], row["noise"], row["head"]
 
 
+@torch.no_grad()
 def score_episodes(
-    pool: Pool, head: str, n_way: int, n_shot: int, n_query: int, n_episode: int, seed: int
+    pool: Pool, head: str, n_way: int, n_shot: int, n_query: int, n_episode: int, seed: int, noise: float = 0.0
 ) -> dict[str, Any]:
-    score = head_named(head, pool.embeddings.shape[1])
+    score, prior = pool.head(head), pool.prior if head == WITH_ATTRIBUTES else None
+    embeddings = prior.embeddings if prior else pool.embeddings
     accuracies = []
-    for batch in draw_episodes(pool.labels, n_way, n_shot, n_query, n_episode, seed):
-        support, queries = (embedding(batch.support, pool.embeddings), embedding(batch.queries, pool.embeddings))
-        priors = None if pool.priors is None else pool.priors[batch.classes]
-        scores = score(Task(n_way, support, batch.support_labels, queries, priors, pool.prior_weight))
-        accuracies.append((scores.argmax(-1) == batch.query_labels).float().mean(-1))
+    for batch in draw_episodes(pool.labels, n_way, n_shot, n_query, n_episode, seed, noise):
+        task = Task(
+            n_way, embedding(batch.support, embeddings), batch.support_labels, embedding(batch.queries, embeddings)
+        )
+        if prior:
+            task = replace(task, priors=prior.points[batch.classes], prior_weight=prior.weight)
+        accuracies.append((score(task).argmax(-1) == batch.query_labels).float().mean(-1))
     each = torch.cat(accuracies)
     return {
         "n_way": n_way,
@@ -107,6 +97,7 @@ def score_episodes(
         "head": head,
         "accuracy": each.mean().item(),
         "ci95": 1.96 * each.std().item() / n_episode**0.5,
+        "noise": noise,
         "n_query": n_query,
         "episodes": n_episode,
         "seed": seed,

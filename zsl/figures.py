@@ -72,8 +72,9 @@ def figure_rows(result: dict[str, Any]) -> list[Figure]:
         )
     for row in result["few_shot"]:
         examples = f"{row['n_shot']} photo{'s' * (row['n_shot'] > 1)}"
+        noise = f", {row['noise']:.0%} wrong examples" if row.get("noise") else ""
         add(
-            f"{row['n_way']}-way {row['n_shot']}-shot, {row['head']}",
+            f"{row['n_way']}-way {row['n_shot']}-shot, {row['head']}{noise}",
             row["accuracy"],
             row["ci95"],
             f"A choice among {row['n_way']} classes, given {examples} of each.",

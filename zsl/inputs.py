@@ -1,7 +1,8 @@
 """Features for what a trained run is asked about: photos, folders and feature tables."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from features.errors import ZslError
 from features.extract import PHOTOS_PER_JOB, progress_bar
 from features.photos import find_photos, printable_id
 from features.store import batched
-from zsl.data import table
+from zsl.data import table, texts
 from zsl.data.sources import Vectors, label_of
 from zsl.extraction import log_skipped
 from zsl.options import HardwareOptions
@@ -26,7 +27,10 @@ def read_inputs(record: Record, inputs: Sequence[Path], hardware: HardwareOption
     parts = []
     for given in inputs:
         path = given.expanduser()
-        if path.is_dir():
+        if record.reads_text and not table.is_feature_table(path):
+            found = texts.read(path, labelled=False)
+            parts.append(replace(embed_files(record, found.by_id, hardware), labels=list(found.labels.values())))
+        elif path.is_dir():
             ids = sorted(photo.id for photo in find_photos(path))
             if not ids:
                 raise ZslError(f"{path} holds no photos. Check the path.")
@@ -48,11 +52,15 @@ def read_inputs(record: Record, inputs: Sequence[Path], hardware: HardwareOption
     )
 
 
-def embed_files(record: Record, files: dict[str, Path], hardware: HardwareOptions) -> Vectors:
-    """Run the record's backbone over photos, given by id. Broken ones are skipped and logged."""
+def embed_files(record: Record, files: Mapping[str, Path | str], hardware: HardwareOptions) -> Vectors:
+    """Run the record's backbone over photos or texts, given by id. Broken ones are skipped and logged."""
     from features.embed import load_embedder
 
-    backbone = find_backbone(record.settings["backbone"])
+    backbone = find_backbone(
+        record.settings["backbone"], record.settings["quality"] == "best" and not record.reads_text
+    )
+    if backbone.reads_text != record.reads_text:
+        raise ZslError(f'Run {record.run_id} was trained with "{backbone.name}", which reads no photos. Give a table.')
     if record.backbone_key not in (None, backbone.key):
         raise ZslError(f'The backbone "{backbone.name}" has changed since run {record.run_id}. Train again.')
     embed = load_embedder(backbone, hardware.precision, hardware.device)

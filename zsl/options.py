@@ -11,6 +11,10 @@ from features.errors import ZslError
 from zsl.registry import ENCODERS, HEADS
 from zsl.workspace import Workspace
 
+PHOTO_BACKBONE = "facebook/dinov2-small"
+TEXT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"  # takes its place for a table of texts
+QUALITIES = ("standard", "best")
+
 Chosen = TypeVar("Chosen", bound="WorkspaceOptions")
 
 
@@ -77,7 +81,7 @@ class HardwareOptions(DeviceOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class DataOptions(Options):
-    data: str = option(MISSING, 'A photo, CUB or xlsa17 folder, a Parquet feature table, or "cub" to download CUB.')
+    data: str = option(MISSING, 'A photo, CUB or xlsa17 folder, a feature or text table, or "cub" to download CUB.')
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +94,8 @@ class CatalogueOptions(DataOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class ExtractOptions(WorkspaceOptions, HardwareOptions, DataOptions):
-    backbone: str = option("facebook/dinov2-small", "A Hugging Face, timm or torchvision name, or a model's folder.")
+    backbone: str = option(PHOTO_BACKBONE, "A Hugging Face, timm or torchvision name, or a model's folder.")
+    quality: str = option("standard", "best also embeds each photo's mirror image, in twice the time.", QUALITIES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,6 +111,7 @@ class EvaluateOptions(DeviceOptions):
     query: int | None = option(None, "Test photos per class. Default: 15, or fewer in a small catalogue.", least=1)
     episodes: int = option(1000, "Episodes per row.", least=2)
     head: list[str] | None = option(None, "How examples score a photo; repeatable. Default: prototype.", HEADS)
+    noise: float = option(0.0, "The share of example photos that belong to another class.", least=0, most=1)
     transductive: bool = option(False, "Also score with the unlabelled test photos refining the prototypes.")
     seed: int = _seed()
 
@@ -114,6 +120,7 @@ class EvaluateOptions(DeviceOptions):
 class ClassifyOptions(HardwareOptions):
     among: str = option("all", "The classes that may be the answer.", ["all", "seen", "unseen"])
     top: int = option(3, "Classes to list per photo.", least=1)
+    head: str = option("prototype+attributes", "How classes score a photo. Learned heads need photos.", HEADS)
     explain: bool = option(False, "Name the attributes that speak for the winner against the runner-up.")
     transductive: bool = option(False, "Let the whole batch of photos refine the prototypes.")
     unknown: float | None = option(

@@ -5,6 +5,7 @@ ENCODERS = {
     "kernel": "zsl.encoders.kernel:KernelEncoder",
     "eszsl": "zsl.encoders.eszsl:EszslEncoder",
     "linear": "zsl.encoders.linear:LinearEncoder",
+    "relation": "zsl.encoders.relation:RelationEncoder",
 }
 
 HEADS = {

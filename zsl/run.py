@@ -20,6 +20,7 @@ FORMAT_VERSION = 1
 RECORD = "run.json"
 WEIGHTS = "model.safetensors"
 WITHHELD = "withheld.safetensors"
+EXAMPLES = "examples.safetensors"
 ADDED = "added.safetensors"
 PROTOTYPES = "prototypes.parquet"
 ATTRIBUTES = "attributes.parquet"
@@ -27,7 +28,7 @@ PREDICTIONS = "predictions.parquet"
 METRICS = "metrics.json"
 REPORT = "report.html"
 # The report can be written again from these.
-ESSENTIAL = (RECORD, WEIGHTS, WITHHELD, ADDED, PROTOTYPES, ATTRIBUTES, PREDICTIONS, METRICS)
+ESSENTIAL = (RECORD, WEIGHTS, WITHHELD, EXAMPLES, ADDED, PROTOTYPES, ATTRIBUTES, PREDICTIONS, METRICS)
 
 Content = TypeVar("Content")
 
@@ -46,6 +47,7 @@ class Record:
     has_test_split: bool
     photo_root: str | None  # None for features that were not extracted by zsl
     backbone_key: str | None
+    reads_text: bool
     n_features: int
     encoder: str | None  # None without a sheet
     chosen: dict[str, float]  # the encoder's settings, from the validation folds

@@ -18,6 +18,7 @@ from zsl.evaluation import score_run, write_estimates, write_withheld
 from zsl.extraction import data_fingerprint, load_features, log_skipped
 from zsl.fitting import estimate_zero_shot, fit
 from zsl.freshness import reason_to_hold_back
+from zsl.kept_heads import write_examples
 from zsl.options import TrainOptions, with_absolute_paths
 from zsl.report import report_run
 from zsl.run import Record, Run
@@ -72,12 +73,13 @@ def fit_run(draft: Run, options: TrainOptions, margin: float | None = None) -> N
     record = Record(
         run_id=draft.id,
         held_back=reason_to_hold_back(validation, published, margin),
-        settings=asdict(options),
+        settings=asdict(options) | ({"backbone": loaded.backbone.name} if loaded.backbone else {}),
         versions=_versions(),
         data_fingerprint=fingerprint,
         has_test_split=bool(catalogue.withheld.any()),
         photo_root=str(source.photos) if source.photos else None,
-        backbone_key=loaded.backbone_key,
+        backbone_key=loaded.backbone.key if loaded.backbone else None,
+        reads_text=bool(source.texts),
         n_features=features.shape[1],
         encoder=encoder,
         chosen=fitted.settings | asdict(classifier.calibration),
@@ -92,6 +94,7 @@ def fit_run(draft: Run, options: TrainOptions, margin: float | None = None) -> N
     write_weights(draft, classifier, Familiarity.fit(fitted.folds, classifier.calibration))
     write_record(draft, record, inherit(published, record, classifier, features, classes))
     write_class_tables(draft)
+    write_examples(draft, features, classes)
     write_withheld(draft, catalogue, loaded.vectors.features)
     if not record.has_test_split:
         outcomes = fitted.outcomes.renumbered(np.flatnonzero(is_seen))

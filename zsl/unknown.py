@@ -54,4 +54,6 @@ class Familiarity:
         fit = goodness_of_fit(scores, allowed, seen)
         groups = [each for each, classes in ((self.seen, seen), (self.unseen, ~seen)) if (classes & allowed).any()]
         # Without a sheet, or with one photo per class, a group has no yardstick, and nothing is called unknown.
-        return torch.stack([(torch.searchsorted(each, fit, right=True) + 1) / (len(each) + 1) for each in groups]).amax(0)
+        return torch.stack([(torch.searchsorted(each, fit, right=True) + 1) / (len(each) + 1) for each in groups]).amax(
+            0
+        )

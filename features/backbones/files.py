@@ -12,6 +12,7 @@ log = logging.getLogger("zsl")
 
 CONFIG = "config.json"
 PREPROCESSOR = "preprocessor_config.json"
+TOKENIZER = ["tokenizer.json", "tokenizer_config.json"]
 WEIGHTS = "model.safetensors"
 
 # torchvision publishes pickles only, which zsl never opens. timm republishes these weights as safetensors.
@@ -26,9 +27,13 @@ def fetch(name: str) -> tuple[dict[str, Any], list[Path]]:
         config = dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:
         raise ZslError(f"{path} is not a JSON object. Download or save the model again.") from error
-    others = [PREPROCESSOR, WEIGHTS] if "model_type" in config else [WEIGHTS]
+    others = [*(TOKENIZER if is_text_model(config) else [PREPROCESSOR] if "model_type" in config else []), WEIGHTS]
     # A hub snapshot's folder is named after its commit: take all files from the same one.
     return config, [path, *(_file(source, other, revision=path.parent.name) for other in others)]
+
+
+def is_text_model(config: dict[str, Any]) -> bool:
+    return "vocab_size" in config and not config.keys() & {"image_size", "vision_config"}
 
 
 def _hub_name(name: str) -> str:

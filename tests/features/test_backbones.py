@@ -48,7 +48,9 @@ def test_vectors_match_the_reference_table(real_backbone, cub):
 @pytest.mark.gpu
 @pytest.mark.parametrize("precision", ["auto", "fp32", "fp16"])
 def test_the_gpu_gives_the_vectors_of_the_cpu(real_backbone, photo, precision):
-    assert cosines([embed(real_backbone.folder, photo, precision, "cuda")], [embed(real_backbone.folder, photo)]) > 0.999
+    assert (
+        cosines([embed(real_backbone.folder, photo, precision, "cuda")], [embed(real_backbone.folder, photo)]) > 0.999
+    )
 
 
 def test_a_transformers_classifier_gives_its_class_token_not_a_random_pooler(photo):

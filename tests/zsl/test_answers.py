@@ -42,7 +42,9 @@ def test_probabilities_are_the_softmax_over_the_allowed_classes(model, shared_wo
     rows = prototypes_of(model)[1][:6]
     odds = np.exp(rows[:, -1] - ((model.embed(photo)["embedding"][0].as_py() - rows[:, :-1]) ** 2).sum(1))
     answer = model.classify(photo, among="unseen", top=99).to_pydict()
-    assert answer["rank"] == [1, 2, 3, 4, 5, 6] and answer["class_name"] == [shared_world.names[k] for k in (-odds).argsort()]
+    assert answer["rank"] == [1, 2, 3, 4, 5, 6] and answer["class_name"] == [
+        shared_world.names[k] for k in (-odds).argsort()
+    ]
     np.testing.assert_allclose(answer["probability"], -np.sort(-odds / odds.sum()), atol=1e-4)
 
 
@@ -94,7 +96,11 @@ def test_names_stay_text_in_csv_and_exact_in_parquet(tmp_path):
     model = zsl.train(**world.options())
     for output in ("out.csv", "out.parquet"):
         model.classify(world.table, output=output)
-    assert set(pd.read_parquet("out.parquet").class_name) == set(model.prototypes()["class_name"].to_pylist()) == set(names)
+    assert (
+        set(pd.read_parquet("out.parquet").class_name)
+        == set(model.prototypes()["class_name"].to_pylist())
+        == set(names)
+    )
     with Path("out.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     assert {row["class_name"] for row in rows} == {names[0], "'=1+1", names[2], "'@SUM(A1)", "'-2+3"}

@@ -67,7 +67,9 @@ FORMS = {
     "old Mac line ends": lambda: text(CLEAN, lineterminator="\r"),
     "title": lambda: text([["Birds; all of them", "", "", "", ""], ["Saved", "May"], [], *CLEAN]),
     "title with a comma": lambda: text([["Birds, 2026"], *changed(decimal_comma)], delimiter=";"),
-    "empty rows and columns": lambda: text([[], *(["", r[0], "", *r[1:], ""] for r in [*CLEAN[:3], [""] * 5, *CLEAN[3:]])]),
+    "empty rows and columns": lambda: text(
+        [[], *(["", r[0], "", *r[1:], ""] for r in [*CLEAN[:3], [""] * 5, *CLEAN[3:]])]
+    ),
     "rows and columns reversed": lambda: text([row[::-1] for row in [HEADER, *ROWS[::-1]]]),
     "nameless first column": lambda: text(with_cell(1, 1, "")),
     "numbered rows": lambda: text([[number or "", *row] for number, row in enumerate(CLEAN)]),

@@ -88,7 +88,11 @@ def test_the_built_in_splits_are_the_published_ones(cub, split, file):
 
 def test_a_split_file_as_people_save_it():
     Path("split.txt").write_bytes('\ufeffClass\r\n# for May\r\n\r\n blue_jay \r\n"Gull, grey",,\r\nA, B'.encode())
-    assert read_split("split.txt", ["Blue Jay", "Gull, grey", "A, B", "Wren"]).unseen == {"Blue Jay", "Gull, grey", "A, B"}
+    assert read_split("split.txt", ["Blue Jay", "Gull, grey", "A, B", "Wren"]).unseen == {
+        "Blue Jay",
+        "Gull, grey",
+        "A, B",
+    }
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,10 @@ def test_without_a_sheet_it_is_a_few_shot_classifier(world):
     model = zsl.train(world.write_table("three.parquet", np.arange(750) % 25 < 3))
     assert set(model.prototypes()["source"].to_pylist()) == {"photos"}
     assert model.metrics["zero_shot"]["accuracy"] is None and model.metrics["generalized"]["seen"] > 0.6
-    assert np.mean([row["id"].startswith(row["class_name"]) for row in model.classify(world.table, top=1).to_pylist()]) > 0.7
+    assert (
+        np.mean([row["id"].startswith(row["class_name"]) for row in model.classify(world.table, top=1).to_pylist()])
+        > 0.7
+    )
     assert zsl.train(world.table, split=world.split).evaluate(way=5, shot=5)["few_shot"][0]["accuracy"] > 0.8
 
 

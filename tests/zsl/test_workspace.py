@@ -27,7 +27,9 @@ def test_promote_rolls_back_until_the_next_training_and_prune_spares_it(world):
     assert zsl.train(**world.options()).run_id == published_id()
 
 
-@pytest.mark.parametrize(("spoilt", "margin", "held_back"), [(True, 0.05, True), (True, 0.9, False), (False, 0.05, False)])
+@pytest.mark.parametrize(
+    ("spoilt", "margin", "held_back"), [(True, 0.05, True), (True, 0.9, False), (False, 0.05, False)]
+)
 def test_a_run_is_held_back_only_if_it_falls_by_more_than_the_margin(world, spoilt, margin, held_back):
     zsl.train(**world.options())
     header, *rows = world.rows()

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from features.errors import ZslError
 
+ENDINGS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet")
 MAX_BYTES = 500 * 10**6
 MAX_ROWS = 100_000
 MAX_COLUMNS = 10_000
@@ -30,17 +31,17 @@ class Grid(NamedTuple):
     separator: str | None = None
 
 
-def read_grids(path: Path) -> list[Grid]:
-    """One grid, or one for each worksheet."""
+def read_grids(path: Path, prose: bool = False) -> list[Grid]:
+    """One grid, or one for each worksheet. With `prose`, a cell may hold whole paragraphs."""
     if not path.is_file():
         raise ZslError(f"{path}: no such file. Give the path of a CSV, TSV, xlsx or Parquet sheet.")
     _check_limit(path, path.stat().st_size, MAX_BYTES, "bytes")
     ending = path.suffix.lower()
     if ending in (".xls", ".ods", ".numbers"):
         raise ZslError(f"{path}: {ending} files are not read. Save the sheet as xlsx or CSV UTF-8.")
-    reader = {".xlsx": _read_workbook, ".xlsm": _read_workbook, ".parquet": _read_parquet}.get(ending, _read_text)
+    reader = {".xlsx": _read_workbook, ".xlsm": _read_workbook, ".parquet": _read_parquet}.get(ending)
     try:
-        return reader(path)
+        return reader(path) if reader else _read_text(path, prose)
     except ZslError:
         raise
     except Exception as error:  # Each library has errors of its own for a damaged file.
@@ -88,19 +89,24 @@ def _cell(value: Any) -> Cell:
     return "" if value is None else str(value).strip()
 
 
-def _read_text(path: Path) -> list[Grid]:
+def _read_text(path: Path, prose: bool) -> list[Grid]:
     text = read_utf8(path)
 
     def regularity(separator: str) -> int:
         records = csv.reader(io.StringIO(text[:100_000]), delimiter=separator, skipinitialspace=True)
+        if prose:  # Its punctuation is no guide, but its header is.
+            return max((len(r) for r in records if "text" in (cell.strip().lower() for cell in r)), default=0)
         widths = Counter(len(record) for record in records if len(record) > 1)
         return widths.total() + max(widths.values(), default=0)
 
     # The comma comes last, because it loses ties: it also occurs in numbers and names.
     separator = max("\t;|,", key=regularity)
-    records = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    rows = _rows(path, records)
-    for row in rows:
+    records = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=prose)
+    try:
+        rows = _rows(path, records)
+    except csv.Error as error:
+        raise ZslError(f"{path}, line {records.line_num}: {error}. Check the quotation marks up to there.") from error
+    for row in [] if prose else rows:
         if any(isinstance(cell, str) and "\n" in cell and cell.count(separator) > 1 for cell in row.cells.values()):
             raise ZslError(f"{path}, row {row.number}: a quotation mark is not closed. Close or remove it.")
     return [Grid(str(path), rows, separator)]

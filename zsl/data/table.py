@@ -15,10 +15,19 @@ from zsl.data.sources import Vectors
 
 def is_feature_table(path: Path) -> bool:
     """Whether this is a Parquet file of features, as opposed to a sheet or a photo."""
+    return "embedding" in _columns(path)
+
+
+def is_meant_as_feature_table(path: Path) -> bool:
+    """Also true of a damaged or incomplete one, so that its message is about feature tables."""
+    return is_feature_table(path) or (path.suffix.lower() == ".parquet" and "text" not in _columns(path))
+
+
+def _columns(path: Path) -> list[str]:
     try:
-        return path.is_file() and "embedding" in map(name_key, pq.read_schema(path).names)
+        return list(map(name_key, pq.read_schema(path).names)) if path.is_file() else []
     except (pa.ArrowException, OSError):
-        return False
+        return []
 
 
 def read(path: Path, labelled: bool) -> Vectors:
