@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from zsl.heads import Task
 from zsl.heads.parts import Scale, SquaredErrorHead, identity_layer, in_chunks
@@ -26,9 +27,12 @@ def route(examples: Tensor) -> Tensor:
 
 
 class InductionHead(SquaredErrorHead):
-    """Each slice is a dim × dim matrix, so by default wide vectors get fewer than the paper's 100."""
+    """Vectors are scaled to unit length first.
 
-    def __init__(self, dim: int, n_slice: int | None = None) -> None:
+    Each slice of the tensor layer is a dim × dim matrix, so by default wide vectors get fewer than the paper's 100.
+    """
+
+    def __init__(self, dim: int, n_slice: int | None = None, sharpness: float = 20.0) -> None:
         super().__init__(dim)
         n_slice = n_slice or max(1, min(MOST_SLICES, MOST_WEIGHTS // dim**2))
         # Unit vectors leave the first squash nearly whole, and each slice starts near a dot product.
@@ -38,13 +42,13 @@ class InductionHead(SquaredErrorHead):
         self.output = nn.Linear(n_slice, 1)
         nn.init.constant_(self.output.weight, 1 / n_slice)
         nn.init.constant_(self.output.get_parameter("bias"), -0.15)
-        self.sharpen = Scale(20.0)
+        self.sharpen = Scale(sharpness)
 
     def forward(self, task: Task) -> Tensor:
-        classes = route(squash(self.transform(task.by_class)))
+        classes = route(squash(self.transform(normalize(task.by_class, dim=-1))))
         probes = torch.einsum("end,dsf->ensf", classes, self.slices)
 
         def relate(queries: Tensor) -> Tensor:
             return self.output(torch.einsum("ensf,eqf->eqns", probes, queries).relu())[..., 0]
 
-        return self.sharpen(in_chunks(relate, task.queries, probes.shape[:3].numel()))
+        return self.sharpen(in_chunks(relate, normalize(task.queries, dim=-1), probes.shape[:3].numel()))
