@@ -11,6 +11,7 @@ from flows import display
 from flows.command import Result, command, run_app
 from flows.options import ClusterOptions, ServeOptions
 from zsl import options as declared
+from zsl.papers.options import ReproduceOptions
 from zsl.run import Run
 from zsl.workspace import Workspace
 
@@ -113,6 +114,12 @@ def report(**options: Any) -> Result:
     """Write the run's HTML report again, with its latest figures."""
     model = _load(options)
     return {"run_id": model.run_id, "report": str(model.report())}
+
+
+@command(ReproduceOptions, show=display.reproduced)
+def reproduce(**options: Any) -> Result:
+    """Train and evaluate a paper's network, and show our figures beside the paper's."""
+    return zsl.reproduce(**options)
 
 
 @command(show=display.runs)

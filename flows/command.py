@@ -6,7 +6,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import redirect_stdout
-from dataclasses import Field
+from dataclasses import MISSING, Field
 from typing import Annotated, Any
 
 import typer
@@ -62,7 +62,7 @@ def _flag(each: Field[Any]) -> inspect.Parameter:
     choices = each.metadata["choices"]
     text = each.metadata["help"] + (f" One of: {', '.join(choices)}." if choices else "")
     flag = f"--{each.name.replace('_', '-')}"
-    kind = typer.Argument(help=text) if each.name == "data" else typer.Option(flag, help=text)
+    kind = typer.Argument(help=text) if each.default is MISSING else typer.Option(flag, help=text)
     return parameter(each, Annotated[each.type, kind])
 
 

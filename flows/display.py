@@ -112,6 +112,16 @@ def added(result: Result) -> None:
     _say(f"Published run {result['run_id']}. Added so far:", *(f"  {name}" for name in result["added"]))
 
 
+def reproduced(result: Result) -> None:
+    def row(each: Result) -> list[object]:
+        task = f"{each['n_way']}-way {each['n_shot']}-shot"
+        ours = f"{percent(each['accuracy'])} ± {percent(each['ci95'])}"
+        return [each["head"], task, f"{each.get('noise', 0):.0%}", ours, percent(each.get("paper"))]
+
+    _table(["head", "task", "noise", "ours", "paper"], map(row, result["few_shot"]))
+    _say(*result.get("notes", []))
+
+
 def runs(result: Result) -> None:
     if not result["runs"]:
         return _say("There is no run yet. Train one with `zsl run DATA`.")

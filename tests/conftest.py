@@ -11,6 +11,8 @@ settings.load_profile("quick")
 
 for name in [name for name in os.environ if name.startswith(("ZSL_", "PREFECT_"))]:
     del os.environ[name]
+# The tests' tensors are small, and threads that wait for each other on a busy machine make them crawl.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 def pytest_runtest_setup(item):
@@ -25,6 +27,14 @@ def pytest_runtest_setup(item):
 def own_folder(tmp_path, monkeypatch):
     """Relative paths, the default workspace among them, land in the test's own folder."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def short_training(monkeypatch):
+    monkeypatch.setattr("zsl.encoders.linear.MOST_EPOCHS", 4)
+    monkeypatch.setattr("zsl.encoders.linear.DIM", 64)
+    monkeypatch.setattr("zsl.encoders.relation.STEPS", 150)
+    monkeypatch.setattr("zsl.encoders.relation.HIDDEN", 100)
 
 
 @pytest.fixture(scope="session")
@@ -64,3 +74,10 @@ def shared_world(tmp_path_factory):
 def model(shared_world):
     """Trained with a split. Tests that make runs train their own."""
     return zsl.train(**shared_world.options(), split=shared_world.split)
+
+
+@pytest.fixture(scope="session")
+def blurred(tmp_path_factory):
+    """A world whose classes overlap, so that there is room to improve, and a model of it."""
+    world = helpers.World(tmp_path_factory.mktemp("blurred"), n_class=40, n_unseen=10, blur=2.5, quirk=0.6)
+    return world, zsl.train(**world.options(split=world.split))

@@ -22,7 +22,9 @@ BIN = Path(sys.executable).parent
 class World:
     """Classes whose features follow from their attributes, so that zero-shot learning can succeed."""
 
-    def __init__(self, folder, n_class=30, n_unseen=6, n_photo=25, n_attribute=6, dim=24, names=()):
+    def __init__(self, folder, n_class=30, n_unseen=6, n_photo=25, n_attribute=6, dim=24, names=(), blur=1, quirk=0):
+        """blur: how much photos of one class differ. quirk: how much of a class its attributes leave out."""
+        self.blur = blur
         self.folder, self.chance = Path(folder), np.random.default_rng(0)
         self.names = [*names, *(f"Class {number:04}" for number in range(len(names), n_class))]
         self.unseen = self.names[:n_unseen]
@@ -32,6 +34,7 @@ class World:
         self.labels = np.repeat(np.arange(n_class), n_photo)
         self.ids = [f"{self.names[label]}/{row:05}.jpg" for row, label in enumerate(self.labels)]
         self.features = self.draw(self.attributes[self.labels])
+        self.features += quirk * self.chance.normal(size=(n_class, dim))[self.labels]
         self.table = self.write_table("table.parquet")
         self.sheet = write_csv(self.folder / "sheet.csv", self.rows())
         self.split = self.folder / "unseen.txt"
@@ -40,7 +43,7 @@ class World:
 
     def draw(self, attributes):
         centres = np.asarray(attributes) @ self.mixing
-        return (centres + self.chance.normal(size=centres.shape)).astype(np.float32)
+        return (centres + self.blur * self.chance.normal(size=centres.shape)).astype(np.float32)
 
     def rows(self):
         return [["class", *self.columns], *([n, *a] for n, a in zip(self.names, self.attributes.tolist(), strict=True))]

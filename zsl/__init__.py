@@ -8,7 +8,7 @@ Keyword options are the command line's, with `_` for `-`.
 """
 
 from features.errors import ZslError
-from zsl.api import check, extract, load, promote, prune, runs, train
+from zsl.api import check, extract, load, promote, prune, reproduce, runs, train
 from zsl.model import Model
 
-__all__ = ["Model", "ZslError", "check", "extract", "load", "promote", "prune", "runs", "train"]
+__all__ = ["Model", "ZslError", "check", "extract", "load", "promote", "prune", "reproduce", "runs", "train"]

@@ -5,6 +5,7 @@ from typing import Any
 
 from zsl.model import Model, StrPath
 from zsl.options import CatalogueOptions, ExtractOptions, PruneOptions, TrainOptions
+from zsl.papers.options import ReproduceOptions
 from zsl.workspace import Workspace
 
 
@@ -37,6 +38,15 @@ def train(data: StrPath, **options: Any) -> Model:
 def load(workspace: StrPath | None = None, *, run: str | None = None) -> Model:
     """The workspace's published run, or the one with this id."""
     return Model(Workspace(workspace).find(run))
+
+
+def reproduce(dataset: str, **options: Any) -> dict[str, Any]:
+    """Train and evaluate a paper's network. Returns `few_shot` rows with our figure and the paper's."""
+    chosen = ReproduceOptions(dataset=dataset, **options)
+
+    from zsl.papers import reproduce as papers
+
+    return papers.reproduce(chosen)
 
 
 def runs(workspace: StrPath | None = None) -> list[dict[str, Any]]:

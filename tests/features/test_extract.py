@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import zsl
 from features import extract, store
@@ -220,3 +221,14 @@ def test_the_backbone_is_loaded_once_for_all_shards(update, monkeypatch, tmp_pat
     monkeypatch.setattr(extract, "PHOTOS_PER_JOB", 10)
     update(backbone=write_tiny_backbone(tmp_path / "own"))
     assert len(loads) == 1
+
+
+def test_the_best_quality_is_the_mean_over_the_mirror_image_in_a_store_of_its_own(tiny_backbone):
+    picture = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
+    Path("pair/class").mkdir(parents=True)
+    Image.fromarray(picture).save("pair/class/left.png")
+    Image.fromarray(picture[:, ::-1]).save("pair/class/right.png")
+    options = {"backbone": tiny_backbone, "precision": "fp32"}
+    plain, best = (read_store(zsl.extract("pair", quality=q, **options)["store"]) for q in ("standard", "best"))
+    assert not np.allclose(*plain.values(), atol=1e-3)
+    np.testing.assert_allclose(best["class/left.png"], np.mean(list(plain.values()), axis=0), atol=1e-5)

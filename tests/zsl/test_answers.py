@@ -23,8 +23,7 @@ def winners(model, inputs, **options):
 
 
 @pytest.mark.parametrize("encoder", ENCODERS)
-def test_sql_alone_names_the_class_that_classify_does(world, encoder, monkeypatch):
-    monkeypatch.setattr("zsl.encoders.linear.MOST_EPOCHS", 2)
+def test_sql_alone_names_the_class_that_classify_does(world, encoder, short_training):
     model = zsl.train(**world.options(split=world.split, encoder=encoder))
     model.embed(world.table, output="embeddings.parquet")
     assert dict(duckdb.sql(SQL).fetchall()) == winners(model, world.table)

@@ -10,10 +10,7 @@ import zsl
 from tests.helpers import World, prototypes_of, write_csv, write_features
 from zsl.registry import ENCODERS
 
-
-@pytest.fixture(autouse=True)
-def short_linear_training(monkeypatch):
-    monkeypatch.setattr("zsl.encoders.linear.MOST_EPOCHS", 6)
+pytestmark = pytest.mark.usefixtures("short_training")
 
 
 @pytest.mark.parametrize("encoder", ENCODERS)
@@ -110,9 +107,10 @@ def test_a_class_with_photos_may_lack_attributes(world):
     assert model.prototypes()["source"].to_pylist()[:2] == ["photos", "both"]
 
 
-def test_episodes_as_asked(model):
+def test_episodes_as_asked(blurred):
+    _, model = blurred
     defaults = {(row["n_way"], row["n_shot"]) for row in model.evaluate(episodes=2)["few_shot"]}
-    assert defaults == {(5, 1), (5, 5), (6, 1), (6, 5)}
+    assert defaults == {(5, 1), (5, 5), (10, 1), (10, 5)}
     one, same, other = (model.evaluate(way=3, shot=2, query=1, episodes=200, seed=s)["few_shot"] for s in (1, 1, 2))
     assert one == same and one[0]["accuracy"] != other[0]["accuracy"]
     assert other[0] in model.metrics["few_shot"]
@@ -121,7 +119,8 @@ def test_episodes_as_asked(model):
     )
 
 
-def test_attributes_help_at_one_shot(model):
+def test_attributes_help_at_one_shot(blurred):
+    _, model = blurred
     plain, blended = model.evaluate(way=6, shot=1, head=["prototype", "prototype+attributes"])["few_shot"]
     assert blended["accuracy"] > plain["accuracy"] + 0.03
 
@@ -147,6 +146,8 @@ def test_no_tensor_is_made_on_the_default_device(world):
         with torch.device("meta"):
             model = zsl.train(**world.options(split=world.split, encoder=encoder, device="cpu"))
             model.evaluate(head="prototype+attributes", episodes=5, transductive=True, device="cpu")
+            if encoder == "kernel":
+                model.classify(world.table, head="hatt", device="cpu")
             answers = model.classify(world.table, explain=True, unknown=0.1, transductive=True, device="cpu")
         assert len(answers) > 750
 

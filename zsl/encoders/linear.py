@@ -30,14 +30,20 @@ class LinearEncoder(Encoder):
 
     @classmethod
     def choose(cls, trials: Sequence[Trial], seed: int) -> Settings:
-        """The number of epochs after which the loss on held-out classes is lowest."""
-        losses: list[float] = []
+        """The number of epochs that is best on held-out classes.
+
+        The paper goes by the loss, which keeps falling for some epochs after the accuracy has peaked.
+        """
+        results: list[tuple[float, float]] = []
         for encoder in itertools.islice(cls._epochs(trials[0].training, seed), MOST_EPOCHS):
             held = trials[0].held_out
-            losses.append(encoder._loss(held.features, held.labels, held.attributes).item())
-            if min(losses) not in losses[-PATIENCE:]:
+            scores = encoder._scores(held.features, held.attributes)
+            results.append(
+                ((scores.argmax(-1) != held.labels).sum().item(), prototype_loss(scores, held.labels).item())
+            )
+            if min(results) not in results[-PATIENCE:]:
                 break
-        return {"epochs": losses.index(min(losses)) + 1}
+        return {"epochs": results.index(min(results)) + 1}
 
     @classmethod
     def fit(cls, seen: Examples, settings: Settings, seed: int) -> Self:
@@ -66,13 +72,12 @@ class LinearEncoder(Encoder):
                 for classes, queries in zip(batch.classes, batch.queries, strict=True):
                     optimiser.zero_grad()
                     features = seen.features[rows[queries]] / spread
-                    learner._loss(features, batch.query_labels, seen.attributes[classes]).backward()
+                    prototype_loss(learner._scores(features, seen.attributes[classes]), batch.query_labels).backward()
                     optimiser.step()
             yield cls(centre, maps[0].detach() / spread, scale, maps[1].detach().clone())
 
-    def _loss(self, features: Tensor, labels: Tensor, attributes: Tensor) -> Tensor:
-        prototypes, _ = self.finish(*self.predict(attributes))
-        return prototype_loss(prototype_scores(self.embed(features), prototypes), labels)
+    def _scores(self, features: Tensor, attributes: Tensor) -> Tensor:
+        return prototype_scores(self.embed(features), self.predict(attributes)[0])
 
     def embed(self, features: Tensor) -> Tensor:
         return (features - self.centre) @ self.photo_map

@@ -17,8 +17,8 @@ from zsl.encoders.ridge import ridge_weights
 from zsl.encoders.scaling import AttributeScale, Whitening
 from zsl.prototypes import class_means
 
-HIDDEN, BATCH, LEARNING_RATE = 1200, 32, 1e-3
-STEPS_PER_CLASS, MOST_STEPS = 15, 2000
+HIDDEN, BATCH, LEARNING_RATE = 400, 32, 1e-3
+STEPS = 400
 MOST_ANCHORS, SAMPLE, RIDGE = 256, 1000, 1e-3
 UNITS_PER_BATCH = 2**22  # bounds the memory of the hidden layer
 
@@ -44,7 +44,7 @@ class RelationNetwork:
         weights = [getattr(network, each.name).requires_grad_() for each in fields(cls)]
         optimiser = torch.optim.Adam(weights, LEARNING_RATE, fused=True)
         chances = 1 / labels.bincount()[labels]
-        for _ in range(min(MOST_STEPS, STEPS_PER_CLASS * max(10, len(attributes)))):
+        for _ in range(STEPS):
             rows = torch.multinomial(chances, BATCH, replacement=True, generator=generator)
             classes = labels[rows].unique()
             optimiser.zero_grad()

@@ -1,0 +1,67 @@
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+from flows.services import free_port
+from tests.helpers import ROOT, World, run, write_csv, write_paints, zsl_json
+
+
+def imported_by(*arguments):
+    done = run("zsl", *arguments, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert done.returncode == 0, done.stderr[-500:]
+    return set(re.findall(r"^import time:.*\| +(\w+)$", done.stderr, re.MULTILINE))
+
+
+def test_quick_commands_import_no_torch_and_training_no_prefect(world):
+    training = imported_by("train", world.table, "--attributes", world.sheet)
+    assert "torch" in training and not training & {"prefect", "pydantic"}
+    for arguments in (["--help"], ["prototypes", "--near", "Class 0001"], ["runs"], ["check", world.table]):
+        assert not imported_by(*arguments) & {"torch", "prefect"}
+
+
+def test_an_extraction_that_finds_nothing_loads_no_backbone(tmp_path, tiny_backbone):
+    write_paints(tmp_path)
+    assert zsl_json("extract", "photos", "--backbone", tiny_backbone)["extracted"] == 48
+    assert "torch" not in imported_by("extract", "photos", "--backbone", tiny_backbone)
+
+
+@pytest.mark.parametrize(("package", "above"), [("features", {"zsl", "flows"}), ("zsl", {"flows"})])
+def test_imports_point_one_way(package, above):
+    nodes = [node for file in (ROOT / package).rglob("*.py") for node in ast.walk(ast.parse(file.read_text()))]
+    modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    modules += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    roots = {module.split(".")[0] for module in modules}
+    assert "torch" in roots and not roots & {*above, "prefect", "pydantic", "typer"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "nowhere"], "nowhere: no such folder"),
+        (["extract", "photos", "--backbone", "resnet 7"], 'Unknown backbone "resnet 7"'),
+        (["extract", "photos", "--backbone", "some/model"], '"some/model" cannot be downloaded'),
+        (["run", "photos", "--attributes", "other.csv"], "other.csv has no row for the photo folder"),
+        (["classify", "photos"], "has no finished run"),
+        (["serve", "photos", "--cron", "hourly"], "For every hour"),
+    ],
+)
+def test_a_mistake_gives_one_message(tmp_path, arguments, message):
+    write_paints(tmp_path)
+    write_csv("other.csv", [["class", "size"], ["Hawk", 1], ["Wren", 2]])
+    # A port on this machine at which nothing listens stands for a hub that cannot be reached.
+    done = run("zsl", *arguments, "--json", env={"HF_ENDPOINT": f"http://127.0.0.1:{free_port()}", "HF_HOME": "hub"})
+    assert done.returncode == 1 and done.stdout == "" and "Traceback" not in done.stderr
+    assert done.stderr.count("Error: ") == 1 and message in done.stderr.splitlines()[-1]
+
+
+def test_names_stay_text_in_the_terminal(tmp_path):
+    names = ["<script>alert(1)</script>", "=1+1", "O'Brien's \"Gull\"", "[red]x[/red] :smile:", "\x1b[2Jwipe"]
+    world = World(tmp_path, n_class=5, names=names)
+    zsl_json("train", world.table, "--attributes", world.sheet)
+    for arguments in (["prototypes"], ["check", world.table], ["classify", world.table]):
+        shown = run("zsl", *arguments).stdout
+        assert all(name.replace("\x1b", r"\x1b") in shown for name in names) and "\x1b" not in shown
+    assert {row["class_name"] for row in zsl_json("prototypes")["prototypes"]} == set(names)
+    assert Path(zsl_json("report")["report"]).is_file()

@@ -1,0 +1,111 @@
+"""Against a real server and worker. The tests share them, and each starts from a trained workspace."""
+
+import html
+import json
+import shutil
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+import zsl
+from flows.cluster import device_of_worker
+from tests.helpers import read_store, run, wait_for, write_csv, write_paints, write_photo, zsl_json
+from tests.served import Served
+
+HOSTILE = "<img src=x onerror=alert(1)> [a](b) | *c*"
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("served")
+    write_paints(folder, n_photo=20)
+    (folder / "photos/Paint 0" / f"{HOSTILE}.jpg").write_text("broken")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def served(home, tiny_backbone):
+    served = Served(home, "photos", "--attributes", "paints.csv", "--backbone", tiny_backbone, "--precision", "fp32")
+    try:
+        done = served.prefect("deployment", "run", "zsl-train/default", "--watch")
+        assert done.returncode == 0, done.stdout + done.stderr
+        yield served
+    finally:
+        assert served.stop() == []
+    assert served.process.returncode == 0
+
+
+def published(home):
+    return pq.read_table(home / "workspace/prototypes.parquet").to_pydict()
+
+
+def look_for_changes(served):
+    id = served.start("zsl-extract/scheduled")
+    assert served.finish(id)["type"] == "COMPLETED"
+    return served.logs(id)
+
+
+def test_the_deployment_publishes_a_table_and_artifacts(served, home):
+    table = published(home)
+    assert table["seen"] == [True] * 8 + [False] * 2
+    assert "Harmonic mean" in [row["figure"] for row in json.loads(served.artifact("zsl-metrics"))]
+    assert table["run_id"][0] in html.unescape(served.artifact("zsl-outputs"))
+    skipped = served.artifact("zsl-skipped-photos")
+    assert HOSTILE in html.unescape(skipped) and not set("<[*") & set(skipped)
+
+
+def test_a_misspelt_or_mistyped_parameter_is_refused(served):
+    before = served.ask("flow_runs/count")
+    for parameter in ("atributes=x", "encoder=best"):
+        done = served.prefect("deployment", "run", "zsl-train/default", "-p", parameter)
+        assert done.returncode and parameter.split("=")[0] in done.stdout + done.stderr
+    assert served.ask("flow_runs/count") == before
+
+
+def test_bad_data_fails_the_run_with_the_commands_message(served, home):
+    sheet = home / "typo.csv"
+    sheet.write_text((home / "paints.csv").read_text().replace("Paint 1", "Piant 1"))
+    message = run("zsl", "train", home / "photos", "--attributes", sheet).stderr.strip().removeprefix("Error: ")
+    id = served.start("zsl-train/default", attributes=str(sheet))
+    state = served.finish(id)
+    assert state["type"] == "FAILED" and "Piant 1" in message and message in state["message"]
+    assert message in wait_for(lambda: served.logs(id)) and "Traceback" not in served.logs(id)
+
+
+def test_the_evaluation_deployment_scores_the_published_run(served, home):
+    assert served.finish(served.start("zsl-evaluate/default", way=[3], shot=[2]))["type"] == "COMPLETED"
+    assert (3, 2) in [(row["n_way"], row["n_shot"]) for row in zsl.load(home / "workspace").metrics["few_shot"]]
+
+
+def test_new_photos_trigger_training_and_a_worse_model_is_held_back(served, home):
+    quiet = look_for_changes(served)
+    assert "0 photos extracted, 160 reused" in quiet and "asked for training" not in quiet
+
+    shutil.copyfile(write_photo(home / "new.png", [90, 90, 90], 0), home / "photos/Paint 1/new.png")
+    assert "1 photos extracted, 160 reused" in look_for_changes(served)
+    wait_for(lambda: published(home)["n_photos"][1] == 21, seconds=200)
+
+    good, n_runs = published(home), len(zsl.runs(home / "workspace"))
+    header, *rows = (line.split(",") for line in (home / "paints.csv").read_text().splitlines())
+    write_csv(home / "paints.csv", [header, *([row[0], *rows[i - 3][1:]] for i, row in enumerate(rows))])
+    look_for_changes(served)
+    wait_for(lambda: len(zsl.runs(home / "workspace")) > n_runs and not served.unfinished(), seconds=200, pause=1)
+    worse = zsl.runs(home / "workspace")[-1]
+    assert "fell" in worse["held_back"] and published(home) == good and "HELD BACK" in served.artifact("zsl-outputs")
+    zsl_json("promote", worse["run_id"], "--workspace", home / "workspace")
+    assert published(home)["run_id"][0] == worse["run_id"]
+
+
+def test_two_dask_workers_give_the_vectors_of_one_process(served, home, tiny_backbone):
+    options = ["--backbone", tiny_backbone, "--precision", "fp32"]
+    shared = zsl_json("run", home / "photos", *options, "--workers", 2, env=served.environment)
+    alone = read_store(zsl.extract(home / "photos", backbone=tiny_backbone, precision="fp32", workspace="one")["store"])
+    together = read_store(shared["store"])
+    assert together.keys() == alone.keys() and served.ask("task_runs/count", task_runs={"name": {"like_": "shard"}})
+    np.testing.assert_allclose([together[id] for id in alone], list(alone.values()), atol=1e-5)
+
+
+def test_each_dask_worker_takes_a_gpu_of_its_own():
+    assert [device_of_worker("auto", name, 2) for name in (0, 1, "host-2")] == ["cuda:0", "cuda:1", "cuda:0"]
+    assert device_of_worker("cpu", 1, 2) == "cpu" and device_of_worker("auto", 1, 0) == "auto"
