@@ -1,5 +1,7 @@
 import ast
 import re
+import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -65,3 +67,10 @@ def test_names_stay_text_in_the_terminal(tmp_path):
         assert all(name.replace("\x1b", r"\x1b") in shown for name in names) and "\x1b" not in shown
     assert {row["class_name"] for row in zsl_json("prototypes")["prototypes"]} == set(names)
     assert Path(zsl_json("report")["report"]).is_file()
+
+
+def test_the_demo_needs_no_server_and_leaves_the_users_prefect_alone(tiny_backbone, tmp_path):
+    result = zsl_json("demo", "--backbone", tiny_backbone, env={"HOME": str(tmp_path)})
+    assert result["extracted"] == 432 and result["zero_shot"]["n_classes"] == 8
+    assert not Path(".prefect").exists()
+    assert subprocess.run(shlex.split(result["next"]), capture_output=True).returncode == 0

@@ -1,0 +1,120 @@
+"""Comparing encoders on folds of CUB's seen classes: `python -m benchmarks.validate DATA [--attributes SHEET]`.
+
+The proposed split's unseen classes are dropped on loading, so nothing here can be tuned to them. Variants meet the
+same folds, and a difference comes with its standard error over those folds.
+"""
+
+import argparse
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from unittest.mock import patch
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import torch
+from torch import Tensor
+
+from zsl import metrics
+from zsl.checking import preview_catalogue
+from zsl.data.catalogue import build_catalogue, sheet_for
+from zsl.data.sources import open_source
+from zsl.encoders import Examples, encoder_named
+from zsl.extraction import load_features
+from zsl.folds import make_folds, subset, trial
+from zsl.options import TrainOptions
+from zsl.prototypes import prototype_scores
+from zsl.workspace import Workspace
+
+N_FOLDS, HELD_OUT_SHARE = 20, 0.25
+PARTS = {
+    "weights per attribute": {"columns.WEIGHT_POWER": 0},
+    "whitening": {"weighted.SHRINKAGE": 1},
+    "damping": {"weighted.DAMPING": 0},
+    "the power 0.65 on attributes": {"columns.POWER": 1},
+    "choosing the ridge": {"weighted.RIDGES": (0.01,)},
+    "stretching the points": {"weighted.STRETCH": 0},
+}
+
+
+def seen_classes(options: TrainOptions) -> Examples:
+    """All photos of the classes that the split does not withhold."""
+    source = open_source(options.data)
+    vectors = load_features(source, options).vectors
+    sheet = sheet_for(source, options.attributes, vectors.labels)
+    catalogue = build_catalogue(source, vectors.ids, vectors.labels, sheet, options.split)
+    arrays = vectors.features[catalogue.rows], catalogue.labels, catalogue.descriptions
+    return subset(
+        Examples(*map(torch.as_tensor, arrays)), _rows(len(catalogue.rows)), torch.tensor(catalogue.n_photos > 0)
+    )
+
+
+def sample_of_seen_photos(options: TrainOptions, per_class: int) -> TrainOptions:
+    """Lay out a catalogue of the first photos of each seen class in the workspace. Returns its options."""
+    source, catalogue = open_source(options.data), preview_catalogue(options)
+    folder = Workspace(options.workspace).path / "sample"
+    for label in np.flatnonzero(catalogue.n_photos):
+        (folder / catalogue.names[label]).mkdir(parents=True, exist_ok=True)
+        for row in np.flatnonzero(catalogue.labels == label)[:per_class]:
+            if not (link := folder / catalogue.ids[row]).exists():
+                link.symlink_to(source.photos / catalogue.ids[row])
+    columns = {str(each): values for each, values in zip(catalogue.attributes, catalogue.descriptions.T, strict=True)}
+    pq.write_table(pa.table({"class": catalogue.names} | columns), folder / "sheet.parquet")
+    return replace(options, data=folder, attributes=folder / "sheet.parquet", split=None)
+
+
+def _rows(count: int) -> Tensor:
+    return torch.arange(count)
+
+
+def accuracies(seen: Examples, encoder: str, n_folds: int = N_FOLDS, n_taught: int | None = None) -> np.ndarray:
+    """(n_folds,) zero-shot accuracy among a quarter of the classes, having learnt from others."""
+    kind, rows, results = encoder_named(encoder), _rows(len(seen.labels)), []
+    for seed in range(n_folds):
+        place = torch.as_tensor(np.random.default_rng(seed).permutation(seen.n_class))
+        n_held = round(HELD_OUT_SHARE * seen.n_class)
+        held = subset(seen, rows, place < n_held)
+        taught = subset(seen, rows, (place >= n_held) & (place < n_held + (n_taught or seen.n_class)))
+        chooses = "choose" in vars(kind)
+        trials = [trial(taught, fold) for fold in make_folds(taught, min(3, kind.most_folds), 0)] if chooses else []
+        fitted = kind.fit(taught, kind.choose(trials, 0), 0)
+        points, bias = fitted.predict(held.attributes)
+        answers = prototype_scores(fitted.embed(held.features), *fitted.finish(points, bias)).argmax(-1)
+        results.append(metrics.accuracy((answers == held.labels).numpy(), held.labels.numpy()).mean)
+    return np.array(results)
+
+
+def difference(ours: np.ndarray, theirs: np.ndarray) -> str:
+    gaps = 100 * (ours - theirs)
+    return f"{gaps.mean():+.1f} ± {gaps.std(ddof=1) / len(gaps) ** 0.5:.1f}"
+
+
+def worth_of_parts(seen: Examples) -> Iterator[list[str]]:
+    yield ["`weighted`", "zero-shot", "difference"]
+    whole = accuracies(seen, "weighted")
+    yield ["as it is", f"{100 * whole.mean():.1f}", ""]
+    for part, constants in PARTS.items():
+        with ExitStack() as stack:
+            for name, value in constants.items():
+                stack.enter_context(patch(f"zsl.encoders.{name}", value))
+            without = accuracies(seen, "weighted")
+        yield [f"without {part}", f"{100 * without.mean():.1f}", difference(without, whole)]
+
+
+def with_binary_attributes(seen: Examples, count: int) -> Examples:
+    """Some of the attributes, each reduced to whether it is above its median."""
+    values = seen.attributes[:, np.random.default_rng(0).permutation(seen.attributes.shape[1])[:count]]
+    return replace(seen, attributes=(values > values.median(0).values).to(values))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("--attributes")
+    for row in worth_of_parts(seen_classes(TrainOptions(**vars(parser.parse_args()), split="proposed"))):
+        print(*row, sep="\t", flush=True)
+
+
+if __name__ == "__main__":
+    main()

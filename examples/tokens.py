@@ -1,0 +1,15 @@
+"""Lays out the demo's pictures in the current folder as a user's catalogue, for docs/tutorial.md."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from zsl.demo import draw_catalogue
+
+with tempfile.TemporaryDirectory() as scratch:
+    drawn = draw_catalogue(Path(scratch, "demo"))
+    shutil.copytree(drawn["data"], "tokens")
+    shutil.copy(drawn["attributes"], "tokens.csv")
+    Path("later").mkdir()
+    for name in Path(drawn["split"]).read_text().splitlines():
+        shutil.move(Path("tokens", name), "later")
