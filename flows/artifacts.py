@@ -66,7 +66,7 @@ def show_skipped(skipped: dict[str, str]) -> None:
 
 
 def show_outputs(workspace: Workspace, run: Run) -> None:
-    published = ("published as", workspace.table)
+    published = ("published as", str(workspace.table))
     if run.record.held_back:
         published = ("HELD BACK", f"{run.record.held_back}. To publish it: zsl promote {run.id}")
     rows = [("run", run.id), published, ("prototypes", run.folder / PROTOTYPES), ("report", run.folder / REPORT)]

@@ -11,7 +11,7 @@ from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
-from prefect.client.schemas.objects import StateType
+from prefect.client.schemas.objects import State, StateType
 from prefect.events.actions import ChangeFlowRunState
 from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
 from prefect.events.schemas.events import ResourceSpecification
@@ -51,7 +51,7 @@ def _settle(client: SyncPrefectClient, lock: Path) -> None:
     """Mark the run behind a free lock as crashed unless it ended, and with it its unfinished tasks."""
     with suppress(ObjectNotFound, ValueError):
         run = client.read_flow_run(UUID(lock.name))
-        crashed = Crashed(message="Its process is gone.")
+        crashed: State[None] = Crashed(message="Its process is gone.")
         if run.state and not run.state.is_final():
             client.set_flow_run_state(run.id, crashed, force=True)
         for task in client.read_task_runs(flow_run_filter=FlowRunFilter(id=FlowRunFilterId(any_=[run.id]))):
@@ -74,5 +74,5 @@ def _ensure_automation(client: SyncPrefectClient) -> None:
         threshold=1,
         within=SILENCE,
     )
-    action = ChangeFlowRunState(state=StateType.CRASHED, message="Its heartbeats stopped.")
+    action = ChangeFlowRunState(state=StateType.CRASHED, name="Crashed", force=False, message="Its heartbeats stopped.")
     client.create_automation(AutomationCore(name=AUTOMATION, trigger=trigger, actions=[action]))

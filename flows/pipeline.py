@@ -49,7 +49,7 @@ def _flow(name: str, *classes: type[Options]) -> Callable[[Callable[..., Result]
             announce(Workspace(values.get("workspace")))
             return body(**values)
 
-        del run.__wrapped__  # type: ignore[attr-defined]
+        del run.__wrapped__
         options = declared(*classes)
         set_signature(run, [typed(each) for each in options])
         # Prefect takes the parameters' descriptions from the docstring.

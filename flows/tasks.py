@@ -50,8 +50,8 @@ for logger in ("prefect.flow_runs", "prefect.task_runs", "prefect.engine", "pref
 
 def stage(name: str) -> Callable[[Callable[P, R]], Task[P, R]]:
     """No cache: the store knows what is done, and Prefect's cache would not notice a deleted file."""
-    return partial(
-        Task,
+    return lambda function: Task(
+        function,
         name=name,
         task_run_name=name,
         cache_policy=NO_CACHE,

@@ -27,7 +27,7 @@ class TextEmbedder:
     @torch.inference_mode()
     def __call__(self, texts: Sequence[str]) -> list[np.ndarray | str]:
         """For each text, its unit vector (dim,)."""
-        vectors = {}
+        vectors: dict[str, np.ndarray] = {}
         # Texts of like length share a batch, so that little of it is padding.
         for batch in batched(sorted(set(texts), key=lambda text: (len(text), text)), TEXTS_PER_BATCH):
             tokens = self.tokenizer(batch, padding=True, truncation=True, max_length=MOST_TOKENS, return_tensors="pt")

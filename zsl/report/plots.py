@@ -89,7 +89,13 @@ def prototype_map(prototypes: pa.Table) -> str:
     for group, label, colour in ((seen, "seen", SEEN), (~seen, "unseen", UNSEEN)):
         if group.any():
             axes.scatter(
-                *flat[group].T, s=np.clip(2500 / len(flat), 3, 28), color=colour, label=label, alpha=0.8, linewidths=0
+                flat[group, 0],
+                flat[group, 1],
+                s=np.clip(2500 / len(flat), 3, 28),
+                color=colour,
+                label=label,
+                alpha=0.8,
+                linewidths=0,
             )
     axes.set(xticks=[], yticks=[])
     axes.margins(0.1)
