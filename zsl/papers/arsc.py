@@ -25,7 +25,7 @@ LENGTH, WORD_WIDTH = 96, 300
 SHAPE = Shape(2, 5, 16)
 VALIDATION_REVIEWS, VALIDATION_EPISODES = 400, 20  # of each task
 PUBLISHED = {"induction": 0.8563}
-QUICK = Schedule(steps=4000, learning_rate=1e-3, check_every=400, clip=1.0)
+QUICK = Schedule(steps=3000, learning_rate=2e-3, check_every=300, clip=1.0)
 FULL = Schedule(steps=30_000, learning_rate=1e-3, check_every=500, patience=20, clip=1.0)
 
 Review = tuple[str, int]  # the text, and 1 for positive or 0

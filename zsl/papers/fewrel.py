@@ -17,7 +17,7 @@ from zsl.papers.sentences import PositionCnn
 from zsl.papers.trials import Part, Recipe, Row, Shape, data_folder, head_for, score, train_on_classes
 from zsl.papers.words import Vocabulary
 
-LENGTH, WORD_WIDTH = 40, 128
+LENGTH, WORD_WIDTH = 40, 50
 HELD_OUT_EVERY = 5
 TRAINING, TEST = Shape(20, 5, 5), Shape(5, 5, 5)
 PUBLISHED = {
