@@ -1,10 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
-SPLIT ?= $(if $(ATTRIBUTES),,proposed)
+SPLIT ?= $(shell [ "$(DATA)" = cub ] || [ -f "$(DATA)/classes.txt" ] || [ -d "$(DATA)/CUB_200_2011" ] && echo proposed)
 
 .PHONY: run test lint results
 
-# The demo, or with DATA=… CUB. With ATTRIBUTES=… as well, a catalogue of your own.
+# The demo, or DATA=… with ATTRIBUTES=… and SPLIT=… if wanted. CUB gets its proposed split.
 run: $(VENV)/.installed
 ifdef DATA
 	$(VENV)/bin/zsl run "$$DATA" $(if $(ATTRIBUTES),--attributes "$$ATTRIBUTES") $(if $(SPLIT),--split "$$SPLIT")

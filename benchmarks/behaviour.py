@@ -30,12 +30,14 @@ def batches(model: zsl.Model) -> Iterator[list[str]]:
         "30 photos": lambda: chance.multinomial(30, [1 / n_class] * n_class),
     }
     yield ["batch", "plain", "transductive", f"worst change in {N_DRAWS} batches"]
-    for shape, counts in shapes.items():
+    skewed = "600 photos, Dirichlet(1) shares"
+    cases = [(shape, counts, unseen) for shape, counts in shapes.items()]
+    for shape, counts, allowed in [*cases, (f"{skewed}, among all 200 classes", shapes[skewed], classifier.known)]:
         results = []
         for _ in range(N_DRAWS):
             rows = np.concatenate([chance.permutation(each)[:n] for each, n in zip(members, counts(), strict=True)])
             batch = embeddings[rows]
-            both = mask_out(classifier.scores(batch), unseen), refined_scores(classifier, batch, unseen)
+            both = mask_out(classifier.scores(batch), allowed), refined_scores(classifier, batch, allowed)
             results.append([100 * (scores.argmax(-1) == labels[rows]).float().mean().item() for scores in both])
         plain, refined = np.transpose(results)
         yield [shape, f"{plain.mean():.1f}", f"{refined.mean():.1f}", f"{(refined - plain).min():+.1f}"]

@@ -1,5 +1,6 @@
 """`add`: a new run with more classes or photos, and the same encoder."""
 
+import logging
 import re
 import shutil
 from dataclasses import replace
@@ -11,14 +12,17 @@ from features.errors import ZslError
 from zsl.additions import Addition, load_additions, without_repeats, write_record
 from zsl.data.attributes import vectorise
 from zsl.data.later_sheet import read_later_sheet
-from zsl.data.names import closest, name_key
+from zsl.data.names import closest, listing, name_key, suggestion
 from zsl.data.sheet import Description, Sheet
 from zsl.inputs import read_inputs
 from zsl.options import AddOptions, absolute
 from zsl.report import report_run
 from zsl.run import EXAMPLES, METRICS, PREDICTIONS, WEIGHTS, WITHHELD, Run
+from zsl.tensors import read_tensors
 from zsl.trained import load_current, write_class_tables
 from zsl.workspace import Workspace
+
+log = logging.getLogger("zsl")
 
 CPU = torch.device("cpu")
 
@@ -29,20 +33,33 @@ def add(workspace: Workspace, run_id: str, options: AddOptions) -> Run:
     parent = workspace.find(run_id)
     was_published = parent == workspace.published()
     with workspace.training_turn():
-        # A run that was published during the wait must not be undone.
-        return _add(workspace, workspace.find() if was_published else parent, options)
+        # Neither a run that was published during the wait nor an earlier addition to this run must be undone.
+        latest = workspace.published()
+        if latest and (was_published or _descends(workspace, latest, parent)):
+            parent = latest
+        return _add(workspace, parent, options)
+
+
+def _descends(workspace: Workspace, run: Run, ancestor: Run) -> bool:
+    parents = {each.id: each.record.parent for each in workspace.runs() if ancestor.id < each.id <= run.id}
+    id: str | None = run.id
+    while id in parents:
+        id = parents[id]
+    return id == ancestor.id
 
 
 def _add(workspace: Workspace, parent: Run, options: AddOptions) -> Run:
     earlier = load_additions(parent, CPU)
-    names, _ = load_current(parent, CPU)
     sheet = read_later_sheet(absolute(options.attributes), parent.attributes) if options.attributes else None
     descriptions = _new_descriptions(parent, sheet) if sheet else {}
     no_photos = torch.zeros(0, parent.record.n_features)
     new = [Addition(name, description, no_photos, []) for name, description in descriptions.items()]
     if options.photos:
-        for addition in _photos(parent, options, names, list(descriptions)):
-            same_class = [each.features for each in earlier if name_key(each.name) == name_key(addition.name)]
+        examples, trained = read_tensors(parent, EXAMPLES, CPU), list(map(name_key, parent.record.classes))
+        for addition in _photos(parent, options, list(descriptions)):
+            key = name_key(addition.name)
+            same_class = [each.features for each in earlier if name_key(each.name) == key]
+            same_class += [examples["features"][examples["labels"] == trained.index(key)]] if key in trained else []
             if len((addition := without_repeats(addition, torch.cat([no_photos, *same_class]))).features):
                 new.append(addition)
     if not new:
@@ -78,27 +95,35 @@ def _new_descriptions(run: Run, sheet: Sheet) -> dict[str, Description]:
     return new
 
 
-def _photos(run: Run, options: AddOptions, known: list[str], described: list[str]) -> list[Addition]:
+def _photos(run: Run, options: AddOptions, described: list[str]) -> list[Addition]:
     assert options.photos
+    known, classifier = load_current(run, CPU)
+    without_photos = [name for name, seen in zip(known, classifier.seen.tolist(), strict=True) if not seen]
     path = absolute(options.photos)
     vectors = read_inputs(run.record, [path], options)
     spelling = {name_key(name): name for name in [*described, *known]}
     is_table = path.suffix.lower() == ".parquet" or run.record.reads_text
-    is_one_class = not is_table and (path.is_file() or "" in vectors.labels)
-    if is_one_class:
-        folder = path.name if path.is_dir() else path.parent.name
-        name = described[0] if len(described) == 1 and name_key(folder) not in spelling else folder
-        labels = [name] * len(vectors.ids)
-    elif "" in (labels := vectors.labels):
+    folder, labels = path.name if path.is_dir() else path.parent.name, vectors.labels
+    if is_table and "" in labels:
         raise ZslError(f"{path}, row {labels.index('') + 1}: the photo has no label. Fill in its class.")
-    waiting = [name for name in described if name_key(name) not in set(map(name_key, labels))]
+    if not is_table and (path.is_file() or name_key(folder) in spelling or not any(labels)):
+        labels = [described[0] if len(described) == 1 and name_key(folder) not in spelling else folder] * len(labels)
+    elif loose := [id for id, label in zip(vectors.ids, labels, strict=True) if not label]:
+        raise ZslError(
+            f"{path} holds both folders and loose photos ({listing(loose)}). Keep one folder of photos per class "
+            "in it, or put one class's photos directly in it."
+        )
+    given = set(map(name_key, labels))
+    waiting = [name for name in [*described, *without_photos] if name_key(name) not in given]
     additions = []
     for label in dict.fromkeys(labels):
-        if name_key(label) not in spelling and (near := closest(label, _same_numbers(label, waiting), cutoff=0.75)):
-            raise ZslError(
-                f'{options.attributes}: no photos are named "{near}", and the photos of "{label}" have no row. '
-                "Rename one of them, or add them one after the other."
-            )
+        if name_key(label) not in spelling:
+            if near := closest(label, _same_numbers(label, waiting), cutoff=0.85):
+                raise ZslError(
+                    f'{path}: no class is named "{label}", and "{near}" has no photos. Rename the photos if they '
+                    f'are of that class; if not, add a row for "{label}" with --attributes.'
+                )
+            log.info('"%s" is a new class, known by its photos alone.%s', label, suggestion(label, known))
         rows = [row for row, each in enumerate(labels) if each == label]
         files = [] if is_table else [str(path / vectors.ids[row]) for row in rows]
         additions.append(

@@ -8,19 +8,21 @@ import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from features.errors import ZslError
 from zsl.classifier import Classifier
-from zsl.data.attributes import vectorise
+from zsl.data.attributes import Attribute, vectorise
 from zsl.data.names import listing, name_key
 from zsl.data.sheet import Description
 from zsl.inputs import embed_files
 from zsl.options import HardwareOptions
 from zsl.run import ADDED, Record, Run
 from zsl.tensors import read_tensors, write_tensors
+from zsl.workspace import Workspace
 
 log = logging.getLogger("zsl")
 
@@ -74,20 +76,17 @@ def without_repeats(addition: Addition, known: Tensor) -> Addition:
 
 
 def inherit(
-    previous: Run | None, record: Record, classifier: Classifier, features: Tensor, labels: Tensor
+    workspace: Workspace, record: Record, classifier: Classifier, features: Tensor, labels: Tensor
 ) -> list[Addition]:
-    """The additions of the published run, less what has since become part of the training data.
+    """This catalogue's additions so far, less what has since become part of the training data.
 
     features: (n_photo, n_feature) and labels: (n_photo,) are the photos that `classifier` was fitted on.
     """
-    if previous is None or not previous.record.additions:
-        return []
     index = {name_key(name): position for position, name in enumerate(record.classes)}
-    additions = load_additions(previous, features.device)
-    if 2 * sum(name_key(name) in index for name in previous.record.classes) < len(previous.record.classes):
-        names = listing(dict.fromkeys(each.name for each in additions))
-        log.warning("This is another catalogue than that of run %s, so %s stays with that run.", previous.id, names)
+    previous = _latest_of_catalogue(workspace, set(index))
+    if previous is None:
         return []
+    additions, attributes = load_additions(previous, features.device), [Attribute(**each) for each in record.attributes]
     kept = []
     for addition in additions:
         addition = replace(addition, features=_features_for(record, previous, addition).to(features.device))
@@ -96,7 +95,23 @@ def inherit(
             addition = replace(addition, description={}) if classifier.described[position] else addition
         if addition.description or len(addition.features):
             kept.append(addition)
+        if addition.description and np.isnan(vectorise([addition.description], attributes)).all():
+            log.warning(
+                'The row added for "%s" has no column of this sheet, and is not used. Add it again.', addition.name
+            )
     return kept
+
+
+def _latest_of_catalogue(workspace: Workspace, classes: set[str]) -> Run | None:
+    """The published run or, if that is of another catalogue, the newest one that shares half of its classes."""
+    for run in filter(None, [workspace.published(), *reversed(workspace.runs())]):
+        if not run.missing():
+            if 2 * len(classes & set(map(name_key, run.record.classes))) >= len(run.record.classes):
+                return run
+            if run == workspace.published() and run.record.additions:
+                names = listing(dict.fromkeys(each["name"] for each in run.record.additions))
+                log.warning("This is another catalogue than that of run %s, so %s stays with that one.", run.id, names)
+    return None
 
 
 def _features_for(record: Record, previous: Run, addition: Addition) -> Tensor:
@@ -117,7 +132,7 @@ def _features_for(record: Record, previous: Run, addition: Addition) -> Tensor:
         gone = next((str(path) for path in paths if not path.is_file()), "they came as a table")
         raise ZslError(
             f'The photos added to "{addition.name}" are needed again for this backbone, and are not at hand '
-            f"({gone}). Put them back, or train in another --workspace."
+            f"({gone}). Put them back, or `zsl promote` a run from before they were added."
         )
     hardware = HardwareOptions.pick(record.settings)
     return torch.from_numpy(embed_files(record, {str(path): path for path in paths}, hardware).features)

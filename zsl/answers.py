@@ -1,5 +1,6 @@
 """`classify` and `embed`: a run's answers as tables."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -23,23 +24,23 @@ from zsl.tensors import compute_device
 from zsl.trained import load_current, load_familiarity
 from zsl.transductive import refined_scores
 
+log = logging.getLogger("zsl")
+
 UNKNOWN = "unknown"
 
 
 def classify(run: Run, inputs: Sequence[Path], options: ClassifyOptions) -> pa.Table:
     device = compute_device(options.device)
     names, classifier = load_current(run, device)
+    by_head = is_learned(options.head)
+    if options.transductive and options.head != ClassifyOptions.head:
+        raise ZslError(f"--transductive works with the default head alone. Leave out --head {options.head}.")
+    if by_head and options.among == "unseen":
+        raise ZslError(f"The head {options.head} compares with a class's own photos, and takes no --among unseen.")
     if options.head == "prototype":
         classifier = classifier.calibrated(prior_weight=0)
-    by_head = is_learned(options.head)
-    if by_head and (options.among == "unseen" or options.transductive):
-        conflict = "--transductive" if options.transductive else "--among unseen"
-        raise ZslError(
-            f"The head {options.head} compares with a class's own photos, and takes no {conflict}. Drop one."
-        )
-    allowed = {"all": torch.ones_like(classifier.seen), "seen": classifier.seen, "unseen": ~classifier.seen}[
-        "seen" if by_head else options.among
-    ]
+    groups = {"all": classifier.known, "seen": classifier.seen, "unseen": classifier.known & ~classifier.seen}
+    allowed = groups["seen" if by_head else options.among]
     if not (n_allowed := int(allowed.sum())):
         raise ZslError(f"Run {run.id} has no {options.among} class. Use --among all.")
     if options.explain and not run.attributes:
@@ -52,6 +53,11 @@ def classify(run: Run, inputs: Sequence[Path], options: ClassifyOptions) -> pa.T
     refined = refined_scores(classifier, embeddings, allowed) if options.transductive else None
     score_by_head = head_scorer(run, options.head, names, classifier) if by_head else None
     familiarity_of = load_familiarity(run, device)
+    if options.unknown and options.unknown < (lowest := familiarity_of.lowest(allowed, classifier.seen)):
+        log.warning(
+            'Run %s has too few photos to call any "unknown" at a rate below %.3f. Raise --unknown, or add photos.',
+            *(run.id, lowest + 0.0005),
+        )
     parts = []
     for rows in classifier.batches(torch.arange(len(embeddings), device=device)):
         plain = classifier.scores(embeddings[rows])

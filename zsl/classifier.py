@@ -60,6 +60,11 @@ class Classifier:
         return is_described(self.attributes)
 
     @property
+    def known(self) -> Tensor:
+        """A class that is withheld without a sheet has neither photos nor attributes, and is never an answer."""
+        return self.seen | self.described
+
+    @property
     def photo_share(self) -> Tensor:
         """(n_class,) how far each prototype rests on photos rather than attributes, from 0 to 1."""
         return self._share(self.n_photos)
@@ -74,7 +79,8 @@ class Classifier:
     @cached_property
     def table(self) -> tuple[Tensor, Tensor]:
         """Prototypes (n_class, dim) and biases (n_class,), with all calibration folded in."""
-        return self.table_given(self.n_photos, self.means)
+        prototypes, bias = self.table_given(self.n_photos, self.means)
+        return prototypes, bias.where(self.known, -torch.inf)
 
     def table_given(self, n_photos: Tensor, means: Tensor) -> tuple[Tensor, Tensor]:
         """The table for other counts (n_class,), which may be fractions, and means (n_class, dim) of photos."""

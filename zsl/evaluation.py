@@ -1,6 +1,7 @@
 """Scoring a run, and the files that hold its scores."""
 
 import json
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -76,8 +77,10 @@ def score_run(draft: Run, device: str) -> None:
     options = EvaluateOptions(device=device, seed=draft.record.settings["seed"])
     classifier, withheld = _load(draft, options)
     if draft.record.has_test_split:
-        outcomes = Outcomes.of(classifier, classifier.embed(withheld["features"]), withheld["labels"])
-        write_estimates(draft, outcomes, json.loads(withheld["ids"].cpu().numpy().tobytes()), {})
+        rows = classifier.known[withheld["labels"]]
+        outcomes = Outcomes.of(classifier, classifier.embed(withheld["features"][rows]), withheld["labels"][rows])
+        ids = compress(json.loads(withheld["ids"].cpu().numpy().tobytes()), rows.tolist())
+        write_estimates(draft, outcomes, list(ids), {})
     pool, figures = pool_of(draft, classifier, withheld, options), draft.metrics()
     figures["details"]["shots"] = shots_curve(pool, options.seed)
     draft.write_metrics(figures | {"few_shot": few_shot_rows(pool, options)})
@@ -91,7 +94,12 @@ def evaluate_run(run: Run, options: EvaluateOptions) -> dict[str, Any]:
         fresh["transductive"] = _transductive(run, classifier, withheld)
     with locked(run.folder.parent / ".metrics.lock"):
         figures = run.metrics()
-        rows = {row_key(row): row for row in figures["few_shot"] + fresh["few_shot"]}
+        rows = {row_key(row): row for row in figures["few_shot"]}
+        for row in fresh["few_shot"]:
+            kept = rows.get(row_key(row), row)
+            # A quick look, or one at fewer classes, must not take the place of a better figure.
+            if row["episodes"] >= kept["episodes"] and row["n_classes"] >= kept["n_classes"]:
+                rows[row_key(row)] = row
         run.write_metrics(figures | fresh | {"few_shot": sorted(rows.values(), key=row_key)})
     return summary(run) | fresh
 

@@ -98,6 +98,7 @@ def score_episodes(
         "accuracy": each.mean().item(),
         "ci95": 1.96 * each.std().item() / n_episode**0.5,
         "noise": noise,
+        "n_classes": int((pool.labels.bincount() >= n_shot + n_query).sum()),
         "n_query": n_query,
         "episodes": n_episode,
         "seed": seed,

@@ -73,9 +73,10 @@ def _without_split(run: Run, examples: dict[str, Tensor], options: EvaluateOptio
     classes = labels.unique()
     n_taught = min(len(classes) * 2 // 3, len(classes) - max(options.way or [2]))
     if n_taught < FEWEST_CLASSES:
+        remedy = "Lower --way" if len(classes) >= FEWEST_CLASSES + 2 else f"Train on {FEWEST_CLASSES + 2} or more"
         raise ZslError(
             f"A learned head needs {FEWEST_CLASSES} classes to learn from besides those of an episode, and run "
-            f"{run.id} has {len(classes)} with photos in all. Lower --way, or use --head prototype."
+            f"{run.id} has {len(classes)} with photos in all. {remedy}, or use --head prototype."
         )
     order = torch.randperm(len(classes), generator=torch.Generator().manual_seed(options.seed), device="cpu")
     taught = torch.isin(labels, classes[order[:n_taught]])

@@ -46,7 +46,8 @@ def write_class_tables(run: Run) -> None:
         "bias": bias.numpy(),
         "run_id": [run.id] * len(names),
     }
-    write_table(run.folder / PROTOTYPES, pa.table(table))
+    write_table(run.folder / PROTOTYPES, pa.table(table).filter(classifier.known.numpy()))
     columns = [pa.array(column, from_pandas=True) for column in classifier.attributes.numpy().T]
     titles = [str(attribute) for attribute in run.attributes]
-    write_table(run.folder / ATTRIBUTES, pa.Table.from_arrays([pa.array(names), *columns], ["class_name", *titles]))
+    sheet = pa.Table.from_arrays([pa.array(names), *columns], ["class_name", *titles])
+    write_table(run.folder / ATTRIBUTES, sheet.filter(classifier.known.numpy()))

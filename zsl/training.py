@@ -68,11 +68,11 @@ def fit_run(draft: Run, options: TrainOptions, margin: float | None = None) -> N
     attributes = tensor(catalogue.descriptions)
     classifier = fitted.classifier.without_photos(attributes).extended(attributes, features, classes)
 
-    published = Workspace(options.workspace).published()
+    workspace = Workspace(options.workspace)
     validation = metrics.validation(fitted.outcomes)
     record = Record(
         run_id=draft.id,
-        held_back=reason_to_hold_back(validation, published, margin),
+        held_back=reason_to_hold_back(validation, workspace.published(), margin),
         settings=asdict(options) | ({"backbone": loaded.backbone.name} if loaded.backbone else {}),
         versions=_versions(),
         data_fingerprint=fingerprint,
@@ -92,7 +92,7 @@ def fit_run(draft: Run, options: TrainOptions, margin: float | None = None) -> N
     if record.held_back:
         log.warning("Run %s is held back: %s. To publish it: zsl promote %s", draft.id, record.held_back, draft.id)
     write_weights(draft, classifier, Familiarity.fit(fitted.folds, classifier.calibration))
-    write_record(draft, record, inherit(published, record, classifier, features, classes))
+    write_record(draft, record, inherit(workspace, record, classifier, features, classes))
     write_class_tables(draft)
     write_examples(draft, features, classes)
     write_withheld(draft, catalogue, loaded.vectors.features)

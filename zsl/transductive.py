@@ -12,6 +12,7 @@ LEAST_PHOTOS_PER_CLASS = 5
 PHOTO_WEIGHT, HARDENING = 0.4, 2.0
 # Bounds on the squared coefficient of variation of the classes' counts, between which trust in evenness fades.
 EVEN, SKEWED = 0.05, 0.12
+RARE_SHARE = 0.25
 BALANCING_MEMORY, SHARES_POWER = 0.7, 0.8
 
 
@@ -29,6 +30,8 @@ def refined_scores(classifier: Classifier, embeddings: Tensor, allowed: Tensor) 
     parts = [best.argsort()[first::PARTS] for first in range(PARTS)]
     groups = [group for group in (allowed & classifier.seen, allowed & ~classifier.seen) if group.any()]
     evenness = [_evenness(scores.softmax(-1).sum(0)[group]) for group in groups]
+    rarity = _rarity(scores, classifier.seen)
+    scores += rarity
     points = embeddings / classifier.calibration.sharpness**0.5
     offsets = torch.zeros_like(scores[0])
     for _ in range(STEPS):
@@ -41,8 +44,19 @@ def refined_scores(classifier: Classifier, embeddings: Tensor, allowed: Tensor) 
             others = counts - shares[rows].sum(0)
             means = (sums - shares[rows].T @ points[rows]) / others.clamp(min=1e-3)[:, None]
             table = classifier.table_given(others.clamp(min=1e-3), means)
-            scores[rows] = mask_out(prototype_scores(embeddings[rows], *table), allowed)
+            scores[rows] = mask_out(prototype_scores(embeddings[rows], *table), allowed) + rarity
     return scores + offsets
+
+
+def _rarity(scores: Tensor, seen: Tensor) -> Tensor:
+    """(n_class,) a handicap on the seen or the unseen classes, if the batch has few of their photos or none.
+
+    Without it, an absent class would move onto the odd photos of the others. scores: (n_photo, n_class).
+    """
+    chances, share = scores.softmax(-1)[:, seen].sum(1).clamp(1e-6, 1 - 1e-6), scores.new_tensor(0.5)
+    for _ in range(50):
+        share = (share * chances / (share * chances + (1 - share) * (1 - chances))).mean()
+    return (share.where(seen, 1 - share).clamp(min=1e-3) / RARE_SHARE).log().clamp(max=0)
 
 
 def _evenness(counts: Tensor) -> float:

@@ -52,8 +52,14 @@ class Familiarity:
         scores: (n_photo, n_class). allowed, seen: (n_class,). Returns (n_photo,).
         """
         fit = goodness_of_fit(scores, allowed, seen)
-        groups = [each for each, classes in ((self.seen, seen), (self.unseen, ~seen)) if (classes & allowed).any()]
-        # Without a sheet, or with one photo per class, a group has no yardstick, and nothing is called unknown.
+        groups = self._yardsticks(allowed, seen)
         return torch.stack([(torch.searchsorted(each, fit, right=True) + 1) / (len(each) + 1) for each in groups]).amax(
             0
         )
+
+    def lowest(self, allowed: Tensor, seen: Tensor) -> float:
+        """The familiarity of a photo that fits worse than every validation photo."""
+        return max(1 / (len(each) + 1) for each in self._yardsticks(allowed, seen))
+
+    def _yardsticks(self, allowed: Tensor, seen: Tensor) -> list[Tensor]:
+        return [each for each, classes in ((self.seen, seen), (self.unseen, ~seen)) if (classes & allowed).any()]

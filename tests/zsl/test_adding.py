@@ -54,6 +54,42 @@ def test_additions_do_not_follow_into_another_catalogue(world, base, tmp_path, c
     other = World(tmp_path / "other", n_class=5, names=list("ABCDE"))
     assert len(zsl.train(**other.options(workspace=world.workspace)).prototypes()) == 5
     assert "another catalogue" in caplog.text
+    assert len(zsl.train(**base).prototypes()) == 30
+
+
+def test_two_additions_to_one_model_both_stay_and_training_photos_do_not_count_again(world, base):
+    model, rows = zsl.train(**base), world.rows()
+    for row in rows[1:3]:
+        latest = model.add(attributes=write_csv("row.csv", [rows[0], row]))
+    assert len(latest.prototypes()) == 29
+    with pytest.raises(zsl.ZslError, match="has all of this already"):
+        model.add(photos=world.write_table("again.parquet", world.labels == 5))
+
+
+def test_a_row_that_the_new_sheet_cannot_read_is_set_aside(world, base, caplog):
+    zsl.train(**base).add(attributes=world.sheet)
+    assert len(zsl.train(**base | {"attributes": None}).prototypes()) == 27 and "Add it again" in caplog.text
+    assert len(zsl.train(**base).prototypes()) == 30
+
+
+def test_added_numbers_must_have_the_units_of_the_sheet(world):
+    rows = [["class", "length", "cover"], *([name, f"{a} mm", f"{b}%"] for name, a, b, *_ in world.rows()[1:])]
+    model = zsl.train(world.table, attributes=write_csv("units.csv", rows))
+    for cells, message in ((["5 cm", "40%"], 'are in "mm"'), (["5 mm", "40"], 'are in "%"')):
+        with pytest.raises(zsl.ZslError, match=message):
+            model.add(attributes=write_csv("new.csv", [rows[0], ["New", *cells]]))
+    assert len(model.add(attributes=write_csv("new.csv", [rows[0], ["New", "5mm", "40 %"]])).prototypes()) == 31
+
+
+def test_folders_to_add_are_understood_or_refused(tmp_path, tiny_backbone):
+    write_paints(tmp_path)
+    model = zsl.train("photos", attributes="paints.csv", backbone=tiny_backbone)
+    for number, file in enumerate(["Paint 8/2023/a", "Paint 8/2024/a", "new/Paint 9/a", "new/cover", "Piant 9/a"]):
+        write_photo(f"{file}.png", (50 * number, 0, 0), number)
+    for folder, message in (("new", "both folders and loose photos"), ("Piant 9", '"Paint 9" has no photos')):
+        with pytest.raises(zsl.ZslError, match=message):
+            model.add(photos=folder)
+    assert model.add(photos="Paint 8").prototypes()["n_photos"].to_pylist()[8:] == [2, 0]
 
 
 def test_added_photos_follow_a_change_of_backbone(tmp_path, tiny_backbone):

@@ -150,3 +150,8 @@ def test_near_sorts_by_distance(model):
     names, rows = prototypes_of(model)
     order = np.linalg.norm(rows[:, :-1] - rows[3, :-1], axis=1).argsort()
     assert model.prototypes(near="class_0003")["class_name"].to_pylist() == [names[k] for k in order[1:11]]
+
+
+def test_a_rate_of_unknown_that_few_photos_cannot_give_is_pointed_out(world, caplog):
+    zsl.train(world.write_table("six.parquet", [0, 1, 2, 25, 26, 27])).classify(world.table, unknown=0.05)
+    assert "Raise --unknown" in caplog.text

@@ -44,3 +44,12 @@ def test_the_order_of_the_photos_does_not_matter(blurred):
 def test_it_is_scored_on_a_split_only(world):
     with pytest.raises(zsl.ZslError, match="Train with --attributes and --split"):
         zsl.train(**world.options()).evaluate(transductive=True)
+
+
+def test_a_batch_of_one_group_loses_nothing_among_all_classes(blurred):
+    world, model = blurred
+    for rows in (world.labels < 10, world.labels >= 10):
+        batch = world.write_table("group.parquet", rows)
+        plain, refined = (model.classify(batch, top=1, transductive=flag).to_pylist() for flag in (False, True))
+        right = [sum(row["id"].startswith(row["class_name"]) for row in each) for each in (plain, refined)]
+        assert right[1] > right[0]

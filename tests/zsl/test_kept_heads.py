@@ -32,7 +32,7 @@ def test_a_head_is_trained_once_and_kept(small, monkeypatch):
 
 
 def test_noise_lowers_accuracy_and_has_rows_of_its_own(small):
-    clean, noisy = (small[1].evaluate(way=4, shot=5, episodes=100, noise=rate)["few_shot"][0] for rate in (0, 0.5))
+    clean, noisy = (small[1].evaluate(way=3, shot=5, episodes=100, noise=rate)["few_shot"][0] for rate in (0, 0.5))
     assert noisy["accuracy"] < clean["accuracy"] - 0.1
     assert clean in small[1].metrics["few_shot"] and noisy in small[1].metrics["few_shot"]
 

@@ -129,7 +129,7 @@ FAULTS = {
     'row 2: no label is named "Blue Jai". The label "blue_jay" has no row': lambda: text(with_cell(2, 1, "Blue Jai")),
     'has no row for the label "007"': lambda: text(CLEAN[:2] + CLEAN[3:]),
     'row 3, column "length mm": "long" is not a number': lambda: text(with_cell(3, 2, "long")),
-    'row 3, column "length mm": "12 cm" stands among numbers that have no unit': lambda: text(with_cell(3, 2, "12 cm")),
+    'row 3, column "length mm": "12 cm" is unlike this column': lambda: text(with_cell(3, 2, "12 cm")),
     'row 3, column "length mm": "inf" is not a number': lambda: text(with_cell(3, 2, "inf")),
     "line 1: the text is not UTF-8": lambda: text(CLEAN, encoding="cp1252"),
     "the text is not UTF-8": lambda: text(CLEAN, encoding="utf-16"),

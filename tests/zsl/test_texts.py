@@ -83,3 +83,10 @@ def test_a_faulty_table_is_named(content, message):
     Path("bad.csv").write_text(content)
     with pytest.raises(zsl.ZslError, match=message):
         zsl.check("bad.csv")
+
+
+def test_quotation_marks_in_a_plain_tsv_are_text():
+    lines = ['"Great" phone', '"Never again', 'It is 5"']
+    for some in (lines, lines[1:]):
+        Path("plain.tsv").write_text("text\tlabel\n" + "".join(f"{line}\ta\n" for line in some))
+        assert list(texts.read(Path("plain.tsv"), labelled=True).by_id.values()) == some

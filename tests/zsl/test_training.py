@@ -97,7 +97,25 @@ def test_without_a_sheet_it_is_a_few_shot_classifier(world):
         np.mean([row["id"].startswith(row["class_name"]) for row in model.classify(world.table, top=1).to_pylist()])
         > 0.7
     )
-    assert zsl.train(world.table, split=world.split).evaluate(way=5, shot=5)["few_shot"][0]["accuracy"] > 0.8
+    withheld = zsl.train(world.table, split=world.split)
+    assert withheld.evaluate(way=5, shot=5)["few_shot"][0]["accuracy"] > 0.8
+    assert withheld.prototypes()["class_name"].to_pylist() == world.names[6:]
+    assert withheld.metrics["zero_shot"]["accuracy"] is None
+    assert set(withheld.classify(world.table, top=99)["class_name"].to_pylist()) == set(world.names[6:])
+
+
+@pytest.mark.parametrize("encoder", ["weighted", "kernel"])
+def test_values_beyond_the_seen_range_still_tell_classes_apart(world, encoder):
+    extremes = [[f"Extreme {size}", size, 50, 50, 50, 50, 50] for size in (-90, -20, 230, 400)]
+    sheet = write_csv("extremes.csv", world.rows() + extremes)
+    points = prototypes_of(zsl.train(world.table, attributes=sheet, encoder=encoder))[1][-4:]
+    assert np.linalg.norm(points[:, None] - points, axis=-1)[np.triu_indices(4, 1)].min() > 0.02
+
+
+def test_a_quick_evaluation_leaves_the_runs_figures(model):
+    before = model.metrics["few_shot"]
+    model.evaluate(episodes=2, query=1)
+    assert model.metrics["few_shot"] == before
 
 
 def test_a_class_with_photos_may_lack_attributes(world):

@@ -1,13 +1,13 @@
 """Turning descriptions of classes into vectors."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from zsl.data.cells import Kind
 from zsl.data.names import name_key
-from zsl.data.sheet import Description
+from zsl.data.sheet import Description, Sheet
 
 
 @dataclass(frozen=True)
@@ -17,20 +17,22 @@ class Attribute:
     column: str
     kind: Kind
     category: str | None = None
+    unit: str = ""
 
     def __str__(self) -> str:
         return f"{self.column}: {self.category}" if self.category else self.column
 
 
-def list_attributes(kinds: Mapping[str, Kind], descriptions: Iterable[Description]) -> list[Attribute]:
+def list_attributes(sheet: Sheet) -> list[Attribute]:
     """The attributes in an order that does not depend on the sheet's."""
+    kinds = sheet.kinds
     categories: dict[str, set[str]] = {column: set() for column in kinds}
-    for description in descriptions:
+    for description in sheet.descriptions.values():
         for column, value in description.items():
             if isinstance(value, list):
                 categories[column].update(value)
     return [
-        Attribute(column, kinds[column], category)
+        Attribute(column, kinds[column], category, sheet.units.get(column, ""))
         for column in sorted(kinds, key=name_key)
         for category in (sorted(categories[column]) if kinds[column] == "category" else [None])
     ]

@@ -64,7 +64,7 @@ def build_catalogue(
         rows = [row for row in rows if ids[row] in used]
 
     index = {name: position for position, name in enumerate(names)}
-    attributes = list_attributes(sheet.kinds, sheet.descriptions.values()) if sheet else []
+    attributes = list_attributes(sheet) if sheet else []
     catalogue = Catalogue(
         names,
         sheet,

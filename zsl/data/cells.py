@@ -80,12 +80,16 @@ class Column:
         n_numbers = sum(number is not None for number in self.numbers.values())
         return "number" if 2 * n_numbers >= len(self.cells) else "category"
 
-    def values(self, kind: Kind, sheet_mark: str | None) -> dict[int, Value]:
+    def unit(self) -> str:
+        units = [number.unit for number in self.numbers.values() if number and any(number.readings.values())]
+        return max(dict.fromkeys(units), key=units.count, default="")
+
+    def values(self, kind: Kind, sheet_mark: str | None, unit: str | None = None) -> dict[int, Value]:
+        """With `unit`, that of an earlier sheet, the numbers must have it."""
         if kind == "category":
             return {row: _categories(cell) for row, cell in self.cells.items()}
         mark = decimal_mark(self.numbers.values()) or sheet_mark
-        units = [number.unit for number in self.numbers.values() if number and any(number.readings.values())]
-        unit = max(dict.fromkeys(units), key=units.count, default="")
+        unit = self.unit() if unit is None else unit
         return {
             row: FLAGS[word]
             if kind == "yes/no" and (word := text_of(cell).casefold()) in FLAGS
@@ -104,7 +108,9 @@ class Column:
         values = set(number.readings.values())
         if number.unit != unit and any(values):
             usual = f'are in "{unit}"' if unit else "have no unit"
-            raise ZslError(f'{self.place(row)}: "{cell}" stands among numbers that {usual}. Write all alike.')
+            raise ZslError(
+                f'{self.place(row)}: "{cell}" is unlike this column\'s numbers, which {usual}. Write all alike.'
+            )
         if len(values) > 1 and mark is None:
             raise ZslError(
                 f'{self.place(row)}: "{cell}" may mean {min(values):g} or {max(values):g}. '

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import warnings
 import zipfile
 from collections import Counter
@@ -16,6 +17,9 @@ MAX_BYTES = 500 * 10**6
 MAX_ROWS = 100_000
 MAX_COLUMNS = 10_000
 MAX_CELLS = 20_000_000
+
+# Spreadsheets quote the cells of a TSV that need it. In any other TSV, a quotation mark is part of the text.
+QUOTED_TSV = r'(?:(?:"(?:[^"\t]|"")*+"|[^"\t\n]*+)(?:[\t\n]|\Z))*+'
 
 Cell = str | float  # a number only where the file's format says that it is one
 
@@ -102,10 +106,14 @@ def _read_text(path: Path, prose: bool) -> list[Grid]:
     # The comma comes last, because it loses ties: it also occurs in numbers and names.
     separator = max("\t;|,", key=regularity)
     records = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=prose)
+    if prose and separator == "\t" and not re.fullmatch(QUOTED_TSV, text):
+        records = csv.reader(io.StringIO(text), delimiter=separator, quoting=csv.QUOTE_NONE)
     try:
         rows = _rows(path, records)
     except csv.Error as error:
-        raise ZslError(f"{path}, line {records.line_num}: {error}. Check the quotation marks up to there.") from error
+        raise ZslError(
+            f"{path}, line {records.line_num}: {error}. Check the quotation marks up to there, or shorten the cell."
+        ) from error
     for row in [] if prose else rows:
         if any(isinstance(cell, str) and "\n" in cell and cell.count(separator) > 1 for cell in row.cells.values()):
             raise ZslError(f"{path}, row {row.number}: a quotation mark is not closed. Close or remove it.")

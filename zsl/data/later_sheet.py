@@ -15,7 +15,7 @@ def read_later_sheet(path: Path, attributes: list[Attribute]) -> Sheet:
     kinds = {attribute.column: attribute.kind for attribute in attributes}
     if not kinds:
         raise ZslError(f"{path} is of no use to a run that was trained without a sheet. Train with --attributes.")
-    sheet = read_sheet(path, kinds=kinds)
+    sheet = read_sheet(path, kinds=kinds, units={attribute.column: attribute.unit for attribute in attributes})
     known = set(map(name_key, kinds))
     categories = {(name_key(attribute.column), attribute.category) for attribute in attributes}
     warnings = list(sheet.warnings)

@@ -26,6 +26,7 @@ class Sheet:
     descriptions: dict[str, Description]  # by class name, as the sheet spells it
     row_numbers: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    units: dict[str, str] = field(default_factory=dict)  # by column
 
     @classmethod
     def of_numbers(cls, place: str, names: list[str], values: np.ndarray, columns: list[str] | None) -> "Sheet":
@@ -38,8 +39,13 @@ class Sheet:
         return f"{self.place}, row {self.row_numbers[name]}" if name in self.row_numbers else self.place
 
 
-def read_sheet(path: Path, classes: Collection[str] = (), kinds: Mapping[str, Kind] | None = None) -> Sheet:
-    """Read a sheet. `classes` are names expected in it; `kinds` are the columns of an earlier sheet."""
+def read_sheet(
+    path: Path,
+    classes: Collection[str] = (),
+    kinds: Mapping[str, Kind] | None = None,
+    units: Mapping[str, str] | None = None,
+) -> Sheet:
+    """Read a sheet. `classes` are names expected in it; `kinds` and `units` are those of an earlier sheet's columns."""
     expected = {name_key(name) for name in [*classes, *(kinds or ())]}
 
     def relevance(grid: Grid) -> tuple[int, int]:
@@ -59,6 +65,7 @@ def read_sheet(path: Path, classes: Collection[str] = (), kinds: Mapping[str, Ki
     mark = decimal_mark(number for column in columns.values() for number in column.numbers.values())
     mark = mark or ("." if grid.separator == "," else None)
     earlier = {name_key(title): kind for title, kind in (kinds or {}).items()}
+    earlier_units = {name_key(title): unit for title, unit in (units or {}).items()}
     found: dict[str, Kind] = {}
     descriptions: dict[str, Description] = {name: {} for name in names.values()}
     for title, column in columns.items():
@@ -67,11 +74,12 @@ def read_sheet(path: Path, classes: Collection[str] = (), kinds: Mapping[str, Ki
             warnings.append(f'{grid.place}: column "{title}" is left out, because no two classes share a value.')
             continue
         found[title] = kind
-        for number, value in column.values(kind, mark).items():
+        for number, value in column.values(kind, mark, earlier_units.get(name_key(title))).items():
             descriptions[names[number]][title] = value
     if not found:
         raise ZslError(f"{grid.place} has no attribute column. Add columns of numbers, yes/no or categories.")
-    return Sheet(grid.place, found, descriptions, {name: number for number, name in names.items()}, warnings)
+    row_numbers = {name: number for number, name in names.items()}
+    return Sheet(grid.place, found, descriptions, row_numbers, warnings, {t: columns[t].unit() for t in found})
 
 
 def _find_table(grid: Grid) -> tuple[Row, list[Row]]:

@@ -6,7 +6,7 @@ from typing import Self
 from torch import Tensor
 
 from zsl.encoders.ridge import gaussian_kernel, left_out_errors, ridge_weights
-from zsl.encoders.scaling import ranges, relative_spans
+from zsl.encoders.scaling import levels, ranges, relative_spans
 
 # Below 1, "sometimes" against "never" counts for more than "always" against "mostly".
 POWER = 0.65
@@ -30,9 +30,9 @@ class WeightedColumns:
         trust: from 0 to 1, how far there are enough classes to learn weights from.
         """
         low, span = ranges(attributes)
-        levels = _levels(attributes, low, span)
-        centre = levels.nanmean(0)
-        columns = (levels - centre).nan_to_num(0).float()
+        raised = _levels(attributes, low, span)
+        centre = raised.nanmean(0)
+        columns = (raised - centre).nan_to_num(0).float()
         weights = (_visibility(columns, looks) + LEAST_VISIBILITY) ** (WEIGHT_POWER * trust)
         # Among few classes, a column that hardly varies is mostly noise, which stretching to 0…1 has blown up.
         weights = weights * relative_spans(attributes).float() ** (POWER * (1 - trust))
@@ -57,7 +57,7 @@ class WeightedColumns:
 
 
 def _levels(attributes: Tensor, low: Tensor, span: Tensor) -> Tensor:
-    return ((attributes - low) / span).clamp(0, 2) ** POWER
+    return levels((attributes - low) / span, POWER, top=2)
 
 
 def _visibility(columns: Tensor, looks: Tensor) -> Tensor:

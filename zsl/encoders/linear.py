@@ -16,6 +16,8 @@ from zsl.prototypes import prototype_loss, prototype_scores
 
 DIM, N_WAY, N_QUERY = 1024, 50, 10
 LEARNING_RATE, WEIGHT_DECAY = 1e-4, 1e-5
+# Prototypes are scaled to unit length, so a class map that starts large learns slowly, and overfits less.
+PHOTO_MAP_START, CLASS_MAP_START = 0.001, 0.03
 EPISODES_PER_EPOCH, MOST_EPOCHS, PATIENCE = 25, 80, 4
 
 
@@ -30,20 +32,14 @@ class LinearEncoder(Encoder):
 
     @classmethod
     def choose(cls, trials: Sequence[Trial], seed: int) -> Settings:
-        """The number of epochs that is best on held-out classes.
-
-        The paper goes by the loss, which keeps falling for some epochs after the accuracy has peaked.
-        """
-        results: list[tuple[float, float]] = []
+        """The number of epochs after which the loss on held-out classes is lowest."""
+        losses: list[float] = []
         for encoder in itertools.islice(cls._epochs(trials[0].training, seed), MOST_EPOCHS):
             held = trials[0].held_out
-            scores = encoder._scores(held.features, held.attributes)
-            results.append(
-                ((scores.argmax(-1) != held.labels).sum().item(), prototype_loss(scores, held.labels).item())
-            )
-            if min(results) not in results[-PATIENCE:]:
+            losses.append(prototype_loss(encoder._scores(held.features, held.attributes), held.labels).item())
+            if min(losses) not in losses[-PATIENCE:]:
                 break
-        return {"epochs": results.index(min(results)) + 1}
+        return {"epochs": losses.index(min(losses)) + 1}
 
     @classmethod
     def fit(cls, seen: Examples, settings: Settings, seed: int) -> Self:
@@ -55,8 +51,8 @@ class LinearEncoder(Encoder):
         device = seen.features.device
         generator = torch.Generator(device).manual_seed(seed)
         maps = [
-            (torch.randn(inputs, DIM, generator=generator, device=device) / DIM).requires_grad_()
-            for inputs in (seen.features.shape[1], seen.attributes.shape[1])
+            (torch.randn(inputs, DIM, generator=generator, device=device) * size).requires_grad_()
+            for inputs, size in ((seen.features.shape[1], PHOTO_MAP_START), (seen.attributes.shape[1], CLASS_MAP_START))
         ]
         centre, scale = seen.features.mean(0), AttributeScale.fit(seen.attributes)
         # The paper's learning rate suits features of about unit variance; others are brought there.

@@ -5,7 +5,7 @@ from typing import Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, softsign
 
 from zsl.encoders import Examples
 from zsl.prototypes import class_means
@@ -58,7 +58,13 @@ def relative_spans(attributes: Tensor) -> Tensor:
 
 
 def _rooted(attributes: Tensor, low: Tensor, span: Tensor) -> Tensor:
-    return ((attributes - low) / span).clamp(0, 1).sqrt()
+    return levels((attributes - low) / span, power=0.5, top=1)
+
+
+def levels(shares: Tensor, power: float, top: float) -> Tensor:
+    """A power of values from 0 to `top`. Those beyond the seen classes' range keep their order, within a bound."""
+    inside = shares.clamp(0, top)
+    return inside**power + softsign(shares - inside) / 2
 
 
 @dataclass(frozen=True)
