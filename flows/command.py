@@ -1,6 +1,7 @@
 """What all commands share: options from their declarations, `--json`, logs and errors."""
 
 import inspect
+import io
 import json
 import logging
 import sys
@@ -72,6 +73,8 @@ class _Printable(logging.Formatter):
 
 
 def run_app() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal's encoding lacks
     handler = logging.StreamHandler()
     handler.setFormatter(_Printable())
     log = logging.getLogger("zsl")

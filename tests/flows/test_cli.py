@@ -59,13 +59,14 @@ def test_a_mistake_gives_one_message(tmp_path, arguments, message):
 
 
 def test_names_stay_text_in_the_terminal(tmp_path):
-    names = ["<script>alert(1)</script>", "=1+1", "O'Brien's \"Gull\"", "[red]x[/red] :smile:", "\x1b[2Jwipe"]
+    names = ["<script>alert(1)</script>", "=1+1", "O'Brien's \"Gull\"", "[red]x[/red] :smile: é", "\x1b[2Jwipe"]
     world = World(tmp_path, n_class=5, names=names)
     zsl_json("train", world.table, "--attributes", world.sheet)
     for arguments in (["prototypes"], ["check", world.table], ["classify", world.table]):
         shown = run("zsl", *arguments).stdout
         assert all(name.replace("\x1b", r"\x1b") in shown for name in names) and "\x1b" not in shown
     assert {row["class_name"] for row in zsl_json("prototypes")["prototypes"]} == set(names)
+    assert r"\xe9" in run("zsl", "prototypes", env={"PYTHONIOENCODING": "ascii"}).stdout
     assert Path(zsl_json("report")["report"]).is_file()
 
 
