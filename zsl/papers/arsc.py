@@ -25,7 +25,7 @@ LENGTH, WORD_WIDTH = 96, 300
 SHAPE = Shape(2, 5, 16)
 VALIDATION_REVIEWS, VALIDATION_EPISODES = 400, 20  # of each task
 PUBLISHED = {"induction": 0.8563}
-QUICK = Schedule(steps=3000, learning_rate=2e-3, check_every=300, clip=1.0)
+QUICK = Schedule(steps=1500, learning_rate=2e-3, check_every=250, clip=1.0)
 FULL = Schedule(steps=30_000, learning_rate=1e-3, check_every=500, patience=20, clip=1.0)
 
 Review = tuple[str, int]  # the text, and 1 for positive or 0
@@ -134,7 +134,7 @@ def read_tasks(
     for kind, threshold in ((kind, threshold) for kind in sources for threshold in THRESHOLDS):
         paths = filter(Path.exists, (folder / f"{kind}.{threshold}.{ending}" for ending in ("train", "dev", "test")))
         task = [review for path in paths for review in _read(path) if review[0] not in tested]
-        if kind in held:  # Files list one class first, so take reviews from all over.
+        if kind in held:  # Spread over the files, which keeps the classes in proportion.
             task = task[:: max(1, -(-len(task) // VALIDATION_REVIEWS))]
         if SHAPE.n_shot < sum(label for _, label in task) < len(task) - SHAPE.n_shot:
             (validation if kind in held else training).append(task)

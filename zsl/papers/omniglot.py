@@ -39,7 +39,7 @@ def recipe_for(head: str, n_shot: int, full: bool) -> Recipe:
     if full:
         schedule = Schedule(steps=40_000, learning_rate=1e-3, halve_every=2000, check_every=100, patience=200)
         return Recipe(head, Shape(60, n_shot, 5), schedule)
-    steps = 2500 if head == "prototype" else 800
+    steps = 2500 if head == "prototype" else 400
     return Recipe(head, Shape(60, 1, 5), Schedule(steps=steps, learning_rate=3e-3, check_every=400))
 
 

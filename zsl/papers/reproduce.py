@@ -15,4 +15,14 @@ def reproduce(options: ReproduceOptions) -> dict[str, Any]:
     """
     device = compute_device(options.device)
     rows = list(pkgutil.resolve_name(DATASETS[options.dataset])(options))
-    return {"dataset": options.dataset, "device": str(device), "seed": options.seed, "few_shot": rows}
+    notes = [
+        f'{row["head"]}: balanced accuracy {row["balanced_accuracy"]:.2%}. Always answering "positive" scores '
+        f"{row['always_positive']:.2%}. The interval is over the tasks."
+        for row in rows
+        if "always_positive" in row
+    ]
+    if options.dataset == "fewrel":
+        notes.append(
+            "Ours are FewRel's validation relations. The paper's are its test relations, which are not public."
+        )
+    return {"dataset": options.dataset, "device": str(device), "seed": options.seed, "few_shot": rows, "notes": notes}
