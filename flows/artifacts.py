@@ -1,6 +1,5 @@
 """What a run shows in Prefect's UI."""
 
-import re
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any, cast
@@ -13,6 +12,7 @@ from prefect.artifacts import (
     update_progress_artifact,
 )
 
+from flows.display import printable
 from zsl.figures import figure_rows, percent
 from zsl.run import PROTOTYPES, REPORT, Run
 from zsl.workspace import Workspace
@@ -37,14 +37,15 @@ class ProgressBar:
             self.updated = time.monotonic()
 
 
-def as_text(text: object) -> str:
-    """Character references mean nothing to Markdown or HTML, whatever they stand for."""
-    return re.sub(r"[^\w /]|_", lambda match: f"&#{ord(match[0])};", str(text))
+def as_plain_table(rows: Iterable[Sequence[object]]) -> str:
+    """Aligned columns in an indented code block: there alone, Prefect's UI shows any name as it is."""
+    cells = [[printable(str(cell)).replace("\n", " ") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "".join(f"    {'  '.join(map(str.ljust, row, widths)).rstrip()}\n" for row in cells)
 
 
 def _show_table(key: str, title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    lines = [header, ["---"] * len(header), *([as_text(cell) for cell in row] for row in rows)]
-    create_markdown_artifact("".join(f"| {' | '.join(line)} |\n" for line in lines), key=key, description=title)
+    create_markdown_artifact(f"{title}:\n\n{as_plain_table([header, *rows])}", key=key, description=title)
 
 
 def show_scores(run: Run, result: dict[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 
 import httpx
 import psutil
@@ -31,7 +32,12 @@ class Served:
         return run("prefect", *arguments, env=self.environment)
 
     def ask(self, path, **body):
-        return httpx.post(f"{self.api_url}/{path}", json=body, timeout=60, trust_env=False).raise_for_status().json()
+        for _ in range(10):  # Prefect answers 503 while SQLite is busy, and its own client tries again too.
+            response = httpx.post(f"{self.api_url}/{path}", json=body, timeout=60, trust_env=False)
+            if response.status_code != 503:
+                break
+            time.sleep(1)
+        return response.raise_for_status().json()
 
     def answers(self):
         try:

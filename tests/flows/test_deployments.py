@@ -1,12 +1,12 @@
 """Against a real server and worker. The tests share them, and each starts from a trained workspace."""
 
-import html
 import json
 import shutil
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from markdown_it import MarkdownIt
 
 import zsl
 from flows.cluster import device_of_worker
@@ -50,9 +50,9 @@ def test_the_deployment_publishes_a_table_and_artifacts(served, home):
     table = published(home)
     assert table["seen"] == [True] * 8 + [False] * 2
     assert "Harmonic mean" in [row["figure"] for row in json.loads(served.artifact("zsl-metrics"))]
-    assert table["run_id"][0] in html.unescape(served.artifact("zsl-outputs"))
-    skipped = served.artifact("zsl-skipped-photos")
-    assert HOSTILE in html.unescape(skipped) and not set("<[*") & set(skipped)
+    assert table["run_id"][0] in served.artifact("zsl-outputs")
+    shown = MarkdownIt().parse(served.artifact("zsl-skipped-photos"))
+    assert [token.type for token in shown if HOSTILE in token.content] == ["code_block"]
 
 
 def test_a_misspelt_or_mistyped_parameter_is_refused(served):
