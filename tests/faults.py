@@ -142,7 +142,7 @@ class Bench:
         wait_for(self.served.answers, seconds=300, pause=1)
 
     def kill_service(self, name):
-        """The worker's process group holds its flow runs too, as if their machine had gone."""
+        """Half of the time a worker's flow runs die with it, as if their machine had gone."""
         self.serve()
         self.forget_features()
         id = self.served.start("zsl-train/default")
@@ -150,7 +150,11 @@ class Bench:
         self.pause("extract", "train")
         if self.served.state(id)["type"] != "RUNNING":
             return False
-        os.killpg(self.served.service(name).pid, signal.SIGKILL)
+        service = self.served.service(name)
+        children = service.children(recursive=True) if self.chance.random() < 0.5 else []
+        for process in [*reversed(children), service]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
         return True
 
     def worker(self):
