@@ -93,11 +93,12 @@ def heads(options: TrainOptions) -> Table:
 
 
 def conditions(options: TrainOptions) -> Table:
-    yield ["zero-shot", *(f"`{encoder}`" for encoder in BASELINES)]
+    yield ["zero-shot", *(f"`{encoder}`" for encoder in BASELINES), "`weighted` against `kernel`, 20 folds"]
     seen = validate.seen_classes(options)
     rows = {"20 seen classes": (seen, 20), "30 binary attributes": (validate.with_binary_attributes(seen, 30), None)}
     for name, (examples, n_taught) in rows.items():
-        yield [name, *percent(*(validate.accuracies(examples, each, 4, n_taught).mean() for each in BASELINES))]
+        gain = validate.difference(*(validate.accuracies(examples, each, n_taught=n_taught) for each in BASELINES[:2]))
+        yield [name, *percent(*(validate.accuracies(examples, each, 4, n_taught).mean() for each in BASELINES)), gain]
 
 
 def features(options: TrainOptions) -> Table:

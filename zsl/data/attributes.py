@@ -66,4 +66,6 @@ def wording(attributes: list[Attribute], vector: np.ndarray, column: list[int]) 
     kind, value = attributes[column[0]].kind, vector[column[0]]
     if kind == "category":
         return ", ".join(str(attributes[index].category) for index in column if vector[index]) or "other"
-    return {1: "yes", 0: "no"}[value] if kind == "yes/no" and value in (0, 1) else f"{value:g}"
+    if kind == "yes/no" and value in (0, 1):
+        return "yes" if value else "no"
+    return f"{value:.3g}" if abs(value) < 100 else f"{value:.0f}"
