@@ -15,15 +15,21 @@ MOST_WINDOWS = 4
 class HattHead(Head):
     """Instance attention weighs a class's examples for each query, and feature attention weighs its dimensions.
 
-    `gain` is the first value of a learned factor on the vectors. The default suits vectors of unit length.
+    `gain` and `focus` are the first values of learned factors on the vectors and on their keys. The defaults suit
+    vectors of unit length.
     """
 
     def __init__(
-        self, dim: int, instance_attention: bool = True, feature_attention: bool = True, gain: float = 3.0
+        self,
+        dim: int,
+        instance_attention: bool = True,
+        feature_attention: bool = True,
+        gain: float = 3.0,
+        focus: float = 1.0,
     ) -> None:
         super().__init__(dim)
         self.amplify = Scale(gain)
-        self.key = nn.Sequential(identity_layer(dim), Scale(1.0)) if instance_attention else None
+        self.key = nn.Sequential(identity_layer(dim), Scale(focus)) if instance_attention else None
         self.feature_weights = FeatureAttention() if feature_attention else None
 
     def forward(self, task: Task) -> Tensor:

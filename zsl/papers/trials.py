@@ -76,7 +76,10 @@ class Recipe:
 
 def head_for(name: str, dim: int) -> Head:
     """A head for a network's raw output, which is longer than the unit vectors that HATT expects by default."""
-    return pkgutil.resolve_name(HEADS[name])(dim, gain=1.0) if name.startswith("hatt") else head_named(name, dim)
+    if name.startswith("hatt"):
+        # On long vectors, a sharper start puts all the attention on one example.
+        return pkgutil.resolve_name(HEADS[name])(dim, gain=1.0, focus=0.2)
+    return head_named(name, dim)
 
 
 def data_folder(options: ReproduceOptions, mark: str) -> Path:
