@@ -16,7 +16,7 @@ from zsl.learning import Learner, Schedule
 from zsl.papers import omniglot
 from zsl.papers.conv4 import Conv4
 from zsl.papers.options import ReproduceOptions
-from zsl.papers.trials import Recipe, Row, Shape, data_folder, score, train_on_classes
+from zsl.papers.trials import Part, Recipe, Row, Shape, data_folder, score, train_on_classes
 from zsl.prototypes import Distance, squared_euclidean
 
 DISTANCES: dict[str, Distance] = {
@@ -42,6 +42,9 @@ def learner_with(distance: Distance) -> Learner:
 def measure(options: ReproduceOptions, steps: int) -> dict[str, list[Row]]:
     folder = data_folder(options, omniglot.SPLITS)
     training, validation, test = (omniglot.read_part(folder, name) for name in ("train", "val", "test"))
+    # Only the first and the last weights compete, and a few classes can tell those apart.
+    few = validation.labels < 40
+    validation = Part(validation.source, validation.inputs[few], validation.labels[few])
     schedule, results = Schedule(steps=steps, learning_rate=3e-3, check_every=steps), {}
     for name, (distance, shape, per_step) in MODELS.items():
         recipe = Recipe(distance, shape, schedule, episodes_per_step=per_step)
