@@ -13,3 +13,6 @@ with tempfile.TemporaryDirectory() as scratch:
     Path("later").mkdir()
     for name in Path(drawn["split"]).read_text().splitlines():
         shutil.move(Path("tokens", name), "later")
+    for photo in Path("tokens").glob("*/*.jpg"):
+        if int(photo.stem) > 5:  # Five photos of a class are enough, and quicker.
+            photo.unlink()

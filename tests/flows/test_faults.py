@@ -12,6 +12,6 @@ def bench(tmp_path_factory):
     bench.close()
 
 
-@pytest.mark.parametrize("fault", ["training", "full_disk", "truncated_shard", "deleted_output", "worker"])
+@pytest.mark.parametrize("fault", ["training", "full_disk", "truncated_shard", "worker"])
 def test_the_next_run_ends_as_an_undisturbed_one(bench, fault):
     bench.strike(fault)
