@@ -14,7 +14,7 @@ from features.backbones import Backbone
 from features.errors import TransientError
 from features.photos import Photo, digest
 from features.store import Entry, Shard, Skip, Store, batched, write_shard
-from features.survey import Survey
+from features.survey import Survey, photos_of
 
 # The most work that a kill can lose.
 PHOTOS_PER_JOB = 128
@@ -89,6 +89,9 @@ def update(
 ) -> Extraction:
     """Compute the vectors that `store` lacks. The caller holds its lock."""
     store.load()
+    if store.settled and (fingerprint := store.settled.get(store.state(sum(each.mark for each in photos_of(store))))):
+        return _summary(store, sum(shard.rows for shard in store.shards), fingerprint)
+    store.settled = {}
     with closing(Survey(store)) as survey:
         reused = sum(shard.rows for shard in store.shards)
         jobs = (
@@ -107,6 +110,13 @@ def update(
                 if progress:
                     progress(bar.n, survey.n_pending)
         fingerprint = _verify(store, survey)
+    if all(skip.stamp for skip in store.skipped.values()):
+        store.settled = {store.state(survey.listing): fingerprint}
+        store.save()
+    return _summary(store, reused, fingerprint)
+
+
+def _summary(store: Store, reused: int, fingerprint: str) -> Extraction:
     stored = sum(shard.rows for shard in store.shards)
     skipped = {id: skip.reason for id, skip in sorted(store.skipped.items())}
     return Extraction(stored - reused, reused, skipped, fingerprint)

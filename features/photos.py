@@ -17,6 +17,11 @@ class Photo(NamedTuple):
     id: str  # the path below the image root, with "/"
     stamp: str  # changes whenever the file may have; cheap, unlike `digest`
 
+    @property
+    def mark(self) -> int:
+        """A hash to add up, so that the order of a listing does not matter."""
+        return int.from_bytes(hashlib.md5(os.fsencode(f"{self.id} {self.stamp}"), usedforsecurity=False).digest())
+
 
 def find_photos(root: Path) -> Iterator[Photo]:
     """Yield the photos below `root` in no set order, following links."""
@@ -39,10 +44,10 @@ def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[Photo
             if entry.is_dir():
                 yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
             elif entry.name.lower().endswith(ENDINGS):
-                yield Photo(prefix + entry.name, _stamp(entry))
+                yield Photo(prefix + entry.name, stamp(entry))
 
 
-def _stamp(entry: os.DirEntry[str]) -> str:
+def stamp(entry: os.DirEntry[str]) -> str:
     try:
         status = entry.stat()
     except OSError:

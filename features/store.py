@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -16,6 +17,7 @@ import numpy as np
 from features.backbones import Backbone
 from features.errors import TransientError
 from features.files import PARTIAL, check_version, locked, write_bytes, write_json
+from features.photos import stamp
 
 FORMAT_VERSION = 1
 FULL_SHARD = 4096
@@ -76,6 +78,7 @@ class Store:
         self.lock_file = self.folder / ".lock"
         self.shards: list[Shard] = []
         self.skipped: dict[str, Skip] = {}
+        self.settled: dict[str, str] = {}  # the last whole extraction's fingerprint, by the state that it left
 
     def lock(self) -> AbstractContextManager[None]:
         return locked(self.lock_file)
@@ -86,9 +89,10 @@ class Store:
             check_version(self.manifest, manifest["format_version"], FORMAT_VERSION)
             self.shards = [Shard(**shard) for shard in manifest["shards"]]
             self.skipped = {id: Skip(**skip) for id, skip in manifest["skipped"].items()}
+            self.settled = manifest["settled"]
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             # The shards describe themselves, so a lost manifest is made again from them.
-            self.shards, self.skipped = [], {}
+            self.shards, self.skipped, self.settled = [], {}, {}
 
     def save(self) -> None:
         write_json(
@@ -100,6 +104,7 @@ class Store:
                 "root": str(self.root),
                 "shards": [shard._asdict() for shard in self.shards],
                 "skipped": {id: skip._asdict() for id, skip in self.skipped.items()},
+                "settled": self.settled,
             },
         )
 
@@ -107,6 +112,11 @@ class Store:
         """Every shard on disk, the manifest's first. The others are finished work of a killed run."""
         listed = {shard.file for shard in self.shards}
         return sorted((path.name for path in self.folder.glob("*.h5")), key=lambda f: (f not in listed, f))
+
+    def state(self, listing: int) -> str:
+        """Changes when any shard's file does, or `listing`, the sum of the photos' marks."""
+        files = sorted((each.name, stamp(each)) for each in os.scandir(self.folder) if each.name.endswith(".h5"))
+        return hashlib.sha256(repr((listing, files)).encode()).hexdigest()
 
     def entries(self, file: str) -> list[Entry]:
         with self._open(file) as shard:

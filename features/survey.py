@@ -27,11 +27,17 @@ SCHEMA = """
 PENDING = "FROM photo WHERE vector IS NULL AND skipped IS NULL"
 
 
+def photos_of(store: Store) -> Iterator[Photo]:
+    if store.texts:
+        return (Photo(id, text_digest(text)) for id, text in store.texts.items())
+    return find_photos(store.root)
+
+
 class Survey:
     """Brings the store in line with the photos on disk, as far as that needs no backbone."""
 
     def __init__(self, store: Store) -> None:
-        self.store = store
+        self.store, self.listing = store, 0
         self.db = sqlite3.connect("")
         self.db.executescript(SCHEMA)
         remembered, store.skipped = store.skipped, {}
@@ -66,10 +72,8 @@ class Survey:
         return self.db.execute(f"SELECT count(*) {rows}").fetchone()[0]
 
     def _photos(self) -> Iterator[Photo]:
-        if self.store.texts:
-            yield from (Photo(id, text_digest(text)) for id, text in self.store.texts.items())
-            return
-        for photo in find_photos(self.store.root):
+        for photo in photos_of(self.store):
+            self.listing += photo.mark
             if (printable := printable_id(photo.id)) == photo.id:
                 yield photo
             else:
