@@ -25,6 +25,8 @@ results: $(VENV)/.installed
 	$(VENV)/bin/python -m benchmarks.results "$${DATA:-cub}" $(if $(ATTRIBUTES),--attributes "$$ATTRIBUTES")
 
 export SPLIT
+# The test environment is installed uncompiled, so Python must be free to cache what it compiles.
+unexport PYTHONDONTWRITEBYTECODE
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
