@@ -40,6 +40,7 @@ deployments:
           workspace: "{{ event.payload.workspace }}"
           backbone: "{{ event.payload.backbone }}"
           quality: "{{ event.payload.quality }}"
+          precision: "{{ event.payload.precision }}"
 
   - name: scheduled
     entrypoint: flows.pipeline.extract

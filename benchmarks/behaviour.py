@@ -8,10 +8,10 @@ from scipy.stats import mannwhitneyu
 
 import zsl
 from zsl.classifier import mask_out
-from zsl.run import WITHHELD, Run
-from zsl.tensors import read_tensors
+from zsl.run import Run
 from zsl.trained import load_familiarity, load_trained
 from zsl.transductive import refined_scores
+from zsl.withheld import Withheld
 
 CPU = torch.device("cpu")
 N_DRAWS = 20
@@ -19,8 +19,8 @@ N_DRAWS = 20
 
 def batches(model: zsl.Model) -> Iterator[list[str]]:
     run = Run(model.run_dir)
-    classifier, withheld = load_trained(run, CPU), read_tensors(run, WITHHELD, CPU)
-    embeddings, labels, unseen = classifier.embed(withheld["features"]), withheld["labels"], ~classifier.seen
+    classifier, withheld = load_trained(run, CPU), Withheld(run, CPU)
+    embeddings, labels, unseen = classifier.embed(withheld.features()), withheld.labels, ~classifier.seen
     members = [np.flatnonzero(labels == label) for label in unseen.nonzero()[:, 0]]
     chance, n_class = np.random.default_rng(0), len(members)
     shapes = {
@@ -46,10 +46,10 @@ def batches(model: zsl.Model) -> Iterator[list[str]]:
 def strangers(model: zsl.Model) -> Iterator[list[str]]:
     """An unseen class's row changes no other prototype, so masking it is the same as leaving it out of the sheet."""
     run = Run(model.run_dir)
-    classifier, withheld = load_trained(run, CPU), read_tensors(run, WITHHELD, CPU)
+    classifier, withheld = load_trained(run, CPU), Withheld(run, CPU)
     scores, labels, seen = (
-        classifier.scores(classifier.embed(withheld["features"])),
-        withheld["labels"],
+        classifier.scores(classifier.embed(withheld.features())),
+        withheld.labels,
         classifier.seen,
     )
     familiarity_of, chance, unseen = load_familiarity(run, CPU), np.random.default_rng(0), np.flatnonzero(~seen)

@@ -21,7 +21,7 @@ from zsl.checking import preview_catalogue
 from zsl.data.catalogue import build_catalogue, sheet_for
 from zsl.data.sources import open_source
 from zsl.encoders import Examples, encoder_named
-from zsl.extraction import load_features
+from zsl.extraction import open_features
 from zsl.folds import make_folds, subset, trial
 from zsl.options import TrainOptions
 from zsl.prototypes import prototype_scores
@@ -41,10 +41,11 @@ PARTS = {
 def seen_classes(options: TrainOptions) -> Examples:
     """All photos of the classes that the split does not withhold."""
     source = open_source(options.data)
-    vectors = load_features(source, options).vectors
+    with open_features(source, options) as loaded:
+        vectors, features = loaded.vectors, loaded.vectors.whole()
     sheet = sheet_for(source, options.attributes, vectors.labels)
     catalogue = build_catalogue(source, vectors.ids, vectors.labels, sheet, options.split)
-    arrays = vectors.features[catalogue.rows], catalogue.labels, catalogue.descriptions
+    arrays = features[catalogue.rows], catalogue.labels, catalogue.descriptions
     return subset(
         Examples(*map(torch.as_tensor, arrays)), _rows(len(catalogue.rows)), torch.tensor(catalogue.n_photos > 0)
     )

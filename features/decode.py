@@ -1,11 +1,13 @@
 """Decoding a photo into the sRGB picture that a viewer shows."""
 
 import io
+import math
 import warnings
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
 from pillow_heif import register_heif_opener
 
 MAX_PIXELS = 250_000_000
@@ -22,7 +24,8 @@ class BrokenPhoto(Exception):
     """The file gives no picture; the message says why."""
 
 
-def decode(path: Path) -> Image.Image:
+def decode(path: Path, enough_side: int | None = None) -> Image.Image:
+    """A JPEG is decoded at a half, a quarter or an eighth of its size, if both sides keep `enough_side` pixels."""
     too_large = f"more than {MAX_PIXELS // 10**6} megapixels; save a smaller copy"
     try:
         with Image.open(path, formats=FORMATS) as image:
@@ -30,6 +33,11 @@ def decode(path: Path) -> Image.Image:
                 raise BrokenPhoto(too_large)
             if max(image.size) > MAX_ASPECT_RATIO * min(image.size):
                 raise BrokenPhoto(f"one side is over {MAX_ASPECT_RATIO} times the other; crop it")
+            if enough_side and isinstance(image, JpegImageFile):
+                # Only by a factor that divides both sides: a rounded size could move the crop by a pixel.
+                common = math.gcd(*image.size)
+                factor = next((k for k in (8, 4, 2) if common % k == 0 and min(image.size) >= k * enough_side), 1)
+                image.draft(None, (image.width // factor, image.height // factor))
             return _to_srgb(ImageOps.exif_transpose(image))
     except Image.DecompressionBombError as error:
         raise BrokenPhoto(too_large) from error

@@ -1,7 +1,7 @@
 """Running a backbone over photo files."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import lru_cache
@@ -13,70 +13,91 @@ import torch
 from torch import Tensor, nn
 
 from features.backbones import Backbone
-from features.decode import BrokenPhoto, decode
+from features.backbones.layers import pack
+from features.batches import Batch, Decoder, DecoderPool
 from features.errors import ZslError
-from features.hardware import batch_size, choose_device, choose_precision
+from features.hardware import batch_size, choose_device, choose_precision, decoding_processes
+
+Result = np.ndarray | str  # a photo's vector (dim,), or the reason why it has none
+Computed = tuple[list[str | None], Tensor | None]  # a batch's faults, and its vectors (n_picture, dim) on the device
 
 
 class Embedder:
     """A loaded backbone.
 
-    Each thread decodes a batch and runs the model on it, so decoding overlaps the model. On a CPU that also
-    beats sharing each operation between threads; on a GPU the threads take turns at the card.
+    On a CPU each thread decodes a batch and runs the model on it, which beats sharing each operation between
+    threads. A CUDA card is fed by worker processes, and is waited for only once per call.
     """
 
     def __init__(self, backbone: Backbone, precision: str, device: str) -> None:
         self.name, self.mirrored = backbone.name, backbone.mirrored
         self.device = choose_device(device)
         self.dtype = choose_precision(precision, self.device)
-        self.prepare, module = backbone.load()
-        self.module = module.eval().requires_grad_(False).to(self.device)
+        self.decoder = Decoder(backbone.load())
+        self.module = self.decoder.network.module.eval().requires_grad_(False).to(self.device)
+        if self.device.type == "cpu" and self.dtype == torch.float32:
+            pack(self.module)
         for layer in self.module.modules():
             # Autocast would convert these weights again for every batch.
             if type(layer) is nn.Linear:
                 layer.to(self.dtype)
+        self.batch_size = self.most_at_once = batch_size(self.device)
+        n_worker = decoding_processes(self.device)
+        self.pool = DecoderPool(self.decoder, n_worker, self.device.type == "cuda") if n_worker else None
         self.turn = nullcontext() if self.device.type == "cpu" else threading.Lock()
 
-    def __call__(self, paths: Sequence[Path]) -> list[np.ndarray | str]:
-        """For each path, its vector (dim,) or the reason why it has none."""
-        size, threads = batch_size(self.device), torch.get_num_threads()
-        batches = [paths[start : start + size] for start in range(0, len(paths), size)]
+    def __call__(self, paths: Sequence[Path]) -> list[Result]:
+        batches = [paths[start : start + self.batch_size] for start in range(0, len(paths), self.batch_size)]
+        if self.pool and len(batches) > 1:
+            return self._results(map(self._compute, self.pool(batches)))
+        threads = torch.get_num_threads()
         lanes = max(1, min(threads, len(batches)))
         pool = ThreadPoolExecutor(lanes, initializer=torch.set_num_threads, initargs=(threads // lanes,))
         try:
-            return [outcome for batch in pool.map(self._batch, batches) for outcome in batch]
+            return self._results(pool.map(lambda batch: self._compute(self.decoder[batch]), batches))
         finally:
             pool.shutdown(cancel_futures=True)
             torch.set_num_threads(threads)
 
-    def _batch(self, paths: Sequence[Path]) -> list[np.ndarray | str]:
-        prepared = [self._pixels(path) for path in paths]
-        pixels = [item for item in prepared if isinstance(item, Tensor)]
-        vectors = iter(self._forward(pixels) if pixels else ())
-        return [item if isinstance(item, str) else next(vectors) for item in prepared]
-
-    def _pixels(self, path: Path) -> Tensor | str:
-        try:
-            return self.prepare(decode(path))
-        except BrokenPhoto as error:
-            return str(error)
-
-    def _forward(self, pixels: list[Tensor]) -> np.ndarray:
-        """pixels: each (3, height, width). Returns (batch, dim)."""
-        if len({picture.shape for picture in pixels}) > 1:
+    def _compute(self, batch: Batch) -> Computed:
+        if batch.pixels is None and None in batch.faults:
             raise ZslError(f'The backbone "{self.name}" does not bring photos to one size. Choose another.')
-        batch = torch.stack(pixels).to(self.device, memory_format=torch.channels_last)
-        autocast = torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
-        with self.turn, torch.inference_mode(), autocast:
-            views = [batch, batch.flip(-1)] if self.mirrored else [batch]
-            vectors = torch.stack([self.module(view).float() for view in views]).mean(0).cpu().numpy()
+        with self.turn:
+            while batch.pixels is not None:
+                try:
+                    return batch.faults, torch.cat(
+                        [self._forward(each) for each in batch.pixels.split(self.most_at_once)]
+                    )
+                except torch.OutOfMemoryError as error:
+                    if self.most_at_once == 1:
+                        raise ZslError(
+                            f'"{self.name}" does not fit into the free memory of {self.device}, even for one photo. '
+                            "Stop what else uses it, or use --device cpu."
+                        ) from error
+                    self.most_at_once //= 2
+        return batch.faults, None
+
+    @torch.inference_mode()
+    def _forward(self, pixels: Tensor) -> Tensor:
+        """pixels: (batch, 3, height, width). Returns (batch, dim)."""
+        pixels = pixels.to(self.device, non_blocking=self.device.type == "cuda")
+        pixels = pixels.contiguous(memory_format=torch.channels_last)
+        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            views = [pixels, pixels.flip(-1)] if self.mirrored else [pixels]
+            return torch.stack([self.module(view).float() for view in views]).mean(0)
+
+    def _results(self, computed: Iterable[Computed]) -> list[Result]:
+        batches = list(computed)
+        found = [vectors for _, vectors in batches if vectors is not None]
+        vectors = torch.cat(found).cpu().numpy() if found else np.empty(0)
         if not np.isfinite(vectors).all():
             raise ZslError(f'The backbone "{self.name}" overflows in {self.dtype}. Use --precision fp32.')
-        return vectors
+        rows = iter(vectors)
+        return [next(rows) if fault is None else fault for faults, _ in batches for fault in faults]
 
 
 @lru_cache(maxsize=1)  # One load per process, however many shards it is given.
-def load_embedder(backbone: Backbone, precision: str, device: str) -> Callable[[Any], list[np.ndarray | str]]:
+def load_embedder(backbone: Backbone, precision: str, device: str) -> Callable[[Any], list[Result]]:
     """The result takes a list of paths or, for a text model, of texts."""
     if backbone.reads_text:
         from features.backbones.sentence import TextEmbedder

@@ -17,7 +17,7 @@ from features.store import Entry, Shard, Skip, Store, batched, write_shard
 from features.survey import Survey, photos_of
 
 # The most work that a kill can lose.
-PHOTOS_PER_JOB = 128
+PHOTOS_PER_JOB, PHOTOS_PER_JOB_ON_A_CARD = 128, 4096
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,12 @@ class Extraction:
 
 RunJobs = Callable[[Iterable[Job]], Iterable[Outcome]]
 Progress = Callable[[int, int], None]  # photos done, photos to do
+
+
+def photos_per_job(device: str) -> int:
+    import torch
+
+    return PHOTOS_PER_JOB_ON_A_CARD if device != "cpu" and torch.cuda.is_available() else PHOTOS_PER_JOB
 
 
 def run_job(job: Job) -> Outcome:
@@ -96,7 +102,7 @@ def update(
         reused = sum(shard.rows for shard in store.shards)
         jobs = (
             Job(photos, store.root, store.folder, store.backbone, precision, device, texts)
-            for photos in batched(survey.pending(), PHOTOS_PER_JOB)
+            for photos in batched(survey.pending(), photos_per_job(device) if survey.n_pending else 1)
             for texts in [[store.texts[photo.id] for photo in photos] if store.texts else None]
         )
         with progress_bar(survey.n_pending) as bar:

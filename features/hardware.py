@@ -1,12 +1,16 @@
 """Choosing the device, and the fastest precision that is accurate on it."""
 
+import multiprocessing
+import os
 import re
+import sys
 
 import torch
 
 from features.errors import ZslError
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+MOST_DECODING_PROCESSES = 16
 
 
 def choose_device(name: str) -> torch.device:
@@ -23,7 +27,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def choose_precision(name: str, device: torch.device) -> torch.dtype:
-    if name != "auto":
+    if name in PRECISIONS:
         return PRECISIONS[name]
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
@@ -35,4 +39,11 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype:
 
 def batch_size(device: torch.device) -> int:
     """On a CPU, small batches stay in the cache and beat large ones."""
-    return 4 if device.type == "cpu" else 64
+    return {"cpu": 4, "cuda": 128}.get(device.type, 64)
+
+
+def decoding_processes(device: torch.device) -> int:
+    """How many processes decode for the device. None where forking is unsafe, or is denied, as to a Dask worker."""
+    if device.type != "cuda" or sys.platform != "linux" or multiprocessing.current_process().daemon:
+        return 0
+    return min(MOST_DECODING_PROCESSES, len(os.sched_getaffinity(0)) - 1)

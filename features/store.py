@@ -169,12 +169,12 @@ class Store:
             for batch in batched(rows, FULL_SHARD)
         ]
 
-    def read(self) -> tuple[list[str], np.ndarray]:
-        """All ids in order, and their features (n_photo, dim)."""
-        ids = [entry.id for shard in self.shards for entry in self.entries(shard.file)]
-        order = sorted(range(len(ids)), key=ids.__getitem__)
-        features = np.concatenate([self.features(shard.file) for shard in self.shards])
-        return [ids[row] for row in order], features[order]
+    def ids(self) -> list[str]:
+        return [entry.id for shard in self.shards for entry in self.entries(shard.file)]
+
+    def chunks(self) -> Iterator[np.ndarray]:
+        """The features of `ids`, shard by shard, each (rows, dim)."""
+        return (self.features(shard.file) for shard in self.shards)
 
 
 def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

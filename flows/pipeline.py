@@ -28,7 +28,7 @@ log = logging.getLogger("zsl")
 
 DATA_CHANGED = "zsl.data.changed"
 # What the trigger in prefect.yaml hands from extraction to training.
-HANDED_ON = ("data", "attributes", "split", "workspace", "backbone", "quality")
+HANDED_ON = ("data", "attributes", "split", "workspace", "backbone", "quality", "precision")
 
 Result = dict[str, Any]
 

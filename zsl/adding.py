@@ -17,9 +17,10 @@ from zsl.data.sheet import Description, Sheet
 from zsl.inputs import read_inputs
 from zsl.options import AddOptions, absolute
 from zsl.report import report_run
-from zsl.run import EXAMPLES, METRICS, PREDICTIONS, WEIGHTS, WITHHELD, Run
+from zsl.run import EXAMPLES, METRICS, PREDICTIONS, WEIGHTS, Run
 from zsl.tensors import read_tensors
 from zsl.trained import load_current, write_class_tables
+from zsl.withheld import Withheld
 from zsl.workspace import Workspace
 
 log = logging.getLogger("zsl")
@@ -66,7 +67,7 @@ def _add(workspace: Workspace, parent: Run, options: AddOptions) -> Run:
         given = " and ".join(filter(None, [options.attributes, options.photos]))
         raise ZslError(f"{given}: run {parent.id} has all of this already. Give new classes or new photos.")
     with workspace.draft() as draft:
-        for name in (WEIGHTS, WITHHELD, EXAMPLES, PREDICTIONS, METRICS):
+        for name in (WEIGHTS, EXAMPLES, PREDICTIONS, METRICS, *Withheld(parent, CPU).files):
             shutil.copyfile(parent.file(name), draft.folder / name)
         write_record(draft, replace(parent.record, run_id=draft.id, parent=parent.id, held_back=None), earlier + new)
         write_class_tables(draft)
@@ -115,7 +116,7 @@ def _photos(run: Run, options: AddOptions, described: list[str]) -> list[Additio
         )
     given = set(map(name_key, labels))
     waiting = [name for name in [*described, *without_photos] if name_key(name) not in given]
-    additions = []
+    additions, features = [], torch.from_numpy(vectors.whole())
     for label in dict.fromkeys(labels):
         if name_key(label) not in spelling:
             if near := closest(label, _same_numbers(label, waiting), cutoff=0.85):
@@ -126,9 +127,7 @@ def _photos(run: Run, options: AddOptions, described: list[str]) -> list[Additio
             log.info('"%s" is a new class, known by its photos alone.%s', label, suggestion(label, known))
         rows = [row for row, each in enumerate(labels) if each == label]
         files = [] if is_table else [str(path / vectors.ids[row]) for row in rows]
-        additions.append(
-            Addition(spelling.get(name_key(label), label), {}, torch.from_numpy(vectors.features[rows]), files)
-        )
+        additions.append(Addition(spelling.get(name_key(label), label), {}, features[rows], files))
     return additions
 
 

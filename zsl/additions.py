@@ -5,6 +5,7 @@ over any later model.
 """
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -27,6 +28,8 @@ from zsl.workspace import Workspace
 log = logging.getLogger("zsl")
 
 SAME_PHOTO_COSINE = 0.9995
+
+Photos = tuple[Tensor, Tensor]  # features (n_photo, n_feature) and labels (n_photo,)
 
 
 @dataclass(frozen=True)
@@ -76,17 +79,19 @@ def without_repeats(addition: Addition, known: Tensor) -> Addition:
 
 
 def inherit(
-    workspace: Workspace, record: Record, classifier: Classifier, features: Tensor, labels: Tensor
+    workspace: Workspace, record: Record, classifier: Classifier, photos_of: Callable[[list[int]], Photos]
 ) -> list[Addition]:
     """This catalogue's additions so far, less what has since become part of the training data.
 
-    features: (n_photo, n_feature) and labels: (n_photo,) are the photos that `classifier` was fitted on.
+    `photos_of` gives the training photos of some of the classifier's classes.
     """
     index = {name_key(name): position for position, name in enumerate(record.classes)}
     previous = _latest_of_catalogue(workspace, set(index))
     if previous is None:
         return []
-    additions, attributes = load_additions(previous, features.device), [Attribute(**each) for each in record.attributes]
+    additions = load_additions(previous, classifier.means.device)
+    attributes = [Attribute(**each) for each in record.attributes]
+    features, labels = photos_of([index[key] for each in additions if (key := name_key(each.name)) in index])
     kept = []
     for addition in additions:
         addition = replace(addition, features=_features_for(record, previous, addition).to(features.device))
@@ -123,6 +128,7 @@ def _features_for(record: Record, previous: Run, addition: Addition) -> Tensor:
     same_name = all(record.settings[name] == before.settings[name] for name in ("backbone", "quality"))
     if (
         record.n_features == before.n_features
+        and record.is_fast == before.is_fast
         and len(keys) < 2
         and (same_name or record.backbone_key == before.backbone_key)
     ):
@@ -135,4 +141,4 @@ def _features_for(record: Record, previous: Run, addition: Addition) -> Tensor:
             f"({gone}). Put them back, or `zsl promote` a run from before they were added."
         )
     hardware = HardwareOptions.pick(record.settings)
-    return torch.from_numpy(embed_files(record, {str(path): path for path in paths}, hardware).features)
+    return torch.from_numpy(embed_files(record, {str(path): path for path in paths}, hardware).whole())

@@ -18,11 +18,12 @@ from zsl.explain import explain
 from zsl.inputs import read_inputs
 from zsl.kept_heads import head_scorer, is_learned
 from zsl.options import ClassifyOptions, HardwareOptions
+from zsl.registry import PLAIN, WITH_ATTRIBUTES
 from zsl.run import Run
 from zsl.tables import vector_column
 from zsl.tensors import compute_device
 from zsl.trained import load_current, load_familiarity
-from zsl.transductive import refined_scores
+from zsl.transductive import check_size, refined_scores
 
 log = logging.getLogger("zsl")
 
@@ -33,11 +34,11 @@ def classify(run: Run, inputs: Sequence[Path], options: ClassifyOptions) -> pa.T
     device = compute_device(options.device)
     names, classifier = load_current(run, device)
     by_head = is_learned(options.head)
-    if options.transductive and options.head != ClassifyOptions.head:
+    if options.transductive and options.head != WITH_ATTRIBUTES:
         raise ZslError(f"--transductive works with the default head alone. Leave out --head {options.head}.")
     if by_head and options.among == "unseen":
         raise ZslError(f"The head {options.head} compares with a class's own photos, and takes no --among unseen.")
-    if options.head == "prototype":
+    if options.head == PLAIN:
         classifier = classifier.calibrated(prior_weight=0)
     groups = {"all": classifier.known, "seen": classifier.seen, "unseen": classifier.known & ~classifier.seen}
     allowed = groups["seen" if by_head else options.among]
@@ -46,11 +47,10 @@ def classify(run: Run, inputs: Sequence[Path], options: ClassifyOptions) -> pa.T
     if options.explain and not run.attributes:
         raise ZslError(f"Run {run.id} has no attributes to explain with. Train with --attributes SHEET.")
     vectors = read_inputs(run.record, inputs, options)
-    features = torch.as_tensor(vectors.features, device=device)
-    embeddings = classifier.embed(features)
+    if options.transductive:
+        check_size(len(vectors.ids), len(names), "Give them in smaller batches.")
     top = min(options.top, n_allowed)
 
-    refined = refined_scores(classifier, embeddings, allowed) if options.transductive else None
     score_by_head = head_scorer(run, options.head, names, classifier) if by_head else None
     familiarity_of = load_familiarity(run, device)
     if options.unknown and options.unknown < (lowest := familiarity_of.lowest(allowed, classifier.seen)):
@@ -58,15 +58,24 @@ def classify(run: Run, inputs: Sequence[Path], options: ClassifyOptions) -> pa.T
             'Run %s has too few photos to call any "unknown" at a rate below %.3f. Raise --unknown, or add photos.',
             *(run.id, lowest + 0.0005),
         )
-    parts = []
-    for rows in classifier.batches(torch.arange(len(embeddings), device=device)):
-        plain = classifier.scores(embeddings[rows])
-        scores = mask_out(plain, allowed) if refined is None else refined[rows]
-        if score_by_head:
-            scores = score_by_head(features[rows])
-        best = scores.topk(min(max(top, 2), n_allowed)).indices
-        familiarity = familiarity_of(plain, allowed, classifier.seen)
-        parts.append((best, scores.softmax(-1).gather(1, best), familiarity))
+    parts: list[tuple[Tensor, Tensor, Tensor]] = []
+    reasons: list[str] = []
+    for chunk in [vectors.whole()] if options.transductive else vectors.chunks():
+        features = torch.as_tensor(chunk, device=device)
+        embeddings, first = classifier.embed(features), len(parts)
+        refined = refined_scores(classifier, embeddings, allowed) if options.transductive else None
+        for rows in classifier.batches(torch.arange(len(embeddings), device=device)):
+            plain = classifier.scores(embeddings[rows])
+            scores = mask_out(plain, allowed) if refined is None else refined[rows]
+            if score_by_head:
+                scores = score_by_head(features[rows])
+            best = scores.topk(min(max(top, 2), n_allowed)).indices
+            is_asked = options.unknown is not None
+            familiarity = familiarity_of(plain, allowed, classifier.seen) if is_asked else torch.ones_like(plain[:, 0])
+            parts.append((best, scores.softmax(-1).gather(1, best), familiarity))
+        if options.explain:
+            pairs = torch.cat([best for best, _, _ in parts[first:]])[:, [0, min(1, n_allowed - 1)]]
+            reasons += explain(classifier, run.attributes, names, embeddings, pairs)
     best, probabilities, familiarity = (torch.cat(column) for column in zip(*parts, strict=True))
 
     photo, rank = np.divmod(np.arange(len(best) * top), top)
@@ -80,8 +89,7 @@ def classify(run: Run, inputs: Sequence[Path], options: ClassifyOptions) -> pa.T
     if options.unknown is not None:
         columns["familiarity"] = pa.array(familiarity.cpu().numpy()[photo])
     if options.explain:
-        texts = explain(classifier, run.attributes, names, embeddings, best[:, [0, min(1, n_allowed - 1)]])
-        columns["explanation"] = pa.array(texts).take(pa.array(photo, mask=is_stranger | (rank > 0)))
+        columns["explanation"] = pa.array(reasons).take(pa.array(photo, mask=is_stranger | (rank > 0)))
     return pa.table(columns).filter(~is_stranger | (rank == 0))
 
 
@@ -96,11 +104,11 @@ def embed(run: Run, inputs: Sequence[Path], options: HardwareOptions) -> pa.Tabl
     if first and _is_sheet(run, first):
         descriptions = read_later_sheet(first, run.attributes).descriptions
         attributes = torch.as_tensor(vectorise(descriptions.values(), run.attributes), device=device)
-        ids, embeddings = list(descriptions), classifier.without_photos(attributes).table[0]
+        ids, parts = list(descriptions), iter([classifier.without_photos(attributes).table[0]])
     else:
         vectors = read_inputs(run.record, inputs, options)
-        ids, embeddings = vectors.ids, classifier.embed(torch.as_tensor(vectors.features, device=device))
-    return pa.table({"id": ids, "embedding": vector_column(embeddings.cpu().numpy())})
+        ids, parts = vectors.ids, (classifier.embed(torch.as_tensor(each, device=device)) for each in vectors.chunks())
+    return pa.table({"id": ids, "embedding": pa.chunked_array([vector_column(part.cpu().numpy()) for part in parts])})
 
 
 def _is_sheet(run: Run, path: Path) -> bool:

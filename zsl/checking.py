@@ -13,10 +13,12 @@ from zsl.options import CatalogueOptions
 MOST_CATEGORIES_SHOWN = 8
 
 
-def preview_catalogue(options: CatalogueOptions) -> Catalogue:
+def preview_catalogue(options: CatalogueOptions, with_features: bool = False) -> Catalogue:
     source = open_source(options.data)
     if source.vectors:
         ids, labels = source.vectors.ids, source.vectors.labels
+        for _ in source.vectors.chunks() if with_features else ():
+            pass  # Reading a chunk checks it.
     elif source.texts:
         ids, labels = list(source.texts.labels), list(source.texts.labels.values())
     else:
@@ -26,7 +28,7 @@ def preview_catalogue(options: CatalogueOptions) -> Catalogue:
 
 
 def describe_catalogue(options: CatalogueOptions) -> dict[str, Any]:
-    catalogue = preview_catalogue(options)
+    catalogue = preview_catalogue(options, with_features=True)
     seen = (catalogue.n_photos > 0).tolist()
     counts = np.bincount(catalogue.labels, minlength=len(seen)).tolist()
     return {

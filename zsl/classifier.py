@@ -10,8 +10,8 @@ from torch import Tensor
 from zsl.encoders import Encoder
 from zsl.prototypes import class_means, prototype_scores
 
-# Bounds the memory of a score matrix.
-SCORES_PER_BATCH = 2**24
+# Bounds a score matrix, to a size that a CPU's cache can hold.
+SCORES_PER_BATCH = 2**22
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Classifier:
     def seen(self) -> Tensor:
         return self.n_photos > 0
 
-    @property
+    @cached_property
     def described(self) -> Tensor:
         return is_described(self.attributes)
 
@@ -105,6 +105,7 @@ class Classifier:
         return prototype_scores(embeddings, *self.table)
 
     def batches(self, rows: Tensor) -> tuple[Tensor, ...]:
+        """rows: (n_photo, ...), cut so that the scores of each part are of bounded size."""
         return rows.split(max(1, SCORES_PER_BATCH // len(self.attributes)))
 
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-# Bounds the memory of a batch, whatever the number of episodes.
-PHOTOS_PER_BATCH = 8192
+# These bound the memory of a batch, whatever the number of episodes. A card needs large batches to be kept busy.
+PHOTOS_PER_BATCH, PHOTOS_PER_BATCH_ON_A_CARD, LOTS_PER_BATCH = 8192, 2**18, 2**25
 NOISE_STREAM, NOISE_TRIES = 0x9E3779B9, 8
 
 
@@ -38,7 +39,8 @@ def draw_episodes(
     eligible = (counts >= n_shot + n_query).nonzero()[:, 0]
     ways = torch.arange(n_way, device=device)
     support_labels, query_labels = ways.repeat_interleave(n_shot), ways.repeat_interleave(n_query)
-    per_batch = max(1, PHOTOS_PER_BATCH // (n_way * (n_shot + n_query)))
+    most_photos = PHOTOS_PER_BATCH_ON_A_CARD if labels.is_cuda else PHOTOS_PER_BATCH
+    per_batch = max(1, min(most_photos // (n_way * (n_shot + n_query)), LOTS_PER_BATCH // max(1, len(eligible))))
     for done in range(0, n_episode, per_batch):
         lots = torch.rand(min(per_batch, n_episode - done), len(eligible), generator=generator, device=device)
         classes = eligible[lots.topk(n_way).indices]
@@ -61,8 +63,9 @@ def _strangers(photos: Tensor, starts: Tensor, counts: Tensor, queries: Tensor, 
     """
     lots = torch.rand(NOISE_TRIES, *starts.shape, generator=generator, device=photos.device, dtype=torch.float64)
     candidates = photos[(starts + counts + (lots * (len(photos) - counts)).long()) % len(photos)]
-    episode = len(photos) * torch.arange(len(queries), device=photos.device)[:, None]
-    free = ~torch.isin(candidates + episode, queries + episode)
+    # Not `isin`, which waits for the card. The last column stands for any place past the queries.
+    taken = functional.pad(queries, (0, 1), value=len(photos)).sort().values.expand(NOISE_TRIES, -1, -1).contiguous()
+    free = taken.gather(-1, torch.searchsorted(taken, candidates)) != candidates
     return candidates.where(free, -1).gather(0, free.byte().argmax(0, keepdim=True))[0]
 
 
@@ -72,9 +75,10 @@ def _distinct_below(limits: Tensor, count: int, generator: torch.Generator) -> T
     Floyd's sampling, whose cost does not grow with the size of a class.
     """
     lots = torch.rand(2, *limits.shape, count, generator=generator, device=limits.device)
-    highest = limits[..., None] - count + torch.arange(count, device=limits.device)
-    chosen = (lots[0] * (highest + 1)).long().minimum(highest)
-    for step in range(1, count):
-        taken = (chosen[..., :step] == chosen[..., step, None]).any(-1)
-        chosen[..., step] = highest[..., step].where(taken, chosen[..., step])
-    return chosen.gather(-1, lots[1].argsort(-1))
+    highest = limits[..., None].int() - count + torch.arange(count, device=limits.device, dtype=torch.int32)
+    chosen = (lots[0] * (highest + 1)).int().minimum(highest)
+    chosen = chosen.movedim(-1, 0).contiguous()  # so that each step works on whole rows
+    for step, (drawn, spare) in enumerate(zip(chosen[1:], highest.movedim(-1, 0)[1:], strict=True), start=1):
+        is_new = (chosen[:step] ^ drawn).amin(0).bool()  # much faster than == and `any`
+        torch.where(is_new, drawn, spare, out=drawn)
+    return chosen.movedim(0, -1).gather(-1, lots[1].argsort(-1))

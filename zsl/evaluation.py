@@ -1,43 +1,29 @@
 """Scoring a run, and the files that hold its scores."""
 
-import json
 from itertools import compress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import torch
-from torch import Tensor
 
 from features.errors import ZslError
 from features.files import locked
 from zsl import metrics
 from zsl.classifier import Classifier
-from zsl.data.catalogue import Catalogue
 from zsl.few_shot import few_shot_rows, row_key, shots_curve
 from zsl.figures import summary
 from zsl.options import EvaluateOptions
 from zsl.outcomes import Outcomes
 from zsl.pools import pool_of
-from zsl.run import PREDICTIONS, WITHHELD, Run
+from zsl.run import PREDICTIONS, Run
 from zsl.tables import write_table
-from zsl.tensors import compute_device, read_tensors, write_tensors
+from zsl.tensors import compute_device
 from zsl.trained import load_trained
-from zsl.transductive import refined_scores
+from zsl.transductive import check_size, refined_scores
+from zsl.withheld import Withheld
 
 POINTS_ON_CURVE = 100
-
-
-def write_withheld(run: Run, catalogue: Catalogue, features: np.ndarray) -> None:
-    """Keep the photos to test on in the run, so that it can be scored whatever becomes of the data."""
-    keep = catalogue.withheld
-    ids = json.dumps([id for id, kept in zip(catalogue.ids, keep, strict=True) if kept]).encode()
-    arrays = {
-        "features": features[catalogue.rows[keep]],
-        "labels": catalogue.labels[keep],
-        "ids": np.frombuffer(ids, np.uint8).copy(),
-    }
-    write_tensors(run.folder / WITHHELD, {name: torch.from_numpy(array) for name, array in arrays.items()})
 
 
 def write_estimates(run: Run, outcomes: Outcomes, ids: list[str], zero_shot: dict[str, Any]) -> None:
@@ -77,10 +63,11 @@ def score_run(draft: Run, device: str) -> None:
     options = EvaluateOptions(device=device, seed=draft.record.settings["seed"])
     classifier, withheld = _load(draft, options)
     if draft.record.has_test_split:
-        rows = classifier.known[withheld["labels"]]
-        outcomes = Outcomes.of(classifier, classifier.embed(withheld["features"][rows]), withheld["labels"][rows])
-        ids = compress(json.loads(withheld["ids"].cpu().numpy().tobytes()), rows.tolist())
-        write_estimates(draft, outcomes, list(ids), {})
+        rows = classifier.known[withheld.labels]
+        parts = [
+            Outcomes.of(classifier, classifier.embed(features), labels) for features, labels in withheld.parts(rows)
+        ]
+        write_estimates(draft, Outcomes.join(parts), list(compress(withheld.ids(), rows.tolist())), {})
     pool, figures = pool_of(draft, classifier, withheld, options), draft.metrics()
     figures["details"]["shots"] = shots_curve(pool, options.seed)
     draft.write_metrics(figures | {"few_shot": few_shot_rows(pool, options)})
@@ -104,15 +91,16 @@ def evaluate_run(run: Run, options: EvaluateOptions) -> dict[str, Any]:
     return summary(run) | fresh
 
 
-def _load(run: Run, options: EvaluateOptions) -> tuple[Classifier, dict[str, Tensor]]:
+def _load(run: Run, options: EvaluateOptions) -> tuple[Classifier, Withheld]:
     device = compute_device(options.device)
-    return load_trained(run, device), read_tensors(run, WITHHELD, device)
+    return load_trained(run, device), Withheld(run, device)
 
 
-def _transductive(run: Run, classifier: Classifier, withheld: dict[str, Tensor]) -> dict[str, Any]:
+def _transductive(run: Run, classifier: Classifier, withheld: Withheld) -> dict[str, Any]:
     if not (run.record.has_test_split and run.record.encoder):
         raise ZslError("--transductive is scored on withheld classes. Train with --attributes and --split.")
-    embeddings, labels, seen = classifier.embed(withheld["features"]), withheld["labels"], classifier.seen
+    check_size(len(withheld.labels), len(classifier.seen), "Leave it out.")
+    embeddings, labels, seen = classifier.embed(withheld.features()), withheld.labels, classifier.seen
     rows = ~seen[labels]
     among_unseen = refined_scores(classifier, embeddings[rows], ~seen)
     among_all = refined_scores(classifier, embeddings, torch.ones_like(seen))

@@ -2,6 +2,8 @@
 
 import hashlib
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,8 +12,10 @@ from features.errors import ZslError
 from features.extract import Extraction, Progress, RunJobs, run_here, update
 from features.photos import digest
 from features.store import Store
-from zsl.data.sources import Source, Vectors, open_source
+from zsl.data.sources import Source, open_source
+from zsl.data.vectors import Vectors
 from zsl.options import PHOTO_BACKBONE, TEXT_BACKBONE, CatalogueOptions, ExtractOptions, absolute
+from zsl.registry import FAST
 from zsl.workspace import Workspace
 
 log = logging.getLogger("zsl")
@@ -31,7 +35,7 @@ def store_for(source: Source, options: ExtractOptions) -> Store | None:
     if source.vectors:
         return None
     name = TEXT_BACKBONE if source.texts and options.backbone == PHOTO_BACKBONE else options.backbone
-    backbone = find_backbone(name, options.quality == "best" and not source.texts)
+    backbone = find_backbone(name, options.quality == "best" and not source.texts, options.precision == FAST)
     if backbone.reads_text != bool(source.texts):
         wanted, example = ("texts", TEXT_BACKBONE) if source.texts else ("photos", PHOTO_BACKBONE)
         raise ZslError(f'{source.path} holds {wanted}, which "{name}" does not read. Use --backbone {example}.')
@@ -58,19 +62,22 @@ def extract(options: ExtractOptions, run_jobs: RunJobs = run_here, progress: Pro
     }
 
 
-def load_features(source: Source, options: ExtractOptions) -> Features:
-    """The features of DATA, extracting what is missing."""
+@contextmanager
+def open_features(source: Source, options: ExtractOptions) -> Iterator[Features]:
+    """The features of DATA, extracting what is missing. No other extraction changes them within the block."""
     store = store_for(source, options)
     if store is None:
         assert source.vectors
-        return Features(source.vectors, _fingerprint(source.vectors))
+        yield Features(source.vectors, _fingerprint(source.vectors))
+        return
     with store.lock():
         done = update(store, options.precision, options.device)
         if not store.shards:
             id, reason = next(iter(done.skipped.items()))
             raise ZslError(f"{store.root}: no photo can be read ({id}: {reason}). Copy the photos again.")
-        ids, features = store.read()
-    return Features(Vectors(ids, source.labels_of(ids), features), done.fingerprint, store.backbone, done.skipped)
+        ids = store.ids()
+        vectors = Vectors(ids, source.labels_of(ids), next(store.chunks()).shape[1], store.chunks)
+        yield Features(vectors, done.fingerprint, store.backbone, done.skipped)
 
 
 def data_fingerprint(source: Source, options: CatalogueOptions, of_photos: str) -> str:
@@ -93,5 +100,6 @@ def log_skipped(skipped: dict[str, str]) -> None:
 
 def _fingerprint(vectors: Vectors) -> str:
     content = hashlib.sha256(repr((vectors.ids, vectors.labels)).encode())
-    content.update(vectors.features.data)
+    for chunk in vectors.chunks():
+        content.update(chunk.data)
     return content.hexdigest()

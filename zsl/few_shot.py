@@ -1,24 +1,27 @@
 """Accuracy on N-way K-shot episodes."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn.functional import embedding
 
 from features.errors import ZslError
+from zsl import dot_products
 from zsl.data.names import listing
-from zsl.episodes import draw_episodes
+from zsl.episodes import Episodes, draw_episodes
 from zsl.heads import Task
-from zsl.options import EvaluateOptions
+from zsl.options import DEFAULT_QUERY, DEFAULT_SHOTS, EvaluateOptions
 from zsl.pools import Pool
+from zsl.registry import PLAIN, WITH_ATTRIBUTES
 
 log = logging.getLogger("zsl")
 
-PLAIN, WITH_ATTRIBUTES = "prototype", "prototype+attributes"
 DEFAULT_WAY, MOST_DEFAULT_WAY = 5, 100
-DEFAULT_SHOTS, DEFAULT_QUERY = (1, 5), 15
 CURVE_SHOTS, CURVE_EPISODES = (1, 2, 3, 5, 10, 20), 50
 
 
@@ -80,26 +83,36 @@ def row_key(row: dict[str, Any]) -> tuple[int, int, float, str]:
 def score_episodes(
     pool: Pool, head: str, n_way: int, n_shot: int, n_query: int, n_episode: int, seed: int, noise: float = 0.0
 ) -> dict[str, Any]:
-    score, prior = pool.head(head), pool.prior if head == WITH_ATTRIBUTES else None
-    embeddings = prior.embeddings if prior else pool.embeddings
-    accuracies = []
+    score = _scorer(pool, head, n_way * n_shot)
+    sums = pool.embeddings.new_zeros(2, dtype=torch.float64)  # of the episodes' accuracies, and of their squares
     for batch in draw_episodes(pool.labels, n_way, n_shot, n_query, n_episode, seed, noise):
-        task = Task(
-            n_way, embedding(batch.support, embeddings), batch.support_labels, embedding(batch.queries, embeddings)
-        )
-        if prior:
-            task = replace(task, priors=prior.points[batch.classes], prior_weight=prior.weight)
-        accuracies.append((score(task).argmax(-1) == batch.query_labels).float().mean(-1))
-    each = torch.cat(accuracies)
+        accuracies = (score(batch).max(-1).indices == batch.query_labels).double().mean(-1)
+        sums += torch.stack([accuracies, accuracies.square()]).sum(-1)
+    mean, mean_square = (sums / n_episode).tolist()
     return {
         "n_way": n_way,
         "n_shot": n_shot,
         "head": head,
-        "accuracy": each.mean().item(),
-        "ci95": 1.96 * each.std().item() / n_episode**0.5,
+        "accuracy": mean,
+        "ci95": 1.96 * (max(0, mean_square - mean**2) / (n_episode - 1)) ** 0.5,
         "noise": noise,
         "n_classes": int((pool.labels.bincount() >= n_shot + n_query).sum()),
         "n_query": n_query,
         "episodes": n_episode,
         "seed": seed,
     }
+
+
+def _scorer(pool: Pool, name: str, n_example: int) -> Callable[[Episodes], Tensor]:
+    """From a batch of episodes to its scores (n_episode, n_query, n_way)."""
+    if name == PLAIN and dot_products.is_quicker(len(pool.labels), n_example):
+        return partial(dot_products.looked_up_scores, pool.embeddings @ pool.embeddings.T)
+    head, prior = pool.head(name), pool.prior if name == WITH_ATTRIBUTES else None
+    embeddings = prior.embeddings if prior else pool.embeddings
+
+    def score(batch: Episodes) -> Tensor:
+        support, queries = embedding(batch.support, embeddings), embedding(batch.queries, embeddings)
+        task = Task(batch.classes.shape[1], support, batch.support_labels, queries)
+        return head(replace(task, priors=prior.points[batch.classes], prior_weight=prior.weight) if prior else task)
+
+    return score

@@ -27,12 +27,12 @@ class Fit:
 def fit(seen: Examples, kind: type[Encoder], seed: int) -> Fit:
     """Given nothing but the seen classes, this cannot learn from any other."""
     folds = make_folds(seen, kind.most_folds, seed)
-    settings = kind.choose([trial(seen, fold) for fold in folds], seed)
+    settings = kind.choose((trial(seen, fold) for fold in folds), seed)
     fitted = []
     for fold in folds:
         encoder = kind.fit(trial(seen, fold).training, settings, seed)
-        photos = seen.features[fold.training], seen.labels[fold.training]
-        classifier = Classifier.of(encoder, Calibration(), *photos, seen.attributes)
+        labels = seen.labels[fold.training]
+        classifier = Classifier.of(encoder, Calibration(), seen.features[fold.training], labels, seen.attributes)
         fitted.append(FittedFold(classifier, encoder.embed(seen.features[fold.test]), seen.labels[fold.test]))
     calibration = calibrate(fitted, seed)
     everything = torch.arange(len(seen.labels), device=seen.labels.device)

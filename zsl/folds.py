@@ -8,12 +8,13 @@ from torch import Tensor
 
 from zsl.classifier import is_described
 from zsl.encoders import Examples, Trial
+from zsl.sampling import places_in_class
 
 N_FOLDS = 5
 # A small catalogue is shuffled again and again until about this many classes have been held out.
 WANTED_HELD_OUT = 60
-MOST_TEST_PHOTOS_PER_CLASS = 60
-MOST_TEST_PHOTOS_PER_FOLD = 5000
+MOST_TEST_PHOTOS_PER_CLASS, FEWEST_TEST_PHOTOS_PER_CLASS = 60, 5
+MOST_TEST_PHOTOS_PER_FOLD, MOST_SCORES_PER_FOLD = 5000, 2**24
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,22 @@ def make_folds(seen: Examples, most: int, seed: int) -> list[Fold]:
         fifth = np.where(counts > 1, np.maximum(1, counts // N_FOLDS), 0)
         place = (places - number * fifth[labels]) % counts[labels]
         spared = held_out[labels] | (place < fifth[labels])
-        cap = MOST_TEST_PHOTOS_PER_CLASS
-        while cap > 1 and (spared & (place < cap)).sum() > MOST_TEST_PHOTOS_PER_FOLD:
-            cap -= 1
-        parts = held_out, np.flatnonzero(~spared), np.flatnonzero(spared & (place < cap))
+        parts = held_out, np.flatnonzero(~spared), _test_rows(spared, place, labels, chance)
         folds.append(Fold(*(torch.as_tensor(part, device=seen.labels.device) for part in parts)))
     return folds
+
+
+def _test_rows(spared: np.ndarray, place: np.ndarray, labels: np.ndarray, chance: np.random.Generator) -> np.ndarray:
+    """Not too many of the spared photos: fewer of each class, and then fewer classes. All arrays: (n_photo,)."""
+    n_class = labels.max() + 1
+    most, cap = min(MOST_TEST_PHOTOS_PER_FOLD, MOST_SCORES_PER_FOLD // n_class), MOST_TEST_PHOTOS_PER_CLASS
+    while cap > FEWEST_TEST_PHOTOS_PER_CLASS and (spared & (place < cap)).sum() > most:
+        cap -= 1
+    rows = np.flatnonzero(spared & (place < cap))
+    if len(rows) <= most:
+        return rows
+    turn = chance.permutation(n_class)[labels[rows]]
+    return rows[turn < np.sort(turn)[most]]
 
 
 def _held_out_classes(described: np.ndarray, chance: np.random.Generator) -> list[np.ndarray]:
@@ -54,12 +65,6 @@ def _held_out_classes(described: np.ndarray, chance: np.random.Generator) -> lis
     for _ in range(-(-WANTED_HELD_OUT // len(classes))):
         groups += list(np.resize(chance.permutation(classes), (-(-len(classes) // size), size)))
     return groups
-
-
-def places_in_class(labels: np.ndarray, chance: np.random.Generator) -> np.ndarray:
-    """Each photo's place in a shuffle of its class. labels: (n_photo,). Returns (n_photo,)."""
-    order = np.lexsort((chance.random(len(labels)), labels))
-    return order.argsort() - np.searchsorted(labels[order], labels)
 
 
 def subset(seen: Examples, rows: Tensor, classes: Tensor) -> Examples:

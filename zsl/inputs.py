@@ -9,13 +9,15 @@ import numpy as np
 
 from features.backbones import find_backbone
 from features.errors import ZslError
-from features.extract import PHOTOS_PER_JOB, progress_bar
+from features.extract import photos_per_job, progress_bar
 from features.photos import find_photos, printable_id
 from features.store import batched
 from zsl.data import table, texts
-from zsl.data.sources import Vectors, label_of
+from zsl.data.sources import label_of
+from zsl.data.vectors import Vectors
 from zsl.extraction import log_skipped
 from zsl.options import HardwareOptions
+from zsl.registry import FAST
 from zsl.run import Record
 
 log = logging.getLogger("zsl")
@@ -48,7 +50,8 @@ def read_inputs(record: Record, inputs: Sequence[Path], hardware: HardwareOption
     return Vectors(
         [id for part in parts for id in part.ids],
         [label for part in parts for label in part.labels],
-        np.concatenate([part.features for part in parts]),
+        record.n_features,
+        lambda: (chunk for part in parts for chunk in part.chunks()),
     )
 
 
@@ -56,9 +59,13 @@ def embed_files(record: Record, files: Mapping[str, Path | str], hardware: Hardw
     """Run the record's backbone over photos or texts, given by id. Broken ones are skipped and logged."""
     from features.embed import load_embedder
 
-    backbone = find_backbone(
-        record.settings["backbone"], record.settings["quality"] == "best" and not record.reads_text
-    )
+    if hardware.precision == FAST and not record.is_fast:
+        raise ZslError(
+            f"Run {record.run_id} was trained on exact features, which fast ones do not match. Leave out "
+            "--precision fast, or train with it."
+        )
+    mirrored = record.settings["quality"] == "best" and not record.reads_text
+    backbone = find_backbone(record.settings["backbone"], mirrored, record.is_fast)
     if backbone.reads_text != record.reads_text:
         raise ZslError(f'Run {record.run_id} was trained with "{backbone.name}", which reads no photos. Give a table.')
     if record.backbone_key not in (None, backbone.key):
@@ -66,7 +73,7 @@ def embed_files(record: Record, files: Mapping[str, Path | str], hardware: Hardw
     embed = load_embedder(backbone, hardware.precision, hardware.device)
     results: dict[str, np.ndarray | str] = {}
     with progress_bar(len(files)) as bar:
-        for ids in batched(files, PHOTOS_PER_JOB):
+        for ids in batched(files, photos_per_job(hardware.device)):
             results |= zip(ids, embed([files[id] for id in ids]), strict=True)
             bar.update(len(ids))
     vectors = {id: result for id, result in results.items() if not isinstance(result, str)}
@@ -75,7 +82,7 @@ def embed_files(record: Record, files: Mapping[str, Path | str], hardware: Hardw
         id, reason = next(iter(skipped.items()))
         raise ZslError(f"{files[id]} cannot be read: {reason}. Give photos, folders of photos or a feature table.")
     log_skipped(skipped)
-    found = Vectors(list(vectors), list(map(label_of, vectors)), np.stack(list(vectors.values())))
+    found = Vectors.of(list(vectors), list(map(label_of, vectors)), np.stack(list(vectors.values())))
     _checked(record, found, f'The backbone "{backbone.name}"')
     if record.backbone_key is None:
         log.warning(
@@ -87,9 +94,9 @@ def embed_files(record: Record, files: Mapping[str, Path | str], hardware: Hardw
 
 
 def _checked(record: Record, vectors: Vectors, origin: str) -> Vectors:
-    if (width := vectors.features.shape[1]) != record.n_features:
+    if vectors.dim != record.n_features:
         raise ZslError(
-            f"{origin} gives {width} numbers per photo, and run {record.run_id} was trained on "
+            f"{origin} gives {vectors.dim} numbers per photo, and run {record.run_id} was trained on "
             f"{record.n_features}. Use features of the model that made its training data."
         )
     return vectors

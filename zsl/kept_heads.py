@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 import torch
@@ -12,9 +13,9 @@ from zsl.classifier import Classifier
 from zsl.data.names import name_key
 from zsl.encoders import Encoder
 from zsl.episodic import train_head
-from zsl.folds import places_in_class
 from zsl.heads import Head, Task, head_named
 from zsl.run import EXAMPLES, Run
+from zsl.sampling import places_in_class
 from zsl.tensors import read_tensors, write_tensors
 
 log = logging.getLogger("zsl")
@@ -32,18 +33,20 @@ def write_examples(run: Run, features: Tensor, labels: Tensor) -> None:
     write_tensors(run.folder / EXAMPLES, {"features": features[rows], "labels": labels[rows]})
 
 
+@cache
 def is_learned(name: str) -> bool:
     return any(True for _ in head_named(name, 8).parameters())
 
 
 def kept_head(run: Run, name: str, encoder: Encoder, device: torch.device, noise: float = 0.0) -> Head:
-    examples = read_tensors(run, EXAMPLES, device)
-    embeddings = encoder.compare(examples["features"])
-    head = head_named(name, embeddings.shape[1]).to(device).eval()
+    dim = encoder.compare(torch.zeros(1, run.record.n_features, device=device)).shape[1]
+    head = head_named(name, dim).to(device).eval()
     if is_learned(name):
         file = f"heads/{name}{f'-noise-{noise:g}' if noise else ''}.safetensors"
         if not (run.folder / file).exists():
             log.info("Training the head %s on the seen classes", name)
+            examples = read_tensors(run, EXAMPLES, device)
+            embeddings = encoder.compare(examples["features"])
             trained = train_head(name, embeddings, examples["labels"], run.record.settings["seed"], noise)
             write_tensors(run.folder / file, trained.state_dict())
         head.load_state_dict(read_tensors(run, file, device))

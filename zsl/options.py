@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any, Self, TypeVar, get_args
 
 from features.errors import ZslError
-from zsl.registry import ENCODERS, HEADS
+from zsl.registry import ENCODERS, FAST, HEADS, WITH_ATTRIBUTES
 from zsl.workspace import Workspace
 
 PHOTO_BACKBONE = "facebook/dinov2-small"
 TEXT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"  # takes its place for a table of texts
 QUALITIES = ("standard", "best")
+DEFAULT_SHOTS, DEFAULT_QUERY = (1, 5), 15
 
 Chosen = TypeVar("Chosen", bound="WorkspaceOptions")
 
@@ -75,7 +76,9 @@ class DeviceOptions(Options):
 @dataclass(frozen=True, kw_only=True)
 class HardwareOptions(DeviceOptions):
     precision: str = option(
-        "auto", "The backbone's arithmetic; auto is the fastest accurate one.", ["auto", "fp32", "bf16", "fp16"]
+        "auto",
+        "The backbone's arithmetic. auto is the fastest exact one; fast trades a little accuracy for speed.",
+        ["auto", "fp32", "bf16", "fp16", FAST],
     )
 
 
@@ -120,7 +123,7 @@ class EvaluateOptions(DeviceOptions):
 class ClassifyOptions(HardwareOptions):
     among: str = option("all", "The classes that may be the answer.", ["all", "seen", "unseen"])
     top: int = option(3, "Classes to list per photo.", least=1)
-    head: str = option("prototype+attributes", "How classes score a photo. Learned heads need photos.", HEADS)
+    head: str = option(WITH_ATTRIBUTES, "How classes score a photo. Learned heads need photos.", HEADS)
     explain: bool = option(False, "Name the attributes that speak for the winner against the runner-up.")
     transductive: bool = option(False, "Let the whole batch of photos refine the prototypes.")
     unknown: float | None = option(

@@ -5,7 +5,6 @@ from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from zsl.classifier import Classifier, mask_out
@@ -38,8 +37,8 @@ class Outcomes:
     @classmethod
     def of(cls, classifier: Classifier, embeddings: Tensor, labels: Tensor) -> Self:
         """embeddings: (n_photo, dim). labels: (n_photo,)."""
-        batches = classifier.batches(torch.arange(len(labels), device=labels.device))
-        return cls.join([cls.of_scores(classifier.scores(embeddings[b]), labels[b], classifier.seen) for b in batches])
+        batches = zip(classifier.batches(embeddings), classifier.batches(labels), strict=True)
+        return cls.join([cls.of_scores(classifier.scores(batch), truth, classifier.seen) for batch, truth in batches])
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:

@@ -15,11 +15,16 @@ from zsl.classifier import Classifier
 from zsl.episodic import FEWEST_CLASSES, train_head
 from zsl.heads import Head, head_named
 from zsl.kept_heads import is_learned, kept_head
-from zsl.options import EvaluateOptions
+from zsl.options import DEFAULT_QUERY, DEFAULT_SHOTS, EvaluateOptions
 from zsl.run import EXAMPLES, Run
+from zsl.sampling import even_sample
 from zsl.tensors import read_tensors
+from zsl.withheld import Withheld
 
 log = logging.getLogger("zsl")
+
+# Episodes are drawn from a sample of about this size, which leaves each class the photos for any usual episode.
+MOST_NUMBERS, FEWEST_PHOTOS_PER_CLASS = 2**25, 25
 
 
 @dataclass(frozen=True)
@@ -47,18 +52,23 @@ class Pool:
         return replace(self, embeddings=self.embeddings[rows], labels=self.labels[rows], prior=prior)
 
 
-def pool_of(run: Run, classifier: Classifier, withheld: dict[str, Tensor], options: EvaluateOptions) -> Pool:
+def pool_of(run: Run, classifier: Classifier, withheld: Withheld, options: EvaluateOptions) -> Pool:
     """The withheld photos of the unseen classes or, without a split, the training photos."""
     encoder, device = classifier.encoder, classifier.means.device
     if not run.record.has_test_split:
         return _without_split(run, read_tensors(run, EXAMPLES, device), options)
-    rows = ~classifier.seen[withheld["labels"]]
-    features, prior = withheld["features"][rows], None
+    rows = ~classifier.seen[withheld.labels]
+    least = max(max(options.shot or DEFAULT_SHOTS) + (options.query or DEFAULT_QUERY), FEWEST_PHOTOS_PER_CLASS)
+    sample = even_sample(
+        withheld.labels[rows].cpu().numpy(), MOST_NUMBERS // run.record.n_features, least, options.seed
+    )
+    rows[rows.clone()] = torch.as_tensor(sample, device=device)
+    features, prior = withheld.features(rows), None
     if run.record.encoder:
         points = encoder.predict(classifier.attributes)[0]
         prior = Prior(encoder.embed(features), points, classifier.calibration.prior_weight)
     head = cache(partial(kept_head, run, encoder=encoder, device=device, noise=options.noise))
-    return Pool(encoder.compare(features), withheld["labels"][rows], run.record.classes, head, prior)
+    return Pool(encoder.compare(features), withheld.labels[rows], run.record.classes, head, prior)
 
 
 def _without_split(run: Run, examples: dict[str, Tensor], options: EvaluateOptions) -> Pool:

@@ -8,9 +8,11 @@ ENCODERS = {
     "relation": "zsl.encoders.relation:RelationEncoder",
 }
 
+FAST = "fast"  # the precision whose vectors are not the exact ones
+PLAIN, WITH_ATTRIBUTES = "prototype", "prototype+attributes"
 HEADS = {
-    "prototype": "zsl.heads.prototype:PrototypeHead",
-    "prototype+attributes": "zsl.heads.prototype_attributes:PrototypeAttributesHead",
+    PLAIN: "zsl.heads.prototype:PrototypeHead",
+    WITH_ATTRIBUTES: "zsl.heads.prototype_attributes:PrototypeAttributesHead",
     "matching": "zsl.heads.matching:MatchingHead",
     "matching-fce": "zsl.heads.matching:FullContextHead",
     "relation": "zsl.heads.relation:RelationHead",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from features.errors import ZslError
 from features.files import PARTIAL, check_version, write_json
+from zsl.registry import FAST
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -57,6 +58,10 @@ class Record:
     additions: list[dict[str, Any]] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def is_fast(self) -> bool:
+        return self.settings["precision"] == FAST
 
 
 @dataclass(frozen=True)

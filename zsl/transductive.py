@@ -3,9 +3,11 @@
 import torch
 from torch import Tensor
 
+from features.errors import ZslError
 from zsl.classifier import Classifier, mask_out
 from zsl.prototypes import prototype_scores
 
+MOST_SCORES = 10**8
 STEPS, PARTS = 5, 6
 LEAST_PHOTOS_PER_CLASS = 5
 # An unlabelled photo counts for less than a labelled one, and mostly for its likeliest class.
@@ -14,6 +16,14 @@ PHOTO_WEIGHT, HARDENING = 0.4, 2.0
 EVEN, SKEWED = 0.05, 0.12
 RARE_SHARE = 0.25
 BALANCING_MEMORY, SHARES_POWER = 0.7, 0.8
+
+
+def check_size(n_photo: int, n_class: int, remedy: str) -> None:
+    if n_photo * n_class > MOST_SCORES:
+        raise ZslError(
+            f"--transductive holds all scores in memory, and so takes at most {MOST_SCORES // n_class:,} "
+            f"photos with {n_class:,} classes. There are {n_photo:,}. {remedy}"
+        )
 
 
 def refined_scores(classifier: Classifier, embeddings: Tensor, allowed: Tensor) -> Tensor:

@@ -36,6 +36,7 @@ PREPROCESSING_VERSION = 1
 class Network(NamedTuple):
     prepare: "Callable[[Image], Tensor]"  # one picture to (3, height, width)
     module: "nn.Module"  # (batch, 3, height, width) to (batch, dim)
+    enough_side: int | None = None  # a picture may be shrunk to this short side beforehand, at no cost in accuracy
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Backbone:
     family: str
     key: str  # a digest of the weights, the architecture and the preprocessing
     mirrored: bool = False  # whether a vector is the mean over the photo and its mirror image
+    fast: bool = False  # whether it does about half the work, for vectors that only resemble the exact ones
 
     @property
     def reads_text(self) -> bool:
@@ -71,7 +73,7 @@ class Backbone:
             ) from error
 
 
-def find_backbone(name: str, mirrored: bool = False) -> Backbone:
+def find_backbone(name: str, mirrored: bool = False, fast: bool = False) -> Backbone:
     """Find a backbone's files, downloading them unless they are on this machine."""
     if Path(name).expanduser().is_dir():
         name = str(Path(name).expanduser().resolve())
@@ -79,5 +81,8 @@ def find_backbone(name: str, mirrored: bool = False) -> Backbone:
     family = next((family for family, accepts in FAMILIES.items() if accepts(config)), None)
     if family is None:
         raise ZslError(f"{files[0]} describes no transformers, timm or torchvision model. Choose another.")
-    identity = " ".join([str(PREPROCESSING_VERSION), *map(digest, files), *["mirrored"] * mirrored])
-    return Backbone(name, files[0].parent, family, hashlib.sha256(identity.encode()).hexdigest()[:16], mirrored)
+    if fast and family != "dinov2":
+        raise ZslError(f'--precision fast is for DINOv2, and the backbone is "{name}". Leave it out.')
+    identity = " ".join([str(PREPROCESSING_VERSION), *map(digest, files), *["mirrored"] * mirrored, *["fast"] * fast])
+    key = hashlib.sha256(identity.encode()).hexdigest()[:16]
+    return Backbone(name, files[0].parent, family, key, mirrored, fast)

@@ -16,6 +16,12 @@ from torch.nn import functional
 
 from features.backbones import Backbone, Network
 from features.backbones.files import PREPROCESSOR, WEIGHTS
+from features.backbones.layers import Dense
+
+# A large JPEG is decoded to no less than this many times the size that the model sees.
+ENOUGH_DETAIL = 2
+# The fast form sees a picture whose side is this share of the usual one, cut from this share of the photo's short side.
+FAST_SIDE, FAST_CROP = 0.75, 0.875
 
 Layer = TypeVar("Layer", bound=nn.Module)
 
@@ -27,21 +33,26 @@ def load(backbone: Backbone) -> Network:
     if not (crops_as_meta_does and "encoder.layer.0.attention.attention.query.bias" in weights):
         from features.backbones import transformers
 
+        if backbone.fast:
+            raise ValueError("--precision fast needs DINOv2's own preprocessing and layers.")
         return transformers.load(backbone)  # a variant, such as a fine-tuned classifier
-    module = Dinov2(weights, backbone.settings(), settings["crop_size"]["height"])
-    return Network(partial(prepare, settings=settings), module)
+    config, short, crop = backbone.settings(), settings["size"]["shortest_edge"], settings["crop_size"]["height"]
+    if backbone.fast:
+        crop = config["patch_size"] * round(FAST_SIDE * crop / config["patch_size"])
+        short = round(crop / FAST_CROP)
+    module = Dinov2(weights, config, crop, settings["image_mean"], settings["image_std"])
+    return Network(
+        partial(prepare, short=short, crop=crop, resample=settings["resample"]), module, ENOUGH_DETAIL * short
+    )
 
 
-def prepare(picture: Image.Image, settings: dict[str, Any]) -> Tensor:
-    """Resize the short side, crop the centre and normalise. Returns (3, crop, crop)."""
-    short, crop = settings["size"]["shortest_edge"], settings["crop_size"]["height"]
+def prepare(picture: Image.Image, short: int, crop: int, resample: int) -> Tensor:
+    """Resize the short side and crop the centre. Returns bytes (3, crop, crop), which are quick to pass to a card."""
     width, height = (side * short // min(picture.size) for side in picture.size)
     # Rounded as in DINOv2's own evaluation; a crop that is one pixel off can move a vector to cosine 0.98.
     left, top = round((width - crop) / 2), round((height - crop) / 2)
-    picture = picture.resize((width, height), settings["resample"]).crop((left, top, left + crop, top + crop))
-    mean, std = (np.array(settings[name], np.float32)[:, None, None] for name in ("image_mean", "image_std"))
-    pixels = np.asarray(picture).transpose(2, 0, 1).astype(np.float32, order="C")
-    return torch.from_numpy((pixels / 255 - mean) / std)
+    picture = picture.resize((width, height), resample).crop((left, top, left + crop, top + crop))
+    return torch.from_numpy(np.array(picture)).permute(2, 0, 1)
 
 
 def _holding(layer: Layer, weights: dict[str, Tensor], name: str) -> Layer:
@@ -53,9 +64,10 @@ def _norm(weights: dict[str, Tensor], name: str, config: dict[str, Any]) -> nn.L
     return _holding(nn.LayerNorm(config["hidden_size"], config["layer_norm_eps"]), weights, name)
 
 
-def _linear(weights: dict[str, Tensor], name: str) -> nn.Linear:
-    outputs, inputs = weights[f"{name}.weight"].shape
-    return _holding(nn.Linear(inputs, outputs, device="meta"), weights, name)
+def _dense(weights: dict[str, Tensor], *names: str, gelu: bool = False, scale: str | None = None) -> Dense:
+    """Several layers of one input become one."""
+    weight, bias = (torch.cat([weights[f"{name}.{part}"] for name in names]).float() for part in ("weight", "bias"))
+    return Dense(weight, bias, gelu, weights[f"{scale}.lambda1"].float() if scale else None)
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -71,32 +83,32 @@ class Block(nn.Module):
         super().__init__()
         self.heads = config["num_attention_heads"]
         self.attention_norm = _norm(weights, f"{name}.norm1", config)
-        self.query = _linear(weights, f"{name}.attention.attention.query")
-        self.key = _linear(weights, f"{name}.attention.attention.key")
-        self.value = _linear(weights, f"{name}.attention.attention.value")
-        self.output = _linear(weights, f"{name}.attention.output.dense")
-        self.attention_scale = nn.Parameter(weights[f"{name}.layer_scale1.lambda1"].float())
+        self.query = _dense(weights, f"{name}.attention.attention.query")
+        self.key_and_value = _dense(weights, f"{name}.attention.attention.key", f"{name}.attention.attention.value")
+        self.output = _dense(weights, f"{name}.attention.output.dense", scale=f"{name}.layer_scale1")
         self.mlp_norm = _norm(weights, f"{name}.norm2", config)
-        self.expand = _linear(weights, f"{name}.mlp.fc1")
-        self.reduce = _linear(weights, f"{name}.mlp.fc2")
-        self.mlp_scale = nn.Parameter(weights[f"{name}.layer_scale2.lambda1"].float())
+        self.expand = _dense(weights, f"{name}.mlp.fc1", gelu=True)
+        self.reduce = _dense(weights, f"{name}.mlp.fc2", scale=f"{name}.layer_scale2")
 
     def forward(self, tokens: Tensor, keep: int | None) -> Tensor:
         """tokens: (batch, n_token, dim). Returns the first `keep` of them, updated."""
         normed = self.attention_norm(tokens)
         query, key, value = (
             part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
-            for part in (self.query(normed[:, :keep]), self.key(normed), self.value(normed))
+            for part in (self.query(normed[:, :keep]), *self.key_and_value(normed).chunk(2, -1))
         )
-        attended = _attend(query, key, value).transpose(1, 2).flatten(2)
-        tokens = torch.addcmul(tokens[:, :keep], self.output(attended), self.attention_scale)
-        hidden = functional.gelu(self.expand(self.mlp_norm(tokens)))
-        return torch.addcmul(tokens, self.reduce(hidden), self.mlp_scale)
+        tokens = self.output(_attend(query, key, value).transpose(1, 2).flatten(2), tokens[:, :keep])
+        return self.reduce(self.expand(self.mlp_norm(tokens)), tokens)
 
 
 class Dinov2(nn.Module):
-    def __init__(self, weights: dict[str, Tensor], config: dict[str, Any], size: int) -> None:
+    def __init__(
+        self, weights: dict[str, Tensor], config: dict[str, Any], size: int, mean: list[float], std: list[float]
+    ) -> None:
         super().__init__()
+        self.mean, self.std = (
+            nn.Parameter(255 * torch.tensor(each, device="cpu")[:, None, None]) for each in (mean, std)
+        )
         dim, patch = config["hidden_size"], config["patch_size"]
         patches = nn.Conv2d(3, dim, patch, stride=patch, device="meta")
         self.patches = _holding(patches, weights, "embeddings.patch_embeddings.projection")
@@ -110,10 +122,10 @@ class Dinov2(nn.Module):
         self.norm = _norm(weights, "layernorm", config)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """pixels: (batch, 3, size, size). Returns (batch, dim)."""
+        """pixels: (batch, 3, size, size), from 0 to 255. Returns (batch, dim)."""
         # Rounding the pixels costs more accuracy than any later step, and saves no time.
         with torch.autocast(pixels.device.type, enabled=False):
-            patches = (self.patches(pixels) + self.positions).flatten(2).transpose(1, 2)
+            patches = (self.patches((pixels - self.mean) / self.std) + self.positions).flatten(2).transpose(1, 2)
         tokens = torch.cat([self.class_token.expand(len(pixels), -1, -1), patches], dim=1)
         for block in self.blocks:
             tokens = block(tokens, keep=1 if block is self.blocks[-1] else None)

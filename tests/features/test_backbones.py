@@ -11,6 +11,7 @@ from PIL import Image
 from safetensors.torch import save_model
 
 from features.backbones import find_backbone
+from features.backbones.layers import pack
 from features.embed import Embedder
 from features.errors import ZslError
 from features.hardware import choose_device, choose_precision
@@ -33,10 +34,14 @@ def embed(folder, photo, precision="fp32", device="cpu"):
 def test_our_dinov2_computes_what_transformers_does(real_backbone):
     from transformers import AutoModel
 
-    pixels = torch.randn(2, 3, 224, 224, generator=torch.Generator().manual_seed(0))
+    pixels = torch.randint(256, (2, 3, 224, 224), generator=torch.Generator().manual_seed(0), dtype=torch.uint8)
+    mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    module = real_backbone.load().module
     with torch.no_grad():
-        expected = AutoModel.from_pretrained(real_backbone.folder)(pixels).pooler_output
-        torch.testing.assert_close(real_backbone.load().module(pixels), expected, atol=2e-4, rtol=0)
+        expected = AutoModel.from_pretrained(real_backbone.folder)((pixels / 255 - mean) / std).pooler_output
+        torch.testing.assert_close(module(pixels), expected, atol=2e-4, rtol=0)
+        pack(module)
+        torch.testing.assert_close(module(pixels), expected, atol=2e-4, rtol=0)
 
 
 def test_vectors_match_the_reference_table(real_backbone, cub):

@@ -1,5 +1,6 @@
 """Turning descriptions of classes into vectors."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -41,15 +42,19 @@ def list_attributes(sheet: Sheet) -> list[Attribute]:
 def vectorise(descriptions: Iterable[Description], attributes: list[Attribute]) -> np.ndarray:
     """Returns (n_description, n_attribute), with NaN for what is unknown."""
     descriptions = list(descriptions)
-    titles = {title: name_key(title) for title in {title for each in descriptions for title in each}}
-    keys = [name_key(attribute.column) for attribute in attributes]
+    spellings = defaultdict(list)
+    for title in set().union(*descriptions):
+        spellings[name_key(title)].append(title)
     vectors = np.full((len(descriptions), len(attributes)), np.nan)
-    for vector, description in zip(vectors, descriptions, strict=True):
-        values = {titles[title]: value for title, value in description.items()}
-        for index, (key, attribute) in enumerate(zip(keys, attributes, strict=True)):
-            value = values.get(key)
-            if value is not None and isinstance(value, list) == (attribute.kind == "category"):
-                vector[index] = attribute.category in value if isinstance(value, list) else value
+    for vector, attribute in zip(vectors.T, attributes, strict=True):
+        for title in spellings[name_key(attribute.column)]:
+            values = [each.get(title) for each in descriptions]
+            found: list[float | None]
+            if attribute.kind == "category":
+                found = [attribute.category in value if isinstance(value, list) else None for value in values]
+            else:
+                found = [None if isinstance(value, list) else value for value in values]
+            np.fmax(vector, np.array(found, float), out=vector)  # None becomes NaN, which gives way to a number.
     return vectors
 
 

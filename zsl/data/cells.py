@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from features.errors import ZslError
@@ -20,6 +21,8 @@ NUMBER = re.compile(
     r"(?P<sign>[-+]?)(?P<currency>[$€£¥]?) ?(?P<digits>[-+]?[.,]?\d(?:[\d.,' ]*\d)?\.?)"
     r"(?P<exponent>e[-+]?\d+)? ?(?P<unit>[%$€£¥]|°[cf]?|[^\W\d]{1,4}(?:/[^\W\d]{1,3})?[23]?)?"
 )
+PLAIN_NUMBER = re.compile(r"-?[0-9]{1,15}(?:\.[0-9]+)?")
+PLAIN_BUT_AMBIGUOUS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 DIGITS = {
     ".": re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(,\d\d)*([,' ]\d{3})+)(\.\d*)?"),
     ",": re.compile(r"[-+]?(\d*|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?"),
@@ -55,9 +58,9 @@ def read_number(cell: Cell) -> Number | None:
     return Number(readings, match["currency"] or match["unit"] or "") if readings else None
 
 
-def decimal_mark(numbers: Iterable[Number | None]) -> str | None:
-    """The mark that these numbers show to be the decimal one, if they agree."""
-    marks = {mark for number in numbers if number and len(number.readings) == 1 for mark in number.readings}
+def decimal_mark(columns: Iterable["Column"]) -> str | None:
+    """The mark that these columns show to be the decimal one, if they agree."""
+    marks = {mark for column in columns for mark in column.marks}
     return marks.pop() if len(marks) == 1 else None
 
 
@@ -66,19 +69,30 @@ class Column:
     """The known cells of one column, by row number."""
 
     cells: dict[int, Cell]
-    numbers: dict[int, Number | None]
     place: Callable[[int], str]  # where a row's cell is, for messages
 
     @classmethod
     def of(cls, cells: dict[int, Cell], place: Callable[[int], str]) -> "Column":
         known = {row: cell for row, cell in cells.items() if not is_unknown(cell)}
-        return cls(known, {row: read_number(cell) for row, cell in known.items()}, place)
+        return (PlainColumn if _are_plain(known.values()) else Column)(known, place)
+
+    @cached_property
+    def numbers(self) -> dict[int, Number | None]:
+        readings = {cell: read_number(cell) for cell in set(self.cells.values())}
+        return {row: readings[cell] for row, cell in self.cells.items()}
+
+    @cached_property
+    def marks(self) -> set[str]:
+        """The decimal marks of the numbers that can be read in one way only."""
+        return {mark for each in self.numbers.values() if each and len(each.readings) == 1 for mark in each.readings}
 
     def kind(self) -> Kind:
         if all(text_of(cell).casefold() in FLAGS for cell in self.cells.values()):
             return "yes/no"
-        n_numbers = sum(number is not None for number in self.numbers.values())
-        return "number" if 2 * n_numbers >= len(self.cells) else "category"
+        return "number" if 2 * self._count_numbers() >= len(self.cells) else "category"
+
+    def _count_numbers(self) -> int:
+        return sum(number is not None for number in self.numbers.values())
 
     def unit(self) -> str:
         units = [number.unit for number in self.numbers.values() if number and any(number.readings.values())]
@@ -88,7 +102,7 @@ class Column:
         """With `unit`, that of an earlier sheet, the numbers must have it."""
         if kind == "category":
             return {row: _categories(cell) for row, cell in self.cells.items()}
-        mark = decimal_mark(self.numbers.values()) or sheet_mark
+        mark = decimal_mark([self]) or sheet_mark
         unit = self.unit() if unit is None else unit
         return {
             row: FLAGS[word]
@@ -118,6 +132,33 @@ class Column:
             )
         value = number.readings[mark] if mark in number.readings else values.pop()
         return value / 100 if number.unit == "%" else value  # as a spreadsheet stores a percentage
+
+
+class PlainColumn(Column):
+    """Bare numbers that `float` reads rightly, and ten times as fast. A large sheet is mostly these."""
+
+    @cached_property
+    def marks(self) -> set[str]:
+        return {"."} if any(isinstance(cell, str) and "." in cell for cell in self.cells.values()) else set()
+
+    def _count_numbers(self) -> int:
+        return len(self.cells)
+
+    def unit(self) -> str:
+        return ""
+
+    def values(self, kind: Kind, sheet_mark: str | None, unit: str | None = None) -> dict[int, Value]:
+        if kind == "category" or unit:
+            return super().values(kind, sheet_mark, unit)
+        return dict(zip(self.cells, map(float, self.cells.values()), strict=True))
+
+
+def _are_plain(cells: Collection[Cell]) -> bool:
+    """If there are points, one of them must show that it is a decimal point."""
+    if not all(PLAIN_NUMBER.fullmatch(cell) if isinstance(cell, str) else math.isfinite(cell) for cell in cells):
+        return False
+    decimals = [cell for cell in cells if isinstance(cell, str) and "." in cell]
+    return not (decimals and all(map(PLAIN_BUT_AMBIGUOUS.fullmatch, decimals)))
 
 
 def _categories(cell: Cell) -> list[str]:

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 
 def name_key(name: str) -> str:
     """Equal for names that differ only in letter case, spaces, underscores or Unicode form."""
+    if name.isascii():  # Several times as fast, which counts in a sheet of millions of cells.
+        return " ".join(name.lower().replace("_", " ").split())
     folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
     visible = "".join(char for char in folded if unicodedata.category(char) != "Cf")
     return re.sub(r"[\s_]+", " ", visible.replace("’", "'")).strip()

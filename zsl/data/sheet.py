@@ -62,7 +62,7 @@ def read_sheet(
     columns = _attribute_columns(grid.place, header, rows, name_column, warnings)
 
     # A comma-separated file is from a place that writes decimal points, unless its numbers say otherwise.
-    mark = decimal_mark(number for column in columns.values() for number in column.numbers.values())
+    mark = decimal_mark(columns.values())
     mark = mark or ("." if grid.separator == "," else None)
     earlier = {name_key(title): kind for title, kind in (kinds or {}).items()}
     earlier_units = {name_key(title): unit for title, unit in (units or {}).items()}
@@ -110,8 +110,8 @@ def _name_column(header: Row, rows: list[Row], classes: set[str]) -> int:
     """The column that names the most expected classes; failing that one headed like it, or the first."""
 
     def fitness(column: int) -> tuple[int, bool]:
-        cells = {row.cells[column] for row in rows if column in row.cells}
-        named = len({name_key(text_of(cell)) for cell in cells} & classes) if classes else 0
+        cells = {row.cells[column] for row in rows if column in row.cells} if classes else set()
+        named = len({name_key(text_of(cell)) for cell in cells} & classes)
         return named, name_key(text_of(header.cells.get(column, ""))) in NAME_HEADERS
 
     used = {column for row in rows if len(row.cells) > 1 for column in row.cells}

@@ -1,19 +1,12 @@
 """The forms of DATA, and how to tell them apart."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from features.errors import ZslError
 from zsl.data.sheet import Sheet
-
-
-@dataclass(frozen=True)
-class Vectors:
-    ids: list[str]
-    labels: list[str]  # "" where there is none
-    features: np.ndarray  # (n_photo, dim), float32
+from zsl.data.vectors import Vectors
 
 
 @dataclass(frozen=True)
@@ -70,4 +63,4 @@ def open_source(data: str) -> Source:
 def label_of(id: str) -> str:
     """A photo's class is the folder that it lies in, directly below the image root."""
     folder, slash, _ = id.partition("/")
-    return folder if slash else ""
+    return sys.intern(folder) if slash else ""  # one string for all of a class's photos

@@ -1,6 +1,9 @@
 """Feature tables: Parquet with `id`, `label` and `embedding`."""
 
+import sys
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +13,10 @@ import pyarrow.parquet as pq
 
 from features.errors import ZslError
 from zsl.data.names import listing, name_key
-from zsl.data.sources import Vectors
+from zsl.data.vectors import Vectors, rows_per_chunk
+
+READ_BUFFER = 2**20
+ROWS_TO_JUDGE_WIDTH = 255
 
 
 def is_feature_table(path: Path) -> bool:
@@ -31,43 +37,63 @@ def _columns(path: Path) -> list[str]:
 
 
 def read(path: Path, labelled: bool) -> Vectors:
-    """The table's rows in its own order."""
+    """The table's rows in its own order. A fault among the embeddings shows when its chunk is read."""
     needed = ["id", "label", "embedding"] if labelled else ["id", "embedding"]
-    try:
-        table = pq.ParquetFile(path).read()
-        columns = dict(zip(map(name_key, table.column_names), table.columns, strict=True))
-        if missing := [name for name in needed if name not in columns]:
+    with _reading(path, needed):
+        # Kept open, so that every pass reads the same file. Unbuffered, it would be read a whole row group at a time.
+        file = pq.ParquetFile(path, buffer_size=READ_BUFFER, pre_buffer=False)
+        titles = {name_key(title): title for title in file.schema_arrow.names}
+        if missing := [name for name in needed if name not in titles]:
             raise ZslError(f"{path} has no column {listing(missing)}. A feature table has {listing(needed)}.")
-        if not len(table):
+        if not file.metadata.num_rows:
             raise ZslError(f"{path} has no rows. A feature table has one for each photo.")
-        ids = _text(columns["id"])
-        labels = _text(columns["label"]) if "label" in columns else [""] * len(ids)
-        features = _features(path, columns["embedding"])
+        ids = _text(file, titles["id"])
+        labels = list(map(sys.intern, _text(file, titles["label"]))) if "label" in titles else [""] * len(ids)
+        first = next(file.iter_batches(ROWS_TO_JUDGE_WIDTH, columns=[titles["embedding"]]))
+        dim = max(1, int(np.median(_lengths(first.column(0)))))
+    id, count = Counter(ids).most_common(1)[0]
+    if count > 1:
+        row = ids.index(id, ids.index(id) + 1) + 1
+        raise ZslError(f'{path}, row {row}: the id "{id}" occurs twice. Give each photo one row.')
+
+    def chunks() -> Iterator[np.ndarray]:
+        first_row = 1
+        with _reading(path, needed):
+            for batch in file.iter_batches(rows_per_chunk(dim), columns=[titles["embedding"]]):
+                yield _features(path, batch.column(0), dim, first_row)
+                first_row += len(batch)
+
+    return Vectors(ids, labels, dim, chunks)
+
+
+@contextmanager
+def _reading(path: Path, needed: list[str]) -> Iterator[None]:
+    try:
+        yield
     except (pa.ArrowException, OSError) as error:
         raise ZslError(
             f"{path} is not a feature table. That is a Parquet file with the columns {listing(needed)}, the "
             "last a list of floats. A sheet goes after --attributes."
         ) from error
-    id, count = Counter(ids).most_common(1)[0]
-    if count > 1:
-        row = ids.index(id, ids.index(id) + 1) + 1
-        raise ZslError(f'{path}, row {row}: the id "{id}" occurs twice. Give each photo one row.')
-    return Vectors(ids, labels, features)
 
 
-def _text(column: pa.ChunkedArray) -> list[str]:
-    return column.cast(pa.string()).fill_null("").to_pylist()
+def _text(file: pq.ParquetFile, title: str) -> list[str]:
+    return file.read([title]).column(0).cast(pa.string()).fill_null("").to_pylist()
 
 
-def _features(path: Path, column: pa.ChunkedArray) -> np.ndarray:
-    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
-    dim = max(1, int(np.median(lengths)))
+def _lengths(column: pa.Array) -> np.ndarray:
+    return pc.list_value_length(column).fill_null(0).to_numpy()
+
+
+def _features(path: Path, column: pa.Array, dim: int, first_row: int) -> np.ndarray:
+    lengths = _lengths(column)
     if (odd := np.flatnonzero(lengths != dim)).size:
         raise ZslError(
-            f"{path}, row {odd[0] + 1}: the embedding has {lengths[odd[0]]} numbers where others have {dim}. "
+            f"{path}, row {first_row + odd[0]}: the embedding has {lengths[odd[0]]} numbers where others have {dim}. "
             "Compute all with one model."
         )
-    features = pc.list_flatten(column).cast(pa.float32(), safe=False).to_numpy().reshape(-1, dim).copy()
+    values = pc.list_flatten(column).cast(pa.float32(), safe=False)
+    features = values.to_numpy(zero_copy_only=False, writable=True).reshape(-1, dim)
     if (odd := np.flatnonzero(~np.isfinite(features).all(axis=1))).size:
-        raise ZslError(f"{path}, row {odd[0] + 1}: the embedding holds a null, NaN or infinity. Drop the row.")
+        raise ZslError(f"{path}, row {first_row + odd[0]}: the embedding holds a null, NaN or infinity. Drop the row.")
     return features

@@ -6,7 +6,8 @@ import numpy as np
 
 from features.errors import ZslError
 from zsl.data.sheet import Sheet
-from zsl.data.sources import ExactSplit, Source, Vectors
+from zsl.data.sources import ExactSplit, Source
+from zsl.data.vectors import Vectors
 
 FEATURES = "res101.mat"
 SPLITS = "att_splits.mat"
@@ -25,7 +26,7 @@ def read(folder: Path) -> Source:
         parts = (_pick(ids, classes[f"{part}_loc"]) for part in ("trainval", "test_seen", "test_unseen"))
         # `att` is `original_att` with each class scaled to unit length, or the only form there is.
         sheet = Sheet.of_numbers(str(folder / SPLITS), names, classes.get("original_att", classes["att"]).T, None)
-        return Source(folder, vectors=Vectors(ids, labels, features), sheet=sheet, split=ExactSplit(*parts))
+        return Source(folder, vectors=Vectors.of(ids, labels, features), sheet=sheet, split=ExactSplit(*parts))
     except ValueError as error:
         raise ZslError(
             f"{folder}: {FEATURES} and {SPLITS} do not fit together ({error}). Take both from one data set."

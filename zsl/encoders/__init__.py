@@ -6,7 +6,7 @@ and a line in `zsl.registry`.
 
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -21,7 +21,7 @@ Settings = dict[str, float]
 
 @dataclass(frozen=True)
 class Examples:
-    """Photos of some classes. Every class has at least one."""
+    """Photos of some classes. Every class to be fitted on has at least one."""
 
     features: Tensor  # (n_photo, n_feature)
     labels: Tensor  # (n_photo,)
@@ -45,7 +45,7 @@ class Encoder(ABC):
     most_folds: ClassVar[int] = 20
 
     @classmethod
-    def choose(cls, trials: Sequence[Trial], seed: int) -> Settings:
+    def choose(cls, trials: Iterable[Trial], seed: int) -> Settings:
         """Choose the settings that `fit` will be given."""
         return {}
 

@@ -5,7 +5,7 @@ they are and puts the classes' points among the photos' embeddings, where photos
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -28,7 +28,7 @@ class EszslEncoder(Encoder):
     weights: Tensor  # (n_attribute, n_feature)
 
     @classmethod
-    def choose(cls, trials: Sequence[Trial], seed: int) -> Settings:
+    def choose(cls, trials: Iterable[Trial], seed: int) -> Settings:
         grid = list(itertools.product(GAMMAS, LAMBDAS))
         accuracy = [0.0] * len(grid)
         for trial in trials:

@@ -1,7 +1,7 @@
 """Kernel ridge regression from attributes to the means of whitened features."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,30 +9,34 @@ import torch
 from torch import Tensor
 
 from zsl.encoders import Encoder, Examples, Settings, Trial, without_bias
-from zsl.encoders.ridge import gaussian_kernel, ridge_weights
+from zsl.encoders.ridge import anchors_among, gaussian_kernel, kernel_ridge, ridge_weights
 from zsl.encoders.scaling import AttributeScale, Whitening
 from zsl.prototypes import class_means, prototype_loss, prototype_scores
+from zsl.sampling import spread
 
 START = {"width": 0.25, "ridge": 0.01, "sharpness": 30.0}
 STEPS, LEARNING_RATE = 30, 0.1
+MOST_CLASSES_TO_CHOOSE_BY = 400
 
 
 @dataclass(frozen=True)
 class KernelEncoder(Encoder):
     whitening: Whitening
     scale: AttributeScale
-    anchors: Tensor  # (n_seen, n_attribute)
-    weights: Tensor  # (n_seen, dim)
+    anchors: Tensor  # (n_anchor, n_attribute)
+    weights: Tensor  # (n_anchor, dim)
     width: Tensor  # ()
 
     @classmethod
-    def choose(cls, trials: Sequence[Trial], seed: int) -> Settings:
+    def choose(cls, trials: Iterable[Trial], seed: int) -> Settings:
         """Learn the width and the ridge through the closed form, by the loss on held-out classes."""
         problems = []
         for trial in trials:
             whitening, scale, anchors, means = _prepare(trial.training)
+            anchors, means = (spread(each, MOST_CLASSES_TO_CHOOSE_BY) for each in (anchors, means))
             held = trial.held_out
-            problems.append((anchors, means, scale(held.attributes), whitening(held.features), held.labels))
+            tested, labels = held.labels.unique(return_inverse=True)
+            problems.append((anchors, means, scale(held.attributes[tested]), whitening(held.features), labels))
         logs = anchors.new_tensor([math.log(value) for value in START.values()]).requires_grad_()
         optimiser = torch.optim.Adam([logs], LEARNING_RATE)
         for _ in range(STEPS):
@@ -48,10 +52,10 @@ class KernelEncoder(Encoder):
 
     @classmethod
     def fit(cls, seen: Examples, settings: Settings, seed: int) -> Self:
-        whitening, scale, anchors, means = _prepare(seen)
-        width, ridge = anchors.new_tensor([settings["width"], settings["ridge"]])
-        weights = ridge_weights(gaussian_kernel(anchors, anchors, width), means, ridge)
-        return cls(whitening, scale, anchors, weights, width)
+        whitening, scale, points, means = _prepare(seen)
+        width = points.new_tensor(settings["width"])
+        weights = kernel_ridge(points, means, width, [settings["ridge"]])
+        return cls(whitening, scale, anchors_among(points), weights, width)
 
     def embed(self, features: Tensor) -> Tensor:
         return self.whitening(features)

@@ -1,7 +1,7 @@
 """The zero-shot recipe of Snell, Swersky and Zemel (2017): two linear maps, trained on episodes."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -31,11 +31,12 @@ class LinearEncoder(Encoder):
     class_map: Tensor  # (n_attribute, DIM)
 
     @classmethod
-    def choose(cls, trials: Sequence[Trial], seed: int) -> Settings:
+    def choose(cls, trials: Iterable[Trial], seed: int) -> Settings:
         """The number of epochs after which the loss on held-out classes is lowest."""
         losses: list[float] = []
-        for encoder in itertools.islice(cls._epochs(trials[0].training, seed), MOST_EPOCHS):
-            held = trials[0].held_out
+        trial = next(iter(trials))
+        for encoder in itertools.islice(cls._epochs(trial.training, seed), MOST_EPOCHS):
+            held = trial.held_out
             losses.append(prototype_loss(encoder._scores(held.features, held.attributes), held.labels).item())
             if min(losses) not in losses[-PATIENCE:]:
                 break

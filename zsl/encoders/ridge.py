@@ -1,10 +1,48 @@
 """Kernel ridge regression, with its leave-one-out error in closed form."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from zsl.encoders.scaling import identity_like
 from zsl.prototypes import squared_euclidean
+from zsl.sampling import spread
+
+# The exact solution costs the cube of the classes. Beyond this many, the cost is in proportion to them.
+MOST_ANCHORS = 1000
+LEAST_EIGENVALUE = 1e-4  # of the anchors' kernel; smaller ones are mostly rounding
+
+
+def anchors_among(rows: Tensor) -> Tensor:
+    """The classes that a prediction is a weighted sum over. rows: (n_class, ...). Returns (n_anchor, ...)."""
+    return spread(rows, MOST_ANCHORS)
+
+
+def kernel_ridge(points: Tensor, targets: Tensor, width: Tensor | float, ridges: Sequence[float]) -> Tensor:
+    """The weights of `anchors_among(points)`, at the ridge with the least leave-one-out error.
+
+    points: (n, n_attribute). targets: (n, dim). Returns (n_anchor, dim).
+    """
+    anchors = anchors_among(points)
+    kernel = gaussian_kernel(anchors, anchors, width)
+    if len(anchors) == len(points):
+        ridge = min(ridges, key=lambda ridge: float(left_out_errors(kernel, targets, ridge).square().sum()))
+        return ridge_weights(kernel, targets, ridge)
+    # Nyström's method: a linear regression over all classes, on as many uncorrelated columns as there are anchors.
+    values, directions = torch.linalg.eigh(kernel.double())
+    basis = (directions * values.rsqrt())[:, values > LEAST_EIGENVALUE].to(kernel)
+    columns = gaussian_kernel(points, anchors, width) @ basis
+    variances, turn = (each.to(kernel) for each in torch.linalg.eigh((columns.T @ columns).double()))
+    columns = columns @ turn
+    loadings = columns.T @ targets
+
+    def left_out_error(ridge: float) -> float:
+        shrunk = columns / (variances + ridge)
+        leverage = (shrunk * columns).sum(1, keepdim=True)
+        return float(((targets - shrunk @ loadings) / (1 - leverage)).square().sum())
+
+    return basis @ (turn @ (loadings / (variances + min(ridges, key=left_out_error))[:, None]))
 
 
 def gaussian_kernel(points: Tensor, anchors: Tensor, width: Tensor | float) -> Tensor:

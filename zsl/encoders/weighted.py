@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 
 from zsl.encoders import Encoder, Examples, Settings, without_bias
 from zsl.encoders.columns import WeightedColumns
-from zsl.encoders.ridge import gaussian_kernel, left_out_errors, ridge_weights
+from zsl.encoders.ridge import anchors_among, gaussian_kernel, kernel_ridge, ridge_weights
 from zsl.encoders.scaling import Whitening
 from zsl.prototypes import class_means
 
@@ -30,8 +30,8 @@ class Damping:
     Much of that is the class's own identity, which no attribute predicts and which an unseen class does not share.
     """
 
-    looks: Tensor  # (n_seen, dim), the unit mean of each class's photos
-    removal: Tensor  # (n_seen, dim)
+    looks: Tensor  # (n_anchor, dim), the unit mean of each class's photos
+    removal: Tensor  # (n_anchor, dim)
 
     @classmethod
     def fit(cls, looks: Tensor) -> Self:
@@ -39,9 +39,11 @@ class Damping:
 
     def __call__(self, whitened: Tensor) -> Tensor:
         """whitened: (n_photo, dim). Returns the same shape."""
-        parts = whitened.split(4096)
-        removed = [(part @ self.looks.T - DAMPING_FROM_COSINE).relu() @ self.removal for part in parts]
-        return normalize(whitened - torch.cat(removed), dim=-1)
+        return torch.cat([self._damped(part) for part in whitened.split(4096)])
+
+    def _damped(self, whitened: Tensor) -> Tensor:
+        likeness = (whitened @ self.looks.T).sub_(DAMPING_FROM_COSINE).relu_()
+        return normalize(whitened - likeness @ self.removal, dim=-1)
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class WeightedEncoder(Encoder):
     centre: Tensor  # (dim,)
     radius: Tensor  # ()
     columns: WeightedColumns
-    weights: Tensor  # (n_seen, dim)
+    weights: Tensor  # (n_anchor, dim)
     width: Tensor  # ()
     stretch: Tensor  # ()
 
@@ -60,16 +62,15 @@ class WeightedEncoder(Encoder):
         trust = seen.n_class / (seen.n_class + CLASSES_FOR_HALF_TRUST)
         whitening = Whitening.fit(seen, SHRINKAGE)
         whitened = whitening(seen.features)
-        damping = Damping.fit(normalize(class_means(whitened, seen.labels, seen.n_class), dim=-1))
+        damping = Damping.fit(normalize(anchors_among(class_means(whitened, seen.labels, seen.n_class)), dim=-1))
         means = class_means(damping(whitened), seen.labels, seen.n_class)
         centre = means.mean(0)
         radius = (means - centre).square().sum(1).mean().sqrt().clamp(min=1e-6)
         means = (means - centre) / radius
         columns = WeightedColumns.fit(seen.attributes, damping.looks, trust)
-        kernel = gaussian_kernel(columns.anchors, columns.anchors, WIDTH)
-        ridge = min(RIDGES, key=lambda ridge: float(left_out_errors(kernel, means, ridge).square().sum()))
+        weights = kernel_ridge(columns.weighed(seen.attributes).nan_to_num(0), means, WIDTH, RIDGES)
         width, stretch = means.new_tensor([WIDTH, STRETCH * trust])
-        return cls(whitening, damping, centre, radius, columns, ridge_weights(kernel, means, ridge), width, stretch)
+        return cls(whitening, damping, centre, radius, columns, weights, width, stretch)
 
     def embed(self, features: Tensor) -> Tensor:
         return (self.damping(self.whitening(features)) - self.centre) / self.radius

@@ -28,6 +28,11 @@ class Task:
         """The support as (n_episode, n_way, n_shot, dim)."""
         return self.support.unflatten(1, (self.n_way, -1))
 
+    @property
+    def means(self) -> Tensor:
+        """(n_episode, n_way, dim), zero if there are no examples."""
+        return self.by_class.sum(2) / max(1, self.by_class.shape[2])
+
 
 class Head(nn.Module):
     """Called on a `Task`, it returns scores (n_episode, n_query, n_way)."""

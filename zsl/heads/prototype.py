@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from zsl.heads import Head, Task
-from zsl.prototypes import Distance, class_means, prototype_scores, squared_euclidean
+from zsl.prototypes import Distance, prototype_scores, squared_euclidean
 
 
 class PrototypeHead(Head):
@@ -12,5 +12,4 @@ class PrototypeHead(Head):
         self.distance = distance
 
     def forward(self, task: Task) -> Tensor:
-        prototypes = class_means(task.support, task.support_labels, task.n_way)
-        return prototype_scores(task.queries, prototypes, distance=self.distance)
+        return prototype_scores(task.queries, task.means, distance=self.distance)

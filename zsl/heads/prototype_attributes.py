@@ -4,7 +4,7 @@ from torch import Tensor
 
 from features.errors import ZslError
 from zsl.heads import Head, Task
-from zsl.prototypes import class_means, prototype_scores
+from zsl.prototypes import prototype_scores
 
 
 class PrototypeAttributesHead(Head):
@@ -15,5 +15,4 @@ class PrototypeAttributesHead(Head):
                 "Train with --attributes and --split."
             )
         n_shot = len(task.support_labels) / task.n_way
-        means = class_means(task.support, task.support_labels, task.n_way)
-        return prototype_scores(task.queries, task.priors.lerp(means, n_shot / (n_shot + task.prior_weight)))
+        return prototype_scores(task.queries, task.priors.lerp(task.means, n_shot / (n_shot + task.prior_weight)))

@@ -3,7 +3,7 @@
 from dataclasses import MISSING, dataclass
 
 from zsl.options import DeviceOptions, WorkspaceOptions, option
-from zsl.registry import HEADS
+from zsl.registry import HEADS, WITH_ATTRIBUTES
 
 DATASETS = {
     "omniglot": "zsl.papers.omniglot:rows",
@@ -11,7 +11,7 @@ DATASETS = {
     "arsc": "zsl.papers.arsc:rows",
     "mini-imagenet": "zsl.papers.mini_imagenet:rows",
 }
-_HEADS = [name for name in HEADS if name != "prototype+attributes"]
+_HEADS = [name for name in HEADS if name != WITH_ATTRIBUTES]
 
 
 @dataclass(frozen=True, kw_only=True)

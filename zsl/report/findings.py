@@ -94,7 +94,7 @@ def _thumbnail(run: Run, id: str | None) -> str | None:
     if id is None or run.record.photo_root is None:
         return None
     try:
-        picture = ImageOps.fit(decode(Path(run.record.photo_root, id)), THUMBNAIL)
+        picture = ImageOps.fit(decode(Path(run.record.photo_root, id), THUMBNAIL[0]), THUMBNAIL)
     except BrokenPhoto:
         return None
     file = io.BytesIO()

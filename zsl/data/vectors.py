@@ -1,0 +1,58 @@
+"""Photos' features, read a chunk at a time so that there may be more of them than memory holds."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+NUMBERS_PER_CHUNK = 2**21
+
+
+@dataclass(frozen=True)
+class Vectors:
+    ids: list[str]
+    labels: list[str]  # "" where there is none
+    dim: int
+    chunks: Callable[[], Iterator[np.ndarray]]  # each (n_row, dim), float32, in the order of the ids
+
+    @classmethod
+    def of(cls, ids: list[str], labels: list[str], features: np.ndarray) -> Self:
+        """features: (n_photo, dim)."""
+        cuts = range(0, len(features), rows_per_chunk(features.shape[1]))
+        return cls(ids, labels, features.shape[1], lambda: iter(np.split(features, cuts[1:])))
+
+    def whole(self) -> np.ndarray:
+        """Returns (n_photo, dim)."""
+        return self.take(np.arange(len(self.ids)))
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """rows: (n_row,), distinct. Returns (n_row, dim)."""
+        taken = np.empty((len(rows), self.dim), np.float32)
+        for places, features in self.select(rows):
+            taken[places] = features
+        return taken
+
+    def select(self, rows: np.ndarray, numbers: int = NUMBERS_PER_CHUNK) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Read distinct `rows` in one pass, in parts of about `numbers` values.
+
+        Yields places in `rows`, rising within a part, and their features (n_place, dim).
+        """
+        place_of = np.full(len(self.ids), -1)
+        place_of[rows] = np.arange(len(rows))
+        waiting: list[tuple[np.ndarray, np.ndarray]] = []
+        start, n_left = 0, len(rows)
+        for chunk in self.chunks() if n_left else ():
+            places = place_of[start : start + len(chunk)]
+            waiting.append((places[places >= 0], chunk[places >= 0]))
+            start, n_left = start + len(chunk), n_left - len(waiting[-1][0])
+            if not n_left or sum(features.size for _, features in waiting) >= numbers:
+                places, features = map(np.concatenate, zip(*waiting, strict=True))
+                waiting, order = [], places.argsort()
+                yield places[order], features[order]
+            if not n_left:
+                return
+
+
+def rows_per_chunk(dim: int) -> int:
+    return max(1, NUMBERS_PER_CHUNK // dim)

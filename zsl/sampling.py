@@ -1,0 +1,30 @@
+"""Samples that bound the work on a large catalogue, and leave a small one whole."""
+
+from bisect import bisect_right
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def places_in_class(labels: np.ndarray, chance: np.random.Generator) -> np.ndarray:
+    """Each photo's place in a shuffle of its class. labels: (n_photo,). Returns (n_photo,)."""
+    order = np.lexsort((chance.random(len(labels)), labels))
+    return order.argsort() - np.searchsorted(labels[order], labels)
+
+
+def even_sample(labels: np.ndarray, most: int, least_per_class: int, seed: int) -> np.ndarray:
+    """A mask (n_photo,) of at most `most` photos, for which the largest classes give way first.
+
+    No class is cut below `least_per_class`, even if the sample is then larger.
+    """
+    if len(labels) <= most:
+        return np.ones(len(labels), bool)
+    counts = np.bincount(labels)
+    cap = bisect_right(range(counts.max()), most, key=lambda cap: counts.clip(max=cap).sum()) - 1
+    return places_in_class(labels, np.random.default_rng(seed)) < max(cap, least_per_class)
+
+
+def spread(rows: Tensor, most: int) -> Tensor:
+    """At most `most` of the rows, at even steps. rows: (n, ...)."""
+    return rows if len(rows) <= most else rows[torch.arange(most, device=rows.device) * len(rows) // most]
