@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
+PEERS = $(VENV)/peers
 SPLIT ?= $(shell [ "$(DATA)" = cub ] || [ -f "$(DATA)/classes.txt" ] || [ -d "$(DATA)/CUB_200_2011" ] && echo proposed)
 
-.PHONY: run test lint results
+.PHONY: run test lint results bench
 
 # The demo, or DATA=… with ATTRIBUTES=… and SPLIT=… if wanted. CUB gets its proposed split.
 run: $(VENV)/.installed
@@ -24,6 +25,10 @@ lint: $(VENV)/.installed-dev
 results: $(VENV)/.installed
 	$(VENV)/bin/python -m benchmarks.results "$${DATA:-cub}" $(if $(ATTRIBUTES),--attributes "$$ATTRIBUTES")
 
+# Prints the speed tables, or those named in ONLY. DATA is a folder of photos; without it, the demo draws some.
+bench: $(PEERS)/.installed
+	ORT_DISABLE_TELEMETRY=1 $(PEERS)/bin/python -m benchmarks.speed $(if $(DATA),--photos "$$DATA") $(if $(ONLY),--only $(ONLY))
+
 export SPLIT
 # The test environment is installed uncompiled, so Python must be free to cache what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
@@ -38,3 +43,12 @@ $(VENV)/.installed-dev: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
 	touch $@ $(VENV)/.installed
+
+# The peers get an environment of their own, which borrows zsl and torch. OpenVINO's telemetry is taken out again.
+$(PEERS)/.installed: $(VENV)/.installed benchmarks/speed/peers.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(VENV)/bin/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
+		> "$$(echo $(PEERS)/lib/*/site-packages)/borrowed.pth"
+	$(PEERS)/bin/pip install --quiet --constraint constraints.txt --requirement benchmarks/speed/peers.txt
+	$(PEERS)/bin/pip uninstall --quiet --yes openvino-telemetry
+	touch $@

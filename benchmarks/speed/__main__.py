@@ -1,0 +1,57 @@
+"""Prints the tables of docs/speed.md. Run it with `make bench`, on an idle machine."""
+
+import argparse
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import torch
+
+from benchmarks.speed import card, episodes, extraction, scale, startup, unchanged
+from benchmarks.speed.measure import hardware
+from features.errors import ZslError
+from zsl.data.sources import open_source
+from zsl.demo import draw_catalogue
+
+NAMES = ("extraction", "unchanged", "episodes", "startup", "scale", "gpu")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--photos", help="a photo or CUB folder; by default the demo's drawings")
+    parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES)
+    parser.add_argument("--plot", type=Path, default=Path("workspace/scale.png"), help="where the scale plot goes")
+    arguments = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as scratch:
+
+        @cache
+        def photos() -> Path:
+            source = open_source(arguments.photos or draw_catalogue(Path(scratch, "demo"))["data"])
+            return source.photos or parser.error(f"{source.path} holds no photos. Give a folder of them.")
+
+        tables = {
+            "extraction": lambda folder: extraction.table(photos(), folder),
+            "unchanged": unchanged.table,
+            "episodes": lambda folder: episodes.table(),
+            "startup": lambda folder: startup.table(photos(), folder),
+            "scale": lambda folder: scale.table(folder, arguments.plot),
+            "gpu": card.table,
+        }
+        print(hardware(), flush=True)
+        for name in arguments.only:
+            if name == "gpu" and not torch.cuda.is_available():
+                print("\nThere is no CUDA card, so the GPU is unmeasured.")
+                continue
+            with tempfile.TemporaryDirectory() as folder:
+                header, *rows = tables[name](Path(folder))
+            print(
+                "", *(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]), sep="\n", flush=True
+            )
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except ZslError as error:
+        raise SystemExit(f"Error: {error}") from None

@@ -1,0 +1,63 @@
+"""Timing work, and describing the machine."""
+
+import os
+import platform
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+Table = Iterator[list[str]]  # the header, then the rows
+
+ZSL = (sys.executable, "-c", "from flows.cli import main; main()")
+# A child's peak starts at its parent's size, so a small process stands between the benchmark and the command.
+WATCHER = """
+import resource, subprocess, sys
+code = subprocess.call(sys.argv[2:])
+open(sys.argv[1], "w").write(str(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss))
+sys.exit(code)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gibibytes: float  # the largest process's resident memory, at its peak
+    output: str
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def cost_of(*command: object, **environment: str) -> Cost:
+    with tempfile.NamedTemporaryFile("r") as peak:
+        arguments = [sys.executable, "-S", "-c", WATCHER, peak.name, *map(str, command)]
+        started = time.perf_counter()
+        done = subprocess.run(arguments, env=os.environ | environment, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(f"{' '.join(arguments[5:])} failed:\n{done.stderr}")
+        unit = 2**30 if sys.platform == "darwin" else 2**20
+        return Cost(time.perf_counter() - started, int(peak.read()) / unit, done.stdout)
+
+
+def peak_operations(dtype: torch.dtype = torch.float32) -> float:
+    """Per second, in the fastest of some large matrix products."""
+    matrices = [torch.randn(side, side).to(dtype) for side in (1024, 2048, 4096) for _ in range(4)]
+    return max(2 * len(each) ** 3 / seconds(lambda each=each: each @ each) for each in matrices)
+
+
+def hardware() -> str:
+    info = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    bf16 = "with" if torch.cpu._is_avx512_bf16_supported() else "without"
+    card = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
+    cpu = name[1] if name else platform.machine()
+    return f"{os.cpu_count()} cores of {cpu} {bf16} avx512_bf16, {card}, torch {torch.__version__}"

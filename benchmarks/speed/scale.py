@@ -1,0 +1,69 @@
+"""Time and memory of whole commands at 1, 10 and 100 times the size of CUB."""
+
+import json
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchmarks.speed.catalogues import DIM, PHOTOS_PER_CLASS, Catalogue, write_store, write_table
+from benchmarks.speed.measure import ZSL, Cost, Table, cost_of, peak_operations
+
+CLASSES = (200, 2000, 20_000)
+LIMIT = 4  # GiB
+
+
+def costs(folder: Path, n_class: int) -> dict[str, Cost]:
+    """Training reads an HDF5 store, and `classify` a Parquet table of every photo."""
+    catalogue, workspace = Catalogue(folder, n_class), folder / "workspace"
+    photos = write_store(folder / "photos", workspace, catalogue.classes())
+    everything = write_table(folder / "table.parquet", catalogue.classes())
+    train = ["train", photos, "--attributes", catalogue.sheet, "--split", catalogue.split]
+    commands = {
+        "train": train,
+        "evaluate": ["evaluate"],
+        "classify": ["classify", everything, "--output", folder / "answers.parquet"],
+        "train --encoder kernel": [*train, "--encoder", "kernel"],
+    }
+    common = ["--workspace", workspace, "--device", "cpu", "--json"]
+    return {name: cost_of(*ZSL, *arguments, *common) for name, arguments in commands.items()}
+
+
+def table(folder: Path, plot: Path, classes: Sequence[int] = CLASSES) -> Table:
+    results = []
+    for n_class in classes:
+        with tempfile.TemporaryDirectory(dir=folder) as own:
+            results.append(costs(Path(own), n_class))
+    yield ["command", *(f"{each * PHOTOS_PER_CLASS:,} photos, {each:,} classes" for each in classes)]
+    for name in results[0]:
+        yield [f"`{name}`", *(f"{each[name].seconds:.0f} s, {each[name].gibibytes:.1f} GiB" for each in results)]
+    peak = peak_operations()
+    floors = [2 * DIM * PHOTOS_PER_CLASS * n_class**2 / peak for n_class in classes]
+    yield [
+        "every photo's product with every class, at the peak",
+        *(f"{each:.2g} s" if each < 10 else f"{each:.0f} s" for each in floors),
+    ]
+    scores = [json.loads(each["train"].output)["zero_shot"]["accuracy"] for each in results]
+    yield ["zero-shot accuracy of `train`", *(f"{each:.1%}" for each in scores)]
+    draw(classes, results, plot)
+
+
+def draw(classes: Sequence[int], results: list[dict[str, Cost]], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure, photos = Figure(figsize=(9, 3.5), layout="constrained"), [each * PHOTOS_PER_CLASS for each in classes]
+    time, memory = figure.subplots(1, 2)
+    for name in results[0]:
+        time.plot(photos, [each[name].seconds for each in results], marker="o", label=name)
+        memory.plot(photos, [each[name].gibibytes for each in results], marker="o")
+    last = results[-1]["train"].seconds
+    time.plot(photos[-2:], [last * photos[-2] / photos[-1], last], ":", color="grey", label="in proportion to size")
+    memory.axhline(LIMIT, linestyle=":", color="grey")
+    time.set(yscale="log", ylabel="Seconds")
+    memory.set(ylim=(0, LIMIT * 1.1), ylabel="Peak memory, GiB")
+    for axes in (time, memory):
+        axes.set(xscale="log", xlabel="Photos\nClasses")
+        axes.set_xticks(photos, [f"{n_photo:,}\n{n_class:,}" for n_photo, n_class in zip(photos, classes, strict=True)])
+        axes.spines[["top", "right"]].set_visible(False)
+    time.legend(frameon=False)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path, dpi=100)
