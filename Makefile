@@ -13,8 +13,9 @@ else
 	$(VENV)/bin/zsl demo
 endif
 
+# Some tests mostly wait for a server, so three processes suit two cores. The long files come first.
 test: $(VENV)/.installed-dev
-	$(VENV)/bin/pytest --numprocesses 2 --dist loadfile
+	$(VENV)/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .

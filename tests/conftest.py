@@ -29,6 +29,14 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def no_report(request, monkeypatch):
+    """Drawing the report is half of a small training. Commands, flows and tests marked `report` still do it."""
+    if request.path.parent.name in ("zsl", "features") and not request.node.get_closest_marker("report"):
+        for module in ("training", "adding"):
+            monkeypatch.setattr(f"zsl.{module}.report_run", lambda run: None)
+
+
 @pytest.fixture
 def short_training(monkeypatch):
     monkeypatch.setattr("zsl.encoders.linear.MOST_EPOCHS", 4)

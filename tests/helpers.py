@@ -67,7 +67,7 @@ def write_csv(path, rows, encoding="utf-8", **dialect):
     return Path(path)
 
 
-def write_tiny_backbone(folder, seed=0, dim=32):
+def write_tiny_backbone(folder, seed=0, dim=32, crop=28):
     """A DINOv2 of one block with random weights: the real code, in milliseconds."""
     chance, folder = np.random.default_rng(seed), Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -90,7 +90,7 @@ def write_tiny_backbone(folder, seed=0, dim=32):
     config |= {"patch_size": 14, "image_size": 42, "layer_norm_eps": 1e-6}
     (folder / "config.json").write_text(json.dumps(config))
     steps = dict.fromkeys(["do_resize", "do_center_crop", "do_rescale", "do_normalize"], True)
-    steps |= {"size": {"shortest_edge": 32}, "crop_size": {"height": 28, "width": 28}, "resample": 3}
+    steps |= {"size": {"shortest_edge": crop + 4}, "crop_size": {"height": crop, "width": crop}, "resample": 3}
     steps |= {"image_mean": [0.5] * 3, "image_std": [0.25] * 3, "image_processor_type": "BitImageProcessor"}
     (folder / "preprocessor_config.json").write_text(json.dumps(steps))
     return folder

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from features.errors import ZslError
-from zsl.classifier import mask_out
+from zsl.classifier import mask_out, top_probabilities
 from zsl.data import grid, table, texts
 from zsl.data.attributes import vectorise
 from zsl.data.later_sheet import read_later_sheet
@@ -69,10 +69,10 @@ def classify(run: Run, inputs: Sequence[Path], options: ClassifyOptions) -> pa.T
             scores = mask_out(plain, allowed) if refined is None else refined[rows]
             if score_by_head:
                 scores = score_by_head(features[rows])
-            best = scores.topk(min(max(top, 2), n_allowed)).indices
+            ranked = scores.topk(min(max(top, 2), n_allowed))
             is_asked = options.unknown is not None
             familiarity = familiarity_of(plain, allowed, classifier.seen) if is_asked else torch.ones_like(plain[:, 0])
-            parts.append((best, scores.softmax(-1).gather(1, best), familiarity))
+            parts.append((ranked.indices, top_probabilities(scores, ranked.values), familiarity))
         if options.explain:
             pairs = torch.cat([best for best, _, _ in parts[first:]])[:, [0, min(1, n_allowed - 1)]]
             reasons += explain(classifier, run.attributes, names, embeddings, pairs)

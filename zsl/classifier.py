@@ -117,3 +117,10 @@ def is_described(attributes: Tensor) -> Tensor:
 def mask_out(scores: Tensor, allowed: Tensor) -> Tensor:
     """scores: (n_photo, n_class). allowed: (n_class,)."""
     return scores.where(allowed, -torch.inf)
+
+
+def top_probabilities(scores: Tensor, top: Tensor) -> Tensor:
+    """The softmax of `scores` (n_photo, n_class) at their highest values `top` (n_photo, k), which fall along a row."""
+    # A CPU takes ten times as long over exponentials that underflow, and they add nothing.
+    total = (scores - top[:, :1]).clamp_(min=-60).exp_().sum(-1, keepdim=True)
+    return (top - top[:, :1]).exp() / total

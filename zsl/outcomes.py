@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from torch import Tensor
 
-from zsl.classifier import Classifier, mask_out
+from zsl.classifier import Classifier, mask_out, top_probabilities
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,8 @@ class Outcomes:
         best_seen, best_unseen = mask_out(scores, seen).max(-1), among_unseen.max(-1)
         columns = (
             *(labels, seen[labels], best_seen.indices, best_seen.values, best_unseen.indices, best_unseen.values),
-            *(scores.softmax(-1).amax(-1), among_unseen.softmax(-1).amax(-1)),
+            top_probabilities(scores, best_seen.values.maximum(best_unseen.values)[:, None])[:, 0],
+            top_probabilities(among_unseen, best_unseen.values[:, None])[:, 0],
         )
         return cls(*(column.cpu().numpy() for column in columns))
 

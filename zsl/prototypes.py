@@ -17,10 +17,10 @@ def class_means(embeddings: Tensor, labels: Tensor, n_way: int) -> Tensor:
 
 def squared_euclidean(queries: Tensor, prototypes: Tensor) -> Tensor:
     """queries: (..., n_query, dim). prototypes: (..., n_way, dim). Returns (..., n_query, n_way)."""
-    lengths = queries.norm(dim=-1).square()[..., :, None] + prototypes.norm(dim=-1).square()[..., None, :]
+    of_queries, of_prototypes = queries.norm(dim=-1).square(), prototypes.norm(dim=-1).square()
     # For the thin matrices of episodes, this way round is three times as fast.
     products = (prototypes @ queries.mT).mT if queries.ndim > 2 else queries @ prototypes.mT
-    return lengths.sub_(products, alpha=2)
+    return products.mul_(-2).add_(of_queries[..., :, None]).add_(of_prototypes[..., None, :])
 
 
 def prototype_scores(
@@ -31,8 +31,8 @@ def prototype_scores(
     queries: (..., n_query, dim). prototypes: (..., n_way, dim). bias: (..., n_way).
     Returns (..., n_query, n_way).
     """
-    scores = -distance(queries, prototypes)
-    return scores if bias is None else scores + bias[..., None, :]
+    distances = distance(queries, prototypes)
+    return -distances if bias is None else bias[..., None, :] - distances
 
 
 def prototype_loss(scores: Tensor, labels: Tensor) -> Tensor:

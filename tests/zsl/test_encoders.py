@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.helpers import World
 from zsl.encoders import Examples, encoder_named
-from zsl.encoders.columns import WeightedColumns
+from zsl.encoders.columns import FILLING_RIDGE, WeightedColumns
 from zsl.encoders.ridge import gaussian_kernel, left_out_errors
 from zsl.encoders.scaling import relative_spans
 
@@ -57,3 +57,15 @@ def test_the_relation_prototypes_rank_as_the_network_does(world, short_training)
     photos, classes = encoder.whitening(seen.features) * 24**0.5, encoder.scale(seen.attributes[:8]) * 6**0.5
     by_points = encoder.embed(seen.features) @ encoder.predict(seen.attributes[:8])[0].T
     assert (encoder.network(photos, classes).argmax(1) == by_points.argmax(1)).float().mean() > 0.95
+
+
+@pytest.mark.parametrize("n_class", [5, 30])
+def test_unknown_cells_are_a_ridge_regression_on_the_known_ones(n_class):
+    chance = torch.Generator().manual_seed(0)
+    attributes, looks = torch.rand(n_class + 1, 8, generator=chance), torch.randn(n_class, 4, generator=chance)
+    fitted = WeightedColumns.fit(attributes[1:], looks, 0.5)
+    attributes[0, 5:] = torch.nan
+    known, unknown = fitted.anchors[:, :5], fitted.anchors[:, 5:]
+    slopes = torch.linalg.solve(known.T @ known + FILLING_RIDGE * torch.eye(5), known.T @ unknown)
+    row = fitted(attributes)[0]
+    torch.testing.assert_close(row[5:], row[:5] @ slopes, atol=1e-5, rtol=0)

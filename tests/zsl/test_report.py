@@ -5,6 +5,8 @@ import pytest
 import zsl
 from tests.helpers import World, write_paints
 
+pytestmark = pytest.mark.report
+
 NAMES = ["<script>alert(1)</script>", "=1+1", "O'Brien's \"Gull\"", r"$\frac$ & 鳥", "Long" * 40]
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import zsl
 from tests.helpers import World, prototypes_of, write_csv, write_features
 from zsl.data import grid
+from zsl.data.cells import Column
 from zsl.data.sheet import read_sheet
 
 HEADER = ["class", "length mm", "lowest °C", "flies", "colour"]
@@ -103,8 +104,7 @@ def clean(birds):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_each_form_gives_the_prototypes_of_the_clean_sheet(form, birds, clean, monkeypatch):
-    monkeypatch.setattr("zsl.training.report_run", lambda run: None)  # most of the time, and no part of this
+def test_each_form_gives_the_prototypes_of_the_clean_sheet(form, birds, clean):
     names, prototypes = prototypes_of(zsl.train(birds, attributes=FORMS[form]()))
     assert names == clean[0] and set(names) == {row[0] for row in ROWS}
     np.testing.assert_allclose(prototypes, clean[1], atol=1e-3)
@@ -187,3 +187,14 @@ def test_cubs_sheet_divided_by_100_gives_the_same_prototypes(cub):
         for sheet in ("shares.csv", cub / "attributes.csv")
     )
     np.testing.assert_allclose(ours, theirs, atol=1e-3)
+
+
+@given(
+    st.lists(st.from_regex(r"-?[01]{1,4}(\.[05]{2,3})?", fullmatch=True) | st.floats(-9, 9), min_size=1, max_size=4),
+    st.sampled_from(["number", "yes/no", "category"]),
+    st.sampled_from([".", ","]),
+)
+def test_the_shortcut_for_plain_numbers_reads_what_the_long_way_does(cells, kind, mark):
+    quick, slow = (make(dict(enumerate(cells)), str) for make in (Column.of, Column))
+    assert (quick.kind(), quick.unit(), quick.marks) == (slow.kind(), slow.unit(), slow.marks)
+    assert quick.values(kind, mark) == slow.values(kind, mark)

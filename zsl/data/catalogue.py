@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from features.errors import ZslError
+from features.photos import digest
 from zsl.data.attributes import Attribute, list_attributes, vectorise
+from zsl.data.grid import MAX_BYTES
 from zsl.data.names import closest, listing, name_key
 from zsl.data.sheet import Sheet, read_sheet
 from zsl.data.sources import ExactSplit, Source
@@ -35,7 +38,16 @@ class Catalogue:
 
 
 def sheet_for(source: Source, attributes: str | None, labels: list[str]) -> Sheet | None:
-    return read_sheet(Path(attributes).expanduser(), set(labels) - {""}) if attributes else source.sheet
+    if not attributes:
+        return source.sheet
+    path = Path(attributes).expanduser()
+    is_readable = path.is_file() and path.stat().st_size <= MAX_BYTES
+    return _remembered_sheet(path, frozenset(labels) - {""}, digest(path) if is_readable else None)
+
+
+@lru_cache(maxsize=1)  # A training checks its sheet before it starts, and a large one takes many seconds to read.
+def _remembered_sheet(path: Path, classes: frozenset[str], content: str | None) -> Sheet:
+    return read_sheet(path, classes)
 
 
 def build_catalogue(

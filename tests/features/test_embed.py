@@ -1,0 +1,117 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import zsl
+from benchmarks.speed import card
+from features import embed
+from features.backbones import find_backbone
+from features.batches import Decoder
+from features.decode import decode
+from features.embed import Embedder
+from tests.helpers import read_store, write_paints, write_photo, write_tiny_backbone
+
+
+@pytest.fixture
+def paths():
+    """Eleven photos, and a whole batch and a bit of broken ones."""
+    paths = [write_photo(f"{number}.png", (15 * number, 90, 200), number) for number in range(16)]
+    for path in paths[3:8]:
+        path.write_text("broken")
+    return paths
+
+
+@pytest.fixture
+def embedder(tiny_backbone):
+    return lambda device="cpu": Embedder(find_backbone(str(tiny_backbone)), "fp32", device)
+
+
+def assert_same(ours, expected, tolerance=1e-5):
+    assert [each if isinstance(each, str) else None for each in ours] == [
+        each if isinstance(each, str) else None for each in expected
+    ]
+    vectors = ([each for each in results if not isinstance(each, str)] for results in (ours, expected))
+    np.testing.assert_allclose(*vectors, atol=tolerance)
+
+
+def test_decoding_processes_give_the_results_of_threads_call_after_call(embedder, paths, monkeypatch):
+    expected = embedder()(paths)
+    monkeypatch.setattr(embed, "decoding_processes", lambda device: 2)
+    fed = embedder()
+    assert_same(fed(paths), expected)
+    monkeypatch.setattr(Decoder, "__getitem__", None)  # The workers, already forked, keep theirs.
+    assert_same(fed(paths[:2:-1]), expected[:2:-1])
+
+
+@pytest.mark.parametrize("most", [1, 0])
+def test_the_batch_shrinks_until_it_fits(embedder, paths, most):
+    def run_out(module, arguments):
+        if len(arguments[0]) > most:
+            raise torch.OutOfMemoryError
+
+    expected, cramped = embedder()(paths), embedder()
+    cramped.module.register_forward_pre_hook(run_out)
+    if most:
+        assert_same(cramped(paths), expected)
+    else:
+        with pytest.raises(zsl.ZslError, match="even for one photo"):
+            cramped(paths)
+
+
+def test_no_tensor_is_made_on_the_default_device(embedder, paths):
+    loaded = embedder()
+    batch = loaded.decoder[paths[:4]]
+    with torch.device("meta"):
+        results = loaded._results([loaded._compute(batch)])
+    assert_same(results, loaded(paths[:4]))
+
+
+@pytest.mark.gpu
+def test_the_gpu_and_its_decoders_give_the_results_of_the_cpu(embedder, paths):
+    assert_same(embedder("cuda")(paths * 20), embedder()(paths) * 20, tolerance=2e-2)
+
+
+@pytest.mark.parametrize(
+    ("size", "decoded"), [((800, 600), (200, 150)), ((802, 600), (401, 300)), ((801, 600), (801, 600))]
+)
+def test_a_jpeg_is_decoded_smaller_but_never_to_a_rounded_size(size, decoded):
+    Image.new("RGB", size).save("large.jpg")
+    assert decode(Path("large.jpg"), enough_side=100).size == decoded
+
+
+def test_decoding_smaller_keeps_the_vector(real_backbone):
+    blotches = np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8)
+    Image.fromarray(blotches).resize((2800, 2100)).save("large.jpg", quality=90)
+    Image.open("large.jpg").save("large.bmp")
+    vectors = torch.tensor(np.stack(Embedder(real_backbone, "fp32", "cpu")([Path("large.jpg"), Path("large.bmp")])))
+    assert not torch.equal(*vectors) and torch.cosine_similarity(*vectors, dim=0) > 0.999
+
+
+def test_fast_vectors_never_meet_exact_ones(tmp_path):
+    write_paints(tmp_path)
+    options = {"backbone": write_tiny_backbone("model", crop=56), "attributes": "paints.csv"}
+    exact, fast = (zsl.train("photos", precision=each, **options) for each in ("fp32", "fast"))
+    one, other = map(read_store, Path("workspace/features").iterdir())
+    assert one.keys() == other.keys() and not any(np.allclose(one[id], other[id], atol=1e-3) for id in one)
+    assert fast.embed("photos") == fast.embed("photos", precision="fast")
+    for work in (
+        lambda **given: exact.classify("photos", **given),
+        lambda **given: exact.add(photos="photos", **given),
+    ):
+        with pytest.raises(zsl.ZslError, match="trained on exact features"):
+            work(precision="fast")
+
+
+def test_fast_is_refused_for_a_backbone_that_has_no_such_form(tmp_path):
+    (write_tiny_backbone("model") / "config.json").write_text('{"torchvision": "resnet18"}')
+    with pytest.raises(zsl.ZslError, match="fast is for DINOv2"):
+        zsl.extract(tmp_path, backbone="model", precision="fast")
+
+
+def test_the_gpu_benchmark_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr(card, "N_BLOCK", 1)
+    _, *rows = card.table(tmp_path, "cpu", n_photo=16, n_episode=200)
+    assert len(rows) == 3 and all(float(row[1].replace(",", "")) > 0 for row in rows)
