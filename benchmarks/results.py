@@ -1,6 +1,6 @@
 """Rewrites the tables of docs/results.md: `make results DATA=…`. This scores the test splits; choose nothing by it.
 
-The last table extracts features of its own, and is left as it stands if DATA is a feature table.
+The last two tables extract features of their own, and are left as they stand if DATA is a feature table.
 """
 
 import argparse
@@ -36,7 +36,7 @@ def percent(*shares: float) -> list[str]:
 @cache
 def trained(options: TrainOptions) -> tuple[zsl.Model, float]:
     """The model, and the seconds of processor time that `zsl train` takes once the features are stored."""
-    zsl.extract(options.data, workspace=options.workspace)
+    zsl.extract(options.data, workspace=options.workspace, precision=options.precision)
     started = time.process_time()
     return zsl.train(**asdict(options)), time.process_time() - started
 
@@ -117,6 +117,16 @@ def features(options: TrainOptions) -> Table:
         yield [name, *percent(*(validate.accuracies(seen, each, 4).mean() for each in BASELINES)), gain]
 
 
+def fast(options: TrainOptions) -> Table:
+    yield ["`--precision`", "zero-shot", "harmonic mean", "5-way 1-shot", "zero-shot against the default, 20 folds"]
+    default = validate.accuracies(validate.seen_classes(options), "weighted")
+    for variant in (options, replace(options, precision="fast")):
+        result = trained(variant)[0].metrics
+        shares = result["zero_shot"]["accuracy"], result["generalized"]["harmonic"], result["few_shot"][0]["accuracy"]
+        gain = validate.difference(validate.accuracies(validate.seen_classes(variant), "weighted"), default)
+        yield [f"`{variant.precision}`", *percent(*shares), "" if variant is options else gain]
+
+
 TABLES = {
     "proposed": proposed,
     "splits": splits,
@@ -126,6 +136,7 @@ TABLES = {
     "parts": lambda options: validate.worth_of_parts(validate.seen_classes(options)),
     "conditions": conditions,
     "features": features,
+    "fast": fast,
 }
 
 
@@ -137,7 +148,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES)
     arguments = vars(parser.parse_args())
     for name in arguments["only"]:
-        if name == "features" and not open_source(arguments["data"]).photos:
+        if name in ("features", "fast") and not open_source(arguments["data"]).photos:
             continue
         header, *rows = TABLES[name](TrainOptions.pick(arguments | {"split": "proposed"}))
         table = "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])

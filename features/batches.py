@@ -1,5 +1,6 @@
 """Photo files as batches of pixels, decoded in this process or in several."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,10 +8,12 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, default_collate
 
 from features.backbones import Network
 from features.decode import BrokenPhoto, decode
+
+log = logging.getLogger("zsl")
 
 
 class Batch(NamedTuple):
@@ -31,25 +34,46 @@ class Decoder(Dataset[Batch]):
                 faults.append(None)
             except BrokenPhoto as error:
                 faults.append(str(error))
-        return Batch(faults, torch.stack(pictures) if len({each.shape for each in pictures}) == 1 else None)
+        if len({each.shape for each in pictures}) != 1:
+            return Batch(faults, None)
+        # In a worker this stacks into shared memory. Left to the queue, a lack of that would lose the batch silently.
+        return Batch(faults, default_collate(pictures))
 
 
 class DecoderPool:
     """Processes that decode ahead of a card, which Python's threads cannot keep busy. They last between calls."""
 
-    def __init__(self, decoder: Decoder, n_worker: int, pinned: bool) -> None:
+    def __init__(self, decoder: Decoder, n_worker: int, device: torch.device) -> None:
+        self.decoder, self.device = decoder, device
         self.queue: list[Sequence[Path]] = []
         # Forked, because a spawned process would run the user's script again.
-        self.loader = DataLoader(
+        self.loader: DataLoader[Batch] | None = DataLoader(
             decoder,
             batch_size=None,
             sampler=self.queue,
             num_workers=n_worker,
-            pin_memory=pinned,
+            pin_memory=device.type == "cuda",
             persistent_workers=True,
             multiprocessing_context="fork",
         )
 
+    @property
+    def works(self) -> bool:
+        return self.loader is not None
+
     def __call__(self, batches: Sequence[Sequence[Path]]) -> Iterator[Batch]:
-        self.queue[:] = batches
-        return iter(self.loader)
+        """One call at a time. If the processes fail, this one decodes what is left."""
+        # The workers stay in the folder in which they were forked.
+        self.queue[:] = [[path.absolute() for path in batch] for batch in batches]
+        n_done = 0
+        try:
+            with torch.cuda.device(self.device if self.device.type == "cuda" else -1):  # the card to pin memory for
+                decoded: Iterator[Batch] = iter(() if self.loader is None else self.loader)
+            for batch in decoded:
+                n_done += 1
+                yield batch
+        except (RuntimeError, OSError) as error:
+            self.loader = None
+            reason = str(error).strip().rpartition("\n")[2]
+            log.warning("The decoding processes failed (%s), so this is slower. Is /dev/shm too small?", reason)
+        yield from map(self.decoder.__getitem__, batches[n_done:])

@@ -34,7 +34,10 @@ class Embedder:
         self.device = choose_device(device)
         self.dtype = choose_precision(precision, self.device)
         self.decoder = Decoder(backbone.load())
-        self.module = self.decoder.network.module.eval().requires_grad_(False).to(self.device)
+        try:
+            self.module = self.decoder.network.module.eval().requires_grad_(False).to(self.device)
+        except torch.OutOfMemoryError as error:
+            raise self._no_room() from error
         if self.device.type == "cpu" and self.dtype == torch.float32:
             pack(self.module)
         for layer in self.module.modules():
@@ -43,13 +46,15 @@ class Embedder:
                 layer.to(self.dtype)
         self.batch_size = self.most_at_once = batch_size(self.device)
         n_worker = decoding_processes(self.device)
-        self.pool = DecoderPool(self.decoder, n_worker, self.device.type == "cuda") if n_worker else None
+        self.pool = DecoderPool(self.decoder, n_worker, self.device) if n_worker else None
         self.turn = nullcontext() if self.device.type == "cpu" else threading.Lock()
+        self.pool_turn = threading.Lock()
 
     def __call__(self, paths: Sequence[Path]) -> list[Result]:
         batches = [paths[start : start + self.batch_size] for start in range(0, len(paths), self.batch_size)]
-        if self.pool and len(batches) > 1:
-            return self._results(map(self._compute, self.pool(batches)))
+        if self.pool and self.pool.works and len(batches) > 1:
+            with self.pool_turn:
+                return self._results(map(self._compute, self.pool(batches)))
         threads = torch.get_num_threads()
         lanes = max(1, min(threads, len(batches)))
         pool = ThreadPoolExecutor(lanes, initializer=torch.set_num_threads, initargs=(threads // lanes,))
@@ -70,12 +75,15 @@ class Embedder:
                     )
                 except torch.OutOfMemoryError as error:
                     if self.most_at_once == 1:
-                        raise ZslError(
-                            f'"{self.name}" does not fit into the free memory of {self.device}, even for one photo. '
-                            "Stop what else uses it, or use --device cpu."
-                        ) from error
+                        raise self._no_room() from error
                     self.most_at_once //= 2
         return batch.faults, None
+
+    def _no_room(self) -> ZslError:
+        return ZslError(
+            f'"{self.name}" does not fit into the free memory of {self.device}, even for one photo. '
+            "Stop what else uses it, or use --device cpu."
+        )
 
     @torch.inference_mode()
     def _forward(self, pixels: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,13 +61,17 @@ def photos_per_job(device: str) -> int:
 def run_job(job: Job) -> Outcome:
     from features.embed import load_embedder
 
-    entries, skipped = [], {}
-    for photo in job.photos:
+    def entry_of(photo: Photo) -> Entry | Skip:
         try:
-            entries.append(Entry(*photo, photo.stamp if job.texts else digest(job.root / photo.id)))
+            return Entry(*photo, photo.stamp if job.texts else digest(job.root / photo.id))
         except OSError as error:
             # With no stamp it is tried again next time: the fault may be the drive's.
-            skipped[photo.id] = Skip("", f"cannot be read: {error.strerror}")
+            return Skip("", f"cannot be read: {error.strerror}")
+
+    with ThreadPoolExecutor() as pool:
+        read = dict(zip((photo.id for photo in job.photos), pool.map(entry_of, job.photos), strict=True))
+    entries = [each for each in read.values() if isinstance(each, Entry)]
+    skipped = {id: each for id, each in read.items() if isinstance(each, Skip)}
     if not entries:
         return Outcome(None, skipped)
     embed = load_embedder(job.backbone, job.precision, job.device)
@@ -100,9 +105,11 @@ def update(
     store.settled = {}
     with closing(Survey(store)) as survey:
         reused = sum(shard.rows for shard in store.shards)
+        # A cluster shares out small jobs more evenly, and its devices are not this machine's.
+        size = photos_per_job(device) if survey.n_pending and run_jobs is run_here else PHOTOS_PER_JOB
         jobs = (
             Job(photos, store.root, store.folder, store.backbone, precision, device, texts)
-            for photos in batched(survey.pending(), photos_per_job(device) if survey.n_pending else 1)
+            for photos in batched(survey.pending(), size)
             for texts in [[store.texts[photo.id] for photo in photos] if store.texts else None]
         )
         with progress_bar(survey.n_pending) as bar:

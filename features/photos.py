@@ -47,7 +47,7 @@ def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[Photo
                 yield Photo(prefix + entry.name, stamp(entry))
 
 
-def stamp(entry: os.DirEntry[str]) -> str:
+def stamp(entry: os.DirEntry[str] | Path) -> str:
     try:
         status = entry.stat()
     except OSError:

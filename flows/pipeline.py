@@ -102,7 +102,7 @@ def extract(**values: Any) -> Result:
     store = store_for(open_source(options.data), options)
     if store and is_locked(store.lock_file):
         # Queueing would pile up one waiting process per tick of the schedule.
-        log.info("Another run is extracting these photos; the next one will look again.")
+        log.info("Another run is using these photos' features; the next one will look again.")
         return {}
     extraction = tasks.extract(options)
     # Comparing states, rather than counting new photos, makes up for a lost event or a failed training.

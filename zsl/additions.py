@@ -19,6 +19,7 @@ from zsl.classifier import Classifier
 from zsl.data.attributes import Attribute, vectorise
 from zsl.data.names import listing, name_key
 from zsl.data.sheet import Description
+from zsl.encoders import Photos
 from zsl.inputs import embed_files
 from zsl.options import HardwareOptions
 from zsl.run import ADDED, Record, Run
@@ -28,8 +29,6 @@ from zsl.workspace import Workspace
 log = logging.getLogger("zsl")
 
 SAME_PHOTO_COSINE = 0.9995
-
-Photos = tuple[Tensor, Tensor]  # features (n_photo, n_feature) and labels (n_photo,)
 
 
 @dataclass(frozen=True)

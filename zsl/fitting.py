@@ -1,6 +1,7 @@
 """Fitting a classifier: choose and calibrate on folds of the seen classes, then fit on all of them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,22 +11,26 @@ from torch import Tensor
 from zsl import metrics
 from zsl.calibration import FittedFold, calibrate
 from zsl.classifier import Calibration, Classifier
-from zsl.encoders import Encoder, Examples, Settings
+from zsl.encoders import Encoder, Examples, Photos, Settings
 from zsl.folds import make_folds, subset, teachable, trial
 from zsl.outcomes import Outcomes
 
 
 @dataclass(frozen=True)
 class Fit:
-    classifier: Classifier  # over the seen classes
+    classifier: Classifier  # over the seen classes, from the sample
     settings: Settings
     folds: list[FittedFold]
     outcomes: Outcomes  # of all folds' test photos
     rows: np.ndarray  # which photo each outcome is of
 
 
-def fit(seen: Examples, kind: type[Encoder], seed: int) -> Fit:
-    """Given nothing but the seen classes, this cannot learn from any other."""
+def fit(seen: Examples, kind: type[Encoder], seed: int, others: Iterable[Photos] = ()) -> Fit:
+    """Given nothing but the seen classes, this cannot learn from any other.
+
+    `others` are the seen classes' photos beyond the sample `seen`. They join the folds' class means, as they will the
+    final ones, so that calibration and estimates are those of the published model.
+    """
     folds = make_folds(seen, kind.most_folds, seed)
     settings = kind.choose((trial(seen, fold) for fold in folds), seed)
     fitted = []
@@ -34,6 +39,11 @@ def fit(seen: Examples, kind: type[Encoder], seed: int) -> Fit:
         labels = seen.labels[fold.training]
         classifier = Classifier.of(encoder, Calibration(), seen.features[fold.training], labels, seen.attributes)
         fitted.append(FittedFold(classifier, encoder.embed(seen.features[fold.test]), seen.labels[fold.test]))
+    for features, labels in others:
+        for number, (fold, each) in enumerate(zip(folds, fitted, strict=True)):
+            rows = ~fold.held_out[labels]
+            classifier = each.classifier.extended(seen.attributes, features[rows], labels[rows])
+            fitted[number] = replace(each, classifier=classifier)
     calibration = calibrate(fitted, seed)
     everything = torch.arange(len(seen.labels), device=seen.labels.device)
     encoder = kind.fit(subset(seen, everything, teachable(seen)), settings, seed)

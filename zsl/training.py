@@ -2,6 +2,7 @@
 
 import logging
 import platform
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import PackageNotFoundError, version
@@ -10,10 +11,10 @@ import numpy as np
 import torch
 
 from zsl import metrics
-from zsl.additions import Photos, inherit, write_record
+from zsl.additions import inherit, write_record
 from zsl.data.catalogue import build_catalogue, sheet_for
 from zsl.data.sources import Source, open_source
-from zsl.encoders import Examples, encoder_named
+from zsl.encoders import Examples, Photos, encoder_named
 from zsl.evaluation import score_run, write_estimates
 from zsl.extraction import Features, data_fingerprint, log_skipped, open_features
 from zsl.fitting import estimate_zero_shot, fit
@@ -49,7 +50,6 @@ def train(options: TrainOptions) -> Run:
 
 def fit_run(draft: Run, options: TrainOptions, margin: float | None = None) -> None:
     """With `margin`, the run is held back if it validates that much worse than the published one."""
-    options = with_absolute_paths(TrainOptions.pick(asdict(options)))
     device, source = compute_device(options.device), open_source(options.data)
     with open_features(source, options) as loaded:
         _fit_run(draft, options, margin, source, loaded, device)
@@ -75,22 +75,28 @@ def _fit_run(
     taught, is_seen = np.flatnonzero(~catalogue.withheld), catalogue.n_photos > 0
     is_sampled = even_sample(catalogue.labels[taught], MOST_NUMBERS_FITTED // vectors.dim, 2, options.seed)
     rows, rest = taught[is_sampled], taught[~is_sampled]
-    features, classes = photos(rows)
-    seen = Examples(features, tensor(is_seen.cumsum() - 1)[classes], tensor(catalogue.descriptions[is_seen]))
+
+    def others() -> Iterator[Photos]:
+        for places, features in vectors.select(catalogue.rows[rest], NUMBERS_PER_PART):
+            yield tensor(features), tensor(catalogue.labels[rest[places]])
+
+    (features, classes), number_among_seen = photos(rows), tensor(is_seen.cumsum() - 1)
+    seen = Examples(features, number_among_seen[classes], tensor(catalogue.descriptions[is_seen]))
     encoder = options.encoder if catalogue.sheet else None
     log.info("Training on %d photos of %d classes", len(taught), seen.n_class)
-    fitted = fit(seen, encoder_named(encoder), options.seed)
+    fitted = fit(seen, encoder_named(encoder), options.seed, ((more, number_among_seen[of]) for more, of in others()))
     attributes = tensor(catalogue.descriptions)
     classifier = fitted.classifier.without_photos(attributes).extended(attributes, features, classes)
-    for places, more in vectors.select(catalogue.rows[rest], NUMBERS_PER_PART):
-        classifier = classifier.extended(attributes, tensor(more), tensor(catalogue.labels[rest[places]]))
+    for more in others():
+        classifier = classifier.extended(attributes, *more)
 
     workspace = Workspace(options.workspace)
     validation = metrics.validation(fitted.outcomes)
+    settings = asdict(with_absolute_paths(TrainOptions.pick(asdict(options))))
     record = Record(
         run_id=draft.id,
         held_back=reason_to_hold_back(validation, workspace.published(), margin),
-        settings=asdict(options) | ({"backbone": loaded.backbone.name} if loaded.backbone else {}),
+        settings=settings | ({"backbone": loaded.backbone.name} if loaded.backbone else {}),
         versions=_versions(),
         data_fingerprint=fingerprint,
         has_test_split=bool(catalogue.withheld.any()),

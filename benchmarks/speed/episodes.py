@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterable, Iterator
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -78,8 +79,10 @@ def _with_indexing(pool: Pool, episodes: Iterable[list[int]]) -> float:
 def table() -> Table:
     pool = drawn_pool()
     on_same_episodes = _with_indexing(pool, _our_episodes(pool.labels))
+    by_head = patch("zsl.dot_products.MOST_PHOTOS", 0)(lambda: ours(pool))
     works = {
         "zsl": (lambda: ours(pool), f"{ours(pool):.4%}"),
+        "zsl, as on a pool too large for its table of dot products": (by_head, f"{by_head():.4%}"),
         "easyfsl, with its DataLoader and `evaluate`": (lambda: _with_loader(pool), ""),
         "easyfsl's model alone, in a bare loop": (
             lambda: _with_indexing(pool, _plain_episodes(pool.labels)),

@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks.speed.catalogues import Catalogue, write_table
 from benchmarks.speed.measure import ZSL, Table, cost_of
+from features.backbones import find_backbone
 from features.photos import find_photos
 from flows.services import prefect_environment
 from zsl.options import PHOTO_BACKBONE
@@ -40,6 +41,7 @@ def table(photos: Path, folder: Path) -> Table:
         "help": [*ZSL, "--help"],
         "prototypes": [*ZSL, "prototypes"],
     }
+    find_backbone(PHOTO_BACKBONE)  # downloads it
     rounds = []
     for number in range(N_ROUNDS):
         # Both of Prefect's servers are temporary ones, and start with no database. Nothing may use the network.
@@ -59,4 +61,5 @@ def table(photos: Path, folder: Path) -> Table:
     parts = [best[name] for name in ("train", "evaluate", "flow")]
     name = "`train` ({:.1f}), `evaluate` ({:.1f}) and an empty Prefect flow ({:.1f})".format(*parts)
     yield row("`run`, on a table of CUB's size", best["run"], name, sum(parts))
+    yield row("", best["run"], "the same without `evaluate`, whose work `train` does too", parts[0] + parts[2])
     yield ["`--help`, `prototypes`", f"{best['help']:.1f}, {best['prototypes']:.1f}", "", "", ""]

@@ -32,7 +32,7 @@ class PackedDense(nn.Module):
         weight, scale = dense.linear.weight, torch.ones_like(dense.linear.bias) if dense.scale is None else dense.scale
         self.weight = torch.ops.mkldnn._reorder_linear_weight(weight * scale[:, None], TYPICAL_ROWS)
         self.bias = dense.linear.bias * scale
-        self.activation = ("gelu", [], "none") if dense.gelu else ("none", [], "")
+        self.activation: tuple[str, list[float], str] = ("gelu", [], "none") if dense.gelu else ("none", [], "")
 
     def forward(self, inputs: Tensor, residual: Tensor | None = None) -> Tensor:
         if residual is None:

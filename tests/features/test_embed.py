@@ -1,3 +1,5 @@
+import resource
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +46,29 @@ def test_decoding_processes_give_the_results_of_threads_call_after_call(embedder
     assert_same(fed(paths), expected)
     monkeypatch.setattr(Decoder, "__getitem__", None)  # The workers, already forked, keep theirs.
     assert_same(fed(paths[:2:-1]), expected[:2:-1])
+
+
+def test_decoding_processes_follow_the_working_folder_and_serve_several_threads(embedder, paths, monkeypatch):
+    plain = embedder()
+    monkeypatch.setattr(embed, "decoding_processes", lambda device: 2)
+    fed = embedder()
+    fed(paths)
+    for number, path in enumerate(paths):
+        write_photo("other" / path, (200, 15 * number, 0), number)
+    monkeypatch.chdir("other")
+    with ThreadPoolExecutor() as threads:
+        for ours, given in zip(threads.map(fed, [paths, paths[::-1]]), [paths, paths[::-1]], strict=True):
+            assert_same(ours, plain(given))
+
+
+def test_without_shared_memory_the_photos_are_still_decoded(embedder, paths, monkeypatch, caplog):
+    expected = embedder()(paths)
+    monkeypatch.setattr(embed, "decoding_processes", lambda device: 2)
+    fed = embedder()
+    fed.pool.loader.worker_init_fn = lambda _: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+    assert_same(fed(paths), expected)
+    assert_same(fed(paths), expected)
+    assert caplog.text.count("The decoding processes failed") == 1
 
 
 @pytest.mark.parametrize("most", [1, 0])

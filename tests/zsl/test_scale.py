@@ -10,6 +10,7 @@ from safetensors.numpy import load_file, save_file
 import zsl
 from tests.helpers import prototypes_of, write_csv, write_features
 from zsl.classifier import top_probabilities
+from zsl.data import table
 from zsl.data.vectors import Vectors
 from zsl.encoders import Examples, ridge
 from zsl.folds import make_folds
@@ -70,6 +71,22 @@ def test_a_sample_fits_the_encoder_and_every_photo_moves_its_prototype(world, mo
     assert len(load_file(run.file("examples.safetensors"))["labels"]) == 240
     answers = model.classify(world.write_table("new.parquet", world.labels < 6), among="unseen", top=1).to_pylist()
     assert np.mean([row["id"].startswith(row["class_name"]) for row in answers]) > 0.8
+
+
+def test_the_estimates_are_those_of_all_photos_and_not_of_the_sample(blurred, monkeypatch):
+    def seen_accuracy():
+        return zsl.train(**blurred[0].options(workspace="here")).metrics["validation"]["seen"]
+
+    whole = seen_accuracy()
+    monkeypatch.setattr("zsl.training.MOST_NUMBERS_FITTED", 24 * 40 * 3)
+    assert seen_accuracy() == pytest.approx(whole, abs=0.08)
+
+
+def test_a_table_that_changes_between_passes_is_noticed(world):
+    vectors = table.read(world.table, labelled=True)
+    world.write_table(world.table.name, slice(700))
+    with pytest.raises(zsl.ZslError, match="changed while it was being read"):
+        vectors.whole()
 
 
 def test_small_chunks_and_files_change_no_result(model, shared_world, world, monkeypatch):

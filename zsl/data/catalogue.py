@@ -1,6 +1,7 @@
 """Joining photos, sheet and split by class name."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -41,8 +42,10 @@ def sheet_for(source: Source, attributes: str | None, labels: list[str]) -> Shee
     if not attributes:
         return source.sheet
     path = Path(attributes).expanduser()
-    is_readable = path.is_file() and path.stat().st_size <= MAX_BYTES
-    return _remembered_sheet(path, frozenset(labels) - {""}, digest(path) if is_readable else None)
+    content = None
+    with suppress(OSError):  # Reading the sheet says what is wrong.
+        content = digest(path) if path.is_file() and path.stat().st_size <= MAX_BYTES else None
+    return _remembered_sheet(path, frozenset(labels) - {""}, content)
 
 
 @lru_cache(maxsize=1)  # A training checks its sheet before it starts, and a large one takes many seconds to read.

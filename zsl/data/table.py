@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from features.errors import ZslError
+from features.errors import TransientError, ZslError
+from features.photos import stamp
 from zsl.data.names import listing, name_key
 from zsl.data.vectors import Vectors, rows_per_chunk
 
@@ -39,9 +40,8 @@ def _columns(path: Path) -> list[str]:
 def read(path: Path, labelled: bool) -> Vectors:
     """The table's rows in its own order. A fault among the embeddings shows when its chunk is read."""
     needed = ["id", "label", "embedding"] if labelled else ["id", "embedding"]
-    with _reading(path, needed):
-        # Kept open, so that every pass reads the same file. Unbuffered, it would be read a whole row group at a time.
-        file = pq.ParquetFile(path, buffer_size=READ_BUFFER, pre_buffer=False)
+    version = stamp(path)
+    with _opened(path, needed) as file:
         titles = {name_key(title): title for title in file.schema_arrow.names}
         if missing := [name for name in needed if name not in titles]:
             raise ZslError(f"{path} has no column {listing(missing)}. A feature table has {listing(needed)}.")
@@ -58,8 +58,10 @@ def read(path: Path, labelled: bool) -> Vectors:
 
     def chunks() -> Iterator[np.ndarray]:
         first_row = 1
-        with _reading(path, needed):
+        with _opened(path, needed) as file:
             for batch in file.iter_batches(rows_per_chunk(dim), columns=[titles["embedding"]]):
+                if stamp(path) != version:
+                    raise TransientError(f"{path} changed while it was being read. Run again.")
                 yield _features(path, batch.column(0), dim, first_row)
                 first_row += len(batch)
 
@@ -67,9 +69,11 @@ def read(path: Path, labelled: bool) -> Vectors:
 
 
 @contextmanager
-def _reading(path: Path, needed: list[str]) -> Iterator[None]:
+def _opened(path: Path, needed: list[str]) -> Iterator[pq.ParquetFile]:
     try:
-        yield
+        # Unbuffered, it would be read a whole row group at a time.
+        with pq.ParquetFile(path, buffer_size=READ_BUFFER, pre_buffer=False) as file:
+            yield file
     except (pa.ArrowException, OSError) as error:
         raise ZslError(
             f"{path} is not a feature table. That is a Parquet file with the columns {listing(needed)}, the "

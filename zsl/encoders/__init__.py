@@ -17,6 +17,7 @@ from torch.nn.functional import normalize
 from zsl.registry import ENCODERS
 
 Settings = dict[str, float]
+Photos = tuple[Tensor, Tensor]  # features (n_photo, n_feature) and labels (n_photo,)
 
 
 @dataclass(frozen=True)

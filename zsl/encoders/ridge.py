@@ -1,6 +1,6 @@
 """Kernel ridge regression, with its leave-one-out error in closed form."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -27,7 +27,7 @@ def kernel_ridge(points: Tensor, targets: Tensor, width: Tensor | float, ridges:
     anchors = anchors_among(points)
     kernel = gaussian_kernel(anchors, anchors, width)
     if len(anchors) == len(points):
-        ridge = min(ridges, key=lambda ridge: float(left_out_errors(kernel, targets, ridge).square().sum()))
+        ridge = _best(ridges, lambda ridge: left_out_errors(kernel, targets, ridge))
         return ridge_weights(kernel, targets, ridge)
     # Nyström's method: a linear regression over all classes, on as many uncorrelated columns as there are anchors.
     values, directions = torch.linalg.eigh(kernel.double())
@@ -37,12 +37,16 @@ def kernel_ridge(points: Tensor, targets: Tensor, width: Tensor | float, ridges:
     columns = columns @ turn
     loadings = columns.T @ targets
 
-    def left_out_error(ridge: float) -> float:
+    def errors(ridge: float) -> Tensor:
         shrunk = columns / (variances + ridge)
         leverage = (shrunk * columns).sum(1, keepdim=True)
-        return float(((targets - shrunk @ loadings) / (1 - leverage)).square().sum())
+        return (targets - shrunk @ loadings) / (1 - leverage)
 
-    return basis @ (turn @ (loadings / (variances + min(ridges, key=left_out_error))[:, None]))
+    return basis @ (turn @ (loadings / (variances + _best(ridges, errors))[:, None]))
+
+
+def _best(ridges: Sequence[float], errors: Callable[[float], Tensor]) -> float:
+    return ridges[0] if len(ridges) == 1 else min(ridges, key=lambda ridge: float(errors(ridge).square().sum()))
 
 
 def gaussian_kernel(points: Tensor, anchors: Tensor, width: Tensor | float) -> Tensor:
