@@ -23,9 +23,9 @@ TARGETS, KINDS = "workspace.target.list", "workspace.filtered.list"
 THRESHOLDS = ("t2", "t4", "t5")
 LENGTH, WORD_WIDTH = 96, 300
 SHAPE = Shape(2, 5, 16)
-VALIDATION_REVIEWS, VALIDATION_EPISODES = 400, 20  # of each task
+VALIDATION_REVIEWS, VALIDATION_EPISODES = 1500, 50  # of each task
 PUBLISHED = {"induction": 0.8563}
-QUICK = Schedule(steps=1500, learning_rate=2e-3, check_every=250, clip=1.0)
+QUICK = Schedule(steps=4500, learning_rate=2e-3, check_every=750, clip=1.0)
 FULL = Schedule(steps=30_000, learning_rate=1e-3, check_every=500, patience=20, clip=1.0)
 
 Review = tuple[str, int]  # the text, and 1 for positive or 0
@@ -46,11 +46,18 @@ class Reviews:
         numbers = [number for number, task in enumerate(tasks) for _ in task]
         return cls(*(torch.tensor(each, device=device) for each in (words, labels, numbers)))
 
-    def episode(self, task: int, n_query: int, seed: int) -> Episodes:
-        """Five examples of each class, and queries in the task's own proportions, as the test's are."""
-        rows = (self.tasks == task).nonzero()[:, 0]
-        drawn = next(draw_episodes(self.labels[rows], 2, SHAPE.n_shot, 0, 1, seed))
-        support = rows[drawn.support]
+    def episode(self, task: int, n_query: int, seed: int, early: bool = False) -> Episodes:
+        """Five examples of each class, and queries in the task's own proportions, as the test's are.
+
+        With `early`, the examples come from early in the task, as the test's do. The files list unhappy reviews
+        first, so at the lowest threshold the early "positive" ones are complaints too, only milder.
+        """
+        pool = rows = (self.tasks == task).nonzero()[:, 0]
+        if early:
+            classes = [rows[self.labels[rows] == label] for label in (0, 1)]
+            pool = torch.cat([each[: max(SHAPE.n_shot, min(map(len, classes)) // 2)] for each in classes])
+        drawn = next(draw_episodes(self.labels[pool], 2, SHAPE.n_shot, 0, 1, seed))
+        support = pool[drawn.support]
         order = torch.randperm(len(rows), generator=torch.Generator(rows.device).manual_seed(seed), device=rows.device)
         queries = rows[order][~torch.isin(rows[order], support)][:n_query]
         second = (self.labels[queries] == drawn.classes[0, 1]).long()
@@ -86,14 +93,16 @@ def train_on_tasks(
     head: str, vectors: Tensor, training: Reviews, validation: Reviews, options: ReproduceOptions
 ) -> tuple[Learner, Row]:
     checks = [
-        validation.episode(task, VALIDATION_REVIEWS, options.seed + task * VALIDATION_EPISODES + number)
+        validation.episode(task, VALIDATION_REVIEWS, options.seed + task * VALIDATION_EPISODES + number, early=True)
         for task in validation.tasks.unique().tolist()
         for number in range(VALIDATION_EPISODES)
     ]
 
     def draw(seed: int) -> Episodes:
         # The task of a random review: a task of a hundred reviews would soon be known by heart.
-        return training.episode(int(training.tasks[seed % len(training.tasks)]), 2 * SHAPE.n_query, seed)
+        lot, review = divmod(seed, len(training.tasks))
+        # From early examples alone, training never gets started.
+        return training.episode(int(training.tasks[review]), 2 * SHAPE.n_query, seed, early=lot % 3 == 0)
 
     def validate(learner: Learner) -> float:
         return learner.accuracies(learner.embed(validation.words), checks).mean().item()

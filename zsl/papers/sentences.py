@@ -43,12 +43,13 @@ class AttentiveBiLstm(nn.Module):
         super().__init__()
         self.dim = 2 * hidden
         self.register_buffer("vectors", vectors, persistent=False)
+        self.drop = nn.Dropout1d(0.1)
         self.lstm = nn.LSTM(vectors.shape[1], hidden, batch_first=True, bidirectional=True)
         self.attend = nn.Sequential(nn.Linear(self.dim, 64, bias=False), nn.Tanh(), nn.Linear(64, 1, bias=False))
 
     def forward(self, words: Tensor) -> Tensor:
         """words: (n, length), each row with a word or more. Returns (n, dim)."""
         # The LSTM reads the padding too, as zeros: packed sequences are several times slower on a CPU.
-        states, _ = self.lstm(embedding(words, self.vectors))
+        states, _ = self.lstm(self.drop(embedding(words, self.vectors)))
         attention = self.attend(states).masked_fill((words == PADDING)[..., None], -torch.inf).softmax(1)
         return (attention * states).sum(1)
