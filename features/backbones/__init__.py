@@ -46,7 +46,7 @@ class Backbone:
     family: str
     key: str  # a digest of the weights, the architecture and the preprocessing
     mirrored: bool = False  # whether a vector is the mean over the photo and its mirror image
-    fast: bool = False  # whether it does about half the work, for vectors that only resemble the exact ones
+    fast: bool = False  # whether it sees a smaller picture, for vectors that only resemble the exact ones
 
     @property
     def reads_text(self) -> bool:

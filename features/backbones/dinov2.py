@@ -20,8 +20,8 @@ from features.backbones.layers import Dense
 
 # A large JPEG is decoded to no less than this many times the size that the model sees.
 ENOUGH_DETAIL = 2
-# The fast form sees a picture whose side is this share of the usual one, cut from this share of the photo's short side.
-FAST_SIDE, FAST_CROP = 0.75, 0.875
+# The fast form sees the same crop at this share of the side. At 12 / 16 it loses over a point on validation folds.
+FAST_SIDE = 13 / 16
 
 Layer = TypeVar("Layer", bound=nn.Module)
 
@@ -38,8 +38,8 @@ def load(backbone: Backbone) -> Network:
         return transformers.load(backbone)  # a variant, such as a fine-tuned classifier
     config, short, crop = backbone.settings(), settings["size"]["shortest_edge"], settings["crop_size"]["height"]
     if backbone.fast:
-        crop = config["patch_size"] * round(FAST_SIDE * crop / config["patch_size"])
-        short = round(crop / FAST_CROP)
+        smaller = config["patch_size"] * round(FAST_SIDE * crop / config["patch_size"])
+        short, crop = short * smaller // crop, smaller
     module = Dinov2(weights, config, crop, settings["image_mean"], settings["image_std"])
     return Network(
         partial(prepare, short=short, crop=crop, resample=settings["resample"]), module, ENOUGH_DETAIL * short

@@ -24,7 +24,7 @@ PUBLISHED = {
     "prototype": {0.0: 0.8905, 0.1: 0.8763, 0.3: 0.8245, 0.5: 0.7291},
     "hatt": {0.0: 0.9012, 0.1: 0.8874, 0.3: 0.8471, 0.5: 0.7657},
 }
-QUICK = Schedule(steps=300, learning_rate=2e-3, check_every=100)
+QUICK = Schedule(steps=1500, learning_rate=2e-3, check_every=250)
 FULL = Schedule(steps=30_000, learning_rate=0.1, halve_every=30_000, check_every=2000, optimizer="SGD")
 
 
