@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from features.errors import ZslError
-from zsl.classifier import mask_out, top_probabilities
+from zsl.classifier import gather_rows, mask_out, top_probabilities
 from zsl.data import grid, table, texts
 from zsl.data.attributes import vectorise
 from zsl.data.later_sheet import read_later_sheet
@@ -58,25 +58,29 @@ def classify(run: Run, inputs: Sequence[Path], options: ClassifyOptions) -> pa.T
             'Run %s has too few photos to call any "unknown" at a rate below %.3f. Raise --unknown, or add photos.',
             *(run.id, lowest + 0.0005),
         )
-    parts: list[tuple[Tensor, Tensor, Tensor]] = []
     reasons: list[str] = []
-    for chunk in [vectors.whole()] if options.transductive else vectors.chunks():
+
+    def rank_batch(features: Tensor, embeddings: Tensor, refined: Tensor | None = None) -> list[Tensor]:
+        """The best classes, their probabilities, and the photos' familiarity."""
+        plain = classifier.scores(embeddings)
+        scores = score_by_head(features) if score_by_head else mask_out(plain, allowed) if refined is None else refined
+        ranked = scores.topk(min(max(top, 2), n_allowed))
+        is_asked = options.unknown is not None
+        familiarity = familiarity_of(plain, allowed, classifier.seen) if is_asked else torch.ones_like(plain[:, 0])
+        return [ranked.indices, top_probabilities(scores, ranked.values), familiarity]
+
+    def rank_chunk(chunk: np.ndarray) -> list[Tensor]:
         features = torch.as_tensor(chunk, device=device)
-        embeddings, first = classifier.embed(features), len(parts)
-        refined = refined_scores(classifier, embeddings, allowed) if options.transductive else None
-        for rows in classifier.batches(torch.arange(len(embeddings), device=device)):
-            plain = classifier.scores(embeddings[rows])
-            scores = mask_out(plain, allowed) if refined is None else refined[rows]
-            if score_by_head:
-                scores = score_by_head(features[rows])
-            ranked = scores.topk(min(max(top, 2), n_allowed))
-            is_asked = options.unknown is not None
-            familiarity = familiarity_of(plain, allowed, classifier.seen) if is_asked else torch.ones_like(plain[:, 0])
-            parts.append((ranked.indices, top_probabilities(scores, ranked.values), familiarity))
+        embeddings = classifier.embed(features)
+        refined = [refined_scores(classifier, embeddings, allowed)] if options.transductive else []
+        ranked = gather_rows(map(rank_batch, *map(classifier.batches, [features, embeddings, *refined])), len(chunk))
         if options.explain:
-            pairs = torch.cat([best for best, _, _ in parts[first:]])[:, [0, min(1, n_allowed - 1)]]
-            reasons += explain(classifier, run.attributes, names, embeddings, pairs)
-    best, probabilities, familiarity = (torch.cat(column) for column in zip(*parts, strict=True))
+            pairs = ranked[0][:, [0, min(1, n_allowed - 1)]]
+            reasons.extend(explain(classifier, run.attributes, names, embeddings, pairs))
+        return ranked
+
+    chunks = [vectors.whole()] if options.transductive else vectors.chunks()
+    best, probabilities, familiarity = gather_rows(map(rank_chunk, chunks), len(vectors.ids))
 
     photo, rank = np.divmod(np.arange(len(best) * top), top)
     is_stranger = (familiarity.cpu().numpy() <= (options.unknown or -1))[photo]

@@ -1,5 +1,6 @@
 """The fitted model: an encoder, its calibration, and what is known of each class."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -117,6 +118,22 @@ def is_described(attributes: Tensor) -> Tensor:
 def mask_out(scores: Tensor, allowed: Tensor) -> Tensor:
     """scores: (n_photo, n_class). allowed: (n_class,)."""
     return scores.where(allowed, -torch.inf)
+
+
+def gather_rows(batches: Iterable[Sequence[Tensor]], n_row: int) -> list[Tensor]:
+    """Join each column of one or more batches, which have `n_row` rows in all.
+
+    Not `torch.cat`: a small result, kept until the end, can pin a freed score matrix in the heap, and thousands of
+    those fill the memory.
+    """
+    columns: list[Tensor] = []
+    start = 0
+    for batch in batches:
+        columns = columns or [part.new_empty(n_row, *part.shape[1:]) for part in batch]
+        for column, part in zip(columns, batch, strict=True):
+            column[start : start + len(part)] = part
+        start += len(batch[0])
+    return columns
 
 
 def top_probabilities(scores: Tensor, top: Tensor) -> Tensor:

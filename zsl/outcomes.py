@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from torch import Tensor
 
-from zsl.classifier import Classifier, mask_out, top_probabilities
+from zsl.classifier import Classifier, gather_rows, mask_out, top_probabilities
 
 
 @dataclass(frozen=True)
@@ -26,20 +26,14 @@ class Outcomes:
     @classmethod
     def of_scores(cls, scores: Tensor, labels: Tensor, seen: Tensor) -> Self:
         """scores: (n_photo, n_class). labels: (n_photo,). seen: (n_class,)."""
-        among_unseen = mask_out(scores, ~seen)
-        best_seen, best_unseen = mask_out(scores, seen).max(-1), among_unseen.max(-1)
-        columns = (
-            *(labels, seen[labels], best_seen.indices, best_seen.values, best_unseen.indices, best_unseen.values),
-            top_probabilities(scores, best_seen.values.maximum(best_unseen.values)[:, None])[:, 0],
-            top_probabilities(among_unseen, best_unseen.values[:, None])[:, 0],
-        )
-        return cls(*(column.cpu().numpy() for column in columns))
+        return cls(*(column.cpu().numpy() for column in _columns(scores, labels, seen)))
 
     @classmethod
     def of(cls, classifier: Classifier, embeddings: Tensor, labels: Tensor) -> Self:
         """embeddings: (n_photo, dim). labels: (n_photo,)."""
         batches = zip(classifier.batches(embeddings), classifier.batches(labels), strict=True)
-        return cls.join([cls.of_scores(classifier.scores(batch), truth, classifier.seen) for batch, truth in batches])
+        parts = (_columns(classifier.scores(batch), truth, classifier.seen) for batch, truth in batches)
+        return cls(*(column.cpu().numpy() for column in gather_rows(parts, len(labels))))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -53,3 +47,14 @@ class Outcomes:
     def predicted(self) -> np.ndarray:
         """The winner among all classes."""
         return np.where(self.seen_score > self.unseen_score, self.best_seen, self.best_unseen)
+
+
+def _columns(scores: Tensor, labels: Tensor, seen: Tensor) -> tuple[Tensor, ...]:
+    """The fields of `Outcomes`, in order."""
+    among_unseen = mask_out(scores, ~seen)
+    best_seen, best_unseen = mask_out(scores, seen).max(-1), among_unseen.max(-1)
+    return (
+        *(labels, seen[labels], best_seen.indices, best_seen.values, best_unseen.indices, best_unseen.values),
+        top_probabilities(scores, best_seen.values.maximum(best_unseen.values)[:, None])[:, 0],
+        top_probabilities(among_unseen, best_unseen.values[:, None])[:, 0],
+    )

@@ -43,7 +43,7 @@ def cost_of(*command: object, **environment: str) -> Cost:
         started = time.perf_counter()
         done = subprocess.run(arguments, env=os.environ | environment, capture_output=True, text=True)
         if done.returncode:
-            sys.exit(f"{' '.join(arguments[5:])} failed:\n{done.stderr}")
+            sys.exit(f"{' '.join(arguments[5:])} ended with code {done.returncode}:\n{done.stderr}")
         unit = 2**30 if sys.platform == "darwin" else 2**20
         return Cost(time.perf_counter() - started, int(peak.read()) / unit, done.stdout)
 

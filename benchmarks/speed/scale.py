@@ -1,6 +1,7 @@
 """Time and memory of whole commands at 1, 10 and 100 times the size of CUB."""
 
 import json
+import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,19 +14,22 @@ LIMIT = 4  # GiB
 
 
 def costs(folder: Path, n_class: int) -> dict[str, Cost]:
-    """Training reads an HDF5 store, and `classify` a Parquet table of every photo."""
+    """`train` reads an HDF5 store, with a split. The last two read a Parquet table, and use every photo."""
     catalogue, workspace = Catalogue(folder, n_class), folder / "workspace"
     photos = write_store(folder / "photos", workspace, catalogue.classes())
     everything = write_table(folder / "table.parquet", catalogue.classes())
-    train = ["train", photos, "--attributes", catalogue.sheet, "--split", catalogue.split]
     commands = {
-        "train": train,
+        "train": ["train", photos, "--attributes", catalogue.sheet, "--split", catalogue.split],
         "evaluate": ["evaluate"],
         "classify": ["classify", everything, "--output", folder / "answers.parquet"],
-        "train --encoder kernel": [*train, "--encoder", "kernel"],
+        "train --encoder kernel": ["train", everything, "--attributes", catalogue.sheet, "--encoder", "kernel"],
     }
     common = ["--workspace", workspace, "--device", "cpu", "--json"]
-    return {name: cost_of(*ZSL, *arguments, *common) for name, arguments in commands.items()}
+    results = {}
+    for name, arguments in commands.items():
+        cost = results[name] = cost_of(*ZSL, *arguments, *common)
+        print(f"{n_class:,} classes, {name}: {cost.seconds:.0f} s, {cost.gibibytes:.2f} GiB", file=sys.stderr)
+    return results
 
 
 def table(folder: Path, plot: Path, classes: Sequence[int] = CLASSES) -> Table:

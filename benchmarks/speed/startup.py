@@ -12,7 +12,7 @@ from features.photos import find_photos
 from flows.services import prefect_environment
 from zsl.options import PHOTO_BACKBONE
 
-N_ROUNDS, N_CLASS = 3, 200
+N_ROUNDS, N_CLASS = 2, 200
 EMBED_ONE = f"""
 import sys, torch
 from PIL import Image
