@@ -73,7 +73,7 @@ def test_the_cnn_takes_the_maximum_over_real_words():
 def test_self_attention_pools_real_words():
     torch.manual_seed(0)
     vectors, words = torch.randn(9, 4), torch.tensor([3, 1, 7, 0, 0])
-    network = AttentiveBiLstm(vectors, hidden=3)
+    network = AttentiveBiLstm(vectors, hidden=3).eval()
     states = network.lstm(vectors[words])[0][:3]
     first, second = network.attend.parameters()
     attention = torch.cat([second @ (first @ state).tanh() for state in states]).softmax(0)
