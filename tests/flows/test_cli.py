@@ -1,4 +1,5 @@
 import ast
+import json
 import re
 import shlex
 import subprocess
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from flows.services import free_port
+from tests.compatibility import offers
 from tests.helpers import ROOT, World, run, write_csv, write_paints, zsl_json
 
 
@@ -74,4 +76,6 @@ def test_the_demo_needs_no_server_and_leaves_the_users_prefect_alone(tiny_backbo
     result = zsl_json("demo", "--backbone", tiny_backbone, env={"HOME": str(tmp_path)})
     assert result["extracted"] == 432 and result["zero_shot"]["n_classes"] == 8
     assert not Path(".prefect").exists()
+    for release in offers.RELEASES:
+        assert set(json.loads((release / "interface.json").read_text())["demo"]) <= offers.paths_of_keys(result)
     assert subprocess.run(shlex.split(result["next"]), capture_output=True).returncode == 0
