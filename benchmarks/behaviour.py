@@ -7,11 +7,11 @@ import torch
 from scipy.stats import mannwhitneyu
 
 import zsl
-from zsl.classifier import mask_out
-from zsl.run import Run
-from zsl.trained import load_familiarity, load_trained
-from zsl.transductive import refined_scores
-from zsl.withheld import Withheld
+from zsl.storage.run import Run
+from zsl.storage.weights import load_familiarity, load_trained
+from zsl.storage.withheld import Withheld
+from zsl.zero_shot.classifier import mask_out
+from zsl.zero_shot.transductive import refined_scores
 
 CPU = torch.device("cpu")
 N_DRAWS = 20
@@ -43,7 +43,7 @@ def batches(model: zsl.Model) -> Iterator[list[str]]:
         yield [shape, f"{plain.mean():.1f}", f"{refined.mean():.1f}", f"{(refined - plain).min():+.1f}"]
 
 
-def strangers(model: zsl.Model) -> Iterator[list[str]]:
+def out_of_catalogue(model: zsl.Model) -> Iterator[list[str]]:
     """An unseen class's row changes no other prototype, so masking it is the same as leaving it out of the sheet."""
     run = Run(model.run_dir)
     classifier, withheld = load_trained(run, CPU), Withheld(run, CPU)
@@ -53,7 +53,14 @@ def strangers(model: zsl.Model) -> Iterator[list[str]]:
         classifier.seen,
     )
     familiarity_of, chance, unseen = load_familiarity(run, CPU), np.random.default_rng(0), np.flatnonzero(~seen)
-    yield ["`--among`", "AUROC", "`--unknown`", "refused: of seen classes", "of unseen classes", "of strangers"]
+    yield [
+        "`--among`",
+        "AUROC",
+        "`--unknown`",
+        "refused: of seen classes",
+        "of unseen classes",
+        "of out-of-catalogue photos",
+    ]
     for among in ("unseen", "all"):
         rates, results = (0.05, 0.2), []
         for _ in range(N_DRAWS):

@@ -11,8 +11,8 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from zsl.distances import cosine
+from zsl.few_shot.training_loop import Learner, Schedule
 from zsl.heads.prototype import PrototypeHead
-from zsl.learning import Learner, Schedule
 from zsl.papers import omniglot
 from zsl.papers.conv4 import Conv4
 from zsl.papers.options import ReproduceOptions

@@ -15,11 +15,11 @@ import numpy as np
 
 import zsl
 from benchmarks import behaviour, validate
-from zsl.data.sources import open_source
-from zsl.demo import draw_catalogue
+from zsl.data.readers import open_source
 from zsl.options import TrainOptions
 from zsl.registry import ENCODERS, HEADS
-from zsl.workspace import Workspace
+from zsl.stages.demo import draw_catalogue
+from zsl.storage.workspace import Workspace
 
 PAGE = Path(__file__).parents[1] / "docs/results.md"
 BASELINES = ("weighted", "kernel", "eszsl", "linear")
@@ -132,8 +132,8 @@ TABLES = {
     "splits": splits,
     "heads": heads,
     "batches": lambda options: behaviour.batches(trained(options)[0]),
-    "strangers": lambda options: behaviour.strangers(trained(options)[0]),
-    "parts": lambda options: validate.worth_of_parts(validate.seen_classes(options)),
+    "unknown": lambda options: behaviour.out_of_catalogue(trained(options)[0]),
+    "parts": lambda options: validate.ablations(validate.seen_classes(options)),
     "conditions": conditions,
     "features": features,
     "fast": fast,

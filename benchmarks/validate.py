@@ -16,16 +16,16 @@ import pyarrow.parquet as pq
 import torch
 from torch import Tensor
 
-from zsl import metrics
-from zsl.checking import preview_catalogue
 from zsl.data.catalogue import build_catalogue, sheet_for
-from zsl.data.sources import open_source
+from zsl.data.readers import open_source
 from zsl.encoders import Examples, encoder_named
-from zsl.extraction import open_features
-from zsl.folds import make_folds, subset, trial
 from zsl.options import TrainOptions
 from zsl.prototypes import prototype_scores
-from zsl.workspace import Workspace
+from zsl.stages.check import preview_catalogue
+from zsl.stages.extract import open_features
+from zsl.storage.workspace import Workspace
+from zsl.zero_shot import metrics
+from zsl.zero_shot.folds import make_folds, subset, trial
 
 N_FOLDS, HELD_OUT_SHARE = 20, 0.25
 PARTS = {
@@ -78,7 +78,7 @@ def accuracies(seen: Examples, encoder: str, n_folds: int = N_FOLDS, n_taught: i
         held = subset(seen, rows, place < n_held)
         taught = subset(seen, rows, (place >= n_held) & (place < n_held + (n_taught or seen.n_class)))
         chooses = "choose" in vars(kind)
-        trials = [trial(taught, fold) for fold in make_folds(taught, min(3, kind.most_folds), 0)] if chooses else []
+        trials = [trial(taught, fold) for fold in make_folds(taught, min(3, kind.max_folds), 0)] if chooses else []
         fitted = kind.fit(taught, kind.choose(trials, 0), 0)
         points, bias = fitted.predict(held.attributes)
         answers = prototype_scores(fitted.embed(held.features), *fitted.finish(points, bias)).argmax(-1)
@@ -91,7 +91,7 @@ def difference(ours: np.ndarray, theirs: np.ndarray) -> str:
     return f"{gaps.mean():+.1f} ± {gaps.std(ddof=1) / len(gaps) ** 0.5:.1f}"
 
 
-def worth_of_parts(seen: Examples) -> Iterator[list[str]]:
+def ablations(seen: Examples) -> Iterator[list[str]]:
     yield ["`weighted`", "zero-shot", "difference"]
     whole = accuracies(seen, "weighted")
     yield ["as it is", f"{100 * whole.mean():.1f}", ""]
@@ -113,7 +113,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("--attributes")
-    for row in worth_of_parts(seen_classes(TrainOptions(**vars(parser.parse_args()), split="proposed"))):
+    for row in ablations(seen_classes(TrainOptions(**vars(parser.parse_args()), split="proposed"))):
         print(*row, sep="\t", flush=True)
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from features.backbones import Network
-from features.decode import BrokenPhoto, decode
+from features.decode import BrokenPhoto, Picture, decode
 
 log = logging.getLogger("zsl")
 
@@ -25,7 +25,7 @@ class Batch(NamedTuple):
 class Decoder(Dataset[Batch]):
     network: Network
 
-    def __getitem__(self, paths: Sequence[Path]) -> Batch:
+    def __getitem__(self, paths: Sequence[Picture]) -> Batch:
         faults: list[str | None] = []
         pictures = []
         for path in paths:
@@ -41,11 +41,11 @@ class Decoder(Dataset[Batch]):
 
 
 class DecoderPool:
-    """Processes that decode ahead of a card, which Python's threads cannot keep busy. They last between calls."""
+    """Processes that decode ahead of a GPU, which Python's threads cannot keep busy. They last between calls."""
 
     def __init__(self, decoder: Decoder, n_worker: int, device: torch.device) -> None:
         self.decoder, self.device = decoder, device
-        self.queue: list[Sequence[Path]] = []
+        self.queue: list[Sequence[Picture]] = []
         # Forked, because a spawned process would run the user's script again.
         self.loader: DataLoader[Batch] | None = DataLoader(
             decoder,
@@ -61,13 +61,13 @@ class DecoderPool:
     def works(self) -> bool:
         return self.loader is not None
 
-    def __call__(self, batches: Sequence[Sequence[Path]]) -> Iterator[Batch]:
+    def __call__(self, batches: Sequence[Sequence[Picture]]) -> Iterator[Batch]:
         """One call at a time. If the processes fail, this one decodes what is left."""
         # The workers stay in the folder in which they were forked.
-        self.queue[:] = [[path.absolute() for path in batch] for batch in batches]
+        self.queue[:] = [[each.absolute() if isinstance(each, Path) else each for each in batch] for batch in batches]
         n_done = 0
         try:
-            with torch.cuda.device(self.device if self.device.type == "cuda" else -1):  # the card to pin memory for
+            with torch.cuda.device(self.device if self.device.type == "cuda" else -1):  # the GPU to pin memory for
                 decoded: Iterator[Batch] = iter(() if self.loader is None else self.loader)
             for batch in decoded:
                 n_done += 1

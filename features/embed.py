@@ -1,11 +1,10 @@
-"""Running a backbone over photo files."""
+"""Running a backbone over photos."""
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from torch import Tensor, nn
 from features.backbones import Backbone
 from features.backbones.layers import pack
 from features.batches import Batch, Decoder, DecoderPool
+from features.decode import Picture
 from features.errors import ZslError
 from features.hardware import batch_size, choose_device, choose_precision, decoding_processes
 
@@ -26,7 +26,7 @@ class Embedder:
     """A loaded backbone.
 
     On a CPU each thread decodes a batch and runs the model on it, which beats sharing each operation between
-    threads. A CUDA card is fed by worker processes, and is waited for only once per call.
+    threads. A CUDA GPU is fed by worker processes, and is waited for only once per call.
     """
 
     def __init__(self, backbone: Backbone, precision: str, device: str) -> None:
@@ -44,19 +44,21 @@ class Embedder:
             # Autocast would convert these weights again for every batch.
             if type(layer) is nn.Linear:
                 layer.to(self.dtype)
-        self.batch_size = self.most_at_once = batch_size(self.device)
+        self.batch_size = self.max_batch = batch_size(self.device)
         n_worker = decoding_processes(self.device)
         self.pool = DecoderPool(self.decoder, n_worker, self.device) if n_worker else None
         self.turn = nullcontext() if self.device.type == "cpu" else threading.Lock()
         self.pool_turn = threading.Lock()
 
-    def __call__(self, paths: Sequence[Path]) -> list[Result]:
+    def __call__(self, paths: Sequence[Picture]) -> list[Result]:
         batches = [paths[start : start + self.batch_size] for start in range(0, len(paths), self.batch_size)]
-        if self.pool and self.pool.works and len(batches) > 1:
+        if len(batches) < 2:  # A new thread would have to start a team of its own for the model's operations.
+            return self._results(self._compute(self.decoder[batch]) for batch in batches)
+        if self.pool and self.pool.works:
             with self.pool_turn:
                 return self._results(map(self._compute, self.pool(batches)))
         threads = torch.get_num_threads()
-        lanes = max(1, min(threads, len(batches)))
+        lanes = min(threads, len(batches))
         pool = ThreadPoolExecutor(lanes, initializer=torch.set_num_threads, initargs=(threads // lanes,))
         try:
             return self._results(pool.map(lambda batch: self._compute(self.decoder[batch]), batches))
@@ -70,19 +72,17 @@ class Embedder:
         with self.turn:
             while batch.pixels is not None:
                 try:
-                    return batch.faults, torch.cat(
-                        [self._forward(each) for each in batch.pixels.split(self.most_at_once)]
-                    )
+                    return batch.faults, torch.cat([self._forward(each) for each in batch.pixels.split(self.max_batch)])
                 except torch.OutOfMemoryError as error:
-                    if self.most_at_once == 1:
+                    if self.max_batch == 1:
                         raise self._no_room() from error
-                    self.most_at_once //= 2
+                    self.max_batch //= 2
         return batch.faults, None
 
     def _no_room(self) -> ZslError:
         return ZslError(
             f'"{self.name}" does not fit into the free memory of {self.device}, even for one photo. '
-            "Stop what else uses it, or use --device cpu."
+            "Stop what else uses it, or use `--device cpu`."
         )
 
     @torch.inference_mode()
@@ -99,7 +99,7 @@ class Embedder:
         found = [vectors for _, vectors in batches if vectors is not None]
         vectors = torch.cat(found).cpu().numpy() if found else np.empty(0)
         if not np.isfinite(vectors).all():
-            raise ZslError(f'The backbone "{self.name}" overflows in {self.dtype}. Use --precision fp32.')
+            raise ZslError(f'The backbone "{self.name}" overflows in {self.dtype}. Use `--precision fp32`.')
         rows = iter(vectors)
         return [next(rows) if fault is None else fault for faults, _ in batches for fault in faults]
 

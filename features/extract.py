@@ -18,7 +18,7 @@ from features.store import Entry, Shard, Skip, Store, batched, write_shard
 from features.survey import Survey, photos_of
 
 # The most work that a kill can lose.
-PHOTOS_PER_JOB, PHOTOS_PER_JOB_ON_A_CARD = 128, 4096
+PHOTOS_PER_JOB, PHOTOS_PER_JOB_ON_GPU = 128, 4096
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ Progress = Callable[[int, int], None]  # photos done, photos to do
 def photos_per_job(device: str) -> int:
     import torch
 
-    return PHOTOS_PER_JOB_ON_A_CARD if device != "cpu" and torch.cuda.is_available() else PHOTOS_PER_JOB
+    return PHOTOS_PER_JOB_ON_GPU if device != "cpu" and torch.cuda.is_available() else PHOTOS_PER_JOB
 
 
 def run_job(job: Job) -> Outcome:

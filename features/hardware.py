@@ -10,7 +10,7 @@ import torch
 from features.errors import ZslError
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-MOST_DECODING_PROCESSES = 16
+MAX_DECODING_PROCESSES = 16
 
 
 def choose_device(name: str) -> torch.device:
@@ -22,8 +22,14 @@ def choose_device(name: str) -> torch.device:
     device = torch.device(name)
     present = {"cpu": True, "mps": has_mps, "cuda": (device.index or 0) < torch.cuda.device_count()}
     if not present[device.type]:
-        raise ZslError(f'PyTorch finds no "{name}" device on this machine. Use --device cpu or --device auto.')
+        raise ZslError(f'PyTorch finds no "{name}" device on this machine. Use `--device cpu` or `--device auto`.')
     return device
+
+
+def compute_device(name: str) -> torch.device:
+    """Where everything but the backbone runs. MPS has no float64 and lacks much of linear algebra."""
+    device = choose_device(name)
+    return torch.device("cpu") if device.type == "mps" else device
 
 
 def choose_precision(name: str, device: torch.device) -> torch.dtype:
@@ -46,4 +52,4 @@ def decoding_processes(device: torch.device) -> int:
     """How many processes decode for the device. None where forking is unsafe, or is denied, as to a Dask worker."""
     if device.type != "cuda" or sys.platform != "linux" or multiprocessing.current_process().daemon:
         return 0
-    return min(MOST_DECODING_PROCESSES, len(os.sched_getaffinity(0)) - 1)
+    return min(MAX_DECODING_PROCESSES, len(os.sched_getaffinity(0)) - 1)

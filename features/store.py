@@ -21,7 +21,7 @@ from features.photos import stamp
 
 FORMAT_VERSION = 1
 FULL_SHARD = 4096
-MOST_SMALL_SHARDS = 16
+MAX_SMALL_SHARDS = 16
 
 Item = TypeVar("Item")
 
@@ -154,7 +154,7 @@ class Store:
         """List a new shard, and merge the small ones once there are many."""
         self.shards.append(shard)
         small = [shard for shard in self.shards if shard.rows < FULL_SHARD // 2]
-        merged = small if len(small) >= MOST_SMALL_SHARDS else []
+        merged = small if len(small) >= MAX_SMALL_SHARDS else []
         if merged:
             rows = (row for s in merged for row in zip(self.entries(s.file), self.features(s.file), strict=True))
             self.shards = [shard for shard in self.shards if shard not in merged] + self.write_rows(rows)

@@ -13,12 +13,12 @@ from prefect.artifacts import (
 )
 
 from flows.display import printable
-from zsl.figures import figure_rows, percent
-from zsl.run import PROTOTYPES, REPORT, Run
-from zsl.workspace import Workspace
+from zsl.report.figures import figure_rows, percent
+from zsl.storage.run import PROTOTYPES, REPORT, Run
+from zsl.storage.workspace import Workspace
 
 WEAKEST_CLASSES = 10
-MOST_SKIPPED_SHOWN = 200
+MAX_SKIPPED_SHOWN = 200
 SECONDS_BETWEEN_UPDATES = 5
 
 
@@ -63,7 +63,7 @@ def show_scores(run: Run, result: dict[str, Any]) -> None:
 def show_skipped(skipped: dict[str, str]) -> None:
     if skipped:
         title = f"{len(skipped)} photos were skipped"
-        _show_table("zsl-skipped-photos", title, ["photo", "reason"], list(skipped.items())[:MOST_SKIPPED_SHOWN])
+        _show_table("zsl-skipped-photos", title, ["photo", "reason"], list(skipped.items())[:MAX_SKIPPED_SHOWN])
 
 
 def show_outputs(workspace: Workspace, run: Run) -> None:

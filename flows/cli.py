@@ -12,8 +12,8 @@ from flows.command import Result, command, run_app
 from flows.options import ClusterOptions, ServeOptions
 from zsl import options as declared
 from zsl.papers.options import ReproduceOptions
-from zsl.run import Run
-from zsl.workspace import Workspace
+from zsl.storage.run import Run
+from zsl.storage.workspace import Workspace
 
 main = run_app
 
@@ -26,7 +26,7 @@ def _load(options: dict[str, Any]) -> zsl.Model:
 def demo(**options: Any) -> Result:
     """Run the whole pipeline on a small catalogue that it draws itself."""
     from flows.local import run_training_flow
-    from zsl.demo import draw_catalogue
+    from zsl.stages.demo import draw_catalogue
 
     workspace = Workspace(options["workspace"])
     catalogue = draw_catalogue(workspace.demo)

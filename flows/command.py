@@ -14,7 +14,7 @@ import typer
 
 from flows.display import printable
 from flows.options import declared, parameter, set_signature
-from zsl import ZslError
+from zsl import ZslError, __version__
 from zsl.options import Options, WorkspaceOptions
 
 Result = dict[str, Any]
@@ -27,6 +27,19 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"zsl {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def command(
@@ -84,7 +97,7 @@ def run_app() -> None:
     try:
         app()
     except ZslError as error:
-        sys.exit(f"Error: {printable(str(error))}")
+        sys.exit(f"Error: {printable(error.with_flags())}")
     except OSError as error:
         problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         sys.exit(f"Error: {printable(problem)}. Check the path, its rights and the free space.")

@@ -12,11 +12,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from zsl.figures import figure_rows, percent
+from zsl.report.figures import figure_rows, percent
 
 Result = dict[str, Any]
 
-MOST_COLUMNS_SHOWN = 40
+MAX_COLUMNS_SHOWN = 40
 
 
 def printable(text: str) -> str:
@@ -62,10 +62,10 @@ def check(result: Result) -> None:
         _say("")
         _table(
             ["column", "kind", "values", "unknown"],
-            ((c["name"], c["kind"], c["values"], c["n_unknown"]) for c in columns[:MOST_COLUMNS_SHOWN]),
+            ((c["name"], c["kind"], c["values"], c["n_unknown"]) for c in columns[:MAX_COLUMNS_SHOWN]),
         )
-    if len(columns) > MOST_COLUMNS_SHOWN:
-        _say(f"… and {len(columns) - MOST_COLUMNS_SHOWN} more; --json lists them all.")
+    if len(columns) > MAX_COLUMNS_SHOWN:
+        _say(f"… and {len(columns) - MAX_COLUMNS_SHOWN} more; --json lists them all.")
     _say(
         "",
         f"{result['n_photos']} photos, {result['n_seen']} seen and {result['n_unseen']} unseen classes, "

@@ -20,7 +20,7 @@ from prefect.runtime import deployment, flow_run
 from prefect.states import Crashed
 
 from features.files import is_locked, locked
-from zsl.workspace import Workspace
+from zsl.storage.workspace import Workspace
 
 AUTOMATION = "zsl: mark silent runs as crashed"
 SILENCE = timedelta(seconds=120)  # four of the heartbeats that prefect.yaml asks for

@@ -8,7 +8,7 @@ from typing import Any
 
 from flows import services
 from flows.options import TrainFlowOptions
-from zsl.checking import preview_catalogue
+from zsl.stages.check import preview_catalogue
 
 
 def run_training_flow(options: dict[str, Any]) -> dict[str, Any]:

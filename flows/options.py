@@ -34,7 +34,7 @@ class TrainFlowOptions(PublishOptions, ClusterOptions, TrainOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class ServeOptions(PublishOptions, ClusterOptions, TrainOptions):
-    cron: str | None = option(None, "When to look for new photos, in UTC. Default: every 15 minutes.")
+    cron: str | None = option(None, "When to scan for new photos, in UTC. Default: every 15 minutes.")
     port: int = option(4200, "The port of Prefect's server on localhost.", least=1, most=65535)
 
 

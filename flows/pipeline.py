@@ -17,12 +17,12 @@ from features.files import is_locked
 from flows import artifacts, tasks
 from flows.liveness import announce
 from flows.options import ExtractFlowOptions, TrainFlowOptions, declared, parameter, set_signature, value_type
-from zsl.data.sources import open_source
-from zsl.demo import draw_catalogue
-from zsl.extraction import store_for
-from zsl.freshness import is_trained
-from zsl.options import EvaluateOptions, Options, RunOptions, with_absolute_paths
-from zsl.workspace import Workspace
+from zsl.data.readers import open_source
+from zsl.options import EvaluateOptions, Options, RunOptions
+from zsl.stages.demo import draw_catalogue
+from zsl.stages.extract import store_for
+from zsl.stages.steps.freshness import is_trained
+from zsl.storage.workspace import Workspace, with_absolute_paths
 
 log = logging.getLogger("zsl")
 
@@ -102,7 +102,7 @@ def extract(**values: Any) -> Result:
     store = store_for(open_source(options.data), options)
     if store and is_locked(store.lock_file):
         # Queueing would pile up one waiting process per tick of the schedule.
-        log.info("Another run is using these photos' features; the next one will look again.")
+        log.info("Another run is using these photos' features; the next one will scan again.")
         return {}
     extraction = tasks.extract(options)
     # Comparing states, rather than counting new photos, makes up for a lost event or a failed training.

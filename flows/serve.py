@@ -20,14 +20,14 @@ from flows import services
 from flows.display import command_line
 from flows.options import ExtractFlowOptions, ServeOptions, TrainFlowOptions, declared
 from zsl import ZslError
-from zsl.checking import preview_catalogue
-from zsl.options import EvaluateOptions, Options, with_absolute_paths
-from zsl.workspace import Workspace
+from zsl.options import EvaluateOptions, Options
+from zsl.stages.check import preview_catalogue
+from zsl.storage.workspace import Workspace, with_absolute_paths
 
 log = logging.getLogger("zsl")
 
 POOL = "zsl"
-MOST_RUNS_AT_ONCE = 3  # Otherwise all the runs that fell due during an outage would start together.
+MAX_RUNS_AT_ONCE = 3  # Otherwise all the runs that fell due during an outage would start together.
 CONFIGURED = ("data", "attributes", "split", "workspace")
 FLOW_OPTIONS: dict[str, type[Options]] = {
     "flows.pipeline.train": TrainFlowOptions,
@@ -54,7 +54,7 @@ def serving(options: ServeOptions) -> Iterator[dict[str, Any]]:
         os.environ |= environment
         services.check_server(api_url)
         _deploy(options, home)
-        arguments = ["worker", "start", "--pool", POOL, "--type", "process", "--limit", str(MOST_RUNS_AT_ONCE)]
+        arguments = ["worker", "start", "--pool", POOL, "--type", "process", "--limit", str(MAX_RUNS_AT_ONCE)]
         polling = {"PREFECT_WORKER_QUERY_SECONDS": "3", "PREFECT_WORKER_PREFETCH_SECONDS": "0"}
         running.append(stack.enter_context(services.Service(arguments, environment | polling, home / "worker.log")))
 

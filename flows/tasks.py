@@ -15,12 +15,13 @@ from features.extract import RunJobs, run_here
 from flows import artifacts
 from flows.cluster import run_job_on_worker, run_on_cluster
 from flows.options import ExtractFlowOptions, TrainFlowOptions
-from zsl import ZslError, extraction
-from zsl.checking import preview_catalogue
-from zsl.figures import summary
+from zsl import ZslError
 from zsl.options import EvaluateOptions
-from zsl.run import Run
-from zsl.workspace import Workspace
+from zsl.report.figures import summary
+from zsl.stages import extract as extraction
+from zsl.stages.check import preview_catalogue
+from zsl.storage.run import Run
+from zsl.storage.workspace import Workspace
 
 log = logging.getLogger("zsl")
 
@@ -83,28 +84,28 @@ def extract(options: TrainFlowOptions | ExtractFlowOptions) -> dict[str, Any]:
 
 @stage("Train the encoder")
 def fit(draft: Run, options: TrainFlowOptions) -> None:
-    from zsl.training import fit_run
+    from zsl.stages.train import fit_run
 
     fit_run(draft, options, options.margin if options.triggered else None)
 
 
 @stage("Evaluate")
 def score(draft: Run, device: str) -> None:
-    from zsl.evaluation import score_run
+    from zsl.stages.evaluate import score_run
 
     score_run(draft, device)
 
 
 @stage("Write the report")
 def report(draft: Run) -> None:
-    from zsl.report import report_run
+    from zsl.report.page import report_run
 
     report_run(draft)
 
 
 @stage("Evaluate the run")
 def evaluate(run: Run, options: EvaluateOptions) -> dict[str, Any]:
-    from zsl.evaluation import evaluate_run
+    from zsl.stages.evaluate import evaluate_run
 
     return evaluate_run(run, options)
 

@@ -20,7 +20,7 @@ def pytest_runtest_setup(item):
         import torch
 
         if not torch.cuda.is_available():
-            pytest.skip("needs a CUDA card")
+            pytest.skip("needs a CUDA GPU")
 
 
 @pytest.fixture(autouse=True)
@@ -33,13 +33,13 @@ def own_folder(tmp_path, monkeypatch):
 def no_report(request, monkeypatch):
     """Drawing the report is half of a small training. Commands, flows and tests marked `report` still do it."""
     if request.path.parent.name in ("zsl", "features") and not request.node.get_closest_marker("report"):
-        for module in ("training", "adding"):
-            monkeypatch.setattr(f"zsl.{module}.report_run", lambda run: None)
+        for module in ("train", "add"):
+            monkeypatch.setattr(f"zsl.stages.{module}.report_run", lambda run: None)
 
 
 @pytest.fixture
 def short_training(monkeypatch):
-    monkeypatch.setattr("zsl.encoders.linear.MOST_EPOCHS", 4)
+    monkeypatch.setattr("zsl.encoders.linear.MAX_EPOCHS", 4)
     monkeypatch.setattr("zsl.encoders.linear.DIM", 64)
     monkeypatch.setattr("zsl.encoders.relation.STEPS", 150)
     monkeypatch.setattr("zsl.encoders.relation.HIDDEN", 100)

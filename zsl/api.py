@@ -1,56 +1,162 @@
-"""The library's functions. Keyword options are those of the command of the same name."""
+"""The library's functions. Each imports what it needs, so that the quick ones need no torch."""
 
-import os
+from collections.abc import Sequence
 from typing import Any
 
-from zsl.model import Model, StrPath
+from zsl.model import Model, PathOrTable, StrPath, options_from
 from zsl.options import CatalogueOptions, ExtractOptions, PruneOptions, TrainOptions
 from zsl.papers.options import ReproduceOptions
-from zsl.workspace import Workspace
+from zsl.storage.workspace import Workspace
 
 
-def check(data: StrPath, **options: Any) -> dict[str, Any]:
-    """What is understood of the photos, the sheet and the split. Raises `ZslError` for what is wrong."""
-    from zsl.checking import describe_catalogue
+def check(
+    data: PathOrTable,
+    *,
+    attributes: "PathOrTable | None" = None,
+    split: StrPath | Sequence[str] | None = None,
+) -> dict[str, Any]:
+    """Say what is understood of the photos, the sheet and the split, without extracting.
 
-    return describe_catalogue(CatalogueOptions(data=os.fspath(data), **options))
+    Args:
+        data: As for `train`.
+        attributes: As for `train`.
+        split: As for `train`.
+
+    Returns:
+        `n_photos`, `n_seen`, `n_unseen`, `classes`, `columns` and `warnings`. What is wrong raises `ZslError`.
+    """
+    options = options_from(CatalogueOptions, locals())
+    from zsl.stages.check import describe_catalogue
+
+    return describe_catalogue(options)
 
 
-def extract(data: StrPath, **options: Any) -> dict[str, Any]:
-    """Compute the features of new and changed photos. Returns the counts and the store's folder."""
-    from zsl import extraction
+def extract(
+    data: PathOrTable,
+    *,
+    workspace: StrPath | None = None,
+    backbone: StrPath = ExtractOptions.backbone,
+    quality: str = ExtractOptions.quality,
+    precision: str = ExtractOptions.precision,
+    device: str = ExtractOptions.device,
+) -> dict[str, Any]:
+    """Compute the features of new and changed photos.
 
-    return extraction.extract(ExtractOptions(data=os.fspath(data), **options))
+    Args:
+        data: As for `train`.
+        workspace: As for `train`.
+        backbone: As for `train`.
+        quality: As for `train`.
+        precision: As for `train`.
+        device: As for `train`.
+
+    Returns:
+        The counts `extracted`, `reused` and `skipped`, the folder `store`, and `skipped_photos` with the reasons.
+    """
+    options = options_from(ExtractOptions, locals())
+    from zsl.stages import extract as stage
+
+    return stage.extract(options)
 
 
-def train(data: StrPath, **options: Any) -> Model:
-    """Extract what is missing, train, evaluate and publish."""
-    from zsl.checking import preview_catalogue
+def train(
+    data: PathOrTable,
+    *,
+    attributes: "PathOrTable | None" = None,
+    split: StrPath | Sequence[str] | None = None,
+    workspace: StrPath | None = None,
+    backbone: StrPath = TrainOptions.backbone,
+    quality: str = TrainOptions.quality,
+    encoder: str = TrainOptions.encoder,
+    seed: int = TrainOptions.seed,
+    precision: str = TrainOptions.precision,
+    device: str = TrainOptions.device,
+) -> Model:
+    """Extract what is missing, train, evaluate and publish.
 
-    chosen = TrainOptions(data=os.fspath(data), **options)
-    preview_catalogue(chosen)
+    Args:
+        data: A folder of photos, a table of features or texts (a file, pandas or Arrow), or "cub" to download CUB.
+        attributes: The sheet that describes each class: a file, or a pandas or Arrow table.
+        split: Classes to withhold for testing: a list or a text file of names, "proposed", "standard" or "few-shot".
+        workspace: The folder for features and runs. Default: $ZSL_WORKSPACE or ./workspace.
+        backbone: A Hugging Face, timm or torchvision name, or a model's folder.
+        quality: "best" also embeds each photo's mirror image, in twice the time.
+        encoder: How attributes become prototypes: "weighted", "kernel", "eszsl", "linear" or "relation".
+        seed: Fixes folds, episodes and initial weights.
+        precision: The backbone's arithmetic: "auto", "fp32", "bf16", "fp16", or "fast" at some cost in accuracy.
+        device: "auto", "cpu", "mps", "cuda" or "cuda:N".
 
-    from zsl import training
+    Returns:
+        The published model.
+    """
+    options = options_from(TrainOptions, locals())
+    from zsl.stages.check import preview_catalogue
 
-    return Model(training.train(chosen))
+    preview_catalogue(options)  # A mistake shows before torch has loaded.
+    from zsl.stages import train as stage
+
+    return Model(stage.train(options))
 
 
 def load(workspace: StrPath | None = None, *, run: str | None = None) -> Model:
-    """The workspace's published run, or the one with this id."""
+    """Open a trained model.
+
+    Args:
+        workspace: As for `train`.
+        run: A run's id. Default: the published run.
+    """
     return Model(Workspace(workspace).find(run))
 
 
-def reproduce(dataset: str, **options: Any) -> dict[str, Any]:
-    """Train and evaluate a paper's network. Returns `few_shot` rows with our figure and the paper's."""
-    chosen = ReproduceOptions(dataset=dataset, **options)
+def reproduce(
+    dataset: str,
+    *,
+    data: StrPath | None = None,
+    head: str | Sequence[str] | None = None,
+    noise: float | Sequence[float] | None = None,
+    train_episodes: int | None = None,
+    episodes: int = ReproduceOptions.episodes,
+    full_schedule: bool = False,
+    glove: StrPath | None = None,
+    word_model: StrPath = ReproduceOptions.word_model,
+    seed: int = ReproduceOptions.seed,
+    workspace: StrPath | None = None,
+    device: str = ReproduceOptions.device,
+) -> dict[str, Any]:
+    """Train and evaluate a paper's network.
 
+    Args:
+        dataset: "omniglot", "fewrel", "arsc" or "mini-imagenet".
+        data: The data set's folder, or its parent.
+        head: The heads to train. Default: those of the paper.
+        noise: The shares of wrong examples. Default: those of the paper.
+        train_episodes: Training episodes per model. Default: what suits a CPU.
+        episodes: Test episodes per row.
+        full_schedule: Train as long as the paper does, which needs a GPU.
+        glove: A GloVe text file of word vectors. Default: those of `word_model`.
+        word_model: A BERT-like model, by hub name or folder, that lends word vectors.
+        seed: As for `train`.
+        workspace: Where checkpoints are kept.
+        device: As for `train`.
+
+    Returns:
+        `few_shot` rows, each with our figure and the paper's.
+    """
+    options = ReproduceOptions.pick(locals())
     from zsl.papers import reproduce as papers
 
-    return papers.reproduce(chosen)
+    return papers.reproduce(options)
 
 
 def runs(workspace: StrPath | None = None) -> list[dict[str, Any]]:
-    """The workspace's runs, oldest first."""
+    """List a workspace's runs, oldest first.
+
+    Args:
+        workspace: As for `train`.
+
+    Returns:
+        For each run `run_id`, `published`, `held_back`, `parent`, `data` and `validation`.
+    """
     place = Workspace(workspace)
     published = place.published()
     return [
@@ -67,11 +173,24 @@ def runs(workspace: StrPath | None = None) -> list[dict[str, Any]]:
 
 
 def promote(run: str, *, workspace: StrPath | None = None) -> Model:
-    """Publish a run: one that was held back, or an older one to roll back."""
+    """Publish a run: one that was held back, or an older one to roll back.
+
+    Args:
+        run: The run's id.
+        workspace: As for `train`.
+    """
     return Model(Workspace(workspace).promote(run))
 
 
-def prune(**options: Any) -> list[str]:
-    """Delete old runs, and return their ids."""
-    chosen = PruneOptions(**options)
-    return Workspace(chosen.workspace).prune(chosen.keep)
+def prune(*, keep: int = PruneOptions.keep, workspace: StrPath | None = None) -> list[str]:
+    """Delete old runs.
+
+    Args:
+        keep: How many of the newest runs to keep, besides the published one.
+        workspace: As for `train`.
+
+    Returns:
+        The ids of the deleted runs.
+    """
+    options = PruneOptions.pick(locals())
+    return Workspace(options.workspace).prune(options.keep)

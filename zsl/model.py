@@ -1,25 +1,52 @@
 """The trained model as programs use it. Each method imports what it needs, so that listing needs no torch."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from zsl.figures import summary
-from zsl.options import AddOptions, ClassifyOptions, EvaluateOptions, HardwareOptions, SearchOptions
-from zsl.run import REPORT, Run
-from zsl.workspace import Workspace
+from features.errors import ZslError
+from zsl.options import AddOptions, ClassifyOptions, EvaluateOptions, HardwareOptions, Options, SearchOptions
+from zsl.report.figures import summary
+from zsl.storage.run import REPORT, Run
+from zsl.storage.workspace import Workspace
 
 if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
     import pyarrow as pa
+    from PIL.Image import Image
+    from torch import Tensor
 
-StrPath = str | os.PathLike[str]
+    from zsl.stages.steps.loaded_run import LoadedRun
+
+StrPath: TypeAlias = str | os.PathLike[str]
+PathOrTable: TypeAlias = "StrPath | pd.DataFrame | pa.Table"
+Inputs: TypeAlias = "PathOrTable | Image | np.ndarray | Tensor | Iterable[StrPath | Image | np.ndarray | Tensor]"
+
+Chosen = TypeVar("Chosen", bound=Options)
+
+
+def options_from(kind: type[Chosen], keywords: dict[str, Any]) -> Chosen:
+    """A function's keywords as options. Those that take a file's path also take its content in memory."""
+    given = dict(keywords)
+    for name in ("data", "attributes", "photos"):
+        if name in given and not isinstance(given[name], str | os.PathLike | None):
+            from zsl.data.memory import as_input
+
+            given[name] = as_input(given[name], name)
+    if not isinstance(split := given.get("split"), str | os.PathLike | None):
+        if not isinstance(split, Iterable):
+            raise ZslError(f"`split` cannot be of type {type(split).__name__}. Give a path or a list of class names.")
+        given["split"] = list(map(str, split))
+    return kind.pick(given)
 
 
 class Model:
     """One run of a workspace. Get one from `zsl.train` or `zsl.load`.
 
-    Keyword options are those of the command of the same name.
+    It loads its weights and its backbone when they are first needed, and keeps them.
     """
 
     def __init__(self, run: Run) -> None:
@@ -28,12 +55,24 @@ class Model:
     def __repr__(self) -> str:
         return f"<zsl.Model of {self.run_dir}>"
 
+    def __getstate__(self) -> dict[str, Run]:
+        """A copy for another process loads its own weights."""
+        return {"_run": self._run}
+
+    @cached_property
+    def _loaded(self) -> "LoadedRun":
+        from zsl.stages.steps.loaded_run import LoadedRun
+
+        return LoadedRun(self._run)
+
     @property
     def run_id(self) -> str:
+        """The run's id, which is its time in UTC."""
         return self._run.id
 
     @property
     def run_dir(self) -> Path:
+        """The folder of the run's files."""
         return self._run.folder
 
     @property
@@ -42,48 +81,153 @@ class Model:
         return summary(self._run)
 
     def classify(
-        self, inputs: StrPath | Iterable[StrPath], *, output: StrPath | None = None, **options: Any
+        self,
+        inputs: Inputs,
+        *,
+        output: StrPath | None = None,
+        among: str = ClassifyOptions.among,
+        top: int = ClassifyOptions.top,
+        head: str = ClassifyOptions.head,
+        explain: bool = False,
+        transductive: bool = False,
+        unknown: float | None = None,
+        precision: str = ClassifyOptions.precision,
+        device: str = ClassifyOptions.device,
     ) -> "pa.Table":
-        """The likeliest classes of photos, folders or feature tables: id, rank, class_name, probability."""
-        from zsl import answers, tables
+        """Name the likeliest classes of each photo.
 
-        chosen, file = ClassifyOptions(**options), tables.output_path(output, ".parquet", ".csv")
-        return tables.kept(answers.classify(self._run, _paths(inputs), chosen), file)
+        Args:
+            inputs: Paths of photos, folders or feature tables; PIL images; arrays or tensors of pixels (RGB, 0 to 255
+                or 0 to 1, channels first or last); a list of those; a matrix of features; a pandas or Arrow table.
+                Pictures and rows in memory have the ids "0", "1" and so on.
+            output: A .parquet or .csv file to write the answers to.
+            among: The classes that may be the answer: "all", "seen" or "unseen".
+            top: How many classes to list per photo.
+            head: How classes score a photo. Learned heads name only classes that have photos.
+            explain: Add the column `explanation`: what speaks for the winner against the runner-up.
+            transductive: Let the whole batch of photos refine the prototypes.
+            unknown: Answer "unknown" for out-of-catalogue photos, at the cost of this share of known ones.
+            precision: As for `zsl.train`.
+            device: As for `zsl.train`.
+
+        Returns:
+            A table of `id`, `rank`, `class_name` and `probability`.
+        """
+        options = ClassifyOptions.pick(locals())
+        from zsl.data.memory import as_queries
+        from zsl.stages.classify import classify
+        from zsl.storage import tables
+
+        file = tables.output_path(output, ".parquet", ".csv")
+        return tables.kept(classify(self._loaded, as_queries(inputs), options), file)
 
     def embed(
-        self, inputs: StrPath | Iterable[StrPath], *, output: StrPath | None = None, **options: Any
+        self,
+        inputs: Inputs,
+        *,
+        output: StrPath | None = None,
+        precision: str = HardwareOptions.precision,
+        device: str = HardwareOptions.device,
     ) -> "pa.Table":
-        """Photos, or the classes of a sheet, as vectors in the prototypes' space: id, embedding."""
-        from zsl import answers, tables
+        """Give photos, or the classes of a sheet, as vectors in the prototypes' space.
 
-        chosen, file = HardwareOptions(**options), tables.output_path(output, ".parquet")
-        return tables.kept(answers.embed(self._run, _paths(inputs), chosen), file)
+        Args:
+            inputs: As for `classify`, or one sheet.
+            output: A .parquet file to write the vectors to.
+            precision: As for `zsl.train`.
+            device: As for `zsl.train`.
 
-    def prototypes(self, **options: Any) -> "pa.Table":
-        """The rows of prototypes.parquet, filtered or sorted."""
-        from zsl.search import find_prototypes
+        Returns:
+            A table of `id` and `embedding`.
+        """
+        options = HardwareOptions.pick(locals())
+        from zsl.data.memory import as_queries
+        from zsl.stages.embed import embed
+        from zsl.storage import tables
 
-        return find_prototypes(self._run, SearchOptions(**options))
+        file = tables.output_path(output, ".parquet")
+        return tables.kept(embed(self._loaded, as_queries(inputs), options), file)
 
-    def evaluate(self, **options: Any) -> dict[str, Any]:
-        """The figures, with few-shot rows for the episodes asked for."""
-        from zsl.evaluation import evaluate_run
+    def prototypes(
+        self, *, unseen: bool = False, near: str | None = None, search: str | None = None, top: int | None = None
+    ) -> "pa.Table":
+        """List or search the classes.
 
-        return evaluate_run(self._run, EvaluateOptions(**options))
+        Args:
+            unseen: Only the classes that have no photos.
+            near: Sort by distance from this class.
+            search: Sort by fit to a partial description, such as "red wings, hooked bill".
+            top: The most rows to give. Default: all, or 10 when sorting.
 
-    def add(self, **options: Any) -> "Model":
-        """Publish a new run that also knows the classes of `attributes`, `photos` or both."""
-        from zsl.adding import add
+        Returns:
+            Rows of prototypes.parquet.
+        """
+        options = SearchOptions.pick(locals())
+        from zsl.stages.prototypes import find_prototypes
 
-        return Model(add(Workspace(self.run_dir.parents[1]), self.run_id, AddOptions(**options)))
+        return find_prototypes(self._run, options)
+
+    def evaluate(
+        self,
+        *,
+        way: int | Sequence[int] | None = None,
+        shot: int | Sequence[int] | None = None,
+        query: int | None = None,
+        episodes: int = EvaluateOptions.episodes,
+        head: str | Sequence[str] | None = None,
+        noise: float = EvaluateOptions.noise,
+        transductive: bool = False,
+        seed: int = EvaluateOptions.seed,
+        device: str = EvaluateOptions.device,
+    ) -> dict[str, Any]:
+        """Score the run: zero-shot, generalized and on few-shot episodes.
+
+        Args:
+            way: Classes per episode. Default: 5, and all up to 100.
+            shot: Example photos per class. Default: 1 and 5.
+            query: Test photos per class. Default: 15, or fewer in a small catalogue.
+            episodes: Episodes per row.
+            head: How examples score a photo. Default: "prototype".
+            noise: The share of example photos that belong to another class.
+            transductive: Also score with the unlabelled test photos refining the prototypes.
+            seed: Fixes the episodes.
+            device: As for `zsl.train`.
+
+        Returns:
+            `metrics`, with the `few_shot` rows that were asked for.
+        """
+        options = EvaluateOptions.pick(locals())
+        from zsl.stages.evaluate import evaluate_run
+
+        return evaluate_run(self._run, options)
+
+    def add(
+        self,
+        *,
+        attributes: "PathOrTable | None" = None,
+        photos: "PathOrTable | None" = None,
+        precision: str = AddOptions.precision,
+        device: str = AddOptions.device,
+    ) -> "Model":
+        """Add classes, photos or both, without training.
+
+        Args:
+            attributes: A sheet with a row for each new class: a file, or a pandas or Arrow table.
+            photos: A folder of class folders, one class's folder, or a feature table (a file, pandas or Arrow).
+            precision: As for `zsl.train`.
+            device: As for `zsl.train`.
+
+        Returns:
+            The new run, which is published. This model stays as it is.
+        """
+        options = options_from(AddOptions, locals())
+        from zsl.stages.add import add
+
+        return Model(add(Workspace(self.run_dir.parents[1]), self.run_id, options))
 
     def report(self) -> Path:
         """Write the HTML report again, and return its path."""
-        from zsl.report import report_run
+        from zsl.report.page import report_run
 
         report_run(self._run)
         return self.run_dir / REPORT
-
-
-def _paths(inputs: StrPath | Iterable[StrPath]) -> list[Path]:
-    return [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(each) for each in inputs]

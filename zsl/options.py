@@ -2,21 +2,38 @@
 
 import os
 from collections.abc import Collection
-from dataclasses import MISSING, dataclass, field, fields, replace
+from dataclasses import MISSING, dataclass, field, fields
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, Self, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, get_args
 
 from features.errors import ZslError
 from zsl.registry import ENCODERS, FAST, HEADS, WITH_ATTRIBUTES
-from zsl.workspace import Workspace
 
 PHOTO_BACKBONE = "facebook/dinov2-small"
 TEXT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"  # takes its place for a table of texts
 QUALITIES = ("standard", "best")
 DEFAULT_SHOTS, DEFAULT_QUERY = (1, 5), 15
 
-Chosen = TypeVar("Chosen", bound="WorkspaceOptions")
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """A table that a program gives in place of a file's path."""
+
+    table: "pa.Table"
+    keyword: str
+
+    def __str__(self) -> str:
+        return f"The table given as {self.keyword}"
+
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    Input: TypeAlias = str | InMemory
+    Names: TypeAlias = str | list[str]
+else:
+    Input = Names = str  # Commands and flows are built from the annotations, and take text alone.
 
 
 def option(
@@ -42,6 +59,10 @@ class Options:
             for each in value if isinstance(value, list) else [] if value is None else [value]:
                 _check(declared.name, each, declared.metadata, whole="int" in str(declared.type))
 
+    def settings(self) -> dict[str, Any]:
+        """The options as JSON can hold them."""
+        return {name: "a table in memory" if isinstance(each, InMemory) else each for name, each in vars(self).items()}
+
     @classmethod
     def pick(cls, values: dict[str, Any]) -> Self:
         """Build these options from a larger set."""
@@ -49,7 +70,7 @@ class Options:
 
 
 def _check(name: str, value: Any, rule: Any, whole: bool) -> None:
-    problem = f"--{name.replace('_', '-')} cannot be {value!r}."
+    problem = f"`--{name.replace('_', '-')}` cannot be {value!r}."
     if rule["choices"] and value not in rule["choices"]:
         raise ZslError(f"{problem} Choose one of: {', '.join(rule['choices'])}.")
     least, most = rule["least"], rule["most"]
@@ -84,13 +105,13 @@ class HardwareOptions(DeviceOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class DataOptions(Options):
-    data: str = option(MISSING, 'A photo, CUB or xlsa17 folder, a feature or text table, or "cub" to download CUB.')
+    data: Input = option(MISSING, 'A photo, CUB or xlsa17 folder, a feature or text table, or "cub" to download CUB.')
 
 
 @dataclass(frozen=True, kw_only=True)
 class CatalogueOptions(DataOptions):
-    attributes: str | None = option(None, "The sheet that describes each class: CSV, TSV, xlsx or Parquet.")
-    split: str | None = option(
+    attributes: Input | None = option(None, "The sheet that describes each class: CSV, TSV, xlsx or Parquet.")
+    split: Names | None = option(
         None, "Classes to withhold for testing: proposed, standard, few-shot, or a text file of names."
     )
 
@@ -127,14 +148,14 @@ class ClassifyOptions(HardwareOptions):
     explain: bool = option(False, "Name the attributes that speak for the winner against the runner-up.")
     transductive: bool = option(False, "Let the whole batch of photos refine the prototypes.")
     unknown: float | None = option(
-        None, 'Answer "unknown" for strangers, at the cost of this share of known photos.', least=0, most=1
+        None, 'Answer "unknown" for out-of-catalogue photos; this share of known ones is lost too.', least=0, most=1
     )
 
 
 @dataclass(frozen=True, kw_only=True)
 class AddOptions(HardwareOptions):
-    attributes: str | None = option(None, "A sheet with a row for each new class.")
-    photos: str | None = option(None, "A folder of class folders, one class's folder, or a feature table.")
+    attributes: Input | None = option(None, "A sheet with a row for each new class.")
+    photos: Input | None = option(None, "A folder of class folders, one class's folder, or a feature table.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,11 +175,5 @@ def absolute(path: str) -> Path:
     return Path(path).expanduser().resolve()
 
 
-def with_absolute_paths(options: Chosen) -> Chosen:
-    """For options that are stored or handed to another process. Names such as "cub" stay as they are."""
-    paths: dict[str, Any] = {"workspace": str(Workspace(options.workspace).path)}
-    for name in ("data", "attributes", "split", "backbone"):
-        value = getattr(options, name, None)
-        if value and absolute(value).exists() and not (name == "split" and absolute(value).is_dir()):
-            paths[name] = str(absolute(value))
-    return replace(options, **paths)
+def located(given: Input) -> Path | InMemory:
+    return absolute(given) if isinstance(given, str) else given

@@ -9,7 +9,16 @@ Distance = Callable[[Tensor, Tensor], Tensor]
 
 
 def class_means(embeddings: Tensor, labels: Tensor, n_way: int) -> Tensor:
-    """embeddings: (..., n_photo, dim). labels: (n_photo,). Returns (..., n_way, dim); zero for an empty class."""
+    """Each class's prototype: the mean of its examples, or zero if it has none.
+
+    Args:
+        embeddings: (..., n_photo, dim).
+        labels: (n_photo,), from 0 to `n_way` − 1.
+        n_way: The number of classes.
+
+    Returns:
+        (..., n_way, dim).
+    """
     sums = embeddings.new_zeros(*embeddings.shape[:-2], n_way, embeddings.shape[-1])
     counts = embeddings.new_zeros(n_way).index_add(0, labels, embeddings.new_ones(len(labels)))
     return sums.index_add(-2, labels, embeddings) / counts.clamp(min=1)[:, None]
@@ -28,13 +37,24 @@ def prototype_scores(
 ) -> Tensor:
     """Score each query against each class; a softmax over the last axis gives p(class | query).
 
-    queries: (..., n_query, dim). prototypes: (..., n_way, dim). bias: (..., n_way).
-    Returns (..., n_query, n_way).
+    Args:
+        queries: (..., n_query, dim).
+        prototypes: (..., n_way, dim).
+        bias: (..., n_way), added to each class's scores.
+        distance: One of `zsl.distances`, or a function of queries and prototypes like them.
+
+    Returns:
+        (..., n_query, n_way).
     """
     distances = distance(queries, prototypes)
     return -distances if bias is None else bias[..., None, :] - distances
 
 
 def prototype_loss(scores: Tensor, labels: Tensor) -> Tensor:
-    """The mean of −log p(true class | query). scores: (..., n_query, n_way). labels: (n_query,) or (..., n_query)."""
+    """The mean of −log p(true class | query).
+
+    Args:
+        scores: (..., n_query, n_way), from `prototype_scores`.
+        labels: (n_query,) or (..., n_query).
+    """
     return functional.cross_entropy(scores.flatten(end_dim=-2), labels.expand(scores.shape[:-1]).flatten())

@@ -13,16 +13,16 @@ def places_in_class(labels: np.ndarray, chance: np.random.Generator) -> np.ndarr
     return order.argsort() - np.searchsorted(labels[order], labels)
 
 
-def even_sample(labels: np.ndarray, most: int, least_per_class: int, seed: int) -> np.ndarray:
+def even_sample(labels: np.ndarray, most: int, min_per_class: int, seed: int) -> np.ndarray:
     """A mask (n_photo,) of at most `most` photos, for which the largest classes give way first.
 
-    No class is cut below `least_per_class`, even if the sample is then larger.
+    No class is cut below `min_per_class`, even if the sample is then larger.
     """
     if len(labels) <= most:
         return np.ones(len(labels), bool)
     counts = np.bincount(labels)
     cap = bisect_right(range(counts.max()), most, key=lambda cap: counts.clip(max=cap).sum()) - 1
-    return places_in_class(labels, np.random.default_rng(seed)) < max(cap, least_per_class)
+    return places_in_class(labels, np.random.default_rng(seed)) < max(cap, min_per_class)
 
 
 def spread(rows: Tensor, most: int) -> Tensor:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.speed import card, episodes, extraction, scale, startup, unchanged
+from benchmarks.speed import episodes, extraction, gpu, scale, startup, unchanged
 from benchmarks.speed.measure import hardware
 from features.errors import ZslError
-from zsl.data.sources import open_source
-from zsl.demo import draw_catalogue
+from zsl.data.readers import open_source
+from zsl.stages.demo import draw_catalogue
 
 NAMES = ("extraction", "unchanged", "episodes", "startup", "scale", "gpu")
 
@@ -36,12 +36,12 @@ def main() -> None:
             "episodes": lambda folder: episodes.table(),
             "startup": lambda folder: startup.table(photos(), folder),
             "scale": lambda folder: scale.table(folder, arguments.plot),
-            "gpu": card.table,
+            "gpu": gpu.table,
         }
         print(hardware(), flush=True)
         for name in arguments.only:
             if name == "gpu" and not torch.cuda.is_available():
-                print("\nThere is no CUDA card, so the GPU is unmeasured.")
+                print("\nThere is no CUDA GPU, so the GPU is unmeasured.")
                 continue
             with tempfile.TemporaryDirectory() as folder:
                 header, *rows = tables[name](Path(folder))

@@ -12,10 +12,10 @@ import pyarrow.parquet as pq
 import zsl
 from features.photos import find_photos
 from features.store import Entry, batched
-from zsl.data.sources import open_source
-from zsl.extraction import store_for
+from zsl.data.readers import open_source
 from zsl.options import ExtractOptions
-from zsl.tables import vector_column
+from zsl.stages.extract import store_for
+from zsl.storage.tables import vector_column
 
 DIM, N_ATTRIBUTE, N_TRAIT, PHOTOS_PER_CLASS = 384, 312, 24, 60
 QUIRK, BLUR = 0.3, 2.0  # how much of a class its attributes leave out, and how much its photos differ

@@ -3,7 +3,6 @@
 import random
 from collections.abc import Iterable, Iterator
 from functools import partial
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -12,9 +11,9 @@ from torch.utils.data import DataLoader
 
 from benchmarks.speed.measure import Table, seconds
 from zsl.episodes import draw_episodes
-from zsl.few_shot import score_episodes
+from zsl.few_shot.pool import Pool
+from zsl.few_shot.scoring import score_episodes
 from zsl.heads import head_named
-from zsl.pools import Pool
 
 N_EPISODE, N_WAY, N_SHOT, N_QUERY = 10_000, 5, 5, 15
 N_CLASS, PHOTOS_PER_CLASS, DIM, BLUR = 50, 60, 384, 5  # as CUB's test classes, but harder to tell apart
@@ -79,10 +78,8 @@ def _with_indexing(pool: Pool, episodes: Iterable[list[int]]) -> float:
 def table() -> Table:
     pool = drawn_pool()
     on_same_episodes = _with_indexing(pool, _our_episodes(pool.labels))
-    by_head = patch("zsl.dot_products.MOST_PHOTOS", 0)(lambda: ours(pool))
     works = {
         "zsl": (lambda: ours(pool), f"{ours(pool):.4%}"),
-        "zsl, as on a pool too large for its table of dot products": (by_head, f"{by_head():.4%}"),
         "easyfsl, with its DataLoader and `evaluate`": (lambda: _with_loader(pool), ""),
         "easyfsl's model alone, in a bare loop": (
             lambda: _with_indexing(pool, _plain_episodes(pool.labels)),

@@ -11,9 +11,9 @@ import zsl
 from benchmarks.speed.measure import Table, peak_operations, seconds
 from features.hardware import choose_precision
 from features.photos import find_photos
-from zsl.data.sources import open_source
-from zsl.extraction import open_features
+from zsl.data.readers import open_source
 from zsl.options import ExtractOptions
+from zsl.stages.extract import open_features
 
 N_ROUNDS = 3
 # Size and number of photos, a multiple of the peers' batch.

@@ -58,6 +58,6 @@ def hardware() -> str:
     info = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     bf16 = "with" if torch.cpu._is_avx512_bf16_supported() else "without"
-    card = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
+    GPU = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
     cpu = name[1] if name else platform.machine()
-    return f"{os.cpu_count()} cores of {cpu} {bf16} avx512_bf16, {card}, torch {torch.__version__}"
+    return f"{os.cpu_count()} cores of {cpu} {bf16} avx512_bf16, {GPU}, torch {torch.__version__}"

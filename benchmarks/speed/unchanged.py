@@ -17,6 +17,6 @@ def table(folder: Path) -> Table:
     classes = ((str(number), chance.random((PHOTOS_PER_FOLDER, DIM))) for number in range(N_PHOTO // PHOTOS_PER_FOLDER))
     write_store(root, folder, classes)
     listing = seconds(lambda: [os.stat(f"{at}/{name}") for at, _, names in os.walk(root) for name in names])  # noqa: PTH116
-    look = seconds(lambda: zsl.extract(root, workspace=folder))
+    scan = seconds(lambda: zsl.extract(root, workspace=folder))
     yield [f"{N_PHOTO:,} unchanged photos", "seconds", "`os.walk` with `stat`", "ratio"]
-    yield ["`zsl.extract`", f"{look:.1f}", f"{listing:.1f}", f"{look / listing:.1f}"]
+    yield ["`zsl.extract`", f"{scan:.1f}", f"{listing:.1f}", f"{scan / listing:.1f}"]

@@ -69,7 +69,7 @@ class Backbone:
             kind = "a text" if self.reads_text else "an image"
             raise ZslError(
                 f'The backbone "{self.name}" in {self.folder} cannot be loaded as {kind} model: {reason} '
-                "Download it again, or choose another with --backbone."
+                "Download it again, or choose another with `--backbone`."
             ) from error
 
 
@@ -82,7 +82,7 @@ def find_backbone(name: str, mirrored: bool = False, fast: bool = False) -> Back
     if family is None:
         raise ZslError(f"{files[0]} describes no transformers, timm or torchvision model. Choose another.")
     if fast and family != "dinov2":
-        raise ZslError(f'--precision fast is for DINOv2, and the backbone is "{name}". Leave it out.')
+        raise ZslError(f'`--precision fast` is for DINOv2, and the backbone is "{name}". Leave it out.')
     identity = " ".join([str(PREPROCESSING_VERSION), *map(digest, files), *["mirrored"] * mirrored, *["fast"] * fast])
     key = hashlib.sha256(identity.encode()).hexdigest()[:16]
     return Backbone(name, files[0].parent, family, key, mirrored, fast)

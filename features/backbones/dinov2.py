@@ -34,7 +34,7 @@ def load(backbone: Backbone) -> Network:
         from features.backbones import transformers
 
         if backbone.fast:
-            raise ValueError("--precision fast needs DINOv2's own preprocessing and layers.")
+            raise ValueError("`--precision fast` needs DINOv2's own preprocessing and layers.")
         return transformers.load(backbone)  # a variant, such as a fine-tuned classifier
     config, short, crop = backbone.settings(), settings["size"]["shortest_edge"], settings["crop_size"]["height"]
     if backbone.fast:
@@ -47,7 +47,7 @@ def load(backbone: Backbone) -> Network:
 
 
 def prepare(picture: Image.Image, short: int, crop: int, resample: int) -> Tensor:
-    """Resize the short side and crop the centre. Returns bytes (3, crop, crop), which are quick to pass to a card."""
+    """Resize the short side and crop the centre. Returns bytes (3, crop, crop), which are quick to pass to a GPU."""
     width, height = (side * short // min(picture.size) for side in picture.size)
     # Rounded as in DINOv2's own evaluation; a crop that is one pixel off can move a vector to cosine 0.98.
     left, top = round((width - crop) / 2), round((height - crop) / 2)

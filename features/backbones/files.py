@@ -46,7 +46,7 @@ def _hub_name(name: str) -> str:
         if architecture in models.list_models(models):
             raise ZslError(
                 f'torchvision publishes "{architecture}" only as a pickle, which zsl never opens. Convert it '
-                f"once, then pass --backbone ./{architecture}:\n{_conversion_command(architecture)}"
+                f"once, then pass `--backbone ./{architecture}`:\n{_conversion_command(architecture)}"
             )
     elif re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
         return name
@@ -80,7 +80,7 @@ def _file(source: str, file: str, revision: str | None = None) -> Path:
         return Path(hf_hub_download(source, file, revision=revision))
     except Exception as error:  # The hub's client passes on the errors of its HTTP library.
         response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
-        remedy = "or pass --backbone a folder that holds the model."
+        remedy = "or pass `--backbone` a folder that holds the model."
         problem = f'The backbone "{source}" cannot be downloaded:'
         if isinstance(error, ValueError) or getattr(response, "status_code", None) in (401, 403, 404):
             raise ZslError(

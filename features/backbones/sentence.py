@@ -11,7 +11,7 @@ from transformers.utils import logging
 from features.backbones import Backbone
 from features.store import batched
 
-MOST_TOKENS = 256
+MAX_TOKENS = 256
 TEXTS_PER_BATCH = 32
 
 
@@ -30,7 +30,7 @@ class TextEmbedder:
         vectors: dict[str, np.ndarray] = {}
         # Texts of like length share a batch, so that little of it is padding.
         for batch in batched(sorted(set(texts), key=lambda text: (len(text), text)), TEXTS_PER_BATCH):
-            tokens = self.tokenizer(batch, padding=True, truncation=True, max_length=MOST_TOKENS, return_tensors="pt")
+            tokens = self.tokenizer(batch, padding=True, truncation=True, max_length=MAX_TOKENS, return_tensors="pt")
             hidden = self.model(**tokens.to(self.device)).last_hidden_state
             sums = (hidden * tokens["attention_mask"][..., None]).sum(1)
             vectors |= dict(zip(batch, normalize(sums, dim=-1).cpu().numpy(), strict=True))

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 import zsl
-from benchmarks.speed import card
+from benchmarks.speed import gpu
 from features import embed
 from features.backbones import find_backbone
 from features.batches import Decoder
@@ -132,11 +132,11 @@ def test_fast_vectors_never_meet_exact_ones(tmp_path):
 
 def test_fast_is_refused_for_a_backbone_that_has_no_such_form(tmp_path):
     (write_tiny_backbone("model") / "config.json").write_text('{"torchvision": "resnet18"}')
-    with pytest.raises(zsl.ZslError, match="fast is for DINOv2"):
+    with pytest.raises(zsl.ZslError, match="is for DINOv2"):
         zsl.extract(tmp_path, backbone="model", precision="fast")
 
 
 def test_the_gpu_benchmark_runs(tmp_path, monkeypatch):
-    monkeypatch.setattr(card, "N_BLOCK", 1)
-    _, *rows = card.table(tmp_path, "cpu", n_photo=16, n_episode=200)
+    monkeypatch.setattr(gpu, "N_BLOCK", 1)
+    _, *rows = gpu.table(tmp_path, "cpu", n_photo=16, n_episode=200)
     assert len(rows) == 3 and all(float(row[1].replace(",", "")) > 0 for row in rows)

@@ -137,7 +137,7 @@ def test_stores_are_keyed_by_weights_and_preprocessing(update, tmp_path):
 def test_small_shards_are_merged(update, monkeypatch):
     monkeypatch.setattr(extract, "PHOTOS_PER_JOB", 1)
     result = update()
-    assert len(list(Path(result["store"]).glob("*.h5"))) < store.MOST_SMALL_SHARDS
+    assert len(list(Path(result["store"]).glob("*.h5"))) < store.MAX_SMALL_SHARDS
     monkeypatch.setattr(extract, "PHOTOS_PER_JOB", 100)
     assert_same_as_from_scratch(update, result)
 

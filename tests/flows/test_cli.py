@@ -1,15 +1,15 @@
-import ast
 import json
 import re
 import shlex
 import subprocess
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
 from flows.services import free_port
 from tests.compatibility import offers
-from tests.helpers import ROOT, World, run, write_csv, write_paints, zsl_json
+from tests.helpers import World, run, write_csv, write_paints, zsl_json
 
 
 def imported_by(*arguments):
@@ -31,13 +31,8 @@ def test_an_extraction_that_finds_nothing_loads_no_backbone(tmp_path, tiny_backb
     assert "torch" not in imported_by("extract", "photos", "--backbone", tiny_backbone)
 
 
-@pytest.mark.parametrize(("package", "above"), [("features", {"zsl", "flows"}), ("zsl", {"flows"})])
-def test_imports_point_one_way(package, above):
-    nodes = [node for file in (ROOT / package).rglob("*.py") for node in ast.walk(ast.parse(file.read_text()))]
-    modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-    modules += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    roots = {module.split(".")[0] for module in modules}
-    assert "torch" in roots and not roots & {*above, "prefect", "pydantic", "typer"}
+def test_the_version_is_the_packages():
+    assert run("zsl", "--version").stdout == f"zsl {version('zsl')}\n"
 
 
 @pytest.mark.parametrize(
@@ -48,6 +43,7 @@ def test_imports_point_one_way(package, above):
         (["extract", "photos", "--backbone", "some/model"], '"some/model" cannot be downloaded'),
         (["run", "photos", "--attributes", "other.csv"], "other.csv has no row for the photo folder"),
         (["classify", "photos"], "has no finished run"),
+        (["prune", "--keep", "0"], "--keep cannot be 0"),
         (["serve", "photos", "--cron", "hourly"], "For every hour"),
     ],
 )

@@ -40,7 +40,7 @@ def published(home):
     return pq.read_table(home / "workspace/prototypes.parquet").to_pydict()
 
 
-def look_for_changes(served):
+def scan(served):
     id = served.start("zsl-extract/scheduled")
     assert served.finish(id)["type"] == "COMPLETED"
     return served.logs(id)
@@ -79,17 +79,17 @@ def test_the_evaluation_deployment_scores_the_published_run(served, home):
 
 
 def test_new_photos_trigger_training_and_a_worse_model_is_held_back(served, home):
-    quiet = look_for_changes(served)
+    quiet = scan(served)
     assert "0 photos extracted, 160 reused" in quiet and "asked for training" not in quiet
 
     shutil.copyfile(write_photo(home / "new.png", [90, 90, 90], 0), home / "photos/Paint 1/new.png")
-    assert "1 photos extracted, 160 reused" in look_for_changes(served)
+    assert "1 photos extracted, 160 reused" in scan(served)
     wait_for(lambda: published(home)["n_photos"][1] == 21, seconds=200)
 
     good, n_runs = published(home), len(zsl.runs(home / "workspace"))
     header, *rows = (line.split(",") for line in (home / "paints.csv").read_text().splitlines())
     write_csv(home / "paints.csv", [header, *([row[0], *rows[i - 3][1:]] for i, row in enumerate(rows))])
-    look_for_changes(served)
+    scan(served)
     wait_for(lambda: len(zsl.runs(home / "workspace")) > n_runs and not served.unfinished(), seconds=200, pause=1)
     worse = zsl.runs(home / "workspace")[-1]
     assert "fell" in worse["held_back"] and published(home) == good and "HELD BACK" in served.artifact("zsl-outputs")

@@ -91,7 +91,10 @@ def test_prototypes_and_matching_agree_at_one_shot_and_only_there(distance, n_wa
     for n_shot in (1, 2):
         labels = torch.arange(n_way).repeat_interleave(n_shot)
         task = Task(n_way, positive(2, len(labels), dim), labels, positive(2, 4, dim))
-        matching, prototype = MatchingHead(dim, distance, sharpness=1.0)(task), PrototypeHead(dim, distance)(task)
+        matching, prototype = (
+            MatchingHead(dim, distance, inverse_temperature=1.0)(task),
+            PrototypeHead(dim, distance)(task),
+        )
         assert torch.allclose(matching.softmax(-1), prototype.softmax(-1)) == (n_shot == 1)
 
 

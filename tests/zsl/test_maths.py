@@ -10,12 +10,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zsl import metrics
-from zsl.calibration import best_sharpness
 from zsl.episodes import draw_episodes
-from zsl.fitting import chance_of_winning
-from zsl.outcomes import Outcomes
 from zsl.prototypes import class_means, prototype_loss, prototype_scores
+from zsl.zero_shot import metrics
+from zsl.zero_shot.calibration import best_inverse_temperature
+from zsl.zero_shot.fitting import chance_of_winning
+from zsl.zero_shot.outcomes import Outcomes
 
 sizes, seeds = st.integers(1, 4), st.integers(0, 1000)
 
@@ -105,8 +105,8 @@ def test_the_chance_of_winning_counts_subsets(n_rivals, data):
     assert chance_of_winning(np.array([n_ahead]), n_rivals, n_drawn)[0] == pytest.approx(np.mean(wins))
 
 
-def test_the_sharpness_that_made_the_labels_is_found():
+def test_the_inverse_temperature_that_made_the_labels_is_found():
     torch.manual_seed(0)
     scores = 0.01 * torch.randn(5000, 5)
     labels = (200 * scores).softmax(-1).multinomial(1)[:, 0]
-    assert best_sharpness([(scores, labels)])[0] == pytest.approx(200, rel=0.05)
+    assert best_inverse_temperature([(scores, labels)])[0] == pytest.approx(200, rel=0.05)

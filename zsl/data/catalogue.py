@@ -1,6 +1,5 @@
 """Joining photos, sheet and split by class name."""
 
-from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,12 +9,13 @@ import numpy as np
 
 from features.errors import ZslError
 from features.photos import digest
-from zsl.data.attributes import Attribute, list_attributes, vectorise
-from zsl.data.grid import MAX_BYTES
-from zsl.data.names import closest, listing, name_key
-from zsl.data.sheet import Sheet, read_sheet
-from zsl.data.sources import ExactSplit, Source
+from zsl.data.sheets.attributes import Attribute, list_attributes, vectorise
+from zsl.data.sheets.grid import MAX_BYTES
+from zsl.data.sheets.sheet import Sheet, read_sheet
+from zsl.data.source import ExactSplit, Source
 from zsl.data.splits import read_split, withheld_fifth
+from zsl.names import closest, listing, name_key
+from zsl.options import InMemory, Input, Names
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,11 @@ class Catalogue:
         return np.bincount(self.labels[~self.withheld], minlength=len(self.names))
 
 
-def sheet_for(source: Source, attributes: str | None, labels: list[str]) -> Sheet | None:
+def sheet_for(source: Source, attributes: Input | None, labels: list[str]) -> Sheet | None:
     if not attributes:
         return source.sheet
+    if isinstance(attributes, InMemory):
+        return read_sheet(attributes, set(labels) - {""})
     path = Path(attributes).expanduser()
     content = None
     with suppress(OSError):  # Reading the sheet says what is wrong.
@@ -54,7 +56,7 @@ def _remembered_sheet(path: Path, classes: frozenset[str], content: str | None) 
 
 
 def build_catalogue(
-    source: Source, ids: list[str], labels: list[str], sheet: Sheet | None, split: str | None
+    source: Source, ids: list[str], labels: list[str], sheet: Sheet | None, split: Names | None
 ) -> Catalogue:
     warnings = list(sheet.warnings) if sheet else []
     _check_labels(source, ids, labels, warnings)
@@ -70,7 +72,7 @@ def build_catalogue(
         exact = _photo_split({id: name for id, name in classes.items() if name not in by_class.unused}, by_class.unseen)
         if not exact.test_unseen:
             raise ZslError(
-                f"{split}: none of its unseen classes has a photo to test on. Leave --split out: classes "
+                f"{split}: none of its unseen classes has a photo to test on. Leave `--split` out: classes "
                 "without photos are unseen anyway."
             )
     test = {*exact.test_seen, *exact.test_unseen} if exact else set()
@@ -91,7 +93,6 @@ def build_catalogue(
         np.array([ids[row] in test for row in rows]),
         warnings,
     )
-    _check_seen_classes(source, catalogue)
     return catalogue
 
 
@@ -132,38 +133,3 @@ def _join(source: Source, labels: list[str], sheet: Sheet | None) -> dict[str, s
             f"name, or take those photos out.{others}"
         )
     return {label: spelling[name_key(label)] for label in labels}
-
-
-def _check_seen_classes(source: Source, catalogue: Catalogue) -> None:
-    seen, sheet = catalogue.n_photos > 0, catalogue.sheet
-    described = ~np.isnan(catalogue.descriptions).all(axis=1)
-    fewest = 3 if sheet else 2
-    if (count := (seen & described if sheet else seen).sum()) < fewest:
-        raise ZslError(
-            f"{source.path}: training needs at least {fewest} classes with photos"
-            f"{' and attributes' if sheet else ''} that are not withheld, and there are {count}. Add classes."
-        )
-    if sheet is None:
-        return
-    if blank := [name for name, usable in zip(catalogue.names, seen | described, strict=True) if not usable]:
-        raise ZslError(
-            f'{sheet.place_of(blank[0])}: "{blank[0]}" has no photos to train on, and none of its attributes '
-            "is known. Fill in the row, or delete it."
-        )
-    values = catalogue.descriptions
-    varies = np.fmax.reduce(values[seen]) > np.fmin.reduce(values[seen])
-    if not varies.any():
-        raise ZslError(f"{sheet.place}: all classes with photos are described alike. Add attributes that differ.")
-    if idle := [str(attribute) for attribute, v in zip(catalogue.attributes, varies, strict=True) if not v]:
-        catalogue.warnings.append(
-            f"{sheet.place}: nothing can be learnt about {listing(idle)}, which does not differ between the "
-            "classes that have photos. An empty cell means unknown, not no."
-        )
-    twins = defaultdict(list)
-    for name, vector in zip(catalogue.names, np.nan_to_num(values[:, varies], nan=np.inf) + 0.0, strict=True):
-        twins[vector.tobytes()].append(name)
-    catalogue.warnings.extend(
-        f"{sheet.place}: the attributes cannot tell {listing(names)} apart. Add one that differs, or photos."
-        for names in twins.values()
-        if len(names) > 1
-    )

@@ -4,16 +4,17 @@ import csv
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from features.errors import ZslError
-from zsl.data.grid import read_utf8
-from zsl.data.names import name_key, suggestion
-from zsl.data.sheet import NAME_HEADERS
+from zsl.data.sheets.grid import read_utf8
+from zsl.data.sheets.sheet import NAME_HEADERS
+from zsl.names import name_key, suggestion
+from zsl.options import Names
 
 # CUB's unseen classes by number. The proposed and standard splits are those of Xian, Lampert, Schiele and
 # Akata, "Zero-Shot Learning: A Comprehensive Evaluation of the Good, the Bad and the Ugly". The few-shot
@@ -41,14 +42,16 @@ class ClassSplit:
     unused: set[str] = field(default_factory=set)
 
 
-def read_split(split: str, classes: Sequence[str]) -> ClassSplit:
+def read_split(split: Names, classes: Sequence[str]) -> ClassSplit:
+    if not isinstance(split, str):
+        return ClassSplit(named_classes(split, classes, "`--split`"))
     published = name_key(split).replace(" ", "-")
     if published in CUB_UNSEEN:
         return _published(published, classes)
     path = Path(split).expanduser()
     if not path.is_file():
         raise ZslError(
-            f"{path}: no such file. --split is {', '.join(CUB_UNSEEN)}, or a text file that names one unseen "
+            f"{path}: no such file. `--split` is {', '.join(CUB_UNSEEN)}, or a text file that names one unseen "
             "class on each line."
         )
     return ClassSplit(_listed(path, classes))
@@ -60,9 +63,20 @@ def _published(split: str, classes: Sequence[str]) -> ClassSplit:
     if not unseen:
         raise ZslError(
             f'The split "{split}" is for the classes of CUB, such as "004.Groove_billed_Ani", and this data has '
-            "none of its unseen ones. Give --split a text file of unseen class names."
+            "none of its unseen ones. Give `--split` a text file of unseen class names."
         )
     return ClassSplit(unseen, {name for name, number in numbers.items() if number in CUB_UNUSED.get(split, ())})
+
+
+def named_classes(names: Iterable[str], classes: Sequence[str], place: str) -> set[str]:
+    """The classes of these names, spelt as in `classes`."""
+    by_key = {name_key(name): name for name in classes}
+    if not (names := list(map(str, names))):
+        raise ZslError(f"{place} names no class. Give at least one.")
+    for name in names:
+        if name_key(name) not in by_key:
+            raise ZslError(f'{place}: no class is named "{name}".{suggestion(name, classes)} Correct or remove it.')
+    return {by_key[name_key(name)] for name in names}
 
 
 def _listed(path: Path, classes: Sequence[str]) -> set[str]:

@@ -1,6 +1,6 @@
 """Photos' features, read a chunk at a time so that there may be more of them than memory holds."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -21,6 +21,11 @@ class Vectors:
         """features: (n_photo, dim)."""
         cuts = range(0, len(features), rows_per_chunk(features.shape[1]))
         return cls(ids, labels, features.shape[1], lambda: iter(np.split(features, cuts[1:])))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        ids, labels = [id for part in parts for id in part.ids], [label for part in parts for label in part.labels]
+        return cls(ids, labels, parts[0].dim, lambda: (chunk for part in parts for chunk in part.chunks()))
 
     def whole(self) -> np.ndarray:
         """Returns (n_photo, dim)."""
@@ -56,3 +61,8 @@ class Vectors:
 
 def rows_per_chunk(dim: int) -> int:
     return max(1, NUMBERS_PER_CHUNK // dim)
+
+
+def row_ids(n_row: int) -> list[str]:
+    """For rows that come without ids: their numbers, padded so that they sort as the rows do."""
+    return [str(row).zfill(len(str(n_row - 1))) for row in range(n_row)]

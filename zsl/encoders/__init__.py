@@ -43,7 +43,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Encoder(ABC):
-    most_folds: ClassVar[int] = 20
+    max_folds: ClassVar[int] = 20
 
     @classmethod
     def choose(cls, trials: Iterable[Trial], seed: int) -> Settings:
@@ -69,14 +69,14 @@ class Encoder(ABC):
     def finish(self, points: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Turn points into prototypes and biases, once photos have been blended in.
 
-        points: (n_class, dim). noise: (n_class,), the squared error that comes of averaging few photos.
+        points: (..., n_way, dim). noise: (..., n_way), the squared error that comes of averaging few photos.
         It lengthens the distance to every query alike, so the bias gives it back.
         """
         return points, noise
 
 
 def without_bias(points: Tensor) -> tuple[Tensor, Tensor]:
-    return points, torch.zeros_like(points[:, 0])
+    return points, torch.zeros_like(points[..., 0])
 
 
 def encoder_named(name: str | None) -> type[Encoder]:

@@ -12,7 +12,7 @@ from zsl.encoders.scaling import identity_like, levels, ranges, relative_spans
 
 # Below 1, "sometimes" against "never" counts for more than "always" against "mostly".
 POWER = 0.65
-WEIGHT_POWER, LEAST_VISIBILITY = 1.25, 0.1
+WEIGHT_POWER, MIN_VISIBILITY = 1.25, 0.1
 VISIBILITY_WIDTH, VISIBILITY_RIDGE = 0.25, 0.05
 FILLING_RIDGE = 0.3
 
@@ -26,8 +26,8 @@ class WeightedColumns:
     anchors: Tensor  # (n_anchor, n_attribute), seen classes, weighted
 
     @classmethod
-    def fit(cls, attributes: Tensor, looks: Tensor, trust: float) -> Self:
-        """attributes: (n_seen, n_attribute). looks: (n_anchor, dim), the unit mean of each anchor's photos.
+    def fit(cls, attributes: Tensor, directions: Tensor, trust: float) -> Self:
+        """attributes: (n_seen, n_attribute). directions: (n_anchor, dim), the unit mean of each anchor's photos.
 
         trust: from 0 to 1, how far there are enough classes to learn weights from.
         """
@@ -35,7 +35,7 @@ class WeightedColumns:
         raised = _levels(attributes, low, span)
         centre = raised.nanmean(0)
         columns = (raised - centre).nan_to_num(0).float()
-        weights = (_visibility(anchors_among(columns), looks) + LEAST_VISIBILITY) ** (WEIGHT_POWER * trust)
+        weights = (_visibility(anchors_among(columns), directions) + MIN_VISIBILITY) ** (WEIGHT_POWER * trust)
         # Among few classes, a column that hardly varies is mostly noise, which stretching to 0…1 has blown up.
         weights = weights * relative_spans(attributes).float() ** (POWER * (1 - trust))
         weights = weights / (columns * weights).square().sum(1).mean().sqrt().clamp(min=1e-6)
@@ -72,7 +72,7 @@ def _levels(attributes: Tensor, low: Tensor, span: Tensor) -> Tensor:
     return levels((attributes - low) / span, POWER, top=2)
 
 
-def _visibility(columns: Tensor, looks: Tensor) -> Tensor:
+def _visibility(columns: Tensor, directions: Tensor) -> Tensor:
     """(n_attribute,) the share of each column's variance that a class's photos predict, learnt from other classes."""
-    errors = left_out_errors(gaussian_kernel(looks, looks, VISIBILITY_WIDTH) + 1, columns, VISIBILITY_RIDGE)
+    errors = left_out_errors(gaussian_kernel(directions, directions, VISIBILITY_WIDTH) + 1, columns, VISIBILITY_RIDGE)
     return (1 - errors.square().sum(0) / columns.square().sum(0).clamp(min=1e-12)).clamp(min=0)

@@ -14,9 +14,9 @@ from zsl.encoders.scaling import AttributeScale, Whitening
 from zsl.prototypes import class_means, prototype_loss, prototype_scores
 from zsl.sampling import spread
 
-START = {"width": 0.25, "ridge": 0.01, "sharpness": 30.0}
+START = {"width": 0.25, "ridge": 0.01, "inverse_temperature": 30.0}
 STEPS, LEARNING_RATE = 30, 0.1
-MOST_CLASSES_TO_CHOOSE_BY = 400
+MAX_CLASSES_TO_CHOOSE_BY = 400
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class KernelEncoder(Encoder):
         problems = []
         for trial in trials:
             whitening, scale, anchors, means = _prepare(trial.training)
-            anchors, means = (spread(each, MOST_CLASSES_TO_CHOOSE_BY) for each in (anchors, means))
+            anchors, means = (spread(each, MAX_CLASSES_TO_CHOOSE_BY) for each in (anchors, means))
             held = trial.held_out
             tested, labels = held.labels.unique(return_inverse=True)
             problems.append((anchors, means, scale(held.attributes[tested]), whitening(held.features), labels))
@@ -42,10 +42,10 @@ class KernelEncoder(Encoder):
         for _ in range(STEPS):
             optimiser.zero_grad()
             for anchors, means, attributes, queries, labels in problems:
-                width, ridge, sharpness = logs.exp()
+                width, ridge, inverse_temperature = logs.exp()
                 weights = ridge_weights(gaussian_kernel(anchors, anchors, width), means, ridge)
                 prototypes = gaussian_kernel(attributes, anchors, width) @ weights
-                prototype_loss(sharpness * prototype_scores(queries, prototypes), labels).backward()
+                prototype_loss(inverse_temperature * prototype_scores(queries, prototypes), labels).backward()
             optimiser.step()
         width, ridge, _ = logs.exp().tolist()
         return {"width": width, "ridge": ridge}

@@ -18,12 +18,12 @@ DIM, N_WAY, N_QUERY = 1024, 50, 10
 LEARNING_RATE, WEIGHT_DECAY = 1e-4, 1e-5
 # Prototypes are scaled to unit length, so a class map that starts large learns slowly, and overfits less.
 PHOTO_MAP_START, CLASS_MAP_START = 0.001, 0.03
-EPISODES_PER_EPOCH, MOST_EPOCHS, PATIENCE = 25, 80, 4
+EPISODES_PER_EPOCH, MAX_EPOCHS, PATIENCE = 25, 80, 4
 
 
 @dataclass(frozen=True)
 class LinearEncoder(Encoder):
-    most_folds = 2  # Each fold is a training of its own.
+    max_folds = 2  # Each fold is a training of its own.
 
     centre: Tensor  # (n_feature,)
     photo_map: Tensor  # (n_feature, DIM)
@@ -35,7 +35,7 @@ class LinearEncoder(Encoder):
         """The number of epochs after which the loss on held-out classes is lowest."""
         losses: list[float] = []
         trial = next(iter(trials))
-        for encoder in itertools.islice(cls._epochs(trial.training, seed), MOST_EPOCHS):
+        for encoder in itertools.islice(cls._epochs(trial.training, seed), MAX_EPOCHS):
             held = trial.held_out
             losses.append(prototype_loss(encoder._scores(held.features, held.attributes), held.labels).item())
             if min(losses) not in losses[-PATIENCE:]:

@@ -10,7 +10,7 @@ from typing import Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import mse_loss
+from torch.nn.functional import linear, mse_loss
 
 from zsl.encoders import Encoder, Examples, Settings, without_bias
 from zsl.encoders.ridge import ridge_weights
@@ -19,7 +19,7 @@ from zsl.prototypes import class_means
 
 HIDDEN, BATCH, LEARNING_RATE = 400, 32, 1e-3
 STEPS = 400
-MOST_ANCHORS, SAMPLE, RIDGE = 256, 1000, 1e-3
+MAX_ANCHORS, SAMPLE, RIDGE = 256, 1000, 1e-3
 UNITS_PER_BATCH = 2**22  # bounds the memory of the hidden layer
 
 
@@ -62,12 +62,12 @@ class RelationNetwork:
 
 
 def _layer(inputs: Tensor, matrix: Tensor) -> Tensor:
-    return inputs @ matrix[:-1] + matrix[-1]
+    return linear(inputs, matrix[:-1].T, matrix[-1])
 
 
 @dataclass(frozen=True)
 class RelationEncoder(Encoder):
-    most_folds = 2  # Each fold is a training of its own.
+    max_folds = 2  # Each fold is a training of its own.
 
     whitening: Whitening
     scale: AttributeScale
@@ -84,7 +84,7 @@ class RelationEncoder(Encoder):
         whitening, scale = Whitening.fit(seen), AttributeScale.fit(seen.attributes)
         photos, attributes = _loud(whitening(seen.features)), _loud(scale(seen.attributes))
         network = RelationNetwork.trained(photos, seen.labels, attributes, generator)
-        anchors = attributes[torch.randperm(len(attributes), generator=generator, device=device)[:MOST_ANCHORS]]
+        anchors = attributes[torch.randperm(len(attributes), generator=generator, device=device)[:MAX_ANCHORS]]
         sample = photos[torch.randperm(len(photos), generator=generator, device=device)[:SAMPLE]]
         scores = _centred(network(sample, anchors))
         variances, directions = torch.linalg.eigh(scores.T @ scores / len(sample))

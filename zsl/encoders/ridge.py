@@ -10,13 +10,13 @@ from zsl.prototypes import squared_euclidean
 from zsl.sampling import spread
 
 # The exact solution costs the cube of the classes. Beyond this many, the cost is in proportion to them.
-MOST_ANCHORS = 1000
-LEAST_EIGENVALUE = 1e-4  # of the anchors' kernel; smaller ones are mostly rounding
+MAX_ANCHORS = 1000
+MIN_EIGENVALUE = 1e-4  # of the anchors' kernel; smaller ones are mostly rounding
 
 
 def anchors_among(rows: Tensor) -> Tensor:
     """The classes that a prediction is a weighted sum over. rows: (n_class, ...). Returns (n_anchor, ...)."""
-    return spread(rows, MOST_ANCHORS)
+    return spread(rows, MAX_ANCHORS)
 
 
 def kernel_ridge(points: Tensor, targets: Tensor, width: Tensor | float, ridges: Sequence[float]) -> Tensor:
@@ -31,7 +31,7 @@ def kernel_ridge(points: Tensor, targets: Tensor, width: Tensor | float, ridges:
         return ridge_weights(kernel, targets, ridge)
     # Nyström's method: a linear regression over all classes, on as many uncorrelated columns as there are anchors.
     values, directions = torch.linalg.eigh(kernel.double())
-    basis = (directions * values.rsqrt())[:, values > LEAST_EIGENVALUE].to(kernel)
+    basis = (directions * values.rsqrt())[:, values > MIN_EIGENVALUE].to(kernel)
     columns = gaussian_kernel(points, anchors, width) @ basis
     variances, turn = (each.to(kernel) for each in torch.linalg.eigh((columns.T @ columns).double()))
     columns = columns @ turn

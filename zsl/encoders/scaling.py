@@ -11,7 +11,7 @@ from zsl.encoders import Examples
 from zsl.prototypes import class_means
 
 # A class counts for no more than this many photos, so that 5,000 of one cannot drown 5 of another.
-MOST_PHOTOS_COUNTED = 100
+MAX_PHOTOS_COUNTED = 100
 # This many graded columns, none far wider than the typical one, are taken to share a unit, such as percent.
 COLUMNS_FOR_SHARED_UNIT, WIDEST_IN_SHARED_UNIT = 30, 20
 
@@ -90,7 +90,7 @@ class Whitening:
 
 def within_class_covariance(residuals: Tensor, labels: Tensor) -> Tensor:
     """residuals: (n_photo, dim), each photo less its class's mean. Returns (dim, dim)."""
-    weights = (MOST_PHOTOS_COUNTED / labels.bincount()).clamp(max=1)[labels]
+    weights = (MAX_PHOTOS_COUNTED / labels.bincount()).clamp(max=1)[labels]
     return (residuals.T * weights) @ residuals / weights.sum()
 
 

@@ -1,6 +1,6 @@
 """Kernel ridge regression over weighted attributes, in a space that does not pull photos toward seen classes.
 
-The constants were chosen on folds of seen classes, and docs/results.md says what each part is worth.
+The constants were chosen on folds of seen classes, and docs/results.md says what each part adds.
 """
 
 from dataclasses import dataclass
@@ -30,19 +30,19 @@ class Damping:
     Much of that is the class's own identity, which no attribute predicts and which an unseen class does not share.
     """
 
-    looks: Tensor  # (n_anchor, dim), the unit mean of each class's photos
+    directions: Tensor  # (n_anchor, dim), the unit mean of each class's photos
     removal: Tensor  # (n_anchor, dim)
 
     @classmethod
-    def fit(cls, looks: Tensor) -> Self:
-        return cls(looks, DAMPING * ridge_weights(looks @ looks.T, looks, 1.0))
+    def fit(cls, directions: Tensor) -> Self:
+        return cls(directions, DAMPING * ridge_weights(directions @ directions.T, directions, 1.0))
 
     def __call__(self, whitened: Tensor) -> Tensor:
         """whitened: (n_photo, dim). Returns the same shape."""
         return torch.cat([self._damped(part) for part in whitened.split(4096)])
 
     def _damped(self, whitened: Tensor) -> Tensor:
-        likeness = (whitened @ self.looks.T).sub_(DAMPING_FROM_COSINE).relu_()
+        likeness = (whitened @ self.directions.T).sub_(DAMPING_FROM_COSINE).relu_()
         return normalize(whitened - likeness @ self.removal, dim=-1)
 
 
@@ -67,7 +67,7 @@ class WeightedEncoder(Encoder):
         centre = means.mean(0)
         radius = (means - centre).square().sum(1).mean().sqrt().clamp(min=1e-6)
         means = (means - centre) / radius
-        columns = WeightedColumns.fit(seen.attributes, damping.looks, trust)
+        columns = WeightedColumns.fit(seen.attributes, damping.directions, trust)
         weights = kernel_ridge(columns.weighed(seen.attributes).nan_to_num(0), means, WIDTH, RIDGES)
         width, stretch = means.new_tensor([WIDTH, STRETCH * trust])
         return cls(whitening, damping, centre, radius, columns, weights, width, stretch)

@@ -4,6 +4,7 @@ A new head is a file here and a line in `zsl.registry`.
 """
 
 import pkgutil
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from torch import Tensor, nn
@@ -20,8 +21,8 @@ class Task:
     support: Tensor  # (n_episode, n_way * n_shot, dim)
     support_labels: Tensor  # (n_way * n_shot,)
     queries: Tensor  # (n_episode, n_query, dim)
-    priors: Tensor | None = None  # (n_episode, n_way, dim), the points that the attributes predict
-    prior_weight: float = 0.0  # how many photos a prior is worth
+    # From the examples' means and their number to prototypes and biases that also use the classes' descriptions.
+    blend: Callable[[Tensor, int], tuple[Tensor, Tensor]] | None = None
 
     @property
     def by_class(self) -> Tensor:

@@ -9,7 +9,7 @@ from zsl.heads import Head, Task
 from zsl.heads.parts import Scale, identity_layer, in_chunks
 
 WINDOW = 5  # the paper's K
-MOST_WINDOWS = 4
+MAX_WINDOWS = 4
 
 
 class HattHead(Head):
@@ -74,7 +74,7 @@ class FeatureAttention(nn.Module):
     def forward(self, support: Tensor) -> Tensor:
         """support: (n_episode, n_way, n_shot, dim). Returns (n_episode, n_way, dim)."""
         n_episode, n_way, n_shot, dim = support.shape
-        height = WINDOW * min(-(-n_shot // WINDOW), MOST_WINDOWS)
+        height = WINDOW * min(-(-n_shot // WINDOW), MAX_WINDOWS)
         pictures = support[:, :, torch.arange(height, device=support.device) % n_shot].reshape(-1, 1, height, dim)
         pictures = pictures.to(memory_format=torch.channels_last)
         return in_chunks(self.layers, pictures, 64 * height * dim, axis=0).mean(2).view(n_episode, n_way, dim)

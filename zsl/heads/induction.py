@@ -8,7 +8,7 @@ from zsl.heads import Task
 from zsl.heads.parts import Scale, SquaredErrorHead, identity_layer, in_chunks
 
 ROUTING_STEPS = 3
-MOST_SLICES, MOST_WEIGHTS = 100, 2**20
+MAX_SLICES, MAX_WEIGHTS = 100, 2**20
 
 
 def squash(vectors: Tensor) -> Tensor:
@@ -32,9 +32,9 @@ class InductionHead(SquaredErrorHead):
     Each slice of the tensor layer is a dim × dim matrix, so by default wide vectors get fewer than the paper's 100.
     """
 
-    def __init__(self, dim: int, n_slice: int | None = None, sharpness: float = 20.0) -> None:
+    def __init__(self, dim: int, n_slice: int | None = None, inverse_temperature: float = 20.0) -> None:
         super().__init__(dim)
-        n_slice = n_slice or max(1, min(MOST_SLICES, MOST_WEIGHTS // dim**2))
+        n_slice = n_slice or max(1, min(MAX_SLICES, MAX_WEIGHTS // dim**2))
         # Unit vectors leave the first squash nearly whole, and each slice starts near a dot product.
         self.transform = identity_layer(dim, gain=3.0)
         self.slices = nn.Parameter(torch.eye(dim)[:, None] + 0.1 * dim**-0.5 * torch.randn(dim, n_slice, dim))
@@ -42,7 +42,7 @@ class InductionHead(SquaredErrorHead):
         self.output = nn.Linear(n_slice, 1)
         nn.init.constant_(self.output.weight, 1 / n_slice)
         nn.init.constant_(self.output.get_parameter("bias"), -0.15)
-        self.sharpen = Scale(sharpness)
+        self.sharpen = Scale(inverse_temperature)
 
     def forward(self, task: Task) -> Tensor:
         classes = route(squash(self.transform(normalize(task.by_class, dim=-1))))

@@ -15,10 +15,10 @@ from zsl.prototypes import Distance
 class MatchingHead(Head):
     """The softmax of its scores is each class's share of the attention."""
 
-    def __init__(self, dim: int, distance: Distance = cosine, sharpness: float = 15.0) -> None:
+    def __init__(self, dim: int, distance: Distance = cosine, inverse_temperature: float = 15.0) -> None:
         super().__init__(dim)
         self.distance = distance
-        self.sharpen = Scale(sharpness)  # Bare cosines would make a flat softmax.
+        self.sharpen = Scale(inverse_temperature)  # Bare cosines would make a flat softmax.
 
     def forward(self, task: Task) -> Tensor:
         def votes(queries: Tensor) -> Tensor:

@@ -9,10 +9,9 @@ from zsl.prototypes import prototype_scores
 
 class PrototypeAttributesHead(Head):
     def forward(self, task: Task) -> Tensor:
-        if task.priors is None:
+        if task.blend is None:
             raise ZslError(
                 "The head prototype+attributes is scored on described classes that training has not seen. "
-                "Train with --attributes and --split."
+                "Train with `--attributes` and `--split`."
             )
-        n_shot = len(task.support_labels) / task.n_way
-        return prototype_scores(task.queries, task.priors.lerp(task.means, n_shot / (n_shot + task.prior_weight)))
+        return prototype_scores(task.queries, *task.blend(task.means, len(task.support_labels) // task.n_way))

@@ -7,7 +7,7 @@ from torch.nn.functional import normalize
 from zsl.heads import Task
 from zsl.heads.parts import Scale, SquaredErrorHead, in_chunks
 
-MOST_DIRECTIONS = 384
+MAX_DIRECTIONS = 384
 
 
 class RelationHead(SquaredErrorHead):
@@ -18,7 +18,7 @@ class RelationHead(SquaredErrorHead):
 
     def __init__(self, dim: int) -> None:
         super().__init__(dim)
-        n_direction = min(4 * dim, MOST_DIRECTIONS)
+        n_direction = min(4 * dim, MAX_DIRECTIONS)
         # The two halves of the first layer, kept apart so that neither is computed once per pair.
         self.of_class, self.of_query = nn.Linear(dim, 2 * n_direction), nn.Linear(dim, 2 * n_direction, bias=False)
         self.output = nn.Linear(2 * n_direction, 1)

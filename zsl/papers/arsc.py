@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 
 from features.errors import ZslError
-from zsl.data.grid import read_utf8
+from features.hardware import compute_device
+from zsl.data.sheets.grid import read_utf8
 from zsl.episodes import Episodes, draw_episodes
-from zsl.heads.induction import MOST_SLICES, InductionHead
-from zsl.learning import Learner, Schedule
+from zsl.few_shot.training_loop import Learner, Schedule
+from zsl.heads.induction import MAX_SLICES, InductionHead
 from zsl.papers.options import ReproduceOptions
 from zsl.papers.sentences import AttentiveBiLstm
 from zsl.papers.trials import Recipe, Row, Shape, data_folder, head_for, mean_and_interval, train
 from zsl.papers.words import Vocabulary
-from zsl.tensors import compute_device
 
 TARGETS, KINDS = "workspace.target.list", "workspace.filtered.list"
 THRESHOLDS = ("t2", "t4", "t5")
@@ -66,7 +66,7 @@ class Reviews:
 
 def rows(options: ReproduceOptions) -> Iterator[Row]:
     if any(options.noise or []):
-        raise ZslError("ARSC's test examples are fixed, so it takes no --noise. Leave it out, or use fewrel.")
+        raise ZslError("ARSC's test examples are fixed, so it takes no `--noise`. Leave it out, or use fewrel.")
     vocabulary, device = Vocabulary(), compute_device(options.device)
     training, validation, tests = read_tasks(data_folder(options, TARGETS))
     parts = [Reviews.of(tasks, vocabulary, device) for tasks in (training, validation)]
@@ -85,7 +85,7 @@ def review_learner(head: str, vectors: Tensor) -> Learner:
     network = AttentiveBiLstm(vectors)
     if head == "induction":
         # An untrained LSTM gives all reviews much the same vector, on which sharp scores would saturate the sigmoid.
-        return Learner(network, InductionHead(network.dim, MOST_SLICES, sharpness=5.0))
+        return Learner(network, InductionHead(network.dim, MAX_SLICES, inverse_temperature=5.0))
     return Learner(network, head_for(head, network.dim))
 
 

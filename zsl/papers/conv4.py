@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from zsl.few_shot.training_loop import Learner
 from zsl.heads import Task
-from zsl.heads.parts import NUMBERS_PER_CHUNK, SquaredErrorHead, in_chunks
-from zsl.learning import Learner
+from zsl.heads.parts import SquaredErrorHead, in_chunks
 from zsl.papers.trials import head_for
 
 WIDTH = 64
@@ -19,11 +19,7 @@ def _block(padding: int, pool: bool = True) -> nn.Sequential:
 
 
 class FirstBlock(nn.Module):
-    """Convolution, batch norm, ReLU and pooling, without ever holding the batch's full-size maps.
-
-    The convolution is linear in the patches, so the batch's statistics follow from the patches' small covariance, and
-    the norm folds into the filters. That nearly halves the time of a training step on a CPU.
-    """
+    """A block like the others. Its tensors keep the names that released checkpoints have."""
 
     mean: Tensor
     variance: Tensor
@@ -38,22 +34,9 @@ class FirstBlock(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """images: (n, channels, height, width). Returns (n, 64, about height / 2, about width / 2)."""
-        mean, variance = self._statistics(images) if self.training else (self.mean, self.variance)
-        gain = self.gain * (variance + 1e-5).rsqrt()
-        filters = (self.filters * gain[:, None, None, None]).to(memory_format=torch.channels_last)
-        bias = self.bias - gain * mean
-        size = max(1, NUMBERS_PER_CHUNK // (2 * WIDTH * images.shape[2:].numel())) if images.is_cpu else len(images)
-        maps = (functional.conv2d(chunk, filters, bias, padding=self.padding) for chunk in images.split(size))
-        return torch.cat([functional.max_pool2d(each, 2) for each in maps]).relu_()
-
-    def _statistics(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        windows = functional.pad(images, [self.padding] * 4).unfold(2, 3, 1).unfold(3, 3, 1)
-        filters = self.filters.flatten(1)
-        patches = windows.permute(1, 4, 5, 0, 2, 3).reshape(filters.shape[1], -1)
-        mean, variance = filters @ patches.mean(1), (filters @ patches.cov(correction=0) * filters).sum(1)
-        self.mean.lerp_(mean.detach(), 0.1)
-        self.variance.lerp_(variance.detach(), 0.1)
-        return mean, variance
+        maps = functional.conv2d(images, self.filters.to(memory_format=torch.channels_last), padding=self.padding)
+        maps = functional.batch_norm(maps, self.mean, self.variance, self.gain, self.bias, self.training)
+        return functional.max_pool2d(maps, 2).relu_()
 
 
 class Conv4(nn.Module):

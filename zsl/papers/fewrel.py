@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from features.errors import ZslError
-from zsl.data.grid import read_utf8
-from zsl.learning import Learner, Schedule
+from zsl.data.sheets.grid import read_utf8
+from zsl.few_shot.training_loop import Learner, Schedule
 from zsl.papers.options import ReproduceOptions
 from zsl.papers.sentences import PositionCnn
 from zsl.papers.trials import Part, Recipe, Row, Shape, data_folder, head_for, score, train_on_classes

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from features.errors import ZslError
 from features.photos import HIDDEN
-from zsl.learning import Schedule
+from zsl.few_shot.training_loop import Schedule
 from zsl.papers.images import image_rows, part_of, read_class
 from zsl.papers.options import ReproduceOptions
 from zsl.papers.trials import Part, Recipe, Row, Shape, data_folder
@@ -33,6 +33,6 @@ def rows(options: ReproduceOptions) -> Iterator[Row]:
 
 def _read(folder: Path) -> Part:
     if not folder.is_dir():
-        raise ZslError(f"{folder} is missing. Give --data a folder with train, val and test, each of class folders.")
+        raise ZslError(f"{folder} is missing. Give `--data` a folder with train, val and test, each of class folders.")
     classes = [each for each in sorted(folder.glob("*/")) if not each.name.startswith(HIDDEN)]
     return part_of(folder, [read_class(each, SIDE, "RGB") for each in classes])

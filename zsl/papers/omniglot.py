@@ -8,8 +8,8 @@ from pathlib import Path
 from torch import Tensor
 
 from features.errors import ZslError
-from zsl.data.grid import read_utf8
-from zsl.learning import Schedule
+from zsl.data.sheets.grid import read_utf8
+from zsl.few_shot.training_loop import Schedule
 from zsl.papers.images import image_rows, part_of, read_class
 from zsl.papers.options import ReproduceOptions
 from zsl.papers.trials import Part, Recipe, Row, Shape, data_folder

@@ -3,8 +3,8 @@
 import pkgutil
 from typing import Any
 
+from features.hardware import compute_device
 from zsl.papers.options import DATASETS, ReproduceOptions
-from zsl.tensors import compute_device
 
 
 def reproduce(options: ReproduceOptions) -> dict[str, Any]:

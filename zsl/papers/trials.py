@@ -13,14 +13,15 @@ from torch import Tensor
 
 from features.errors import ZslError
 from features.files import locked
+from features.hardware import compute_device
 from zsl.episodes import Episodes, draw_episodes
+from zsl.few_shot.training_loop import Learner, Schedule, fit, seeded
 from zsl.heads import Head, head_named
-from zsl.learning import Learner, Schedule, fit, seeded
 from zsl.options import absolute
 from zsl.papers.options import ReproduceOptions
 from zsl.registry import HEADS
-from zsl.tensors import compute_device
-from zsl.workspace import Workspace
+from zsl.storage.checkpoints import CheckpointFile
+from zsl.storage.workspace import Workspace
 
 log = logging.getLogger("zsl")
 
@@ -50,7 +51,7 @@ class Part:
         if (n_class := int((self.labels.bincount() >= size).sum())) < shape.n_way:
             raise ZslError(
                 f"{self.source}: {shape.n_way}-way episodes need {shape.n_way} classes of {size} examples or more, and "
-                f"there are {n_class}. Give --data the whole data set."
+                f"there are {n_class}. Give `--data` the whole data set."
             )
 
     def episodes(self, shape: Shape, n_episode: int, seed: int, noise: float = 0.0) -> Iterator[Episodes]:
@@ -84,7 +85,7 @@ def head_for(name: str, dim: int) -> Head:
 
 def data_folder(options: ReproduceOptions, mark: str) -> Path:
     """--data, or the folder just below it, that holds a path which matches `mark`."""
-    remedy = f"Give --data the unpacked {options.dataset} folder, which holds {mark}."
+    remedy = f"Give `--data` the unpacked {options.dataset} folder, which holds {mark}."
     if not options.data:
         raise ZslError(f"zsl does not download {options.dataset}. {remedy}")
     given = absolute(options.data)
@@ -115,7 +116,8 @@ def train(
     log.info("Training %s, %d-way %d-shot, with noise %g", recipe.head, *recipe.shape[:2], recipe.noise)
     learner.to(inputs.device)
     with locked(checkpoint.with_suffix(".lock")):
-        progress = fit(learner, inputs, draw, lambda: validate(learner), recipe.schedule, options.seed, checkpoint)
+        kept = CheckpointFile(checkpoint)
+        progress = fit(learner, inputs, draw, lambda: validate(learner), recipe.schedule, options.seed, kept)
     return learner, {
         "train_episodes": progress.step * recipe.episodes_per_step,
         "kept_episode": progress.best_step * recipe.episodes_per_step,

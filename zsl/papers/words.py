@@ -39,7 +39,7 @@ class Vocabulary:
 
 
 def _glove(path: Path, words: list[str]) -> Tensor:
-    remedy = "Give --glove a text file with a word and its numbers on each line, such as glove.6B.50d.txt."
+    remedy = "Give `--glove` a text file with a word and its numbers on each line, such as glove.6B.50d.txt."
     if not path.is_file():
         raise ZslError(f"{path} is not a file. {remedy}")
     rows, width = {word: row for row, word in enumerate(words)}, 0
@@ -75,7 +75,7 @@ def _lent(name: str, words: list[str], width: int) -> Tensor:
     except (OSError, ValueError) as error:
         raise ZslError(
             f'The model "{name}" cannot be loaded ({type(error).__name__}). Check the name and the connection, give '
-            "--word-model a folder that holds the model, or give --glove a file."
+            "`--word-model` a folder that holds the model, or give `--glove` a file."
         ) from error
     table = model.get_input_embeddings().weight.detach().double()
     table = table - table.mean(0)

@@ -11,11 +11,11 @@ import pyarrow as pa
 from PIL import ImageOps
 
 from features.decode import BrokenPhoto, decode
-from zsl.data.attributes import columns_of, wording
-from zsl.run import ATTRIBUTES, PREDICTIONS, Run
-from zsl.tables import vectors_of
+from zsl.data.sheets.attributes import columns_of, wording
+from zsl.storage.run import ATTRIBUTES, PREDICTIONS, Run
+from zsl.storage.tables import vectors_of
 
-MOST_IN_NEED, MOST_CONFUSIONS, MOST_DIFFERENCES = 10, 6, 4
+MAX_IN_NEED, MAX_CONFUSIONS, MAX_DIFFERENCES = 10, 6, 4
 THUMBNAIL = (200, 200)
 # With this many photos, more of them change a prototype very little.
 ENOUGH_PHOTOS = 20
@@ -46,7 +46,7 @@ def most_in_need(classes: list[dict[str, Any]]) -> list[dict[str, Any]]:
         errors = guessed[row["class_name"]] if row["accuracy"] is None else 1 - row["accuracy"]
         return errors * max(0, 1 - row["n_photos"] / ENOUGH_PHOTOS)
 
-    return sorted(filter(need, classes), key=need, reverse=True)[:MOST_IN_NEED]
+    return sorted(filter(need, classes), key=need, reverse=True)[:MAX_IN_NEED]
 
 
 def confusions(run: Run) -> list[dict[str, Any]]:
@@ -60,7 +60,7 @@ def confusions(run: Run) -> list[dict[str, Any]]:
         if row["label"] == row["predicted"] or row["label"] not in example:
             example[row["label"]] = row["id"]
     # The 5 keeps one mistake among two photos from leading the list.
-    worst = sorted(mistakes, key=lambda pair: -len(mistakes[pair]) / (tested[pair[0]] + 5))[:MOST_CONFUSIONS]
+    worst = sorted(mistakes, key=lambda pair: -len(mistakes[pair]) / (tested[pair[0]] + 5))[:MAX_CONFUSIONS]
     sheet = run.table(ATTRIBUTES)
     names = sheet.column(0).to_pylist()
     values = np.array([column.to_numpy() for column in sheet.columns[1:]]).reshape(-1, len(names)).T
@@ -84,7 +84,7 @@ def _differences(run: Run, values: np.ndarray, one: int, other: int) -> list[tup
     columns = sorted(columns_of(attributes).items(), key=lambda column: -gaps[column[1]].max())
     return [
         (title, wording(attributes, values[one], at), wording(attributes, values[other], at))
-        for title, at in columns[:MOST_DIFFERENCES]
+        for title, at in columns[:MAX_DIFFERENCES]
         if gaps[at].max() > 0
     ]
 

@@ -12,10 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from zsl.tables import vectors_of
+from zsl.storage.tables import vectors_of
 
 SEEN, UNSEEN, INK = "#2a6f97", "#d9730d", "#33383d"
-MOST_LABELS_TRIED, LONGEST_LABEL = 80, 26
+MAX_LABELS_TRIED, LONGEST_LABEL = 80, 26
 
 
 def _axes(x_label: str, y_label: str, size: tuple[float, float] = (4.6, 3.3)) -> Axes:
@@ -101,7 +101,7 @@ def prototype_map(prototypes: pa.Table) -> str:
     axes.margins(0.1)
     axes.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2)
     with warnings.catch_warnings(action="ignore"):
-        _label(axes, flat, names, np.lexsort((-np.linalg.norm(flat, axis=1), seen))[:MOST_LABELS_TRIED])
+        _label(axes, flat, names, np.lexsort((-np.linalg.norm(flat, axis=1), seen))[:MAX_LABELS_TRIED])
     return _picture(axes)
 
 

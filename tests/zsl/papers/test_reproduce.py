@@ -75,7 +75,7 @@ def relations(tmp_path):
 @pytest.fixture
 def reviews(tmp_path, monkeypatch):
     monkeypatch.setattr(arsc, "LENGTH", 8)
-    monkeypatch.setattr(arsc, "MOST_SLICES", 4)
+    monkeypatch.setattr(arsc, "MAX_SLICES", 4)
     monkeypatch.setattr(arsc, "VALIDATION_EPISODES", 2)
     chance = random.Random(0)
 
@@ -138,7 +138,7 @@ def test_omniglots_faults_are_named(drawings):
 @pytest.mark.parametrize("dataset", ["omniglot", "fewrel", "arsc", "mini-imagenet"])
 def test_a_wrong_folder_is_named(dataset, tmp_path):
     for data, message in [(None, "does not download"), (tmp_path, "lacks"), (tmp_path / "none", "is not a folder")]:
-        with pytest.raises(ZslError, match=f"{message}.*Give --data"):
+        with pytest.raises(ZslError, match=f"{message}.*Give `data`"):
             rows_of(dataset, data)
 
 

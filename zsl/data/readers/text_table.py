@@ -1,0 +1,56 @@
+"""Text tables: CSV, TSV, xlsx or Parquet with `text`, `label` and, if wanted, `id`."""
+
+from pathlib import Path
+
+from features.errors import ZslError
+from zsl.data.readers.feature_table import column_names
+from zsl.data.sheets.grid import ENDINGS, read_grids, text_of
+from zsl.data.source import Source, Texts
+from zsl.names import listing, name_key
+from zsl.options import InMemory
+
+
+def accepts(given: Path | InMemory) -> bool:
+    """A Parquet file that is damaged or lacks columns is left to the reader of feature tables, for its message."""
+    if isinstance(given, InMemory) or given.suffix.lower() == ".parquet":
+        columns = column_names(given)
+        return "text" in columns and "embedding" not in columns
+    return given.is_file() and given.suffix.lower() in ENDINGS and "embedding" not in column_names(given)
+
+
+def read_source(given: Path | InMemory) -> Source:
+    return Source(given, texts=read(given, labelled=True))
+
+
+def read(path: Path | InMemory, labelled: bool) -> Texts:
+    """Without an `id` column, a text's id is the number of its row below the header."""
+    needed = ["text", "label"] if labelled else ["text"]
+    for grid in read_grids(path, prose=True):
+        for position, header in enumerate(grid.rows):
+            columns = {name_key(text_of(cell)): column for column, cell in header.cells.items()}
+            if not columns.keys() >= set(needed):
+                continue
+            texts = Texts({}, {})
+            for number, row in enumerate(grid.rows[position + 1 :], start=1):
+                place = f"{grid.place}, row {row.number}"
+                if grid.separator and max(row.cells) > max(header.cells):
+                    raise ZslError(f'{place} has more cells than the header. Quote texts that hold "{grid.separator}".')
+                id, text, label = (text_of(row.cells.get(columns.get(n, -1), "")) for n in ("id", "text", "label"))
+                id = id if "id" in columns else str(number)
+                if not text or not id:
+                    raise ZslError(f"{place}: the {'id' if text else 'text'} is empty. Fill it in, or delete the row.")
+                if id in texts.by_id:
+                    raise ZslError(f'{place}: the id "{id}" occurs twice. Give each text one row.')
+                texts.by_id[id], texts.labels[id] = text, label
+            if not texts.by_id:
+                raise ZslError(f"{grid.place} has no rows below its header. Add one for each text.")
+            return texts
+    raise ZslError(
+        f"{path} is not a table of texts, which has the columns {listing(needed)}, nor a feature table, which is "
+        "a Parquet file. A sheet goes after `--attributes`."
+    )
+
+
+def has_text_column(path: Path | InMemory) -> bool:
+    cells = (cell for grid in read_grids(path, prose=True) for row in grid.rows for cell in row.cells.values())
+    return any(name_key(text_of(cell)) == "text" for cell in cells)

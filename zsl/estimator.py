@@ -1,0 +1,106 @@
+"""zsl as a scikit-learn estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import torch
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from features.errors import ZslError
+from features.hardware import compute_device
+from zsl.data.source import Source
+from zsl.data.vectors import Vectors, row_ids
+from zsl.model import PathOrTable, options_from
+from zsl.names import name_key
+from zsl.options import InMemory, TrainOptions
+from zsl.stages.steps.catalogue import read_catalogue
+from zsl.stages.steps.fitting import TrainingPhotos, fit_catalogue
+
+
+class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
+    """The classifier of `zsl.train`, over a matrix of features, with no workspace.
+
+    After `fit`, `classes_` holds the labels and the sheet's classes that have no photos, sorted.
+
+    Args:
+        attributes: The sheet that describes each class: a file, or a pandas or Arrow table.
+        encoder: As for `zsl.train`.
+        seed: As for `zsl.train`.
+        device: As for `zsl.train`.
+    """
+
+    def __init__(
+        self,
+        attributes: "PathOrTable | None" = None,
+        *,
+        encoder: str = TrainOptions.encoder,
+        seed: int = TrainOptions.seed,
+        device: str = TrainOptions.device,
+    ) -> None:
+        self.attributes, self.encoder, self.seed, self.device = attributes, encoder, seed, device
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from the classes that have photos.
+
+        Args:
+            X: The features, (n_photo, n_feature).
+            y: Each photo's class, named as in the sheet, (n_photo,).
+        """
+        features, labels = validate_data(self, X, y, dtype=np.float32)
+        check_classification_targets(labels)
+        options = options_from(TrainOptions, self.get_params() | {"data": ""})
+        vectors = Vectors.of(row_ids(len(labels)), list(map(_name_of, labels)), features)
+        source = Source(InMemory(pa.table({}), "X"), vectors=vectors)
+        catalogue = read_catalogue(source, vectors.ids, vectors.labels, options)
+        photos = TrainingPhotos(catalogue, vectors, compute_device(options.device))
+        self._classifier = fit_catalogue(photos, options.encoder if catalogue.sheet else None, options.seed).classifier
+        classes = _as_labels(catalogue.names, labels)
+        self._order = np.argsort(classes)
+        self.classes_ = classes[self._order]
+        return self
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The likeliest class of each photo, (n_photo,).
+
+        Args:
+            X: The features, (n_photo, n_feature).
+        """
+        best = self._scores(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Each photo's probability of each of `classes_`, (n_photo, n_class).
+
+        Args:
+            X: The features, (n_photo, n_feature).
+        """
+        return softmax(self._scores(X).astype(np.float64), axis=1)
+
+    def _scores(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        classifier = self._classifier
+        features = torch.tensor(
+            validate_data(self, X, dtype=np.float32, order="C", reset=False), device=classifier.means.device
+        )
+        return classifier.scores(classifier.embed(features)).cpu().numpy()[:, self._order]
+
+
+def _name_of(label: Any) -> str:
+    """As a sheet spells it: the label 3.0 is the class "3"."""
+    return str(int(label) if isinstance(label, float | np.floating) else label)
+
+
+def _as_labels(names: list[str], labels: np.ndarray) -> np.ndarray:
+    """The classes as `labels` spells them, so that `score` can compare. With numbers for labels, all are numbers."""
+    spelling = {name_key(_name_of(label)): label for label in np.unique(labels).tolist()}
+    classes = [spelling.get(name_key(name), name) for name in names]
+    if isinstance(next(iter(spelling.values())), str):
+        return np.array(classes, dtype=labels.dtype if labels.dtype == object else None)
+    if wordy := [each for each in classes if isinstance(each, str) and not each.removeprefix("-").isdecimal()]:
+        raise ZslError(f'The labels are numbers, and the sheet names a class "{wordy[0]}". Name all classes alike.')
+    return np.array([int(each) for each in classes]).astype(labels.dtype)

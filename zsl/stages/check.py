@@ -1,0 +1,58 @@
+"""`check`: DATA, sheet and split, by names alone, before any photo is opened."""
+
+from typing import Any
+
+import numpy as np
+
+from features.photos import find_photos, printable_id
+from zsl.data.catalogue import Catalogue
+from zsl.data.readers import open_source
+from zsl.data.sheets.attributes import columns_of
+from zsl.data.source import label_of
+from zsl.options import CatalogueOptions
+from zsl.stages.steps.catalogue import read_catalogue
+
+MAX_CATEGORIES_SHOWN = 8
+
+
+def preview_catalogue(options: CatalogueOptions, with_features: bool = False) -> Catalogue:
+    source = open_source(options.data)
+    if source.vectors:
+        ids, labels = source.vectors.ids, source.vectors.labels
+        for _ in source.vectors.chunks() if with_features else ():
+            pass  # Reading a chunk checks it.
+    elif source.texts:
+        ids, labels = list(source.texts.labels), list(source.texts.labels.values())
+    else:
+        assert source.photos
+        ids = [photo.id for photo in find_photos(source.photos) if printable_id(photo.id) == photo.id]
+        labels = list(map(label_of, ids))
+    return read_catalogue(source, ids, labels, options)
+
+
+def describe_catalogue(options: CatalogueOptions) -> dict[str, Any]:
+    catalogue = preview_catalogue(options, with_features=True)
+    seen = (catalogue.n_photos > 0).tolist()
+    counts = np.bincount(catalogue.labels, minlength=len(seen)).tolist()
+    return {
+        "n_photos": len(catalogue.ids),
+        "n_seen": sum(seen),
+        "n_unseen": len(seen) - sum(seen),
+        "classes": [
+            {"class_name": name, "n_photos": count, "role": "seen" if is_seen else "unseen"}
+            for name, count, is_seen in zip(catalogue.names, counts, seen, strict=True)
+        ],
+        "columns": [_column(catalogue, name, at) for name, at in columns_of(catalogue.attributes).items()],
+        "warnings": catalogue.warnings,
+    }
+
+
+def _column(catalogue: Catalogue, name: str, at: list[int]) -> dict[str, Any]:
+    kind, values = catalogue.attributes[at[0]].kind, catalogue.descriptions[:, at[0]]
+    categories = [str(catalogue.attributes[index].category) for index in at]
+    summaries = {
+        "number": f"{np.fmin.reduce(values):g} to {np.fmax.reduce(values):g}",
+        "yes/no": f"{(values == 1).sum()} yes, {(values == 0).sum()} no",
+        "category": ", ".join(categories[:MAX_CATEGORIES_SHOWN]) + ", …" * (len(at) > MAX_CATEGORIES_SHOWN),
+    }
+    return {"name": name, "kind": kind, "values": summaries[kind], "n_unknown": int(np.isnan(values).sum())}

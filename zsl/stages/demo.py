@@ -1,0 +1,85 @@
+"""`demo`: a small catalogue of tokens, drawn from their attributes."""
+
+import itertools
+import math
+import random
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image, ImageDraw, ImageFilter
+
+from features.files import locked
+
+COLOURS = {"red": (205, 45, 40), "blue": (40, 85, 200), "green": (45, 150, 65), "yellow": (235, 195, 35)}
+CORNERS = {"triangle": 3, "square": 4, "star": 10, "disc": 48}
+PATTERNS = ("plain", "striped", "dotted")
+PHOTOS_PER_CLASS = 12
+N_CLASSES, N_UNSEEN = 36, 8
+CANVAS, SIDE = 512, 256
+
+
+class Token(NamedTuple):
+    colour: str
+    shape: str
+    pattern: str
+    outlined: bool
+
+    @property
+    def name(self) -> str:
+        return f"{'outlined ' * self.outlined}{self.pattern} {self.colour} {self.shape}".capitalize()
+
+
+def draw_catalogue(folder: Path) -> dict[str, str]:
+    """Draw the catalogue unless it is there. Returns the options that train on it."""
+    with locked(folder.with_name(".demo.lock")):
+        if not folder.exists():
+            draft = folder.with_name(".demo")
+            shutil.rmtree(draft, ignore_errors=True)
+            _draw_all(draft)
+            draft.rename(folder)
+    files = {"data": "photos", "attributes": "attributes.csv", "split": "unseen.txt"}
+    return {option: str(folder / file) for option, file in files.items()}
+
+
+def _draw_all(folder: Path) -> None:
+    chance = random.Random(0)
+    every = list(itertools.starmap(Token, itertools.product(COLOURS, CORNERS, PATTERNS, (False, True))))
+    tokens = chance.sample(every, N_CLASSES)
+    for token in tokens:
+        (folder / "photos" / token.name).mkdir(parents=True)
+        for number in range(1, PHOTOS_PER_CLASS + 1):
+            _draw(token, chance).save(folder / "photos" / token.name / f"{number:02}.jpg", quality=90)
+    rows = [f"{t.name},{t.colour},{t.shape},{t.pattern},{'yes' if t.outlined else 'no'}\n" for t in tokens]
+    (folder / "attributes.csv").write_text("class,colour,shape,pattern,outlined\n" + "".join(rows))
+    (folder / "unseen.txt").write_text("".join(f"{token.name}\n" for token in tokens[:N_UNSEEN]))
+
+
+def _draw(token: Token, chance: random.Random) -> Image.Image:
+    """The token at a random size, place and angle, in a random light."""
+    radius, turn = chance.uniform(130, 190), chance.uniform(0, math.tau)
+    x, y = (CANVAS / 2 + chance.uniform(-35, 35) for _ in "xy")
+    corners = []
+    for corner in range(CORNERS[token.shape]):
+        angle = turn + math.tau * corner / CORNERS[token.shape]
+        reach = radius * (0.5 if token.shape == "star" and corner % 2 else 1)
+        corners.append((x + reach * math.cos(angle), y + reach * math.sin(angle)))
+    mask = Image.new("L", (CANVAS, CANVAS))
+    ImageDraw.Draw(mask).polygon(corners, fill=255)
+
+    colour = tuple(channel + chance.randint(-20, 20) for channel in COLOURS[token.colour])
+    surface = Image.new("RGB", mask.size, colour)
+    pen, step = ImageDraw.Draw(surface), chance.randint(36, 48)
+    for across in range(0, CANVAS, step):
+        if token.pattern == "striped":
+            pen.line([(across, 0), (across, CANVAS)], "white", step // 3)
+        if token.pattern == "dotted":
+            for down in range(0, CANVAS, step):
+                pen.circle((across, down), step / 5, "white")
+
+    grey = chance.randint(175, 225)
+    ground = Image.new("RGB", mask.size, tuple(grey + chance.randint(-10, 10) for _ in "rgb"))
+    picture = Image.composite(surface.rotate(chance.uniform(0, 180), fillcolor=colour), ground, mask)
+    if token.outlined:
+        ImageDraw.Draw(picture).line(corners + corners[:2], "black", 14, joint="curve")
+    return picture.reduce(CANVAS // SIDE).filter(ImageFilter.GaussianBlur(chance.uniform(0, 1)))

@@ -1,0 +1,141 @@
+"""Features for what a trained run is asked about: photos, folders, texts and feature tables."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL.Image import Image
+
+from features.backbones import Backbone, find_backbone
+from features.errors import ZslError
+from features.extract import photos_per_job, progress_bar
+from features.photos import find_photos, printable_id
+from features.store import batched
+from zsl.data.memory import Query
+from zsl.data.readers import feature_table, text_table
+from zsl.data.source import label_of
+from zsl.data.vectors import Vectors
+from zsl.options import HardwareOptions, InMemory
+from zsl.registry import FAST
+from zsl.stages.extract import log_skipped
+from zsl.storage.run import Record
+
+log = logging.getLogger("zsl")
+
+REMEDY = "Give photos, folders of photos or a feature table."
+
+
+class InputReader:
+    """Turns queries into a run's features. It finds and loads the backbone once, when a photo first needs it."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self._embedders: dict[tuple[str, str], Callable[[Any], list[np.ndarray | str]]] = {}
+
+    def read(self, queries: Sequence[Query], hardware: HardwareOptions) -> Vectors:
+        """A photo in a folder has its path below that folder as its id; with several inputs, the whole path.
+
+        Pictures and rows of features in memory are numbered from 0.
+        """
+        photos: dict[str, Path | Image] = {}
+        parts, n_numbered = [], 0
+        for query in queries:
+            if isinstance(query, Image):
+                photos[str(n_numbered)] = query
+                n_numbered += 1
+            elif isinstance(query, np.ndarray):
+                ids = [str(n_numbered + row) for row in range(len(query))]
+                parts.append(self._checked(Vectors.of(ids, [""] * len(ids), query), "The matrix in `inputs`"))
+                n_numbered += len(ids)
+            elif isinstance(query, InMemory):
+                parts.append(self._table(query, hardware))
+            elif self.record.reads_text or (query.suffix.lower() == ".parquet" and query.expanduser().is_file()):
+                parts.append(self._table(query.expanduser(), hardware))
+            else:
+                photos |= _photos_at(query, with_folder=len(queries) > 1)
+        if photos:
+            parts.append(self.embed(photos, hardware))
+        if not parts:
+            raise ZslError(f"There is no input. {REMEDY}")
+        return Vectors.join(parts)
+
+    def _table(self, given: Path | InMemory, hardware: HardwareOptions) -> Vectors:
+        if self.record.reads_text and not feature_table.is_feature_table(given):
+            found = text_table.read(given, labelled=False)
+            return replace(self.embed(found.by_id, hardware), labels=list(found.labels.values()))
+        return self._checked(feature_table.read(given, labelled=False), str(given))
+
+    def embed(self, items: Mapping[str, Path | Image | str], hardware: HardwareOptions) -> Vectors:
+        """Run the backbone over photos or texts, given by id. Broken ones are skipped and logged."""
+        if self.record.reads_text and not all(isinstance(item, str) for item in items.values()):
+            raise ZslError(f"Run {self.record.run_id} was trained on texts. Give a table with the column text.")
+        embed = self._embedder(hardware)
+        results: dict[str, np.ndarray | str] = {}
+        with progress_bar(len(items)) as bar:
+            for ids in batched(items, photos_per_job(hardware.device)):
+                results |= zip(ids, embed([items[id] for id in ids]), strict=True)
+                bar.update(len(ids))
+        vectors = {id: result for id, result in results.items() if not isinstance(result, str)}
+        skipped = {id: result for id, result in results.items() if isinstance(result, str)}
+        if not vectors:
+            id, reason = next(iter(skipped.items()))
+            place = f"Picture {id}" if isinstance(items[id], Image) else items[id]
+            raise ZslError(f"{place} cannot be read: {reason}. {REMEDY}")
+        log_skipped(skipped)
+        found = Vectors.of(list(vectors), list(map(label_of, vectors)), np.stack(list(vectors.values())))
+        return self._checked(found, f'The backbone "{self._backbone.name}"')
+
+    def _embedder(self, hardware: HardwareOptions) -> Callable[[Any], list[np.ndarray | str]]:
+        from features.embed import load_embedder
+
+        if hardware.precision == FAST and not self.record.is_fast:
+            raise ZslError(
+                f"Run {self.record.run_id} was trained on exact features, which fast ones do not match. Leave out "
+                "`--precision fast`, or train with it."
+            )
+        if (key := (hardware.precision, hardware.device)) not in self._embedders:
+            self._embedders[key] = load_embedder(self._backbone, *key)
+        return self._embedders[key]
+
+    @cached_property
+    def _backbone(self) -> Backbone:
+        record = self.record
+        mirrored = record.settings["quality"] == "best" and not record.reads_text
+        backbone = find_backbone(record.settings["backbone"], mirrored, record.is_fast)
+        if backbone.reads_text != record.reads_text:
+            raise ZslError(
+                f'Run {record.run_id} was trained with "{backbone.name}", which reads no photos. Give a table.'
+            )
+        if record.backbone_key not in (None, backbone.key):
+            raise ZslError(f'The backbone "{backbone.name}" has changed since run {record.run_id}. Train again.')
+        if record.backbone_key is None:
+            log.warning(
+                'This run was trained on ready-made features, which are taken to come from "%s". If they do not, '
+                "train with --backbone NAME.",
+                backbone.name,
+            )
+        return backbone
+
+    def _checked(self, vectors: Vectors, origin: str) -> Vectors:
+        if vectors.dim != self.record.n_features:
+            raise ZslError(
+                f"{origin} gives {vectors.dim} numbers per photo, and run {self.record.run_id} was trained on "
+                f"{self.record.n_features}. Use features of the model that made its training data."
+            )
+        return vectors
+
+
+def _photos_at(given: Path, with_folder: bool) -> dict[str, Path]:
+    path = given.expanduser()
+    if path.is_file():
+        return {printable_id(given.as_posix()): path}
+    if not path.is_dir():
+        raise ZslError(f"{path}: no such file or folder. {REMEDY}")
+    ids = sorted(photo.id for photo in find_photos(path))
+    if not ids:
+        raise ZslError(f"{path} holds no photos. Check the path.")
+    return {printable_id((given / id).as_posix() if with_folder else id): path / id for id in ids}

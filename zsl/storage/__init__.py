@@ -1,0 +1,1 @@
+"""The workspace and its runs: the only code that knows a run's files."""

@@ -1,0 +1,118 @@
+"""A run's folder and its record. docs/formats.md describes the files."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from features.errors import ZslError
+from features.files import PARTIAL, check_version, write_json
+from zsl.registry import FAST
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from zsl.data.sheets.attributes import Attribute
+
+FORMAT_VERSION = 1
+
+RECORD = "run.json"
+WEIGHTS = "model.safetensors"
+WITHHELD = "withheld.safetensors"
+EXAMPLES = "examples.safetensors"
+ADDED = "added.safetensors"
+PROTOTYPES = "prototypes.parquet"
+ATTRIBUTES = "attributes.parquet"
+PREDICTIONS = "predictions.parquet"
+METRICS = "metrics.json"
+REPORT = "report.html"
+# The report can be written again from these.
+ESSENTIAL = (RECORD, WEIGHTS, WITHHELD, EXAMPLES, ADDED, PROTOTYPES, ATTRIBUTES, PREDICTIONS, METRICS)
+
+Content = TypeVar("Content")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """What a run was made from: enough to repeat it."""
+
+    format_version: int = FORMAT_VERSION
+    run_id: str
+    parent: str | None = None  # the run that `add` started from
+    held_back: str | None = None  # why it was not published
+    settings: dict[str, Any]  # the training options, with absolute paths
+    versions: dict[str, str]
+    data_fingerprint: str
+    has_test_split: bool
+    photo_root: str | None  # None for features that were not extracted by zsl
+    backbone_key: str | None
+    reads_text: bool
+    n_features: int
+    encoder: str | None  # None without a sheet
+    chosen: dict[str, float]  # the encoder's settings, from the validation folds
+    validation: dict[str, Any]
+    classes: list[str]  # those trained on; added ones follow them
+    attributes: list[dict[str, Any]]
+    additions: list[dict[str, Any]] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def is_fast(self) -> bool:
+        return self.settings["precision"] == FAST
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+
+    @property
+    def id(self) -> str:
+        return self.folder.name.removeprefix(PARTIAL)
+
+    @cached_property
+    def record(self) -> Record:
+        return Record(**self._read_json(RECORD))
+
+    @property
+    def attributes(self) -> "list[Attribute]":
+        from zsl.data.sheets.attributes import Attribute
+
+        return [Attribute(**attribute) for attribute in self.record.attributes]
+
+    def metrics(self) -> dict[str, Any]:
+        return self._read_json(METRICS)
+
+    def missing(self) -> list[str]:
+        return [name for name in ESSENTIAL if not (self.folder / name).is_file()]
+
+    def file(self, name: str) -> Path:
+        if not (self.folder / name).is_file():
+            raise ZslError(f"{self.folder / name} is missing. Train again, or choose another run with `--run`.")
+        return self.folder / name
+
+    def read(self, name: str, reader: Callable[[Path], Content]) -> Content:
+        path = self.file(name)
+        try:
+            return reader(path)
+        except Exception as error:  # JSON, Arrow and safetensors each have errors of their own.
+            raise ZslError(f"{path} is damaged ({error}). Delete that run's folder and train again.") from error
+
+    def table(self, name: str) -> "pa.Table":
+        import pyarrow.parquet as pq
+
+        return self.read(name, lambda path: pq.ParquetFile(path).read())
+
+    def write_record(self, record: Record) -> None:
+        write_json(self.folder / RECORD, asdict(record))
+        vars(self)["record"] = record
+
+    def write_metrics(self, metrics: dict[str, Any]) -> None:
+        write_json(self.folder / METRICS, {"format_version": FORMAT_VERSION, **metrics})
+
+    def _read_json(self, name: str) -> dict[str, Any]:
+        content = self.read(name, lambda path: json.loads(path.read_bytes()))
+        check_version(self.folder / name, content["format_version"], FORMAT_VERSION)
+        return content

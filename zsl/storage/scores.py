@@ -1,0 +1,62 @@
+"""The files that hold a run's scores: metrics.json and predictions.parquet."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from features.files import locked
+from zsl.few_shot.scoring import row_key
+from zsl.storage.run import PREDICTIONS, Run
+from zsl.storage.tables import write_table
+from zsl.storage.weights import load_trained
+from zsl.zero_shot import metrics
+from zsl.zero_shot.outcomes import Outcomes
+
+POINTS_ON_CURVE = 100
+
+
+def write_estimates(run: Run, outcomes: Outcomes, ids: list[str], zero_shot: dict[str, Any]) -> None:
+    """Write the figures and predictions of the test photos or, without a split, of the validation folds."""
+    names, n_photos = (np.array(run.record.classes, object), load_trained(run, torch.device("cpu")).n_photos.numpy())
+    predictions = {
+        "id": pa.array(ids, pa.string()),
+        "label": pa.array(names[outcomes.label], pa.string()),
+        "seen": outcomes.seen,
+        "predicted": pa.array(names[outcomes.predicted], pa.string()),
+        "probability": outcomes.probability,
+        "predicted_among_unseen": pa.array(names[outcomes.best_unseen], pa.string(), mask=outcomes.seen),
+    }
+    write_table(run.folder / PREDICTIONS, pa.table(predictions))
+
+    # In the folds a seen class is also tested as an unseen one; its own figure is for the part that it plays.
+    as_it_is = outcomes.seen == (n_photos > 0)[outcomes.label]
+    by_class = metrics.by_class((outcomes.predicted == outcomes.label)[as_it_is], outcomes.label[as_it_is])
+    classes = [{"class_name": names[k], "n_photos": int(n_photos[k]), "accuracy": a} for k, a in by_class.items()]
+    curve = metrics.trade_off(outcomes)
+    points = np.linspace(0, len(outcomes.label), POINTS_ON_CURVE).astype(int)
+    run.write_metrics(
+        {
+            "estimated": not run.record.has_test_split,
+            "zero_shot": metrics.zero_shot(outcomes) | {"n_classes": int((n_photos == 0).sum())} | zero_shot,
+            "generalized": metrics.generalized(outcomes),
+            "details": {
+                "classes": classes,
+                "trade_off": curve and {"seen": curve.seen[points].tolist(), "unseen": curve.unseen[points].tolist()},
+            },
+        }
+    )
+
+
+def merge_figures(run: Run, fresh: dict[str, Any]) -> None:
+    """Keep an evaluation's figures beside the stored ones."""
+    with locked(run.folder.parent / ".metrics.lock"):
+        figures = run.metrics()
+        rows = {row_key(row): row for row in figures["few_shot"]}
+        for row in fresh["few_shot"]:
+            kept = rows.get(row_key(row), row)
+            # A short evaluation, or one of fewer classes, must not take the place of a better figure.
+            if row["episodes"] >= kept["episodes"] and row["n_classes"] >= kept["n_classes"]:
+                rows[row_key(row)] = row
+        run.write_metrics(figures | fresh | {"few_shot": sorted(rows.values(), key=row_key)})

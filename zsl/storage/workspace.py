@@ -1,0 +1,134 @@
+"""The workspace: its runs, and which of them is published."""
+
+import json
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+
+from features.errors import ZslError
+from features.files import PARTIAL, check_version, locked, write_bytes, write_json
+from zsl.options import WorkspaceOptions, absolute
+from zsl.storage.run import FORMAT_VERSION, PROTOTYPES, Run
+
+log = logging.getLogger("zsl")
+
+RUN_ID = "%Y%m%d-%H%M%S-%f"
+
+Chosen = TypeVar("Chosen", bound=WorkspaceOptions)
+
+
+class Workspace:
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.path = Path(path or os.environ.get("ZSL_WORKSPACE") or "workspace").expanduser().resolve()
+        if self.path.is_file():
+            raise ZslError(f"{self.path} is a file. Give `--workspace` a folder.")
+        self.features = self.path / "features"
+        self.demo = self.path / "demo"
+        self.table = self.path / PROTOTYPES
+        self.training_lock = self.path / ".training.lock"
+        self._publishing_lock = self.path / ".publishing.lock"
+        self._runs = self.path / "runs"
+        self._promotion = self.path / "promotion.json"
+
+    def runs(self) -> list[Run]:
+        """The finished runs, oldest first."""
+        return [Run(record.parent) for record in sorted(self._runs.glob("[0-9]*/run.json"))]
+
+    def published(self) -> Run | None:
+        """The newest whole run that was not held back, unless another was promoted after it.
+
+        This is worked out, never stored, so no kill can leave it at odds with the runs.
+        """
+        runs = [run for run in self.runs() if not run.missing()]
+        promoted, until = None, ""
+        if self._promotion.exists():
+            promotion = json.loads(self._promotion.read_bytes())
+            check_version(self._promotion, promotion["format_version"], FORMAT_VERSION)
+            promoted = next((run for run in runs if run.id == promotion["run_id"]), None)
+            until = promotion["newest_run_id"] if promoted else ""
+        return next((run for run in reversed(runs) if run.id > until and not run.record.held_back), promoted)
+
+    def find(self, run_id: str | None = None) -> Run:
+        run = next((run for run in self.runs() if run.id == run_id), None) if run_id else self.published()
+        if run:
+            for damaged in [] if run_id else [each for each in self.runs() if each.id > run.id and each.missing()]:
+                log.warning("Using run %s, because %s lacks %s.", run.id, damaged.folder, damaged.missing()[0])
+            return run
+        if run_id:
+            raise ZslError(f'{self.path} has no run "{run_id}". `zsl runs` lists them.')
+        raise ZslError(f"{self.path} has no finished run. Train one with `zsl run DATA`, or set `--workspace`.")
+
+    def training_turn(self) -> AbstractContextManager[None]:
+        """Whatever makes or deletes runs queues here."""
+        return locked(self.training_lock)
+
+    @contextmanager
+    def draft(self) -> Iterator[Run]:
+        """Yield a draft, which becomes a run in one step if the block succeeds. Needs the training turn."""
+        for leftover in self._runs.glob(f"{PARTIAL}*"):
+            shutil.rmtree(leftover)
+        draft = Run(self._runs / f"{PARTIAL}{self._next_id()}")
+        draft.folder.mkdir(parents=True)
+        try:
+            yield draft
+            draft.folder.rename(self._runs / draft.id)
+        finally:
+            shutil.rmtree(draft.folder, ignore_errors=True)
+
+    def _next_id(self) -> str:
+        """The time in UTC, but always after the newest run, even if the clock was set back."""
+        now = datetime.now(UTC).replace(tzinfo=None)
+        for run in self.runs()[-1:]:
+            with suppress(ValueError):
+                now = max(now, datetime.strptime(run.id, RUN_ID) + timedelta(milliseconds=1))
+        return now.strftime(RUN_ID)[:-3]
+
+    def publish(self) -> None:
+        """Make `prototypes.parquet` the published run's table, if it is not."""
+        with locked(self._publishing_lock):
+            for leftover in self.path.glob(f"{PARTIAL}*"):
+                leftover.unlink()
+            if run := self.published():
+                table = run.file(PROTOTYPES).read_bytes()
+                if not self.table.exists() or self.table.read_bytes() != table:
+                    write_bytes(self.table, table)
+
+    def promote(self, run_id: str) -> Run:
+        run = self.find(run_id)
+        if missing := run.missing():
+            raise ZslError(f"{run.folder / missing[0]} is missing. Promote another run, or train again.")
+        with locked(self._publishing_lock):
+            promotion = {"format_version": FORMAT_VERSION, "run_id": run.id, "newest_run_id": self.runs()[-1].id}
+            write_json(self._promotion, promotion)
+        self.publish()
+        return run
+
+    def prune(self, keep: int) -> list[str]:
+        """Delete all but the newest `keep` runs and the published one. Returns the ids deleted."""
+        with self.training_turn(), locked(self._publishing_lock):
+            published = self.published()
+            old = [run for run in self.runs()[:-keep] if run != published]
+            for run in old:
+                shutil.rmtree(run.folder.rename(self._runs / f"{PARTIAL}{run.id}"))
+        return [run.id for run in old]
+
+
+def with_absolute_paths(options: Chosen) -> Chosen:
+    """For options that are stored or handed to another process. Names such as "cub" stay as they are."""
+    paths: dict[str, Any] = {"workspace": str(Workspace(options.workspace).path)}
+    for name in ("data", "attributes", "split", "backbone"):
+        value = getattr(options, name, None)
+        if (
+            isinstance(value, str)
+            and value
+            and absolute(value).exists()
+            and not (name == "split" and absolute(value).is_dir())
+        ):
+            paths[name] = str(absolute(value))
+    return replace(options, **paths)

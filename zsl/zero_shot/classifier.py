@@ -1,0 +1,158 @@
+"""The fitted model: an encoder, its calibration, and what is known of each class."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from zsl.encoders import Encoder
+from zsl.prototypes import class_means, prototype_scores
+
+# Bounds a score matrix, to a size that a CPU's cache can hold.
+SCORES_PER_BATCH = 2**22
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Learnt on folds of seen classes, in the units of the encoder's space."""
+
+    inverse_temperature: float = 1.0
+    prior_weight: float = 1.0  # the prior strength of a class's described point, in photos
+    scatter: float = 0.0  # the mean squared distance from a photo to its class's mean
+    seen_penalty: float = 0.0  # taken off the score of a class that rests on photos
+
+
+@dataclass(frozen=True)
+class Classifier:
+    encoder: Encoder
+    calibration: Calibration
+    attributes: Tensor  # (n_class, n_attribute), NaN where unknown
+    n_photos: Tensor  # (n_class,)
+    means: Tensor  # (n_class, dim) in the encoder's space, zero without photos
+
+    @classmethod
+    def of(
+        cls, encoder: Encoder, calibration: Calibration, features: Tensor, labels: Tensor, attributes: Tensor
+    ) -> Self:
+        """features: (n_photo, n_feature). labels: (n_photo,). attributes: (n_class, n_attribute)."""
+        means = class_means(encoder.embed(features), labels, len(attributes))
+        return cls(encoder, calibration, attributes, labels.bincount(minlength=len(attributes)), means)
+
+    def extended(self, attributes: Tensor, features: Tensor, labels: Tensor) -> Self:
+        """With more classes, which come last in `attributes`, and more photos of any class. Fits nothing."""
+        more = self.of(self.encoder, self.calibration, features, labels, attributes)
+        counts, sums = more.n_photos.clone(), more.means * more.n_photos[:, None]
+        counts[: len(self.means)] += self.n_photos
+        sums[: len(self.means)] += self.means * self.n_photos[:, None]
+        return replace(more, n_photos=counts, means=sums / counts.clamp(min=1)[:, None])
+
+    def calibrated(self, **changes: float) -> Self:
+        changed = replace(self, calibration=replace(self.calibration, **changes))
+        vars(changed)["_priors"] = self._priors  # They are costly, and do not depend on the calibration.
+        return changed
+
+    @property
+    def seen(self) -> Tensor:
+        return self.n_photos > 0
+
+    @cached_property
+    def described(self) -> Tensor:
+        return is_described(self.attributes)
+
+    @property
+    def known(self) -> Tensor:
+        """A class that is withheld without a sheet has neither photos nor attributes, and is never an answer."""
+        return self.seen | self.described
+
+    @property
+    def photo_share(self) -> Tensor:
+        """(n_class,) how far each prototype rests on photos rather than attributes, from 0 to 1."""
+        return self._share(self.n_photos, self.described)
+
+    def _share(self, n_photos: Tensor, described: Tensor) -> Tensor:
+        return n_photos / (n_photos + self.calibration.prior_weight * described).clamp(min=1e-6)
+
+    @cached_property
+    def _priors(self) -> tuple[Tensor, Tensor]:
+        return self.encoder.predict(self.attributes)
+
+    @cached_property
+    def table(self) -> tuple[Tensor, Tensor]:
+        """Prototypes (n_class, dim) and biases (n_class,), with all calibration folded in."""
+        prototypes, bias = self.blend(self.n_photos, self.means)
+        return prototypes, bias.where(self.known, -torch.inf)
+
+    def blend(self, n_photos: Tensor, means: Tensor, classes: Tensor | slice = slice(None)) -> tuple[Tensor, Tensor]:
+        """Move each class's described point toward its photos' mean. Returns prototypes and biases, as `table` does.
+
+        n_photos: (..., n_way), which may be fractions. means: (..., n_way, dim). classes: (..., n_way); default: all.
+        """
+        calibration, share = self.calibration, self._share(n_photos, self.described[classes])
+        priors, prior_bias = (each[classes] for each in self._priors)
+        noise = share.square() * calibration.scatter / n_photos.clamp(min=1e-6)
+        prototypes, bias = self.encoder.finish(priors.lerp(means, share[..., None]), noise)
+        bias = bias + (1 - share) * prior_bias - share * calibration.seen_penalty
+        return prototypes * self.scale, bias * calibration.inverse_temperature
+
+    def episode_table(self, classes: Tensor, means: Tensor, n_shot: int) -> tuple[Tensor, Tensor]:
+        """`blend` for episodes. classes: (n_episode, n_way). means: (n_episode, n_way, dim), after `embed`."""
+        return self.blend(means.new_full(classes.shape, n_shot), means / self.scale, classes)
+
+    @property
+    def scale(self) -> float:
+        """From the encoder's space to that of `table`."""
+        return self.calibration.inverse_temperature**0.5
+
+    def without_photos(self, attributes: Tensor) -> Self:
+        """The same model over other classes, known by their attributes (n_class, n_attribute) alone."""
+        counts = self.n_photos.new_zeros(len(attributes))
+        means = self.means.new_zeros(len(attributes), self.means.shape[1])
+        return replace(self, attributes=attributes, n_photos=counts, means=means)
+
+    def embed(self, features: Tensor) -> Tensor:
+        """features: (n_photo, n_feature). Returns (n_photo, dim), in the space of `table`."""
+        return self.encoder.embed(features) * self.scale
+
+    def scores(self, embeddings: Tensor) -> Tensor:
+        """embeddings: (n_photo, dim). Returns (n_photo, n_class)."""
+        return prototype_scores(embeddings, *self.table)
+
+    def batches(self, rows: Tensor) -> tuple[Tensor, ...]:
+        """rows: (n_photo, ...), cut so that the scores of each part are of bounded size."""
+        return rows.split(max(1, SCORES_PER_BATCH // len(self.attributes)))
+
+
+def is_described(attributes: Tensor) -> Tensor:
+    """attributes: (n_class, n_attribute). Returns (n_class,)."""
+    return ~attributes.isnan().all(dim=1)
+
+
+def mask_out(scores: Tensor, allowed: Tensor) -> Tensor:
+    """scores: (n_photo, n_class). allowed: (n_class,)."""
+    return scores.where(allowed, -torch.inf)
+
+
+def gather_rows(batches: Iterable[Sequence[Tensor]], n_row: int) -> list[Tensor]:
+    """Join each column of one or more batches, which have `n_row` rows in all.
+
+    Not `torch.cat`: a small result, kept until the end, can pin a freed score matrix in the heap, and thousands of
+    those fill the memory.
+    """
+    columns: list[Tensor] = []
+    start = 0
+    for batch in batches:
+        columns = columns or [part.new_empty(n_row, *part.shape[1:]) for part in batch]
+        for column, part in zip(columns, batch, strict=True):
+            column[start : start + len(part)] = part
+        start += len(batch[0])
+    return columns
+
+
+def top_probabilities(scores: Tensor, top: Tensor) -> Tensor:
+    """The softmax of `scores` (n_photo, n_class) at their highest values `top` (n_photo, k), which fall along a row."""
+    # A CPU takes ten times as long over exponentials that underflow, and they add nothing.
+    total = (scores - top[:, :1]).clamp_(min=-60).exp_().sum(-1, keepdim=True)
+    return (top - top[:, :1]).exp() / total

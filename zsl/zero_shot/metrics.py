@@ -1,0 +1,118 @@
+"""The figures of the zero-shot protocol. Every accuracy is a mean over classes."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from zsl.zero_shot.outcomes import Outcomes
+
+CALIBRATION_BINS = 15
+
+
+class Accuracy(NamedTuple):
+    mean: float | None
+    ci95: float | None  # half the width of the interval over the draw of classes
+
+
+class TradeOff(NamedTuple):
+    """Accuracies as more and more is taken off the seen classes' scores. All (n_point,)."""
+
+    penalty: np.ndarray
+    seen: np.ndarray
+    unseen: np.ndarray
+
+    @property
+    def area(self) -> float:
+        return float(np.trapezoid(self.seen, self.unseen))
+
+
+def by_class(values: np.ndarray, labels: np.ndarray) -> dict[int, float]:
+    counts = np.bincount(labels)
+    sums = np.bincount(labels, weights=values)
+    return {int(label): float(sums[label] / counts[label]) for label in np.flatnonzero(counts)}
+
+
+def accuracy(correct: np.ndarray, labels: np.ndarray, n_new_classes: float = math.inf) -> Accuracy:
+    """With `n_new_classes`, the interval is for the accuracy on that many other classes."""
+    each = np.array(list(by_class(correct, labels).values()))
+    if len(each) < 2:
+        return Accuracy(float(each[0]) if len(each) else None, None)
+    # Classes that all score alike, say 100%, would give no width; the count of photos still does (Agresti-Coull).
+    share = (correct.sum() + 2) / (len(correct) + 4)
+    variance = max(each.var(ddof=1), share * (1 - share) / (len(correct) + 4) * len(each))
+    error = math.sqrt(variance * (1 / len(each) + 1 / n_new_classes))
+    return Accuracy(float(each.mean()), float(stdtrit(len(each) - 1, 0.975) * error))
+
+
+def harmonic_mean(seen: Any, unseen: Any) -> Any:
+    return 2 * seen * unseen / np.maximum(seen + unseen, 1e-12)
+
+
+def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float | None:
+    """The expected calibration error: the gap between confidence and accuracy, over bins of equal width."""
+    if not len(correct):
+        return None
+    bins = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    return float(np.abs(np.bincount(bins, weights=confidence - correct)).sum() / len(correct))
+
+
+def trade_off(outcomes: Outcomes, unit: np.ndarray | float = 1.0) -> TradeOff | None:
+    """`unit` is the share of the penalty that each photo's best seen class bears."""
+    if outcomes.seen.all() or not outcomes.seen.any():
+        return None
+    margins = (outcomes.seen_score - outcomes.unseen_score) / unit
+    order = margins.argsort()
+
+    def gained(group: np.ndarray, best: np.ndarray) -> np.ndarray:
+        counts = np.bincount(outcomes.label[group], minlength=outcomes.label.max() + 1)
+        weights = (group & (best == outcomes.label)) / (counts.clip(min=1)[outcomes.label] * (counts > 0).sum())
+        return np.concatenate([[0], weights[order].cumsum()])
+
+    seen, unseen = gained(outcomes.seen, outcomes.best_seen), gained(~outcomes.seen, outcomes.best_unseen)
+    return TradeOff(np.concatenate([[-np.inf], margins[order]]), seen[-1] - seen, unseen)
+
+
+def zero_shot(outcomes: Outcomes) -> dict[str, Any]:
+    """Photos of unseen classes, among the unseen classes."""
+    rows = ~outcomes.seen
+    correct = (outcomes.best_unseen == outcomes.label)[rows]
+    mean, ci95 = accuracy(correct, outcomes.label[rows])
+    error = calibration_error(outcomes.unseen_probability[rows], correct)
+    return {"accuracy": mean, "ci95": ci95, "calibration_error": error}
+
+
+def generalized(outcomes: Outcomes) -> dict[str, Any]:
+    """All test photos, among all classes."""
+    correct = outcomes.predicted == outcomes.label
+    seen, unseen = (accuracy(correct[rows], outcomes.label[rows]) for rows in (outcomes.seen, ~outcomes.seen))
+    harmonic = ci95 = None
+    if seen.mean is not None and unseen.mean is not None:
+        harmonic = float(harmonic_mean(seen.mean, unseen.mean))
+        if seen.ci95 is not None and unseen.ci95 is not None and harmonic:
+            # Each interval, carried through the slope of the harmonic mean.
+            ci95 = (
+                2 * math.hypot(unseen.mean**2 * seen.ci95, seen.mean**2 * unseen.ci95) / (seen.mean + unseen.mean) ** 2
+            )
+    curve = trade_off(outcomes)
+    return {
+        "unseen": unseen.mean,
+        "seen": seen.mean,
+        "harmonic": harmonic,
+        "unseen_ci95": unseen.ci95,
+        "seen_ci95": seen.ci95,
+        "harmonic_ci95": ci95,
+        "ausuc": curve.area if curve else None,
+        "calibration_error": calibration_error(outcomes.probability, correct),
+    }
+
+
+def validation(outcomes: Outcomes) -> dict[str, Any]:
+    """The figures by which runs are compared. Neither of the first two depends on the seen penalty."""
+    rows = outcomes.seen
+    return {
+        "zero_shot": zero_shot(outcomes)["accuracy"],
+        "seen": accuracy((outcomes.best_seen == outcomes.label)[rows], outcomes.label[rows]).mean,
+        "harmonic": generalized(outcomes)["harmonic"],
+    }
