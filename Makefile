@@ -3,7 +3,7 @@ VENV ?= .venv
 PEERS = $(VENV)/peers
 SPLIT ?= $(shell [ "$(DATA)" = cub ] || [ -f "$(DATA)/classes.txt" ] || [ -d "$(DATA)/CUB_200_2011" ] && echo proposed)
 
-.PHONY: run test lint results bench
+.PHONY: run test lint results bench reference
 
 # The demo, or DATA=… with ATTRIBUTES=… and SPLIT=… if wanted. CUB gets its proposed split.
 run: $(VENV)/.installed
@@ -21,6 +21,9 @@ lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+
+reference: $(VENV)/.installed
+	$(VENV)/bin/python docs/build_reference.py
 
 # Rewrites the tables of docs/results.md. DATA is CUB in any form.
 results: $(VENV)/.installed

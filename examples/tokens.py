@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from zsl.demo import draw_catalogue
+from zsl.stages.demo import draw_catalogue
 
 with tempfile.TemporaryDirectory() as scratch:
     drawn = draw_catalogue(Path(scratch, "demo"))
