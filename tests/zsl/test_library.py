@@ -54,7 +54,7 @@ def test_the_examples_run():
     for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL):
         exec(code, names)
     assert names["classifier"].score(names["features"], names["labels"]) > 0.8
-    names = runpy.run_path(ROOT / "examples/own_network.py")
+    names = runpy.run_path(str(ROOT / "examples/own_network.py"))
     assert names["before"] < 0.4 and names["after"] > 0.9
 
 
