@@ -15,6 +15,19 @@ for name in [name for name in os.environ if name.startswith(("ZSL_", "PREFECT_")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Drawing the report is half of a small training. Only subprocesses and tests marked `report` still do it.
+
+    A hook, because a fixture of one test would not reach the models that tests share.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        if not item.get_closest_marker("report") and item.path.parent.name != "compatibility":
+            for module in ("train", "add"):
+                patch.setattr(f"zsl.stages.{module}.report_run", lambda run: None)
+        return (yield)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         import torch
@@ -27,14 +40,6 @@ def pytest_runtest_setup(item):
 def own_folder(tmp_path, monkeypatch):
     """Relative paths, the default workspace among them, land in the test's own folder."""
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture(autouse=True)
-def no_report(request, monkeypatch):
-    """Drawing the report is half of a small training. Commands, flows and tests marked `report` still do it."""
-    if request.path.parent.name in ("zsl", "features") and not request.node.get_closest_marker("report"):
-        for module in ("train", "add"):
-            monkeypatch.setattr(f"zsl.stages.{module}.report_run", lambda run: None)
 
 
 @pytest.fixture

@@ -1,12 +1,16 @@
 """Small catalogues and backbones that the tests and the fault script make for themselves."""
 
 import csv
+import io
 import json
+import logging
 import os
 import subprocess
 import sys
 import time
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -114,13 +118,46 @@ def write_paints(folder, n_class=10, n_photo=6, n_unseen=2):
     return paints
 
 
+def cli(*arguments, encoding="utf-8"):
+    """A `zsl` command line in this process: its `returncode`, `stdout` and `stderr`. A traceback is raised instead.
+
+    Not for `run`, `demo` or `serve` once their data is accepted: they set up Prefect for the whole process.
+    """
+    from flows.cli import main
+
+    out, err = io.TextIOWrapper(io.BytesIO(), encoding), io.StringIO()
+    line, log, code = ["zsl", *map(str, arguments)], logging.getLogger("zsl"), 0
+    level = log.level
+    with patch("sys.argv", line), patch.multiple(log, handlers=[], propagate=True):
+        try:
+            with redirect_stdout(out), redirect_stderr(err):
+                main()
+        except SystemExit as ending:
+            code = ending.code or 0
+        finally:
+            log.setLevel(level)
+    if isinstance(code, str):  # as the interpreter does
+        print(code, file=err)
+        code = 1
+    out.seek(0)
+    return subprocess.CompletedProcess(line, code, out.read(), err.getvalue())
+
+
+def cli_json(*arguments):
+    return _printed_json(cli(*arguments, "--json"))
+
+
 def run(program, *arguments, env=None, **options):
+    """In a process of its own, which costs seconds of imports. Prefer `cli`."""
     command = [BIN / program, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}), timeout=400, **options)
 
 
 def zsl_json(*arguments, **options):
-    done = run("zsl", *arguments, "--json", **options)
+    return _printed_json(run("zsl", *arguments, "--json", **options))
+
+
+def _printed_json(done):
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 

@@ -1,15 +1,15 @@
 import json
 import re
 import shlex
+import socket
 import subprocess
 from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
-from flows.services import free_port
 from tests.compatibility import offers
-from tests.helpers import World, run, write_csv, write_paints, zsl_json
+from tests.helpers import World, cli, cli_json, run, write_csv, write_paints, zsl_json
 
 
 def imported_by(*arguments):
@@ -27,12 +27,29 @@ def test_quick_commands_import_no_torch_and_training_no_prefect(world):
 
 def test_an_extraction_that_finds_nothing_loads_no_backbone(tmp_path, tiny_backbone):
     write_paints(tmp_path)
-    assert zsl_json("extract", "photos", "--backbone", tiny_backbone)["extracted"] == 48
+    assert cli_json("extract", "photos", "--backbone", tiny_backbone)["extracted"] == 48
     assert "torch" not in imported_by("extract", "photos", "--backbone", tiny_backbone)
 
 
+def test_a_mistake_ends_the_process_with_its_message():
+    done = run("zsl", "run", "nowhere")
+    assert (done.returncode, done.stdout, done.stderr) == (1, "", cli("run", "nowhere").stderr)
+
+
 def test_the_version_is_the_packages():
-    assert run("zsl", "--version").stdout == f"zsl {version('zsl')}\n"
+    assert cli("--version").stdout == f"zsl {version('zsl')}\n"
+
+
+@pytest.fixture
+def silent_hub(monkeypatch):
+    """A port that this test holds and does not listen on stands for a hub that cannot be reached."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{held.getsockname()[1]}"
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/{filename}")
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", "hub")
+        monkeypatch.setattr("time.sleep", lambda seconds: None)  # between the client's tries
+        yield
 
 
 @pytest.mark.parametrize(
@@ -47,11 +64,10 @@ def test_the_version_is_the_packages():
         (["serve", "photos", "--cron", "hourly"], "For every hour"),
     ],
 )
-def test_a_mistake_gives_one_message(tmp_path, arguments, message):
+def test_a_mistake_gives_one_message(tmp_path, arguments, message, silent_hub):
     write_paints(tmp_path)
     write_csv("other.csv", [["class", "size"], ["Hawk", 1], ["Wren", 2]])
-    # A port on this machine at which nothing listens stands for a hub that cannot be reached.
-    done = run("zsl", *arguments, "--json", env={"HF_ENDPOINT": f"http://127.0.0.1:{free_port()}", "HF_HOME": "hub"})
+    done = cli(*arguments, "--json")
     assert done.returncode == 1 and done.stdout == "" and "Traceback" not in done.stderr
     assert done.stderr.count("Error: ") == 1 and message in done.stderr.splitlines()[-1]
 
@@ -59,13 +75,13 @@ def test_a_mistake_gives_one_message(tmp_path, arguments, message):
 def test_names_stay_text_in_the_terminal(tmp_path):
     names = ["<script>alert(1)</script>", "=1+1", "O'Brien's \"Gull\"", "[red]x[/red] :smile: é", "\x1b[2Jwipe"]
     world = World(tmp_path, n_class=5, names=names)
-    zsl_json("train", world.table, "--attributes", world.sheet)
+    cli_json("train", world.table, "--attributes", world.sheet)
     for arguments in (["prototypes"], ["check", world.table], ["classify", world.table]):
-        shown = run("zsl", *arguments).stdout
+        shown = cli(*arguments).stdout
         assert all(name.replace("\x1b", r"\x1b") in shown for name in names) and "\x1b" not in shown
-    assert {row["class_name"] for row in zsl_json("prototypes")["prototypes"]} == set(names)
-    assert r"\xe9" in run("zsl", "prototypes", env={"PYTHONIOENCODING": "ascii"}).stdout
-    assert Path(zsl_json("report")["report"]).is_file()
+    assert {row["class_name"] for row in cli_json("prototypes")["prototypes"]} == set(names)
+    assert r"\xe9" in cli("prototypes", encoding="ascii").stdout
+    assert Path(cli_json("report")["report"]).is_file()
 
 
 def test_the_demo_needs_no_server_and_leaves_the_users_prefect_alone(tiny_backbone, tmp_path):
