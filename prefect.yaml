@@ -37,6 +37,14 @@ deployments:
           data: "{{ event.payload.data }}"
           attributes: "{{ event.payload.attributes }}"
           split: "{{ event.payload.split }}"
+          # A template gives text, so a list travels as JSON.
+          column:
+            __prefect_kind: json
+            value: {__prefect_kind: jinja, template: "{{ (event.payload.column or none) | tojson }}"}
+          missing:
+            __prefect_kind: json
+            value: {__prefect_kind: jinja, template: "{{ (event.payload.missing or none) | tojson }}"}
+          encoding: "{{ event.payload.encoding }}"
           workspace: "{{ event.payload.workspace }}"
           backbone: "{{ event.payload.backbone }}"
           quality: "{{ event.payload.quality }}"

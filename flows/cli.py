@@ -22,7 +22,9 @@ def _load(options: dict[str, Any]) -> zsl.Model:
     return zsl.load(options.pop("workspace"), run=options.pop("run"))
 
 
-@command(declared.TrainOptions, show=display.demo, without=["data", "attributes", "split"])
+@command(
+    declared.TrainOptions, show=display.demo, without=["data", "attributes", "split", "column", "missing", "encoding"]
+)
 def demo(**options: Any) -> Result:
     """Run the whole pipeline on a small catalogue that it draws itself."""
     from flows.local import run_training_flow
@@ -83,7 +85,7 @@ def classify(
     return {"run_id": model.run_id, **rows}
 
 
-@command(declared.HardwareOptions, declared.RunOptions, show=display.written)
+@command(declared.EmbedOptions, declared.RunOptions, show=display.written)
 def embed(
     inputs: Annotated[list[str], typer.Argument(help="Photos, folders, feature tables, or one sheet.")],
     output: Annotated[Path, typer.Option(help="The .parquet file to write.")],

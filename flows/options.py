@@ -7,6 +7,9 @@ from typing import Any, Literal
 
 from zsl.options import CatalogueOptions, ExtractOptions, Options, TrainOptions, option
 
+# The options that belong to one catalogue, which a run on other data must not inherit.
+CATALOGUE = ("data", "attributes", "split", "column", "missing", "encoding")
+
 
 @dataclass(frozen=True, kw_only=True)
 class ClusterOptions(Options):

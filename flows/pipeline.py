@@ -16,7 +16,15 @@ from prefect.events import emit_event
 from features.files import is_locked
 from flows import artifacts, tasks
 from flows.liveness import announce
-from flows.options import ExtractFlowOptions, TrainFlowOptions, declared, parameter, set_signature, value_type
+from flows.options import (
+    CATALOGUE,
+    ExtractFlowOptions,
+    TrainFlowOptions,
+    declared,
+    parameter,
+    set_signature,
+    value_type,
+)
 from zsl.data.readers import open_source
 from zsl.options import EvaluateOptions, Options, RunOptions
 from zsl.stages.demo import draw_catalogue
@@ -28,7 +36,7 @@ log = logging.getLogger("zsl")
 
 DATA_CHANGED = "zsl.data.changed"
 # What the trigger in prefect.yaml hands from extraction to training.
-HANDED_ON = ("data", "attributes", "split", "workspace", "backbone", "quality", "precision")
+HANDED_ON = (*CATALOGUE, "workspace", "backbone", "quality", "precision")
 
 Result = dict[str, Any]
 
@@ -60,10 +68,11 @@ def _flow(name: str, *classes: type[Options]) -> Callable[[Callable[..., Result]
 
 
 def _configured(values: dict[str, Any]) -> dict[str, Any]:
-    """Without `data`, the data is that of ZSL_DATA, ZSL_ATTRIBUTES and ZSL_SPLIT."""
+    """Without `data`, the data is that of ZSL_DATA, ZSL_ATTRIBUTES and so on. Lists have an item on each line."""
     if values.get("data") is None and os.environ.get("ZSL_DATA"):
-        for name in ("data", "attributes", "split"):
-            values[name] = values.get(name) or os.environ.get(f"ZSL_{name.upper()}") or None
+        for name in CATALOGUE:
+            given = os.environ.get(f"ZSL_{name.upper()}", "")
+            values[name] = values.get(name) or (given.splitlines() if name in ("column", "missing") else given) or None
     return values
 
 
@@ -99,7 +108,7 @@ def extract(**values: Any) -> Result:
     options = with_absolute_paths(ExtractFlowOptions(**values))
     workspace = Workspace(options.workspace)
     workspace.publish()  # mends a deleted table, or one that a kill left out of date
-    store = store_for(open_source(options.data), options)
+    store = store_for(open_source(options.data, options.encoding), options)
     if store and is_locked(store.lock_file):
         # Queueing would pile up one waiting process per tick of the schedule.
         log.info("Another run is using these photos' features; the next one will scan again.")

@@ -18,7 +18,7 @@ import yaml
 from features.files import is_locked, locked
 from flows import services
 from flows.display import command_line
-from flows.options import ExtractFlowOptions, ServeOptions, TrainFlowOptions, declared
+from flows.options import CATALOGUE, ExtractFlowOptions, ServeOptions, TrainFlowOptions, declared
 from zsl import ZslError
 from zsl.options import EvaluateOptions, Options
 from zsl.stages.check import preview_catalogue
@@ -28,7 +28,7 @@ log = logging.getLogger("zsl")
 
 POOL = "zsl"
 MAX_RUNS_AT_ONCE = 3  # Otherwise all the runs that fell due during an outage would start together.
-CONFIGURED = ("data", "attributes", "split", "workspace")
+CONFIGURED = (*CATALOGUE, "workspace")
 FLOW_OPTIONS: dict[str, type[Options]] = {
     "flows.pipeline.train": TrainFlowOptions,
     "flows.pipeline.extract": ExtractFlowOptions,
@@ -115,7 +115,8 @@ def _deployments(options: ServeOptions) -> dict[str, Any]:
     project = yaml.safe_load((in_wheel if in_wheel.exists() else in_checkout).read_text())
     values = asdict(with_absolute_paths(options))
     # As the environment, not as parameters: a run that is given other data must not inherit this sheet.
-    configured = {f"ZSL_{name.upper()}": values.pop(name) or "" for name in CONFIGURED}
+    given = {f"ZSL_{name.upper()}": values.pop(name) or "" for name in CONFIGURED}
+    configured = {name: "\n".join(value) if isinstance(value, list) else value for name, value in given.items()}
     for deployment in project["deployments"]:
         deployment["work_pool"]["job_variables"]["env"] |= configured
         names = [each.name for each in declared(FLOW_OPTIONS[deployment["entrypoint"]])]

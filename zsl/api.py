@@ -1,9 +1,9 @@
 """The library's functions. Each imports what it needs, so that the quick ones need no torch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from zsl.model import Model, PathOrTable, StrPath, options_from
+from zsl.model import Codes, Model, PathOrTable, StrPath, options_from
 from zsl.options import CatalogueOptions, ExtractOptions, PruneOptions, TrainOptions
 from zsl.papers.options import ReproduceOptions
 from zsl.storage.workspace import Workspace
@@ -14,6 +14,9 @@ def check(
     *,
     attributes: "PathOrTable | None" = None,
     split: StrPath | Sequence[str] | None = None,
+    column: Mapping[str, str] | None = None,
+    missing: Codes | None = None,
+    encoding: str | None = None,
 ) -> dict[str, Any]:
     """Say what is understood of the photos, the sheet and the split, without extracting.
 
@@ -21,6 +24,9 @@ def check(
         data: As for `train`.
         attributes: As for `train`.
         split: As for `train`.
+        column: As for `train`.
+        missing: As for `train`.
+        encoding: As for `train`.
 
     Returns:
         `n_photos`, `n_seen`, `n_unseen`, `classes`, `columns` and `warnings`. What is wrong raises `ZslError`.
@@ -34,6 +40,7 @@ def check(
 def extract(
     data: PathOrTable,
     *,
+    encoding: str | None = None,
     workspace: StrPath | None = None,
     backbone: StrPath = ExtractOptions.backbone,
     quality: str = ExtractOptions.quality,
@@ -44,6 +51,7 @@ def extract(
 
     Args:
         data: As for `train`.
+        encoding: As for `train`.
         workspace: As for `train`.
         backbone: As for `train`.
         quality: As for `train`.
@@ -64,6 +72,9 @@ def train(
     *,
     attributes: "PathOrTable | None" = None,
     split: StrPath | Sequence[str] | None = None,
+    column: Mapping[str, str] | None = None,
+    missing: Codes | None = None,
+    encoding: str | None = None,
     workspace: StrPath | None = None,
     backbone: StrPath = TrainOptions.backbone,
     quality: str = TrainOptions.quality,
@@ -78,6 +89,10 @@ def train(
         data: A folder of photos, a table of features or texts (a file, pandas or Arrow), or "cub" to download CUB.
         attributes: The sheet that describes each class: a file, or a pandas or Arrow table.
         split: Classes to withhold for testing: a list or a text file of names, "proposed", "standard" or "few-shot".
+        column: Roles by column, in place of the guessed ones: "number", "yes/no", "category", "list", "range", "text",
+            "ignored", "name" (what to call the class for a text model) or "class" (the column that names the classes).
+        missing: Values that mean "not known" in the sheet, such as -999.
+        encoding: The encoding of the text files, such as "cp1252" or "utf-16". Default: UTF-8.
         workspace: The folder for features and runs. Default: $ZSL_WORKSPACE or ./workspace.
         backbone: A Hugging Face, timm or torchvision name, or a model's folder.
         quality: "best" also embeds each photo's mirror image, in twice the time.

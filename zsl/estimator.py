@@ -1,5 +1,6 @@
 """zsl as a scikit-learn estimator."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from features.errors import ZslError
 from features.hardware import compute_device
 from zsl.data.source import Source
 from zsl.data.vectors import Vectors, row_ids
-from zsl.model import PathOrTable, options_from
+from zsl.model import Codes, PathOrTable, options_from
 from zsl.names import name_key
 from zsl.options import InMemory, TrainOptions
 from zsl.stages.steps.catalogue import read_catalogue
@@ -29,6 +30,9 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
 
     Args:
         attributes: The sheet that describes each class: a file, or a pandas or Arrow table.
+        column: As for `zsl.train`.
+        missing: As for `zsl.train`.
+        encoding: As for `zsl.train`.
         encoder: As for `zsl.train`.
         seed: As for `zsl.train`.
         device: As for `zsl.train`.
@@ -38,11 +42,15 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
         self,
         attributes: "PathOrTable | None" = None,
         *,
+        column: Mapping[str, str] | None = None,
+        missing: Codes | None = None,
+        encoding: str | None = None,
         encoder: str = TrainOptions.encoder,
         seed: int = TrainOptions.seed,
         device: str = TrainOptions.device,
     ) -> None:
         self.attributes, self.encoder, self.seed, self.device = attributes, encoder, seed, device
+        self.column, self.missing, self.encoding = column, missing, encoding
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from the classes that have photos.

@@ -1,13 +1,13 @@
 """The trained model as programs use it. Each method imports what it needs, so that listing needs no torch."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from features.errors import ZslError
-from zsl.options import AddOptions, ClassifyOptions, EvaluateOptions, HardwareOptions, Options, SearchOptions
+from zsl.options import AddOptions, ClassifyOptions, EmbedOptions, EvaluateOptions, Options, SearchOptions
 from zsl.report.figures import summary
 from zsl.storage.run import REPORT, Run
 from zsl.storage.workspace import Workspace
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from zsl.stages.steps.loaded_run import LoadedRun
 
 StrPath: TypeAlias = str | os.PathLike[str]
+Codes: TypeAlias = str | float | Sequence[str | float]
 PathOrTable: TypeAlias = "StrPath | pd.DataFrame | pa.Table"
 Inputs: TypeAlias = "PathOrTable | Image | np.ndarray | Tensor | Iterable[StrPath | Image | np.ndarray | Tensor]"
 
@@ -91,6 +92,7 @@ class Model:
         explain: bool = False,
         transductive: bool = False,
         unknown: float | None = None,
+        encoding: str | None = None,
         precision: str = ClassifyOptions.precision,
         device: str = ClassifyOptions.device,
     ) -> "pa.Table":
@@ -107,6 +109,7 @@ class Model:
             explain: Add the column `explanation`: what speaks for the winner against the runner-up.
             transductive: Let the whole batch of photos refine the prototypes.
             unknown: Answer "unknown" for out-of-catalogue photos, at the cost of this share of known ones.
+            encoding: As for `zsl.train`.
             precision: As for `zsl.train`.
             device: As for `zsl.train`.
 
@@ -126,21 +129,27 @@ class Model:
         inputs: Inputs,
         *,
         output: StrPath | None = None,
-        precision: str = HardwareOptions.precision,
-        device: str = HardwareOptions.device,
+        column: Mapping[str, str] | None = None,
+        missing: Codes | None = None,
+        encoding: str | None = None,
+        precision: str = EmbedOptions.precision,
+        device: str = EmbedOptions.device,
     ) -> "pa.Table":
         """Give photos, or the classes of a sheet, as vectors in the prototypes' space.
 
         Args:
             inputs: As for `classify`, or one sheet.
             output: A .parquet file to write the vectors to.
+            column: As for `zsl.train`, for columns of the sheet that the run does not know.
+            missing: As for `zsl.train`, besides the run's own.
+            encoding: As for `zsl.train`.
             precision: As for `zsl.train`.
             device: As for `zsl.train`.
 
         Returns:
             A table of `id` and `embedding`.
         """
-        options = HardwareOptions.pick(locals())
+        options = EmbedOptions.pick(locals())
         from zsl.data.memory import as_queries
         from zsl.stages.embed import embed
         from zsl.storage import tables
@@ -206,6 +215,9 @@ class Model:
         *,
         attributes: "PathOrTable | None" = None,
         photos: "PathOrTable | None" = None,
+        column: Mapping[str, str] | None = None,
+        missing: Codes | None = None,
+        encoding: str | None = None,
         precision: str = AddOptions.precision,
         device: str = AddOptions.device,
     ) -> "Model":
@@ -214,6 +226,9 @@ class Model:
         Args:
             attributes: A sheet with a row for each new class: a file, or a pandas or Arrow table.
             photos: A folder of class folders, one class's folder, or a feature table (a file, pandas or Arrow).
+            column: As for `zsl.train`, for columns of the sheet that the run does not know.
+            missing: As for `zsl.train`, besides the run's own.
+            encoding: As for `zsl.train`.
             precision: As for `zsl.train`.
             device: As for `zsl.train`.
 

@@ -1,7 +1,7 @@
 """Every option with its default and its help. The library, the commands and the flows all read these."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from numbers import Integral, Real
 from pathlib import Path
@@ -13,6 +13,7 @@ from zsl.registry import ENCODERS, FAST, HEADS, WITH_ATTRIBUTES
 PHOTO_BACKBONE = "facebook/dinov2-small"
 TEXT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"  # takes its place for a table of texts
 QUALITIES = ("standard", "best")
+COLUMN_ROLES = ("number", "yes/no", "category", "list", "range", "text", "ignored", "name", "class")
 DEFAULT_SHOTS, DEFAULT_QUERY = (1, 5), 15
 
 
@@ -54,7 +55,7 @@ class Options:
             if isinstance(value, os.PathLike):
                 value = os.fspath(value)
             if value is not None and any(get_args(kind) for kind in get_args(declared.type)):
-                value = list(value) if isinstance(value, list | tuple | range) else [value]
+                value = list(value) if isinstance(value, list | tuple | set | range) else [value]
             object.__setattr__(self, declared.name, value)
             for each in value if isinstance(value, list) else [] if value is None else [value]:
                 _check(declared.name, each, declared.metadata, whole="int" in str(declared.type))
@@ -104,12 +105,40 @@ class HardwareOptions(DeviceOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataOptions(Options):
+class EncodingOptions(Options):
+    encoding: str | None = option(None, "The encoding of the text files, such as cp1252 or utf-16. Default: UTF-8.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SheetOptions(EncodingOptions):
+    column: list[str] | None = option(
+        None, f"NAME=ROLE gives a column a role; repeatable. Roles: {', '.join(COLUMN_ROLES)}."
+    )
+    missing: list[str] | None = option(None, 'A value that means "not known" in the sheet, such as -999; repeatable.')
+
+    def __post_init__(self) -> None:
+        given: Any = self.column
+        if isinstance(given, Mapping):
+            object.__setattr__(self, "column", [f"{name}={role}" for name, role in given.items()])
+        super().__post_init__()
+        object.__setattr__(self, "column", ["=".join(split_role(str(each))) for each in self.column or ()] or None)
+        object.__setattr__(self, "missing", list(map(str, self.missing or ())) or None)
+
+
+def split_role(given: str) -> tuple[str, str]:
+    title, _, role = (part.strip() for part in given.rpartition("="))
+    if not title or role.lower() not in COLUMN_ROLES:
+        raise ZslError(f"`--column` cannot be {given!r}. Give a column's name and a role: {', '.join(COLUMN_ROLES)}.")
+    return title, role.lower()
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions(EncodingOptions):
     data: Input = option(MISSING, 'A photo, CUB or xlsa17 folder, a feature or text table, or "cub" to download CUB.')
 
 
 @dataclass(frozen=True, kw_only=True)
-class CatalogueOptions(DataOptions):
+class CatalogueOptions(SheetOptions, DataOptions):
     attributes: Input | None = option(None, "The sheet that describes each class: CSV, TSV, xlsx or Parquet.")
     split: Names | None = option(
         None, "Classes to withhold for testing: proposed, standard, few-shot, or a text file of names."
@@ -141,7 +170,12 @@ class EvaluateOptions(DeviceOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassifyOptions(HardwareOptions):
+class EmbedOptions(SheetOptions, HardwareOptions):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifyOptions(EncodingOptions, HardwareOptions):
     among: str = option("all", "The classes that may be the answer.", ["all", "seen", "unseen"])
     top: int = option(3, "Classes to list per photo.", least=1)
     head: str = option(WITH_ATTRIBUTES, "How classes score a photo. Learned heads need photos.", HEADS)
@@ -153,7 +187,7 @@ class ClassifyOptions(HardwareOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AddOptions(HardwareOptions):
+class AddOptions(SheetOptions, HardwareOptions):
     attributes: Input | None = option(None, "A sheet with a row for each new class.")
     photos: Input | None = option(None, "A folder of class folders, one class's folder, or a feature table.")
 

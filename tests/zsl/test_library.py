@@ -27,7 +27,7 @@ DECLARED = {
     zsl.prune: options.PruneOptions,
     zsl.reproduce: ReproduceOptions,
     zsl.Model.classify: options.ClassifyOptions,
-    zsl.Model.embed: options.HardwareOptions,
+    zsl.Model.embed: options.EmbedOptions,
     zsl.Model.prototypes: options.SearchOptions,
     zsl.Model.evaluate: options.EvaluateOptions,
     zsl.Model.add: options.AddOptions,

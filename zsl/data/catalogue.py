@@ -11,6 +11,7 @@ from features.errors import ZslError
 from features.photos import digest
 from zsl.data.sheets.attributes import Attribute, list_attributes, vectorise
 from zsl.data.sheets.grid import MAX_BYTES
+from zsl.data.sheets.hints import NO_HINTS, Hints
 from zsl.data.sheets.sheet import Sheet, read_sheet
 from zsl.data.source import ExactSplit, Source
 from zsl.data.splits import read_split, withheld_fifth
@@ -38,25 +39,34 @@ class Catalogue:
         return np.bincount(self.labels[~self.withheld], minlength=len(self.names))
 
 
-def sheet_for(source: Source, attributes: Input | None, labels: list[str]) -> Sheet | None:
+def sheet_for(
+    source: Source, attributes: Input | None, labels: list[str], hints: Hints = NO_HINTS, names_suffice: bool = False
+) -> Sheet | None:
     if not attributes:
         return source.sheet
     if isinstance(attributes, InMemory):
-        return read_sheet(attributes, set(labels) - {""})
+        return read_sheet(attributes, set(labels) - {""}, hints, names_suffice=names_suffice)
     path = Path(attributes).expanduser()
     content = None
     with suppress(OSError):  # Reading the sheet says what is wrong.
         content = digest(path) if path.is_file() and path.stat().st_size <= MAX_BYTES else None
-    return _remembered_sheet(path, frozenset(labels) - {""}, content)
+    return _remembered_sheet(path, frozenset(labels) - {""}, hints, names_suffice, content)
 
 
 @lru_cache(maxsize=1)  # A training checks its sheet before it starts, and a large one takes many seconds to read.
-def _remembered_sheet(path: Path, classes: frozenset[str], content: str | None) -> Sheet:
-    return read_sheet(path, classes)
+def _remembered_sheet(
+    path: Path, classes: frozenset[str], hints: Hints, names_suffice: bool, content: str | None
+) -> Sheet:
+    return read_sheet(path, classes, hints, names_suffice=names_suffice)
 
 
 def build_catalogue(
-    source: Source, ids: list[str], labels: list[str], sheet: Sheet | None, split: Names | None
+    source: Source,
+    ids: list[str],
+    labels: list[str],
+    sheet: Sheet | None,
+    split: Names | None,
+    encoding: str | None = None,
 ) -> Catalogue:
     warnings = list(sheet.warnings) if sheet else []
     _check_labels(source, ids, labels, warnings)
@@ -67,7 +77,7 @@ def build_catalogue(
 
     exact = source.split if split is None else None
     if split is not None:
-        by_class = read_split(split, names)
+        by_class = read_split(split, names, encoding)
         names = [name for name in names if name not in by_class.unused]
         exact = _photo_split({id: name for id, name in classes.items() if name not in by_class.unused}, by_class.unseen)
         if not exact.test_unseen:

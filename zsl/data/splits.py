@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from features.errors import ZslError
-from zsl.data.sheets.grid import read_utf8
+from zsl.data.sheets.grid import read_text
 from zsl.data.sheets.sheet import NAME_HEADERS
 from zsl.names import name_key, suggestion
 from zsl.options import Names
@@ -42,7 +42,7 @@ class ClassSplit:
     unused: set[str] = field(default_factory=set)
 
 
-def read_split(split: Names, classes: Sequence[str]) -> ClassSplit:
+def read_split(split: Names, classes: Sequence[str], encoding: str | None = None) -> ClassSplit:
     if not isinstance(split, str):
         return ClassSplit(named_classes(split, classes, "`--split`"))
     published = name_key(split).replace(" ", "-")
@@ -54,7 +54,7 @@ def read_split(split: Names, classes: Sequence[str]) -> ClassSplit:
             f"{path}: no such file. `--split` is {', '.join(CUB_UNSEEN)}, or a text file that names one unseen "
             "class on each line."
         )
-    return ClassSplit(_listed(path, classes))
+    return ClassSplit(_listed(path, classes, encoding))
 
 
 def _published(split: str, classes: Sequence[str]) -> ClassSplit:
@@ -79,10 +79,10 @@ def named_classes(names: Iterable[str], classes: Sequence[str], place: str) -> s
     return {by_key[name_key(name)] for name in names}
 
 
-def _listed(path: Path, classes: Sequence[str]) -> set[str]:
+def _listed(path: Path, classes: Sequence[str], encoding: str | None) -> set[str]:
     by_key = {name_key(name): name for name in classes}
     unseen: set[str] = set()
-    for number, line in enumerate(read_utf8(path).split("\n"), start=1):
+    for number, line in enumerate(read_text(path, encoding).split("\n"), start=1):
         # A spreadsheet saves a column of names with quotes and trailing separators.
         cells = next(csv.reader([line.strip().rstrip(",;")[:1000]]), [])
         name = by_key.get(name_key(line)) or by_key.get(name_key(",".join(cells)))

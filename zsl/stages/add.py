@@ -51,7 +51,9 @@ def _descends(workspace: Workspace, run: Run, ancestor: Run) -> bool:
 
 def _add(workspace: Workspace, parent: Run, options: AddOptions) -> Run:
     earlier = load_additions(parent, CPU)
-    sheet = read_later_sheet(located(options.attributes), parent.attributes) if options.attributes else None
+    sheet = (
+        read_later_sheet(located(options.attributes), parent.training_sheet, options) if options.attributes else None
+    )
     descriptions = _new_descriptions(parent, sheet) if sheet else {}
     no_photos = torch.zeros(0, parent.record.n_features)
     new = [Addition(name, description, no_photos, []) for name, description in descriptions.items()]
@@ -100,7 +102,7 @@ def _photos(run: Run, options: AddOptions, described: list[str]) -> list[Additio
     known, classifier = load_current(run, CPU)
     without_photos = [name for name, seen in zip(known, classifier.seen.tolist(), strict=True) if not seen]
     path = located(options.photos)
-    vectors = InputReader(run.record).read([path], options)
+    vectors = InputReader(run.record).read([path], options, options.encoding)
     spelling = {name_key(name): name for name in [*described, *known]}
     if isinstance(path, InMemory) or path.suffix.lower() == ".parquet" or run.record.reads_text:
         labels, files = vectors.labels, []

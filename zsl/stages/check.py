@@ -16,7 +16,7 @@ MAX_CATEGORIES_SHOWN = 8
 
 
 def preview_catalogue(options: CatalogueOptions, with_features: bool = False) -> Catalogue:
-    source = open_source(options.data)
+    source = open_source(options.data, options.encoding)
     if source.vectors:
         ids, labels = source.vectors.ids, source.vectors.labels
         for _ in source.vectors.chunks() if with_features else ():

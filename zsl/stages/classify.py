@@ -35,7 +35,7 @@ class Ranking(NamedTuple):
 
 def classify(loaded: LoadedRun, queries: Sequence[Query], options: ClassifyOptions) -> pa.Table:
     ranker = Ranker(loaded, options)
-    vectors = loaded.inputs.read(queries, options)
+    vectors = loaded.inputs.read(queries, options, options.encoding)
     return _table(vectors.ids, ranker.names, ranker.rank(vectors), options)
 
 

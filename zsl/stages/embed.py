@@ -10,32 +10,32 @@ from features.hardware import compute_device
 from zsl.data.memory import Query
 from zsl.data.readers import feature_table, text_table
 from zsl.data.sheets.attributes import vectorise
-from zsl.data.sheets.grid import ENDINGS
+from zsl.data.sheets.formats import ENDINGS
 from zsl.data.sheets.later_sheet import read_later_sheet
-from zsl.options import HardwareOptions, InMemory
+from zsl.options import EmbedOptions, InMemory
 from zsl.stages.steps.loaded_run import LoadedRun
 from zsl.storage.run import Run
 from zsl.storage.tables import vector_column
 
 
-def embed(loaded: LoadedRun, queries: Sequence[Query], options: HardwareOptions) -> pa.Table:
+def embed(loaded: LoadedRun, queries: Sequence[Query], options: EmbedOptions) -> pa.Table:
     run, device = loaded.run, compute_device(options.device)
     _, classifier = loaded.current(device)
-    if sheet := _sheet_among(run, queries):
-        descriptions = read_later_sheet(sheet, run.attributes).descriptions
+    if sheet := _sheet_among(run, queries, options.encoding):
+        descriptions = read_later_sheet(sheet, run.training_sheet, options).descriptions
         attributes = torch.as_tensor(vectorise(descriptions.values(), run.attributes), device=device)
         ids, parts = list(descriptions), iter([classifier.without_photos(attributes).table[0]])
     else:
-        vectors = loaded.inputs.read(queries, options)
+        vectors = loaded.inputs.read(queries, options, options.encoding)
         ids, parts = vectors.ids, (classifier.embed(torch.as_tensor(each, device=device)) for each in vectors.chunks())
     return pa.table({"id": ids, "embedding": pa.chunked_array([vector_column(part.cpu().numpy()) for part in parts])})
 
 
-def _sheet_among(run: Run, queries: Sequence[Query]) -> Path | InMemory | None:
+def _sheet_among(run: Run, queries: Sequence[Query], encoding: str | None) -> Path | InMemory | None:
     given = queries[0] if len(queries) == 1 else None
     if isinstance(given, Path) and given.suffix.lower() in ENDINGS:
         given = given.expanduser()
     elif not isinstance(given, InMemory):
         return None
-    is_texts = run.record.reads_text and (not run.attributes or text_table.has_text_column(given))
+    is_texts = run.record.reads_text and (not run.attributes or text_table.has_text_column(given, encoding))
     return None if feature_table.is_feature_table(given) or is_texts else given

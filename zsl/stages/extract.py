@@ -46,7 +46,7 @@ def store_for(source: Source, options: ExtractOptions) -> Store | None:
 
 
 def extract(options: ExtractOptions, run_jobs: RunJobs = run_here, progress: Progress | None = None) -> dict[str, Any]:
-    source = open_source(options.data)
+    source = open_source(options.data, options.encoding)
     if store := store_for(source, options):
         with store.lock():
             done = update(store, options.precision, options.device, run_jobs, progress)
@@ -83,7 +83,7 @@ def open_features(source: Source, options: ExtractOptions) -> Iterator[Features]
 
 
 def data_fingerprint(source: Source, options: CatalogueOptions, of_photos: str) -> str:
-    """Changes when the photos, the sheet or the split do."""
+    """Changes when the photos, the sheet, the way it is read or the split do."""
     parts = [
         of_photos,
         repr(source.sheet.descriptions) if source.sheet else repr(source.texts.labels) if source.texts else "",
@@ -95,6 +95,8 @@ def data_fingerprint(source: Source, options: CatalogueOptions, of_photos: str) 
             parts.append(
                 digest(absolute(given)) if isinstance(given, str) and absolute(given).is_file() else str(given)
             )
+    if hints := [each for each in (options.column, options.missing, options.encoding) if each]:
+        parts.append(repr(hints))
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()
 
 

@@ -51,7 +51,11 @@ def train(options: TrainOptions) -> Run:
 
 def fit_run(draft: Run, options: TrainOptions, margin: float | None = None) -> None:
     """With `margin`, the run is held back if it validates that much worse than the published one."""
-    device, source, workspace = compute_device(options.device), open_source(options.data), Workspace(options.workspace)
+    device, source, workspace = (
+        compute_device(options.device),
+        open_source(options.data, options.encoding),
+        Workspace(options.workspace),
+    )
     with open_features(source, options) as loaded:
         fingerprint = data_fingerprint(source, options, loaded.fingerprint)  # before the sheet is read and can change
         photos = TrainingPhotos(_read_catalogue(source, loaded.vectors, options), loaded.vectors, device)
@@ -104,6 +108,7 @@ def _record(
         validation=metrics.validation(trained.fit.outcomes),
         classes=catalogue.names,
         attributes=[asdict(attribute) for attribute in catalogue.attributes],
+        columns=catalogue.sheet.recorded_columns() if catalogue.sheet else {},
         skipped=loaded.skipped,
         warnings=catalogue.warnings,
     )

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from zsl.data.sheets.attributes import Attribute
+    from zsl.data.sheets.later_sheet import TrainingSheet
 
 FORMAT_VERSION = 1
 
@@ -55,6 +56,7 @@ class Record:
     validation: dict[str, Any]
     classes: list[str]  # those trained on; added ones follow them
     attributes: list[dict[str, Any]]
+    columns: dict[str, dict[str, Any]] = field(default_factory=dict)  # how each of the sheet's was read
     additions: list[dict[str, Any]] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
@@ -81,6 +83,13 @@ class Run:
         from zsl.data.sheets.attributes import Attribute
 
         return [Attribute(**attribute) for attribute in self.record.attributes]
+
+    @property
+    def training_sheet(self) -> "TrainingSheet":
+        from zsl.data.sheets.later_sheet import TrainingSheet
+
+        record = self.record
+        return TrainingSheet(self.attributes, record.columns, record.settings.get("missing") or [], record.classes)
 
     def metrics(self) -> dict[str, Any]:
         return self._read_json(METRICS)

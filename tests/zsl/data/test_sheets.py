@@ -12,6 +12,7 @@ import zsl
 from tests.helpers import World, prototypes_of, write_csv, write_features
 from zsl.data.sheets import grid
 from zsl.data.sheets.cells import Column
+from zsl.data.sheets.hints import Hints
 from zsl.data.sheets.sheet import read_sheet
 
 HEADER = ["class", "length mm", "lowest °C", "flies", "colour"]
@@ -198,3 +199,20 @@ def test_the_shortcut_for_plain_numbers_reads_what_the_long_way_does(cells, kind
     quick, slow = (make(dict(enumerate(cells)), str) for make in (Column.of, Column))
     assert (quick.kind(), quick.unit(), quick.marks) == (slow.kind(), slow.unit(), slow.marks)
     assert quick.values(kind, mark) == slow.values(kind, mark)
+
+
+def test_prose_and_spoken_names_are_no_attributes():
+    about = "It lives near water, and is seldom seen before dusk."
+    rows = [[*HEADER, "about", "called"], *([*row, about, f"the {row[0]}"] for row in ROWS)]
+    sheet = read_sheet(text(rows), hints=Hints(roles=(("Called", "name"),)))
+    assert list(sheet.kinds) == HEADER[1:]
+    assert sheet.prose["Wren"] == {"about": about} and sheet.spoken_names["Wren"] == "the Wren"
+
+
+@pytest.mark.parametrize("header", ["", "Class\n"])
+def test_a_plain_list_of_names_suffices_only_when_asked(header):
+    Path("names.txt").write_text(f"{header}Blue Jay\nGull, grey\n\nWren\n")
+    sheet = read_sheet(Path("names.txt"), names_suffice=True)
+    assert sheet.kinds == {} and sheet.descriptions == {"Blue Jay": {}, "Gull, grey": {}, "Wren": {}}
+    with pytest.raises(zsl.ZslError, match="holds no table"):
+        read_sheet(Path("names.txt"))

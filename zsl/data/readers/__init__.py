@@ -1,4 +1,4 @@
-"""One module per form of DATA, with `accepts(given)` and `read_source(given)`, and a place in `READERS`."""
+"""One module per form of DATA, with `accepts(given)` and `read_source(given, encoding)`, and a place in `READERS`."""
 
 from pathlib import Path
 
@@ -11,13 +11,13 @@ from zsl.options import Input, located
 READERS = (cub, xlsa, photo_folder, text_table, feature_table)
 
 
-def open_source(data: Input) -> Source:
+def open_source(data: Input, encoding: str | None = None) -> Source:
     if data == "cub" and not Path("cub").exists():
         return cub.read_source(cub.download())
     given = located(data)
     for reader in READERS:
         if reader.accepts(given):
-            return reader.read_source(given)
+            return reader.read_source(given, encoding)
     raise ZslError(
         f"{given}: no such folder or file. DATA is a folder with one folder of photos per class, a CUB or "
         'xlsa17 folder, a Parquet feature table, a table of texts, or "cub".'

@@ -24,7 +24,7 @@ def accepts(given: Path | InMemory) -> bool:
     return isinstance(given, Path) and any((each / ATTRIBUTES).is_file() for each in (given, given / FOLDER))
 
 
-def read_source(given: Path) -> Source:
+def read_source(given: Path, encoding: str | None = None) -> Source:
     folder = given if (given / ATTRIBUTES).is_file() else given / FOLDER
     try:
         names = _numbered_names(folder / "classes.txt")

@@ -26,7 +26,7 @@ def accepts(given: Path | InMemory) -> bool:
     return isinstance(given, InMemory) or given.is_file()
 
 
-def read_source(given: Path | InMemory) -> Source:
+def read_source(given: Path | InMemory, encoding: str | None = None) -> Source:
     return Source(given, vectors=read(given, labelled=True))
 
 

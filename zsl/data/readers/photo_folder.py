@@ -10,5 +10,5 @@ def accepts(given: Path | InMemory) -> bool:
     return isinstance(given, Path) and given.is_dir()
 
 
-def read_source(folder: Path) -> Source:
+def read_source(folder: Path, encoding: str | None = None) -> Source:
     return Source(folder, photos=folder)

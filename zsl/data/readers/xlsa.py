@@ -18,7 +18,7 @@ def accepts(given: Path | InMemory) -> bool:
     return isinstance(given, Path) and any((given / name).exists() for name in (SPLITS, FEATURES))
 
 
-def read_source(folder: Path) -> Source:
+def read_source(folder: Path, encoding: str | None = None) -> Source:
     photos = _load(folder / FEATURES, "features", "labels")
     classes = _load(folder / SPLITS, "att", "allclasses_names", "trainval_loc", "test_seen_loc", "test_unseen_loc")
     try:

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from features.errors import ZslError
 from zsl.data.sheets.cells import FLAGS, Column, Kind, Value, decimal_mark, read_number
-from zsl.data.sheets.grid import Grid, Row, read_grids, text_of
+from zsl.data.sheets.formats import read_grids
+from zsl.data.sheets.grid import Grid, Row, text_of
+from zsl.data.sheets.hints import NO_HINTS, Hints
 from zsl.names import name_key
 from zsl.options import InMemory
 
@@ -18,6 +21,7 @@ NAME_HEADERS = {"class", "class name", "classname", "name", "label", "species"}
 ROW_NUMBER_HEADERS = {"", "id", "#", "no", "no.", "index", "unnamed: 0"}
 SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "average", "mean"}
 MIN_ROWS_TO_SPOT_FREE_TEXT = 8
+MIN_WORDS_OF_PROSE = 8
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Sheet:
     units: dict[str, str] = field(default_factory=dict)  # by column
     prose: dict[str, dict[str, str]] = field(default_factory=dict)  # by class, then by text column
     spoken_names: dict[str, str] = field(default_factory=dict)  # by class: what to call it for a text model
+    roles: dict[str, str] = field(default_factory=dict)  # by column, for those that are no attributes
 
     @classmethod
     def of_numbers(cls, place: str, names: list[str], values: np.ndarray, columns: list[str] | None) -> "Sheet":
@@ -38,6 +43,10 @@ class Sheet:
         descriptions = [dict(zip(columns, row, strict=True)) for row in values.tolist()]
         return cls(place, dict.fromkeys(columns, "number"), dict(zip(names, descriptions, strict=True)))
 
+    def recorded_columns(self) -> dict[str, dict[str, Any]]:
+        """How each column was read, for a run to read later sheets alike."""
+        return {title: {"role": role} for title, role in {**self.kinds, **self.roles}.items()}
+
     def place_of(self, name: str) -> str:
         return f"{self.place}, row {self.row_numbers[name]}" if name in self.row_numbers else self.place
 
@@ -45,6 +54,9 @@ class Sheet:
 def read_sheet(
     path: Path | InMemory,
     classes: Collection[str] = (),
+    hints: Hints = NO_HINTS,
+    *,
+    names_suffice: bool = False,
     kinds: Mapping[str, Kind] | None = None,
     units: Mapping[str, str] | None = None,
 ) -> Sheet:
@@ -55,12 +67,17 @@ def read_sheet(
         cells = [cell for row in grid.rows for cell in row.cells.values()]
         return len({name_key(cell) for cell in set(cells) if isinstance(cell, str)} & expected), len(cells)
 
-    grids = read_grids(path)
+    grids = read_grids(path, hints.encoding)
     grid = max(grids, key=relevance) if len(grids) > 1 else grids[0]
-    header, rows = _find_table(grid)
+    is_list = names_suffice and grid.rows and all(len(row.cells) == 1 for row in grid.rows)
+    if is_list and name_key(text_of(next(iter(grid.rows[0].cells.values())))) not in NAME_HEADERS:
+        grid.rows.insert(0, Row(0, {}))
+    header, rows = (grid.rows[0], grid.rows[1:]) if is_list else _find_table(grid)
     name_column = _name_column(header, rows, {name_key(name) for name in classes})
     warnings: list[str] = []
-    names = _class_names(grid.place, header, rows, name_column, {name_key(name) for name in classes}, warnings)
+    names = _class_names(
+        grid.place, header, rows, name_column, {name_key(name) for name in classes}, warnings, names_suffice
+    )
     rows = [row for row in rows if row.number in names]
     columns = _attribute_columns(grid.place, header, rows, name_column, warnings)
 
@@ -71,7 +88,20 @@ def read_sheet(
     earlier_units = {name_key(title): unit for title, unit in (units or {}).items()}
     found: dict[str, Kind] = {}
     descriptions: dict[str, Description] = {name: {} for name in names.values()}
+    given = {name_key(title): role for title, role in hints.roles}
+    roles: dict[str, str] = {}
+    prose: dict[str, dict[str, str]] = {}
+    spoken_names: dict[str, str] = {}
     for title, column in columns.items():
+        role = given.get(name_key(title)) or ("text" if name_key(title) not in earlier and _is_prose(column) else "")
+        if role in ("text", "name", "ignored"):
+            roles[title] = role
+            for number, cell in column.cells.items():
+                if role == "text":
+                    prose.setdefault(names[number], {})[title] = text_of(cell)
+                elif role == "name":
+                    spoken_names[names[number]] = text_of(cell)
+            continue
         kind = earlier.get(name_key(title)) or column.kind()
         if kinds is None and kind == "category" and _is_free_text(column):
             warnings.append(f'{grid.place}: column "{title}" is left out, because no two classes share a value.')
@@ -79,10 +109,11 @@ def read_sheet(
         found[title] = kind
         for number, value in column.values(kind, mark, earlier_units.get(name_key(title))).items():
             descriptions[names[number]][title] = value
-    if not found:
+    if not found and not names_suffice:
         raise ZslError(f"{grid.place} has no attribute column. Add columns of numbers, yes/no or categories.")
     row_numbers = {name: number for number, name in names.items()}
-    return Sheet(grid.place, found, descriptions, row_numbers, warnings, {t: columns[t].unit() for t in found})
+    units = {title: columns[title].unit() for title in found}
+    return Sheet(grid.place, found, descriptions, row_numbers, warnings, units, prose, spoken_names, roles)
 
 
 def _find_table(grid: Grid) -> tuple[Row, list[Row]]:
@@ -117,12 +148,12 @@ def _name_column(header: Row, rows: list[Row], classes: set[str]) -> int:
         named = len({name_key(text_of(cell)) for cell in cells} & classes)
         return named, name_key(text_of(header.cells.get(column, ""))) in NAME_HEADERS
 
-    used = {column for row in rows if len(row.cells) > 1 for column in row.cells}
+    used = {column for row in [row for row in rows if len(row.cells) > 1] or rows for column in row.cells}
     return max(sorted(used or header.cells), key=fitness)
 
 
 def _class_names(
-    place: str, header: Row, rows: list[Row], column: int, classes: set[str], warnings: list[str]
+    place: str, header: Row, rows: list[Row], column: int, classes: set[str], warnings: list[str], names_suffice: bool
 ) -> dict[int, str]:
     """Each class's name by its row number, without notes and totals."""
     names: dict[int, str] = {}
@@ -130,7 +161,8 @@ def _class_names(
     for row in rows:
         name = text_of(row.cells.get(column, ""))
         key = name_key(name)
-        if key not in classes and (len(row.cells) == 1 or key.rstrip(":") in SUMMARY_ROWS):
+        is_note = len(row.cells) == 1 and not (names_suffice and 0 < len(key.split()) < 6 and ":" not in key)
+        if key not in classes and (is_note or key.rstrip(":") in SUMMARY_ROWS):
             note = text_of(next(iter(row.cells.values())))
             warnings.append(f'{place}, row {row.number}: "{note}" is left out, because it describes no class.')
         elif not key:
@@ -175,6 +207,10 @@ def _attribute_columns(
 
 def _placer(place: str, title: str) -> Callable[[int], str]:
     return lambda row: f'{place}, row {row}, column "{title}"'
+
+
+def _is_prose(column: Column) -> bool:
+    return sum(len(text_of(cell).split()) for cell in column.cells.values()) >= MIN_WORDS_OF_PROSE * len(column.cells)
 
 
 def _is_free_text(column: Column) -> bool:

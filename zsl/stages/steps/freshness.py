@@ -13,7 +13,7 @@ from zsl.storage.workspace import Workspace
 def is_trained(workspace: Workspace, options: CatalogueOptions, photos_fingerprint: str) -> bool:
     """Whether the newest training, published or not, was on exactly this data."""
     newest = next((run for run in reversed(workspace.runs()) if run.record.parent is None), None)
-    fingerprint = data_fingerprint(open_source(options.data), options, photos_fingerprint)
+    fingerprint = data_fingerprint(open_source(options.data, options.encoding), options, photos_fingerprint)
     return newest is not None and not newest.missing() and newest.record.data_fingerprint == fingerprint
 
 

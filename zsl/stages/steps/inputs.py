@@ -36,7 +36,7 @@ class InputReader:
         self.record = record
         self._embedders: dict[tuple[str, str], Callable[[Any], list[np.ndarray | str]]] = {}
 
-    def read(self, queries: Sequence[Query], hardware: HardwareOptions) -> Vectors:
+    def read(self, queries: Sequence[Query], hardware: HardwareOptions, encoding: str | None = None) -> Vectors:
         """A photo in a folder has its path below that folder as its id; with several inputs, the whole path.
 
         Pictures and rows of features in memory are numbered from 0.
@@ -52,9 +52,9 @@ class InputReader:
                 parts.append(self._checked(Vectors.of(ids, [""] * len(ids), query), "The matrix in `inputs`"))
                 n_numbered += len(ids)
             elif isinstance(query, InMemory):
-                parts.append(self._table(query, hardware))
+                parts.append(self._table(query, hardware, encoding))
             elif self.record.reads_text or (query.suffix.lower() == ".parquet" and query.expanduser().is_file()):
-                parts.append(self._table(query.expanduser(), hardware))
+                parts.append(self._table(query.expanduser(), hardware, encoding))
             else:
                 photos |= _photos_at(query, with_folder=len(queries) > 1)
         if photos:
@@ -63,9 +63,9 @@ class InputReader:
             raise ZslError(f"There is no input. {REMEDY}")
         return Vectors.join(parts)
 
-    def _table(self, given: Path | InMemory, hardware: HardwareOptions) -> Vectors:
+    def _table(self, given: Path | InMemory, hardware: HardwareOptions, encoding: str | None) -> Vectors:
         if self.record.reads_text and not feature_table.is_feature_table(given):
-            found = text_table.read(given, labelled=False)
+            found = text_table.read(given, labelled=False, encoding=encoding)
             return replace(self.embed(found.by_id, hardware), labels=list(found.labels.values()))
         return self._checked(feature_table.read(given, labelled=False), str(given))
 
