@@ -18,26 +18,35 @@ log = logging.getLogger("zsl")
 
 class Batch(NamedTuple):
     faults: list[str | None]  # for each path, why it gives no picture
-    pixels: Tensor | None  # (n_picture, 3, height, width); None if there is no picture, or they differ in size
+    # For each network (n_picture, 3, height, width); None if there is no picture, or they differ in size.
+    pixels: list[Tensor | None]
 
 
 @dataclass(frozen=True)
 class Decoder(Dataset[Batch]):
-    network: Network
+    """Decodes each photo once, however many networks are to see it."""
+
+    networks: Sequence[Network]
 
     def __getitem__(self, paths: Sequence[Picture]) -> Batch:
         faults: list[str | None] = []
-        pictures = []
+        prepared: list[list[Tensor]] = [[] for _ in self.networks]
+        sides = [network.enough_side or 0 for network in self.networks]
         for path in paths:
             try:
-                pictures.append(self.network.prepare(decode(path, self.network.enough_side)))
-                faults.append(None)
+                picture = decode(path, max(sides) if all(sides) else None)
             except BrokenPhoto as error:
                 faults.append(str(error))
-        if len({each.shape for each in pictures}) != 1:
-            return Batch(faults, None)
-        # In a worker this stacks into shared memory. Left to the queue, a lack of that would lose the batch silently.
-        return Batch(faults, default_collate(pictures))
+                continue
+            faults.append(None)
+            for network, pixels in zip(self.networks, prepared, strict=True):
+                pixels.append(network.prepare(picture))
+        return Batch(faults, list(map(_stacked, prepared)))
+
+
+def _stacked(pictures: list[Tensor]) -> Tensor | None:
+    # In a worker this stacks into shared memory. Left to the queue, a lack of that would lose the batch silently.
+    return default_collate(pictures) if len({each.shape for each in pictures}) == 1 else None
 
 
 class DecoderPool:

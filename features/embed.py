@@ -1,4 +1,4 @@
-"""Running a backbone over photos."""
+"""Running a backbone, and a vision-language model beside it, over photos."""
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -9,48 +9,85 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from features.backbones import Backbone
-from features.backbones.layers import pack
+from features.backbones import Backbone, Network
+from features.backbones.layers import tuned
 from features.batches import Batch, Decoder, DecoderPool
 from features.decode import Picture
 from features.errors import ZslError
 from features.hardware import batch_size, choose_device, choose_precision, decoding_processes
 
 Result = np.ndarray | str  # a photo's vector (dim,), or the reason why it has none
-Computed = tuple[list[str | None], Tensor | None]  # a batch's faults, and its vectors (n_picture, dim) on the device
+Results = list[np.ndarray] | str  # the same, with a vector of each model
+Computed = tuple[list[str | None], list[Tensor]]  # a batch's faults, and each model's vectors (n_picture, dim), if any
+
+
+class LoadedModel:
+    """One model on its device."""
+
+    def __init__(self, backbone: Backbone, device: torch.device, dtype: torch.dtype) -> None:
+        self.backbone, self.device, self.dtype = backbone, device, dtype
+        self.network: Network = backbone.load()
+        self.max_batch = batch_size(device)
+        try:
+            self.module = tuned(self.network.module, device, dtype)
+        except torch.OutOfMemoryError as error:
+            raise self._no_room() from error
+
+    def __call__(self, pixels: Tensor | None) -> Tensor:
+        """pixels: (batch, 3, height, width). Returns (batch, dim), on the device."""
+        if pixels is None:
+            raise self.error(f"does not bring photos to one size. Choose another with {self.backbone.role.option}.")
+        while True:
+            try:
+                return torch.cat([self._forward(each) for each in pixels.split(self.max_batch)])
+            except torch.OutOfMemoryError as error:
+                if self.max_batch == 1:
+                    raise self._no_room() from error
+                self.max_batch //= 2
+
+    @torch.inference_mode()
+    def _forward(self, pixels: Tensor) -> Tensor:
+        pixels = pixels.to(self.device, non_blocking=self.device.type == "cuda")
+        pixels = pixels.contiguous(memory_format=torch.channels_last)
+        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            views = [pixels, pixels.flip(self.network.mirror_axis)] if self.backbone.mirrored else [pixels]
+            return torch.stack([self.module(view).float() for view in views]).mean(0)
+
+    def error(self, problem: str) -> ZslError:
+        return ZslError(f'The {self.backbone.role.noun} "{self.backbone.name}" {problem}')
+
+    def _no_room(self) -> ZslError:
+        return self.error(
+            f"does not fit into the free memory of {self.device}, even for one photo. "
+            "Stop what else uses it, or use `--device cpu`."
+        )
 
 
 class Embedder:
-    """A loaded backbone.
+    """A loaded backbone, with or without a vision-language model.
 
-    On a CPU each thread decodes a batch and runs the model on it, which beats sharing each operation between
+    On a CPU each thread decodes a batch and runs the models on it, which beats sharing each operation between
     threads. A CUDA GPU is fed by worker processes, and is waited for only once per call.
     """
 
-    def __init__(self, backbone: Backbone, precision: str, device: str) -> None:
-        self.name, self.mirrored = backbone.name, backbone.mirrored
+    def __init__(self, backbone: Backbone, precision: str, device: str, vlm: Backbone | None = None) -> None:
         self.device = choose_device(device)
         self.dtype = choose_precision(precision, self.device)
-        self.decoder = Decoder(backbone.load())
-        try:
-            self.module = self.decoder.network.module.eval().requires_grad_(False).to(self.device)
-        except torch.OutOfMemoryError as error:
-            raise self._no_room() from error
-        if self.device.type == "cpu" and self.dtype == torch.float32:
-            pack(self.module)
-        for layer in self.module.modules():
-            # Autocast would convert these weights again for every batch.
-            if type(layer) is nn.Linear:
-                layer.to(self.dtype)
-        self.batch_size = self.max_batch = batch_size(self.device)
+        self.models = [LoadedModel(each, self.device, self.dtype) for each in (backbone, vlm) if each]
+        self.decoder = Decoder([model.network for model in self.models])
+        self.batch_size = batch_size(self.device)
         n_worker = decoding_processes(self.device)
         self.pool = DecoderPool(self.decoder, n_worker, self.device) if n_worker else None
         self.turn = nullcontext() if self.device.type == "cpu" else threading.Lock()
         self.pool_turn = threading.Lock()
 
     def __call__(self, paths: Sequence[Picture]) -> list[Result]:
+        """Each vector is the backbone's, followed by the vision-language model's."""
+        return [each if isinstance(each, str) else np.concatenate(each) for each in self.by_model(paths)]
+
+    def by_model(self, paths: Sequence[Picture]) -> list[Results]:
         batches = [paths[start : start + self.batch_size] for start in range(0, len(paths), self.batch_size)]
         if len(batches) < 2:  # A new thread would have to start a team of its own for the model's operations.
             return self._results(self._compute(self.decoder[batch]) for batch in batches)
@@ -67,48 +104,38 @@ class Embedder:
             torch.set_num_threads(threads)
 
     def _compute(self, batch: Batch) -> Computed:
-        if batch.pixels is None and None in batch.faults:
-            raise ZslError(f'The backbone "{self.name}" does not bring photos to one size. Choose another.')
+        if None not in batch.faults:
+            return batch.faults, []
         with self.turn:
-            while batch.pixels is not None:
-                try:
-                    return batch.faults, torch.cat([self._forward(each) for each in batch.pixels.split(self.max_batch)])
-                except torch.OutOfMemoryError as error:
-                    if self.max_batch == 1:
-                        raise self._no_room() from error
-                    self.max_batch //= 2
-        return batch.faults, None
+            return batch.faults, [model(pixels) for model, pixels in zip(self.models, batch.pixels, strict=True)]
 
-    def _no_room(self) -> ZslError:
-        return ZslError(
-            f'"{self.name}" does not fit into the free memory of {self.device}, even for one photo. '
-            "Stop what else uses it, or use `--device cpu`."
-        )
-
-    @torch.inference_mode()
-    def _forward(self, pixels: Tensor) -> Tensor:
-        """pixels: (batch, 3, height, width). Returns (batch, dim)."""
-        pixels = pixels.to(self.device, non_blocking=self.device.type == "cuda")
-        pixels = pixels.contiguous(memory_format=torch.channels_last)
-        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            views = [pixels, pixels.flip(-1)] if self.mirrored else [pixels]
-            return torch.stack([self.module(view).float() for view in views]).mean(0)
-
-    def _results(self, computed: Iterable[Computed]) -> list[Result]:
+    def _results(self, computed: Iterable[Computed]) -> list[Results]:
         batches = list(computed)
-        found = [vectors for _, vectors in batches if vectors is not None]
-        vectors = torch.cat(found).cpu().numpy() if found else np.empty(0)
-        if not np.isfinite(vectors).all():
-            raise ZslError(f'The backbone "{self.name}" overflows in {self.dtype}. Use `--precision fp32`.')
-        rows = iter(vectors)
-        return [next(rows) if fault is None else fault for faults, _ in batches for fault in faults]
+        found = [torch.cat(each).cpu().numpy() for each in zip(*(each for _, each in batches if each), strict=True)]
+        for model, vectors in zip(self.models, found, strict=False):
+            if not np.isfinite(vectors).all():
+                raise model.error(f"overflows in {self.dtype}. Use `--precision fp32`.")
+        rows = zip(*found, strict=True)
+        return [list(next(rows)) if fault is None else fault for faults, _ in batches for fault in faults]
+
+
+def load_embedder(
+    backbone: Backbone, precision: str, device: str, vlm: Backbone | None = None
+) -> Callable[[Any], list[Result]]:
+    """The result takes a list of paths or pictures or, for a text model, of texts."""
+    return _load(backbone, precision, device, vlm)
+
+
+def embed_by_model(models: Sequence[Backbone], precision: str, device: str, items: Sequence[Any]) -> list[Results]:
+    """`models` is one model, or a backbone and a vision-language model."""
+    embed = _load(models[0], precision, device, models[1] if len(models) > 1 else None)
+    return embed.by_model(items) if isinstance(embed, Embedder) else [[vector] for vector in embed(items)]
 
 
 @lru_cache(maxsize=1)  # One load per process, however many shards it is given.
-def load_embedder(backbone: Backbone, precision: str, device: str) -> Callable[[Any], list[Result]]:
-    """The result takes a list of paths or, for a text model, of texts."""
+def _load(backbone: Backbone, precision: str, device: str, vlm: Backbone | None) -> Callable[[Any], list[Any]]:
     if backbone.reads_text:
         from features.backbones.sentence import TextEmbedder
 
         return TextEmbedder(backbone, choose_device(device))
-    return Embedder(backbone, precision, device)
+    return Embedder(backbone, precision, device, vlm)

@@ -1,19 +1,19 @@
-"""Extraction: give every photo below a folder exactly one vector in its store."""
+"""Extraction: give every photo below a folder exactly one vector in each of its stores."""
 
 import hashlib
-import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from features.backbones import Backbone
 from features.errors import TransientError
 from features.photos import Photo, digest
+from features.progress import progress_bar
 from features.store import Entry, Shard, Skip, Store, batched, write_shard
 from features.survey import Survey, photos_of
 
@@ -23,12 +23,11 @@ PHOTOS_PER_JOB, PHOTOS_PER_JOB_ON_GPU = 128, 4096
 
 @dataclass(frozen=True)
 class Job:
-    """The photos for one shard. Any process that sees the same paths can run it, once or several times."""
+    """The photos for one shard of each store. Any process that sees the same paths can run it, even twice."""
 
     photos: list[Photo]
     root: Path
-    folder: Path
-    backbone: Backbone
+    models: dict[Path, Backbone]  # by the folder of its store, each model that these photos need
     precision: str
     device: str
     texts: list[str] | None = None  # what to embed, if the "photos" are rows of a text table
@@ -36,14 +35,15 @@ class Job:
 
 @dataclass(frozen=True)
 class Outcome:
-    shard: Shard | None
+    shards: dict[Path, Shard | None]  # by the folder of its store
     skipped: dict[str, Skip]
+    n_photos: int
 
 
 @dataclass(frozen=True)
 class Extraction:
-    extracted: int
-    reused: int
+    extracted: int  # photos that needed a model
+    reused: int  # photos that needed none
     skipped: dict[str, str]  # id: reason
     fingerprint: str  # of the ids and contents of the photos that have a vector
 
@@ -59,7 +59,7 @@ def photos_per_job(device: str) -> int:
 
 
 def run_job(job: Job) -> Outcome:
-    from features.embed import load_embedder
+    from features.embed import embed_by_model
 
     def entry_of(photo: Photo) -> Entry | Skip:
         try:
@@ -72,67 +72,112 @@ def run_job(job: Job) -> Outcome:
         read = dict(zip((photo.id for photo in job.photos), pool.map(entry_of, job.photos), strict=True))
     entries = [each for each in read.values() if isinstance(each, Entry)]
     skipped = {id: each for id, each in read.items() if isinstance(each, Skip)}
-    if not entries:
-        return Outcome(None, skipped)
-    embed = load_embedder(job.backbone, job.precision, job.device)
+    items: Sequence[str | Path] = job.texts or [job.root / entry.id for entry in entries]
+    results = embed_by_model(list(job.models.values()), job.precision, job.device, items) if entries else []
     vectors = {}
-    for entry, result in zip(entries, embed(job.texts or [job.root / entry.id for entry in entries]), strict=True):
+    for entry, result in zip(entries, results, strict=True):
         if isinstance(result, str):
             skipped[entry.id] = Skip(entry.stamp, result)
         else:
             vectors[entry] = result
-    shard = write_shard(job.folder, list(vectors), np.stack(list(vectors.values()))) if vectors else None
-    return Outcome(shard, skipped)
+    shards: dict[Path, Shard | None] = dict.fromkeys(job.models)
+    for folder, features in zip(job.models, zip(*vectors.values(), strict=True), strict=False):
+        shards[folder] = write_shard(folder, list(vectors), np.stack(features))
+    return Outcome(shards, skipped, len(job.photos))
 
 
 def run_here(jobs: Iterable[Job]) -> Iterator[Outcome]:
     return map(run_job, jobs)
 
 
-def progress_bar(total: int) -> tqdm:
-    """Shows the rate and the time left; in a log file, only now and then."""
-    interval = 0.5 if sys.stderr.isatty() else 20
-    return tqdm(total=total, desc="Extracting", unit=" photos", mininterval=interval, smoothing=0.1, delay=1)
-
-
 def update(
-    store: Store, precision: str, device: str, run_jobs: RunJobs = run_here, progress: Progress | None = None
+    store: Store,
+    precision: str,
+    device: str,
+    run_jobs: RunJobs = run_here,
+    progress: Progress | None = None,
+    vlm_store: Store | None = None,
 ) -> Extraction:
-    """Compute the vectors that `store` lacks. The caller holds its lock."""
-    store.load()
-    if store.settled and (fingerprint := store.settled.get(store.state(sum(each.mark for each in photos_of(store))))):
-        return _summary(store, sum(shard.rows for shard in store.shards), fingerprint)
-    store.settled = {}
-    with closing(Survey(store)) as survey:
-        reused = sum(shard.rows for shard in store.shards)
-        # A cluster shares out small jobs more evenly, and its devices are not this machine's.
-        size = photos_per_job(device) if survey.n_pending and run_jobs is run_here else PHOTOS_PER_JOB
-        jobs = (
-            Job(photos, store.root, store.folder, store.backbone, precision, device, texts)
-            for photos in batched(survey.pending(), size)
-            for texts in [[store.texts[photo.id] for photo in photos] if store.texts else None]
-        )
-        with progress_bar(survey.n_pending) as bar:
-            for outcome in run_jobs(jobs) if survey.n_pending else ():
-                store.skipped |= outcome.skipped
-                if outcome.shard:
-                    store.add(outcome.shard)
+    """Compute the vectors that the stores lack, after which they hold the same ids. The caller holds their locks."""
+    stores = [store, vlm_store] if vlm_store else [store]
+    for each in stores:
+        each.load()
+    if fingerprint := _settled_fingerprint(stores):
+        return _summary(store, 0, fingerprint)
+    # A photo is broken for both models or for neither.
+    remembered = {id: skip for id, skip in store.skipped.items() if stores[-1].skipped.get(id) == skip}
+    with ExitStack() as stack:
+        surveys: list[Survey] = []
+        for each in stores:
+            each.settled, each.skipped = {}, dict(remembered)
+            # The folder is listed once: photos may arrive meanwhile.
+            photos = surveys[0].listed() if surveys else photos_of(store)
+            surveys.append(stack.enter_context(closing(Survey(each, photos))))
+        extracted = _fill(surveys, precision, device, run_jobs, progress)
+        skipped = stores[-1].skipped | store.skipped
+        for each in stores:
+            each.skip(skipped)
+        fingerprints = [_verify(survey.store, survey) for survey in surveys]
+    if all(skip.stamp for skip in skipped.values()):
+        for survey, fingerprint in zip(surveys, fingerprints, strict=True):
+            survey.store.settled = {survey.store.state(survey.listing): fingerprint}
+            survey.store.save()
+    return _summary(store, extracted, fingerprints[0])
+
+
+def _settled_fingerprint(stores: Sequence[Store]) -> str | None:
+    """The fingerprint of the last extraction, if neither the photos nor the stores have changed since."""
+    if not all(store.settled and store.skipped == stores[0].skipped for store in stores):
+        return None
+    listing = sum(photo.mark for photo in photos_of(stores[0]))
+    fingerprints = [store.settled.get(store.state(listing)) for store in stores]
+    return fingerprints[0] if all(fingerprints) else None
+
+
+def _work(surveys: Sequence[Survey]) -> Iterator[tuple[list[Store], Iterator[Photo]]]:
+    """The pending photos, grouped by the stores that lack them, so that the loaded models seldom change."""
+    if len(surveys) == 1:
+        yield [surveys[0].store], surveys[0].pending()
+        return
+    first, second = surveys
+    yield [first.store, second.store], filter(second.lacks, first.pending())
+    yield [first.store], filterfalse(second.lacks, first.pending())
+    yield [second.store], filterfalse(first.lacks, second.pending())
+
+
+def _fill(surveys: Sequence[Survey], precision: str, device: str, run_jobs: RunJobs, progress: Progress | None) -> int:
+    """Run the models on the pending photos. Returns how many of these got their vectors."""
+    n_pending, extracted = sum(1 for _, photos in _work(surveys) for _ in photos), 0
+    if not n_pending:
+        return 0
+    first, stores = surveys[0].store, {survey.store.folder: survey.store for survey in surveys}
+    # A cluster shares out small jobs more evenly, and its devices are not this machine's.
+    size = photos_per_job(device) if run_jobs is run_here else PHOTOS_PER_JOB
+    jobs = (
+        Job(photos, first.root, {store.folder: store.backbone for store in lacking}, precision, device, texts)
+        for lacking, pending in _work(surveys)
+        for photos in batched(pending, size)
+        for texts in [[first.texts[photo.id] for photo in photos] if first.texts else None]
+    )
+    with progress_bar(n_pending) as bar:
+        for outcome in run_jobs(jobs):
+            for folder, shard in outcome.shards.items():
+                stores[folder].skipped |= outcome.skipped
+                if shard:
+                    stores[folder].add(shard)
                 else:
-                    store.save()
-                bar.update(len(outcome.skipped) + (outcome.shard.rows if outcome.shard else 0))
-                if progress:
-                    progress(bar.n, survey.n_pending)
-        fingerprint = _verify(store, survey)
-    if all(skip.stamp for skip in store.skipped.values()):
-        store.settled = {store.state(survey.listing): fingerprint}
-        store.save()
-    return _summary(store, reused, fingerprint)
+                    stores[folder].save()
+            extracted += outcome.n_photos - len(outcome.skipped)
+            bar.update(outcome.n_photos)
+            if progress:
+                progress(bar.n, n_pending)
+    return extracted
 
 
-def _summary(store: Store, reused: int, fingerprint: str) -> Extraction:
+def _summary(store: Store, extracted: int, fingerprint: str) -> Extraction:
     stored = sum(shard.rows for shard in store.shards)
     skipped = {id: skip.reason for id, skip in sorted(store.skipped.items())}
-    return Extraction(stored - reused, reused, skipped, fingerprint)
+    return Extraction(extracted, stored - extracted, skipped, fingerprint)
 
 
 def _verify(store: Store, survey: Survey) -> str:

@@ -156,11 +156,22 @@ class Store:
         small = [shard for shard in self.shards if shard.rows < FULL_SHARD // 2]
         merged = small if len(small) >= MAX_SMALL_SHARDS else []
         if merged:
-            rows = (row for s in merged for row in zip(self.entries(s.file), self.features(s.file), strict=True))
-            self.shards = [shard for shard in self.shards if shard not in merged] + self.write_rows(rows)
+            self.shards = [shard for shard in self.shards if shard not in merged] + self.write_rows(self.rows(merged))
         self.save()
         for file in {shard.file for shard in merged} - {shard.file for shard in self.shards}:
             (self.folder / file).unlink()
+
+    def skip(self, skipped: dict[str, Skip]) -> None:
+        """Make these the skipped photos, dropping the vectors of those that were not skipped before."""
+        dropped, self.skipped = skipped.keys() - self.skipped.keys(), dict(skipped)
+        if dropped:
+            hit = [shard for shard in self.shards if any(entry.id in dropped for entry in self.entries(shard.file))]
+            kept = self.write_rows(row for row in self.rows(hit) if row[0].id not in dropped)
+            self.replace_shards([shard for shard in self.shards if shard not in hit] + kept)
+
+    def rows(self, shards: Iterable[Shard]) -> Iterator[tuple[Entry, np.ndarray]]:
+        for shard in shards:
+            yield from zip(self.entries(shard.file), self.features(shard.file), strict=True)
 
     def write_rows(self, rows: Iterable[tuple[Entry, np.ndarray]]) -> list[Shard]:
         """Write (entry, vector) pairs to as few shards as will hold them."""

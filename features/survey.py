@@ -36,12 +36,13 @@ def photos_of(store: Store) -> Iterator[Photo]:
 class Survey:
     """Brings the store in line with the photos on disk, as far as that needs no backbone."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, photos: Iterable[Photo]) -> None:
         self.store, self.listing = store, 0
+        self.misnamed: list[Photo] = []
         self.db = sqlite3.connect("")
         self.db.executescript(SCHEMA)
         remembered, store.skipped = store.skipped, {}
-        self.db.executemany("INSERT INTO photo (id, stamp) VALUES (?, ?)", self._photos())
+        self.db.executemany("INSERT INTO photo (id, stamp) VALUES (?, ?)", self._with_text_ids(photos))
         self.n_photos = self._count("FROM photo") + len(store.skipped)
         if not self.n_photos:
             # Checked before anything is dropped: the folder may be a drive that is not mounted.
@@ -51,7 +52,6 @@ class Survey:
         self._keep_skipping(remembered)
         self._match_by_content()
         store.replace_shards(self._without_dead_rows(shards))
-        self.n_pending = self._count(PENDING)
 
     def close(self) -> None:
         self.db.close()
@@ -59,6 +59,14 @@ class Survey:
     def pending(self) -> Iterator[Photo]:
         """The photos that have no vector yet, in order."""
         return map(Photo._make, self.db.execute(f"SELECT id, stamp {PENDING} ORDER BY id"))
+
+    def lacks(self, photo: Photo) -> bool:
+        return self.db.execute(f"SELECT 1 {PENDING} AND id = ?", [photo.id]).fetchone() is not None
+
+    def listed(self) -> Iterator[Photo]:
+        """The photos that it was given."""
+        yield from map(Photo._make, self.db.execute("SELECT id, stamp FROM photo"))
+        yield from self.misnamed
 
     def tick_off(self, ids: Iterable[str]) -> None:
         self.db.executemany("INSERT INTO ticked VALUES (?)", ((id,) for id in ids))
@@ -71,12 +79,13 @@ class Survey:
     def _count(self, rows: str) -> int:
         return self.db.execute(f"SELECT count(*) {rows}").fetchone()[0]
 
-    def _photos(self) -> Iterator[Photo]:
-        for photo in photos_of(self.store):
+    def _with_text_ids(self, photos: Iterable[Photo]) -> Iterator[Photo]:
+        for photo in photos:
             self.listing += photo.mark
             if (printable := printable_id(photo.id)) == photo.id:
                 yield photo
             else:
+                self.misnamed.append(photo)
                 self.store.skipped[printable] = Skip(photo.stamp, "its name is not UTF-8; rename it")
 
     def _index_shards(self) -> list[Shard]:

@@ -100,6 +100,57 @@ def write_tiny_backbone(folder, seed=0, dim=32, crop=28):
     return folder
 
 
+def write_tiny_vlm(folder, seed=0, dim=16):
+    """A SigLIP of one block per tower with random weights, which reads letters and sees 32 × 32 pixels."""
+    from tokenizers import Tokenizer, models, processors
+
+    chance, folder = np.random.default_rng(seed), Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    vocabulary = {token: id for id, token in enumerate(["<pad>", "<eos>", "<unk>", *map(chr, range(32, 127))])}
+    mlp = {"mlp.fc1": (2 * dim, dim), "mlp.fc2": (dim, 2 * dim)}
+    block = mlp | {f"self_attn.{part}_proj": (dim, dim) for part in ("q", "k", "v", "out")}
+    block |= {"layer_norm1": (dim,), "layer_norm2": (dim,)}
+    pool = mlp | {"attention.out_proj": (dim, dim), "layernorm": (dim,)}
+    layers = {f"vision_model.head.{part}": shape for part, shape in pool.items()}
+    for tower in ("vision_model", "text_model"):
+        layers |= {f"{tower}.encoder.layers.0.{part}": shape for part, shape in block.items()}
+    layers |= {"vision_model.embeddings.patch_embedding": (dim, 3, 16, 16), "vision_model.post_layernorm": (dim,)}
+    layers |= {"text_model.final_layer_norm": (dim,), "text_model.head": (dim, dim)}
+    shapes = {
+        "logit_scale": (1,),
+        "logit_bias": (1,),
+        "vision_model.embeddings.position_embedding.weight": (4, dim),
+        "vision_model.head.probe": (1, 1, dim),
+        "vision_model.head.attention.in_proj_weight": (3 * dim, dim),
+        "vision_model.head.attention.in_proj_bias": (3 * dim,),
+        "text_model.embeddings.token_embedding.weight": (len(vocabulary), dim),
+        "text_model.embeddings.position_embedding.weight": (64, dim),
+    }
+    for name, shape in layers.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    weights = {name: chance.normal(0, 0.3, shape).astype(np.float32) for name, shape in shapes.items()}
+    weights = {name: value + ("norm" in name and "bias" not in name) for name, value in weights.items()}
+    # Otherwise the padding would drown the letters, and all texts would get much the same vector.
+    weights["text_model.embeddings.token_embedding.weight"][1:] *= 10
+    weights["text_model.encoder.layers.0.self_attn.k_proj.weight"] *= 4
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+
+    tokenizer = Tokenizer(models.BPE(vocabulary, [], unk_token="<unk>"))
+    tokenizer.post_processor = processors.TemplateProcessing("$A <eos>", special_tokens=[("<eos>", 1)])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    sizes = {"hidden_size": dim, "intermediate_size": 2 * dim, "num_hidden_layers": 1, "num_attention_heads": 2}
+    text = sizes | {"vocab_size": len(vocabulary), "bos_token_id": None, "eos_token_id": 1, "pad_token_id": 0}
+    steps = dict.fromkeys(["do_resize", "do_rescale", "do_normalize"], True)
+    steps |= {"size": {"height": 32, "width": 32}, "resample": 2, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    for name, settings in {
+        "config": {"model_type": "siglip", "text_config": text, "vision_config": sizes | {"image_size": 32}},
+        "preprocessor_config": steps | {"image_processor_type": "SiglipImageProcessor"},
+        "tokenizer_config": {"tokenizer_class": "PreTrainedTokenizerFast", "pad_token": "<pad>"},
+    }.items():
+        (folder / f"{name}.json").write_text(json.dumps(settings))
+    return folder
+
+
 def write_photo(path, colour, seed):
     pixels = np.random.default_rng(seed).normal(colour, 12, (40, 48, 3)).clip(0, 255).astype(np.uint8)
     Path(path).parent.mkdir(parents=True, exist_ok=True)

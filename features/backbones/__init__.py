@@ -1,20 +1,22 @@
-"""Backbones by name or folder. Finding one reads its files; only `load` imports torch.
+"""Backbones and vision-language models by name or folder. Finding one reads its files; only `load` imports torch.
 
-A family of backbones is a module with `load(backbone) -> Network` and a line in `FAMILIES`.
+A family of backbones is a module with `load(backbone) -> Network` and a line in `FAMILIES`. A family of
+vision-language models also has `load_text(backbone) -> nn.Module`, and its line is in `VLM_FAMILIES`.
 """
 
 import hashlib
 import importlib
-import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from features.backbones.files import CONFIG, fetch, is_text_model
+from features.backbones import files
+from features.backbones.digests import remembered_digest
+from features.backbones.files import BACKBONE, VLM, Checkpoint, Role, is_text_model, read_json
 from features.errors import ZslError
-from features.photos import digest
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -28,6 +30,8 @@ FAMILIES: dict[str, Callable[[dict[str, Any]], bool]] = {
     "timm": lambda config: "pretrained_cfg" in config,
     "transformers": lambda config: "model_type" in config,
 }
+# By `model_type`. SigLIP 2 at a fixed size is of type "siglip"; type "siglip2" keeps a photo's aspect ratio.
+VLM_FAMILIES = {"siglip": "siglip", "siglip2": "towers", "clip": "towers"}
 
 # Raise this when a change to decoding or preprocessing changes vectors, so that stores do not mix them.
 PREPROCESSING_VERSION = 1
@@ -37,6 +41,7 @@ class Network(NamedTuple):
     prepare: "Callable[[Image], Tensor]"  # one picture to (3, height, width)
     module: "nn.Module"  # (batch, 3, height, width) to (batch, dim)
     enough_side: int | None = None  # a picture may be shrunk to this short side beforehand, at no cost in accuracy
+    mirror_axis: int = -1  # flipping a prepared batch along this gives its mirror images
 
 
 @dataclass(frozen=True)
@@ -47,42 +52,93 @@ class Backbone:
     key: str  # a digest of the weights, the architecture and the preprocessing
     mirrored: bool = False  # whether a vector is the mean over the photo and its mirror image
     fast: bool = False  # whether it sees a smaller picture, for vectors that only resemble the exact ones
+    role: Role = BACKBONE
 
     @property
     def reads_text(self) -> bool:
         return self.family == "sentence"
 
-    def settings(self, file: str = CONFIG) -> dict[str, Any]:
-        return json.loads((self.folder / file).read_bytes())
+    def settings(self, file: str = files.CONFIG) -> dict[str, Any]:
+        return read_json(self.folder / file)
+
+    def preprocessing(self) -> dict[str, Any]:
+        if (self.folder / files.PREPROCESSOR).exists():
+            return self.settings(files.PREPROCESSOR)
+        return self.settings(files.PROCESSOR)["image_processor"]
+
+    def weights(self) -> "dict[str, Tensor]":
+        """The tensors are mapped from their files, so those that are never used take no memory."""
+        from safetensors.torch import load_file
+
+        is_whole = (self.folder / files.WEIGHTS).exists()
+        shards = [files.WEIGHTS] if is_whole else files.shards_named_in(self.folder / files.WEIGHTS_INDEX)
+        return {name: tensor for shard in shards for name, tensor in load_file(self.folder / shard).items()}
 
     def load(self) -> Network:
-        family = importlib.import_module(f"{__name__}.{self.family}")
-        with self.loading():
-            return family.load(self)
+        with self.loading("an image"):
+            return self._family().load(self)
+
+    def load_text(self) -> "nn.Module":
+        """A vision-language model's text tower, from tokens (batch, n_token) to (batch, dim)."""
+        with self.loading("a text"):
+            return self._family().load_text(self)
+
+    def _family(self) -> ModuleType:
+        return importlib.import_module(f"{__name__}.{self.family}")
 
     @contextmanager
-    def loading(self) -> Iterator[None]:
+    def loading(self, kind: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # Each library has errors of its own for files that do not fit.
-            reason = str(error).strip().split("\n")[0][:200]
-            kind = "a text" if self.reads_text else "an image"
+            reason = f"It lacks {error}." if isinstance(error, KeyError) else str(error).strip().split("\n")[0][:200]
             raise ZslError(
-                f'The backbone "{self.name}" in {self.folder} cannot be loaded as {kind} model: {reason} '
-                "Download it again, or choose another with `--backbone`."
+                f'The {self.role.noun} "{self.name}" in {self.folder} cannot be loaded as {kind} model: {reason} '
+                f"Download it again, or choose another with {self.role.option}."
             ) from error
 
 
 def find_backbone(name: str, mirrored: bool = False, fast: bool = False) -> Backbone:
     """Find a backbone's files, downloading them unless they are on this machine."""
-    if Path(name).expanduser().is_dir():
-        name = str(Path(name).expanduser().resolve())
-    config, files = fetch(name)
+    checkpoint = Checkpoint(name := _resolved(name), BACKBONE)
+    config = checkpoint.config
     family = next((family for family, accepts in FAMILIES.items() if accepts(config)), None)
     if family is None:
-        raise ZslError(f"{files[0]} describes no transformers, timm or torchvision model. Choose another.")
+        raise ZslError(
+            f"{checkpoint.config_file} describes no transformers, timm or torchvision model. Choose another."
+        )
     if fast and family != "dinov2":
         raise ZslError(f'`--precision fast` is for DINOv2, and the backbone is "{name}". Leave it out.')
-    identity = " ".join([str(PREPROCESSING_VERSION), *map(digest, files), *["mirrored"] * mirrored, *["fast"] * fast])
-    key = hashlib.sha256(identity.encode()).hexdigest()[:16]
-    return Backbone(name, files[0].parent, family, key, mirrored, fast)
+    if family == "sentence":
+        inputs = checkpoint.tokenizer()
+    else:
+        inputs = [checkpoint.preprocessor()] if "model_type" in config else []
+    key = _key([checkpoint.config_file, *inputs, *checkpoint.weights()], mirrored=mirrored, fast=fast)
+    return Backbone(name, checkpoint.config_file.parent, family, key, mirrored, fast)
+
+
+def find_vlm(name: str, mirrored: bool = False, fast: bool = False) -> Backbone:
+    """Find a SigLIP or CLIP model's files, downloading them unless they are on this machine.
+
+    Its key is never that of the same model as a backbone, so the two never share a store.
+    """
+    checkpoint = Checkpoint(name := _resolved(name), VLM)
+    family = VLM_FAMILIES.get(str(checkpoint.config.get("model_type")))
+    if family is None:
+        raise ZslError(
+            f'"{name}" is not a SigLIP or CLIP model with both its towers, saved by transformers. Give `--vlm` one, '
+            "such as google/siglip2-base-patch16-224, or use `--vlm none`."
+        )
+    found = [checkpoint.config_file, checkpoint.preprocessor(), *checkpoint.tokenizer(), *checkpoint.weights()]
+    return Backbone(name, found[0].parent, family, _key(found, mirrored=mirrored), mirrored, role=VLM)
+
+
+def _resolved(name: str) -> str:
+    folder = Path(name).expanduser()
+    return str(folder.resolve()) if folder.is_dir() else name
+
+
+def _key(paths: Sequence[Path], **variants: bool) -> str:
+    chosen = [variant for variant, is_chosen in variants.items() if is_chosen]
+    identity = " ".join([str(PREPROCESSING_VERSION), *map(remembered_digest, paths), *chosen])
+    return hashlib.sha256(identity.encode()).hexdigest()[:16]

@@ -1,27 +1,29 @@
-"""A linear layer with what follows it, and its faster form for fp32 on a CPU."""
+"""A linear layer with what follows it, and its faster form on a CPU."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 TYPICAL_ROWS = 1024  # a hint for the packing; any number works
+# transformers' names for the forms of GELU, and torch's.
+GELUS = {"gelu": "none", "gelu_pytorch_tanh": "tanh"}
 
 
 class Dense(nn.Module):
-    """A linear layer, then a GELU, or else a scaling and a residual sum."""
+    """A linear layer, then a GELU of the given form or else a residual sum."""
 
-    def __init__(self, weight: Tensor, bias: Tensor, gelu: bool = False, scale: Tensor | None = None) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor, gelu: str | None = None) -> None:
         super().__init__()
         self.linear = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
-        self.linear.load_state_dict({"weight": weight, "bias": bias}, assign=True)
-        self.gelu, self.scale = gelu, None if scale is None else nn.Parameter(scale)
+        self.linear.load_state_dict({"weight": weight.float(), "bias": bias.float()}, assign=True)
+        self.gelu = gelu
 
     def forward(self, inputs: Tensor, residual: Tensor | None = None) -> Tensor:
-        """inputs: (..., n_in). residual: (..., n_out), for a layer that has a scale. Returns (..., n_out)."""
+        """inputs: (..., n_in). residual: (..., n_out). Returns (..., n_out)."""
         outputs = self.linear(inputs)
-        if residual is not None and self.scale is not None:
-            return torch.addcmul(residual, outputs, self.scale)
-        return functional.gelu(outputs) if self.gelu else outputs
+        if residual is not None:
+            return residual + outputs
+        return functional.gelu(outputs, approximate=self.gelu) if self.gelu else outputs
 
 
 class PackedDense(nn.Module):
@@ -29,10 +31,9 @@ class PackedDense(nn.Module):
 
     def __init__(self, dense: Dense) -> None:
         super().__init__()
-        weight, scale = dense.linear.weight, torch.ones_like(dense.linear.bias) if dense.scale is None else dense.scale
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight * scale[:, None], TYPICAL_ROWS)
-        self.bias = dense.linear.bias * scale
-        self.activation: tuple[str, list[float], str] = ("gelu", [], "none") if dense.gelu else ("none", [], "")
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(dense.linear.weight, TYPICAL_ROWS)
+        self.bias = dense.linear.bias.clone()
+        self.activation: tuple[str, list[float], str] = ("gelu", [], dense.gelu) if dense.gelu else ("none", [], "")
 
     def forward(self, inputs: Tensor, residual: Tensor | None = None) -> Tensor:
         if residual is None:
@@ -46,3 +47,15 @@ def pack(module: nn.Module) -> None:
         for name, layer in list(module.named_modules()):
             if isinstance(layer, Dense):
                 module.set_submodule(name, PackedDense(layer))
+
+
+def tuned(module: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
+    """Freeze the module and move it to the device, to be run under autocast to `dtype`."""
+    module.eval().requires_grad_(False).to(device)
+    if device.type == "cpu" and dtype == torch.float32:
+        pack(module)
+    for layer in module.modules():
+        # Autocast would convert these weights again for every batch.
+        if type(layer) is nn.Linear:
+            layer.to(dtype)
+    return module

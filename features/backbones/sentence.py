@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch.nn.functional import normalize
 from transformers import AutoModel, AutoTokenizer
-from transformers.utils import logging
 
 from features.backbones import Backbone
+from features.backbones.transformers import quietly
 from features.store import batched
 
 MAX_TOKENS = 256
@@ -17,9 +17,7 @@ TEXTS_PER_BATCH = 32
 
 class TextEmbedder:
     def __init__(self, backbone: Backbone, device: torch.device) -> None:
-        logging.set_verbosity_error()
-        logging.disable_progress_bar()
-        with backbone.loading():
+        with backbone.loading("a text"), quietly():
             self.tokenizer = AutoTokenizer.from_pretrained(backbone.folder, trust_remote_code=False)
             model = AutoModel.from_pretrained(backbone.folder, use_safetensors=True, trust_remote_code=False)
         self.model, self.device = model.float().eval().to(device), device

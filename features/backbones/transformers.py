@@ -1,5 +1,11 @@
 """Image models of the `transformers` library."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from PIL import Image
 from torch import Tensor, nn
 from transformers import AutoImageProcessor, AutoModel
 from transformers.utils import logging
@@ -7,19 +13,39 @@ from transformers.utils import logging
 from features.backbones import Backbone, Network
 
 
-def load(backbone: Backbone) -> Network:
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The library reports every weight that is left unused. Its settings are the user's, so they are put back."""
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    processor = AutoImageProcessor.from_pretrained(backbone.folder, trust_remote_code=False)
-    model, report = AutoModel.from_pretrained(
-        backbone.folder, use_safetensors=True, trust_remote_code=False, output_loading_info=True
-    )
+    if had_bars:
+        logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()
+
+
+def load_processor(backbone: Backbone) -> Any:
+    with quietly():
+        return AutoImageProcessor.from_pretrained(backbone.folder, trust_remote_code=False)
+
+
+def pixels_of(processor: Any, picture: Image.Image) -> Tensor:
+    return processor(picture, return_tensors="pt")["pixel_values"][0]
+
+
+def load(backbone: Backbone) -> Network:
+    processor = load_processor(backbone)
+    with quietly():
+        model, report = AutoModel.from_pretrained(
+            backbone.folder, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+        )
     # A classifier's checkpoint has no pooler, and the library then fills one with random numbers.
     pooler_is_trained = not any("pooler" in key for key in report["missing_keys"])
-    return Network(
-        lambda picture: processor(picture, return_tensors="pt")["pixel_values"][0],
-        Pooled(getattr(model, "vision_model", model), pooler_is_trained),
-    )
+    return Network(partial(pixels_of, processor), Pooled(getattr(model, "vision_model", model), pooler_is_trained))
 
 
 class Pooled(nn.Module):

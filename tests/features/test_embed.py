@@ -78,7 +78,7 @@ def test_the_batch_shrinks_until_it_fits(embedder, paths, most):
             raise torch.OutOfMemoryError
 
     expected, cramped = embedder()(paths), embedder()
-    cramped.module.register_forward_pre_hook(run_out)
+    cramped.models[0].module.register_forward_pre_hook(run_out)
     if most:
         assert_same(cramped(paths), expected)
     else:
@@ -91,7 +91,7 @@ def test_no_tensor_is_made_on_the_default_device(embedder, paths):
     batch = loaded.decoder[paths[:4]]
     with torch.device("meta"):
         results = loaded._results([loaded._compute(batch)])
-    assert_same(results, loaded(paths[:4]))
+    assert_same([each if isinstance(each, str) else each[0] for each in results], loaded(paths[:4]))
 
 
 @pytest.mark.gpu

@@ -1,0 +1,121 @@
+"""The towers of SigLIP, and of SigLIP 2 at a fixed size, computed without `transformers`."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from features.backbones import Backbone, Network
+from features.backbones.blocks import Names, Patches, Transformer, Weights
+from features.backbones.layers import GELUS
+
+# A configuration leaves out what equals these.
+DEFAULTS = {
+    "hidden_size": 768,
+    "num_hidden_layers": 12,
+    "num_attention_heads": 12,
+    "hidden_act": "gelu_pytorch_tanh",
+    "layer_norm_eps": 1e-6,
+}
+NAMES = Names(
+    attention_norm="layer_norm1",
+    query="self_attn.q_proj",
+    key="self_attn.k_proj",
+    value="self_attn.v_proj",
+    output="self_attn.out_proj",
+    mlp_norm="layer_norm2",
+)
+
+
+def load(backbone: Backbone) -> Network:
+    weights, settings = _tower(backbone, "vision"), backbone.preprocessing()
+    side = weights.config.get("image_size", 224)
+    only_resizes = (
+        all(map(settings.get, ("do_resize", "do_rescale", "do_normalize")))
+        and not settings.get("do_center_crop")
+        and settings["size"] == {"height": side, "width": side}
+    )
+    if not only_resizes or weights.config["hidden_act"] not in GELUS:
+        from features.backbones import towers
+
+        return towers.load(backbone)
+    return Network(partial(prepare, side=side, resample=settings["resample"]), VisionTower(weights, side, settings))
+
+
+def load_text(backbone: Backbone) -> nn.Module:
+    weights = _tower(backbone, "text")
+    if weights.config["hidden_act"] not in GELUS:
+        from features.backbones import towers
+
+        return towers.load_text(backbone)
+    return TextTower(weights)
+
+
+def _tower(backbone: Backbone, name: str) -> Weights:
+    config = DEFAULTS | backbone.settings().get(f"{name}_config", {})
+    return Weights(backbone.weights(), config).under(f"{name}_model")
+
+
+def prepare(picture: Image.Image, side: int, resample: int) -> Tensor:
+    """Returns bytes (3, side, side)."""
+    return torch.from_numpy(np.array(picture.resize((side, side), resample))).permute(2, 0, 1)
+
+
+class AttentionPool(nn.Module):
+    """One learnt query attends to all tokens.
+
+    The query is fixed, so it is multiplied into the keys' weights, and tokens are averaged before they become
+    values. No token passes through a full layer.
+    """
+
+    def __init__(self, weights: Weights) -> None:
+        super().__init__()
+        heads = weights.config["num_attention_heads"]
+        to_query, to_key, to_value = weights["attention.in_proj_weight"].unflatten(0, (3, heads, -1))
+        query_bias, _, value_bias = weights["attention.in_proj_bias"].unflatten(0, (3, heads, -1))
+        query = to_query @ weights["probe"].flatten() + query_bias
+        self.probes = nn.Parameter(torch.einsum("hk,hkd->hd", query, to_key) / query.shape[1] ** 0.5)
+        self.to_value, self.value_bias = nn.Parameter(to_value.clone()), nn.Parameter(value_bias.clone())
+        self.output = weights.dense("attention.out_proj")
+        self.mlp_norm = weights.norm("layernorm")
+        self.expand, self.reduce = weights.dense("mlp.fc1", gelu=True), weights.dense("mlp.fc2")
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """tokens: (batch, n_token, dim). Returns (batch, dim)."""
+        with torch.autocast(tokens.device.type, enabled=False):
+            means = (self.probes @ tokens.mT).softmax(-1) @ tokens
+            values = torch.einsum("bhd,hkd->bhk", means, self.to_value) + self.value_bias
+        pooled = self.output(values.flatten(1)).float()
+        return self.reduce(self.expand(self.mlp_norm(pooled)), pooled)
+
+
+class VisionTower(nn.Module):
+    def __init__(self, weights: Weights, side: int, preprocessing: dict[str, Any]) -> None:
+        super().__init__()
+        positions = weights["embeddings.position_embedding.weight"][None]
+        self.patches = Patches(weights.under("embeddings.patch_embedding"), positions, side, preprocessing)
+        self.transformer = Transformer(weights.under("encoder.layers"), NAMES, weights.norm("post_layernorm"))
+        self.pool = AttentionPool(weights.under("head"))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """pixels: (batch, 3, side, side), from 0 to 255. Returns (batch, dim)."""
+        return self.pool(self.transformer(self.patches(pixels)))
+
+
+class TextTower(nn.Module):
+    def __init__(self, weights: Weights) -> None:
+        super().__init__()
+        # Most of the model. It stays in its file, from which only the rows of the tokens in use are read.
+        self.vocabulary = weights.tensors[f"{weights.prefix}embeddings.token_embedding.weight"]
+        self.positions = nn.Parameter(weights["embeddings.position_embedding.weight"])
+        norm = weights.norm("final_layer_norm")
+        self.transformer = Transformer(weights.under("encoder.layers"), NAMES, norm, keep=slice(-1, None))
+        self.head = weights.dense("head")
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """tokens: (batch, n_token). The model was trained to attend to the padding, and to pool its last token."""
+        words = self.vocabulary[tokens.cpu()].to(self.positions)
+        return self.head(self.transformer(words + self.positions)[:, 0])

@@ -1,0 +1,302 @@
+import hashlib
+import json
+import shutil
+import threading
+from collections import Counter
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageOps
+
+from features import batches, extract, texts
+from features.backbones import digests, files, find_backbone, find_vlm
+from features.embed import load_embedder
+from features.errors import TransientError, ZslError
+from features.store import Store
+from features.texts import embed_texts
+from tests.helpers import read_store, run, write_paints, write_photo, write_tiny_vlm
+
+TEXTS = ["A photo of a Blue Jay.", "fig", "", "much too long " * 20, "fig", "Crème brûlée"]
+SIZES = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+
+
+@pytest.fixture(scope="module")
+def vlm(tmp_path_factory):
+    return find_vlm(str(write_tiny_vlm(tmp_path_factory.mktemp("vlm"))))
+
+
+def write_clip(folder):
+    from transformers import CLIPConfig, CLIPImageProcessor, CLIPModel, CLIPProcessor, CLIPTokenizer
+
+    letters = [chr(code) + end for code in range(33, 127) for end in ("", "</w>")]
+    vocabulary = {token: id for id, token in enumerate([*letters, "<|startoftext|>", "<|endoftext|>"])}
+    text = SIZES | {"vocab_size": len(vocabulary), "bos_token_id": len(letters), "eos_token_id": len(letters) + 1}
+    vision = SIZES | {"image_size": 32, "patch_size": 16}
+    CLIPModel(CLIPConfig(text_config=text, vision_config=vision, projection_dim=12)).save_pretrained(folder)
+    pictures = CLIPImageProcessor(size={"shortest_edge": 32}, crop_size={"height": 32, "width": 32})
+    CLIPProcessor(pictures, CLIPTokenizer(vocabulary, [])).save_pretrained(folder)
+    return folder
+
+
+def write_naflex(folder):
+    from transformers import Siglip2Config, Siglip2ImageProcessor, Siglip2Model
+
+    text = json.loads((write_tiny_vlm(folder) / "config.json").read_text())["text_config"]
+    Siglip2Model(Siglip2Config(text_config=text, vision_config=SIZES | {"num_patches": 16})).save_pretrained(folder)
+    Siglip2ImageProcessor(max_num_patches=16).save_pretrained(folder)
+    return folder
+
+
+def write_siglip_with_relu(folder):
+    config = write_tiny_vlm(folder) / "config.json"
+    config.write_text(config.read_text().replace('"hidden_size"', '"hidden_act": "relu", "hidden_size"'))
+    return folder
+
+
+def assert_close(ours, theirs):
+    """In length too, which a cosine would miss."""
+    errors = np.linalg.norm(np.stack(ours) - theirs.numpy(), axis=1) / theirs.norm(dim=1).numpy()
+    assert errors.max() < 0.02
+
+
+@pytest.mark.parametrize("write", [write_tiny_vlm, write_siglip_with_relu, write_naflex, write_clip])
+@torch.no_grad()
+def test_photos_and_texts_get_the_vectors_of_plain_transformers(write, monkeypatch):
+    from transformers import AutoImageProcessor, AutoModel, CLIPTokenizer, PreTrainedTokenizerFast
+    from transformers.utils import logging
+
+    monkeypatch.setattr(texts, "choose_precision", lambda *_: torch.float32)
+    torch.manual_seed(0)
+    folder = write(Path("model"))
+    model, processor = AutoModel.from_pretrained(folder), AutoImageProcessor.from_pretrained(folder)
+    chance, settings = np.random.default_rng(0), (logging.get_verbosity(), logging.is_progress_bar_enabled())
+    blotches = [Image.fromarray(chance.integers(0, 256, (4, 4, 3), np.uint8)) for _ in range(3)]
+    pictures = [each.resize(size) for each, size in zip(blotches, [(48, 40), (33, 90), (64, 64)], strict=True)]
+    plain, mirrored = (
+        model.get_image_features(**processor(each, return_tensors="pt")).pooler_output
+        for each in (pictures, list(map(ImageOps.mirror, pictures)))
+    )
+    assert_close(load_embedder(find_vlm("model"), "fp32", "cpu")(pictures), plain)
+    assert_close(load_embedder(find_vlm("model", mirrored=True), "fp32", "cpu")(pictures), (plain + mirrored) / 2)
+
+    tokenizer = (CLIPTokenizer if write is write_clip else PreTrainedTokenizerFast).from_pretrained(folder)
+    options = {"truncation": True, "return_tensors": "pt"}
+    if write is write_clip:
+        tokens = tokenizer(TEXTS, padding=True, max_length=77, **options)
+    else:
+        tokens = tokenizer([text.lower() for text in TEXTS], padding="max_length", max_length=64, **options)
+        del tokens["attention_mask"]  # SigLIP's own tokenizers give none.
+    expected = model.get_text_features(**tokens).pooler_output
+    vectors = embed_texts(find_vlm("model"), TEXTS, "cpu")
+    assert_close(vectors, expected)
+    assert vectors.dtype == np.float32 and (expected[0] - expected[1]).norm() > 0.1 * expected[0].norm()
+    assert (logging.get_verbosity(), logging.is_progress_bar_enabled()) == settings
+
+
+def test_the_first_siglip_reads_no_punctuation():
+    settings = write_tiny_vlm("model") / "tokenizer_config.json"
+    settings.write_text(settings.read_text().replace("PreTrainedTokenizerFast", "SiglipTokenizer"))
+    one, same, other = embed_texts(find_vlm("model"), ["A  jay's egg. ", "a jays egg", "a jay"], "cpu")
+    assert np.allclose(one, same, atol=1e-5) and not np.allclose(one, other, atol=1e-2)
+
+
+def test_a_text_is_computed_once_by_a_tower_that_is_loaded_once(monkeypatch):
+    from features.backbones.siglip import TextTower
+
+    vlm, seen, forward = find_vlm(str(write_tiny_vlm("model"))), [], TextTower.forward
+    monkeypatch.setattr(TextTower, "forward", lambda tower, ids: seen.append((tower, len(ids))) or forward(tower, ids))
+    assert embed_texts(vlm, ["a", "b"] * 50, "cpu").shape == (100, 16)
+    assert embed_texts(vlm, [], "cpu").shape == (0, 16)
+    assert seen[0][1] == 2 and seen[0][0] is seen[1][0]
+
+
+@pytest.mark.parametrize("lost", ["text_model", "vision_model"])
+def test_each_tower_works_without_the_other_and_a_lost_one_is_named(lost):
+    from safetensors.numpy import load_file, save_file
+
+    path = write_tiny_vlm("model") / "model.safetensors"
+    save_file({name: value for name, value in load_file(path).items() if not name.startswith(lost)}, path)
+    uses = {
+        "text_model": lambda: embed_texts(find_vlm("model"), ["fig"], "cpu"),
+        "vision_model": lambda: load_embedder(find_vlm("model"), "fp32", "cpu")([Image.new("RGB", (9, 9))]),
+    }
+    with pytest.raises(ZslError, match=f"lacks '{lost}.*`vlm`"):
+        uses.pop(lost)()
+    assert uses.popitem()[1]()[0].shape == (16,)
+
+
+def test_finding_needs_no_torch_and_siglip_no_transformers(vlm):
+    program = (
+        f"import sys, features.backbones as b; vlm = b.find_vlm('{vlm.folder}'); print('torch' in sys.modules);"
+        "import features.texts as t; t.embed_texts(vlm, ['a'], 'cpu'); vlm.load(); print('transformers' in sys.modules)"
+    )
+    assert run("python", "-c", program).stdout.split() == ["False", "False"]
+
+
+def test_another_kind_of_model_is_refused_by_its_option(tiny_backbone):
+    for name in (str(tiny_backbone), "resnet50", "/no/such/folder", "."):
+        with pytest.raises(ZslError) as refusal:
+            find_vlm(name)
+        assert "--vlm" in refusal.value.with_flags()
+
+
+def test_a_model_in_both_roles_has_two_stores(vlm):
+    assert find_backbone(vlm.name).key != vlm.key
+
+
+@pytest.fixture
+def hub(vlm, monkeypatch, tmp_path):
+    """Serves the tiny model under any name, and counts the requests."""
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            server.requests += 1
+            path = vlm.folder / Path(self.path).name
+            content = path.read_bytes() if path.exists() else b""
+            self.send_response(server.status if content else 404)
+            self.send_header("ETag", hashlib.sha256(content).hexdigest())
+            self.send_header("X-Repo-Commit", "a" * 40)
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            return content
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.requests, server.status = 0, 200
+        template = f"http://127.0.0.1:{server.server_port}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_download_says_its_size_and_is_neither_repeated_nor_hashed(hub, vlm, monkeypatch, caplog):
+    monkeypatch.setattr(files, "MIN_BYTES_ANNOUNCED", 10_000)
+    monkeypatch.setattr(digests, "digest", None)
+    caplog.set_level("INFO", "zsl")
+    assert find_vlm("some/model").key == vlm.key
+    assert "Downloading model.safetensors of some/model, 0 MB" in caplog.text
+    hub.requests = 0
+    assert find_vlm("some/model").key == vlm.key and hub.requests == 0
+
+
+def test_a_hub_that_is_down_is_asked_once(hub):
+    hub.status = 503
+    with pytest.raises(TransientError, match="Check the connection, or pass `vlm`"):
+        find_vlm("some/model")
+    assert hub.requests == 1
+
+
+def test_a_folders_weights_are_hashed_again_only_once_they_change(monkeypatch, tmp_path):
+    plain, hashed, digest = find_vlm(str(write_tiny_vlm("model"))).key, Counter(), digests.digest
+    monkeypatch.setenv("ZSL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(digests, "MIN_BYTES_REMEMBERED", 10_000)
+    monkeypatch.setattr(digests, "digest", lambda path: hashed.update([path.name]) or digest(path))
+    assert [find_vlm("model").key for _ in range(2)] == [plain, plain] and hashed["model.safetensors"] == 1
+    assert find_vlm(str(write_tiny_vlm("model", seed=1))).key != plain
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    counts, decode = Counter(), batches.decode
+    monkeypatch.setattr(batches, "decode", lambda photo, side: counts.update([str(photo)]) or decode(photo, side))
+    return counts
+
+
+def test_one_decoding_gives_the_backbones_vector_and_then_the_other(vlm, tiny_backbone, decoded):
+    backbone, path = find_backbone(str(tiny_backbone)), write_photo("photo.png", (10, 200, 90), 0)
+    Path("broken.png").touch()
+    inputs = [path, Path("broken.png"), Image.open(path)]
+    from_file, reason, from_memory = load_embedder(backbone, "fp32", "cpu", vlm)(inputs)
+    assert list(decoded.values()) == [1, 1, 1] and "not a picture" in reason
+    apart = np.concatenate([load_embedder(model, "fp32", "cpu")([path])[0] for model in (backbone, vlm)])
+    np.testing.assert_allclose([from_file, from_memory], [apart, apart], atol=1e-5)
+
+
+class Pair:
+    def __init__(self, folder, models):
+        self.photos = folder.parent / "photos"
+        self.stores = [Store(folder, self.photos, model) for model in models]
+
+    def update(self, *which, **options):
+        first, second = [*(self.stores[number] for number in which or (0, 1)), None][:2]
+        first.folder.mkdir(parents=True, exist_ok=True)
+        done = extract.update(first, "fp32", "cpu", vlm_store=second, **options)
+        self.fingerprint = done.fingerprint
+        return done.extracted, done.reused, len(done.skipped)
+
+    def vectors(self):
+        return [read_store(store.folder) for store in self.stores]
+
+
+@pytest.fixture
+def pair(tmp_path, tiny_backbone, vlm):
+    write_paints(tmp_path, n_class=4, n_photo=3, n_unseen=0)
+    return Pair(tmp_path / "features", [find_backbone(str(tiny_backbone)), vlm])
+
+
+def test_each_store_gets_what_it_lacks_from_one_decoding(pair, decoded, tmp_path):
+    (pair.photos / "Paint 0/broken.jpg").write_text("no")
+    assert pair.update(0) == (12, 0, 1)
+    (pair.photos / "Paint 1").rename("away")
+    write_photo(pair.photos / "Paint 0/second.png", (1, 2, 3), 0)
+    assert pair.update(1) == (10, 0, 1)
+    Path("away").rename(pair.photos / "Paint 1")
+    write_photo(pair.photos / "Paint 0/neither.png", (200, 2, 3), 0)
+    decoded.clear()
+    steps = []
+    assert pair.update(progress=lambda *step: steps.append(step)) == (5, 9, 1)
+    assert list(decoded.values()) == [1] * 5 and steps == [(1, 5), (2, 5), (5, 5)]
+
+    apart = Pair(tmp_path / "apart", [store.backbone for store in pair.stores])
+    assert apart.update(1) == apart.update(0) == (14, 0, 1) and apart.fingerprint == pair.fingerprint
+    for ours, expected in zip(pair.vectors(), apart.vectors(), strict=True):
+        assert ours.keys() == expected.keys()
+        np.testing.assert_allclose([ours[id] for id in expected], list(expected.values()), atol=1e-4)
+
+
+def test_a_scan_that_finds_nothing_opens_no_shard_but_notices_a_lost_store(pair, monkeypatch):
+    pair.update()
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "entries", None)
+        assert pair.update() == (0, 12, 0)
+    shutil.rmtree(pair.stores[1].folder)
+    assert pair.update() == (12, 0, 0)
+
+
+def test_a_photo_that_only_one_model_got_is_in_neither_store(pair, monkeypatch):
+    def failing(path, digest=extract.digest):
+        if path.match("Paint 2/1.png"):
+            raise OSError(5, "Input/output error")
+        return digest(path)
+
+    pair.update(0)
+    with monkeypatch.context() as patch:
+        patch.setattr(extract, "digest", failing)
+        assert pair.update() == (11, 0, 1)
+    first, second = pair.vectors()
+    assert first.keys() == second.keys() and len(first) == 11
+    assert pair.update() == (1, 11, 0)
+
+
+def test_a_photo_that_arrives_during_the_survey_waits_for_both_stores(pair, monkeypatch):
+    def then_one_more(store, list_photos=extract.photos_of):
+        yield from list_photos(store)
+        write_photo(pair.photos / "Paint 0/late.png", (1, 2, 3), 0)
+
+    monkeypatch.setattr(extract, "photos_of", then_one_more)
+    assert pair.update() == (12, 0, 0) and list(map(len, pair.vectors())) == [12, 12]
+
+
+def test_jobs_for_both_stores_run_on_dask(pair):
+    distributed = pytest.importorskip("distributed")
+    with distributed.Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address=None) as client:
+        assert pair.update(run_jobs=lambda jobs: client.gather(client.map(extract.run_job, list(jobs)))) == (12, 0, 0)
+    assert list(map(len, pair.vectors())) == [12, 12]
