@@ -26,7 +26,8 @@ def home(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def served(home, tiny_backbone):
-    served = Served(home, "photos", "--attributes", "paints.csv", "--backbone", tiny_backbone, "--precision", "fp32")
+    sheet = ["--attributes", "paints.csv", "--missing", "-999", "--missing", "n.k.", "--column", "red=number"]
+    served = Served(home, "photos", *sheet, "--backbone", tiny_backbone, "--precision", "fp32")
     try:
         done = served.prefect("deployment", "run", "zsl-train/default", "--watch")
         assert done.returncode == 0, done.stdout + done.stderr
@@ -85,6 +86,8 @@ def test_new_photos_trigger_training_and_a_worse_model_is_held_back(served, home
     shutil.copyfile(write_photo(home / "new.png", [90, 90, 90], 0), home / "photos/Paint 1/new.png")
     assert "1 photos extracted, 160 reused" in scan(served)
     wait_for(lambda: published(home)["n_photos"][1] == 21, seconds=200)
+    settings = json.loads((zsl.load(home / "workspace").run_dir / "run.json").read_text())["settings"]
+    assert (settings["missing"], settings["column"]) == (["-999", "n.k."], ["red=number"])
 
     good, n_runs = published(home), len(zsl.runs(home / "workspace"))
     header, *rows = (line.split(",") for line in (home / "paints.csv").read_text().splitlines())
