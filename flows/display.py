@@ -58,18 +58,20 @@ def demo(result: Result) -> None:
 def check(result: Result) -> None:
     classes, columns = result["classes"], result["columns"]
     _table(["class", "photos", "role"], ((c["class_name"], c["n_photos"], c["role"]) for c in classes))
+    attributes = [column for column in columns if column["kind"] not in ("text", "ignored")]
+    shown = attributes[:MAX_COLUMNS_SHOWN] + columns[len(attributes) :][:MAX_COLUMNS_SHOWN]
     if columns:
         _say("")
         _table(
-            ["column", "kind", "values", "unknown"],
-            ((c["name"], c["kind"], c["values"], c["n_unknown"]) for c in columns[:MAX_COLUMNS_SHOWN]),
+            ["column", "role", "values", "unknown", "why"],
+            ((c["name"], c["role"], c["values"], c["n_unknown"], c["reason"]) for c in shown),
         )
-    if len(columns) > MAX_COLUMNS_SHOWN:
-        _say(f"… and {len(columns) - MAX_COLUMNS_SHOWN} more; --json lists them all.")
+        more = f"… and {len(columns) - len(shown)} more; --json lists them all. " if len(columns) > len(shown) else ""
+        _say(f"{more}To change a role: --column NAME=ROLE")
     _say(
         "",
         f"{result['n_photos']} photos, {result['n_seen']} seen and {result['n_unseen']} unseen classes, "
-        f"{len(columns)} attribute columns.",
+        f"{len(attributes)} attribute columns.",
         *(f"Warning: {warning}" for warning in result["warnings"]),
         "Ready to train.",
     )

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+NAME_HEADERS = {"class", "class name", "classname", "name", "label", "species"}  # of a column of classes
+
 
 def name_key(name: str) -> str:
     """Equal for names that differ only in letter case, spaces, underscores or Unicode form."""

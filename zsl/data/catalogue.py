@@ -8,15 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from features.errors import ZslError
-from features.photos import digest
+from features.photos import digest, stamp
 from zsl.data.sheets.attributes import Attribute, list_attributes, vectorise
-from zsl.data.sheets.grid import MAX_BYTES
+from zsl.data.sheets.formats import files_of
 from zsl.data.sheets.hints import NO_HINTS, Hints
 from zsl.data.sheets.sheet import Sheet, read_sheet
 from zsl.data.source import ExactSplit, Source
 from zsl.data.splits import read_split, withheld_fifth
 from zsl.names import closest, listing, name_key
 from zsl.options import InMemory, Input, Names
+
+MAX_BYTES_TO_DIGEST = 10**7  # A larger sheet takes so long to write that its time shows any change.
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,9 @@ def sheet_for(
     path = Path(attributes).expanduser()
     content = None
     with suppress(OSError):  # Reading the sheet says what is wrong.
-        content = digest(path) if path.is_file() and path.stat().st_size <= MAX_BYTES else None
+        content = str(
+            [digest(each) if each.stat().st_size < MAX_BYTES_TO_DIGEST else stamp(each) for each in files_of(path)]
+        )
     return _remembered_sheet(path, frozenset(labels) - {""}, hints, names_suffice, content)
 
 

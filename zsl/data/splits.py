@@ -12,8 +12,7 @@ import numpy as np
 
 from features.errors import ZslError
 from zsl.data.sheets.grid import read_text
-from zsl.data.sheets.sheet import NAME_HEADERS
-from zsl.names import name_key, suggestion
+from zsl.names import NAME_HEADERS, name_key, suggestion
 from zsl.options import Names
 
 # CUB's unseen classes by number. The proposed and standard splits are those of Xian, Lampert, Schiele and

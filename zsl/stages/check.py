@@ -13,6 +13,7 @@ from zsl.options import CatalogueOptions
 from zsl.stages.steps.catalogue import read_catalogue
 
 MAX_CATEGORIES_SHOWN = 8
+MAX_CHARACTERS_SHOWN = 40
 
 
 def preview_catalogue(options: CatalogueOptions, with_features: bool = False) -> Catalogue:
@@ -42,17 +43,41 @@ def describe_catalogue(options: CatalogueOptions) -> dict[str, Any]:
             {"class_name": name, "n_photos": count, "role": "seen" if is_seen else "unseen"}
             for name, count, is_seen in zip(catalogue.names, counts, seen, strict=True)
         ],
-        "columns": [_column(catalogue, name, at) for name, at in columns_of(catalogue.attributes).items()],
+        "columns": _columns(catalogue),
         "warnings": catalogue.warnings,
     }
 
 
-def _column(catalogue: Catalogue, name: str, at: list[int]) -> dict[str, Any]:
-    kind, values = catalogue.attributes[at[0]].kind, catalogue.descriptions[:, at[0]]
-    categories = [str(catalogue.attributes[index].category) for index in at]
-    summaries = {
-        "number": f"{np.fmin.reduce(values):g} to {np.fmax.reduce(values):g}",
-        "yes/no": f"{(values == 1).sum()} yes, {(values == 0).sum()} no",
-        "category": ", ".join(categories[:MAX_CATEGORIES_SHOWN]) + ", …" * (len(at) > MAX_CATEGORIES_SHOWN),
-    }
-    return {"name": name, "kind": kind, "values": summaries[kind], "n_unknown": int(np.isnan(values).sum())}
+def _columns(catalogue: Catalogue) -> list[dict[str, Any]]:
+    """The attribute columns, then the others."""
+    if not (sheet := catalogue.sheet):
+        return []
+    found = {name: _values(catalogue, at) for name, at in columns_of(catalogue.attributes).items()}
+    for name, (example, n_known) in sheet.examples.items():
+        shown = " ".join(example[: MAX_CHARACTERS_SHOWN + 1].split())
+        found[name] = shown + "…" * (len(example) > MAX_CHARACTERS_SHOWN), len(sheet.descriptions) - n_known
+    return [
+        {
+            "name": name,
+            "kind": sheet.kinds.get(name) or ("ignored" if reading.role == "ignored" else "text"),
+            "role": reading.role,
+            "reason": reading.reason,
+            "values": values,
+            "n_unknown": n_unknown,
+        }
+        for name, (values, n_unknown) in found.items()
+        for reading in [sheet.readings[name]]
+    ]
+
+
+def _values(catalogue: Catalogue, at: list[int]) -> tuple[str, int]:
+    """A summary of an attribute column, and the number of classes for which it is unknown."""
+    kind, values = catalogue.attributes[at[0]].kind, catalogue.descriptions[:, at]
+    if kind == "category":
+        categories = [str(catalogue.attributes[index].category) for index in at[:MAX_CATEGORIES_SHOWN]]
+        summary = ", ".join(categories) + ", …" * (len(at) > MAX_CATEGORIES_SHOWN)
+    elif kind == "yes/no":
+        summary = f"{(values == 1).sum()} yes, {(values == 0).sum()} no"
+    else:
+        summary = f"{np.fmin.reduce(values, axis=None):g} to {np.fmax.reduce(values, axis=None):g}"
+    return summary, int(np.isnan(values).all(axis=1).sum())

@@ -11,9 +11,11 @@ from hypothesis import strategies as st
 import zsl
 from tests.helpers import World, prototypes_of, write_csv, write_features
 from zsl.data.sheets import grid
-from zsl.data.sheets.cells import Column
+from zsl.data.sheets.column import Column, Reading
 from zsl.data.sheets.hints import Hints
+from zsl.data.sheets.roles import guess_role
 from zsl.data.sheets.sheet import read_sheet
+from zsl.data.sheets.values import values_of
 
 HEADER = ["class", "length mm", "lowest °C", "flies", "colour"]
 ROWS = [
@@ -170,7 +172,8 @@ def test_classes_that_the_attributes_cannot_tell_apart_are_warned_of(birds):
 def test_a_column_of_free_text_is_left_out(world):
     rows = [[*row, f"notes {number}"] for number, row in enumerate(world.rows())]
     result = zsl.check(world.table, attributes=text(rows))
-    assert len(result["columns"]) == 6 and '"notes 0" is left out' in result["warnings"][0]
+    assert [column["kind"] for column in result["columns"]] == ["number"] * 6 + ["ignored"]
+    assert '"notes 0" is left out' in result["warnings"][0]
 
 
 def test_an_empty_cell_is_not_zero(tmp_path):
@@ -196,9 +199,11 @@ def test_cubs_sheet_divided_by_100_gives_the_same_prototypes(cub):
     st.sampled_from([".", ","]),
 )
 def test_the_shortcut_for_plain_numbers_reads_what_the_long_way_does(cells, kind, mark):
-    quick, slow = (make(dict(enumerate(cells)), str) for make in (Column.of, Column))
-    assert (quick.kind(), quick.unit(), quick.marks) == (slow.kind(), slow.unit(), slow.marks)
-    assert quick.values(kind, mark) == slow.values(kind, mark)
+    quick, slow = (Column("size", dict(enumerate(cells)), str) for _ in range(2))
+    vars(slow)["is_plain"] = False
+    assert (guess_role(quick, 9), quick.decimal_marks) == (guess_role(slow, 9), slow.decimal_marks)
+    assert not any(quick.units + slow.units) and quick.unknown_cells(["1"]) == slow.unknown_cells(["1"])
+    assert values_of(quick, Reading(kind), mark) == values_of(slow, Reading(kind), mark)
 
 
 def test_prose_and_spoken_names_are_no_attributes():

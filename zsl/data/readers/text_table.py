@@ -5,7 +5,7 @@ from pathlib import Path
 from features.errors import ZslError
 from zsl.data.readers.feature_table import column_names
 from zsl.data.sheets.formats import ENDINGS, read_grids
-from zsl.data.sheets.grid import text_of
+from zsl.data.sheets.grid import Form, text_of
 from zsl.data.source import Source, Texts
 from zsl.names import listing, name_key
 from zsl.options import InMemory
@@ -26,7 +26,7 @@ def read_source(given: Path | InMemory, encoding: str | None = None) -> Source:
 def read(path: Path | InMemory, labelled: bool, encoding: str | None = None) -> Texts:
     """Without an `id` column, a text's id is the number of its row below the header."""
     needed = ["text", "label"] if labelled else ["text"]
-    for grid in read_grids(path, encoding, prose=True):
+    for grid in read_grids(path, Form(encoding, prose=True)):
         for position, header in enumerate(grid.rows):
             columns = {name_key(text_of(cell)): column for column, cell in header.cells.items()}
             if not columns.keys() >= set(needed):
@@ -54,6 +54,9 @@ def read(path: Path | InMemory, labelled: bool, encoding: str | None = None) -> 
 
 def has_text_column(path: Path | InMemory, encoding: str | None) -> bool:
     cells = (
-        cell for grid in read_grids(path, encoding, prose=True) for row in grid.rows for cell in row.cells.values()
+        cell
+        for grid in read_grids(path, Form(encoding, prose=True))
+        for row in grid.rows
+        for cell in row.cells.values()
     )
     return any(name_key(text_of(cell)) == "text" for cell in cells)

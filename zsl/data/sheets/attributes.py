@@ -1,19 +1,22 @@
 """Turning descriptions of classes into vectors."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
+from features.errors import ZslError
 from zsl.data.sheets.cells import Kind
 from zsl.data.sheets.sheet import Description, Sheet
 from zsl.names import name_key
 
+MAX_VALUES = 50_000_000
+
 
 @dataclass(frozen=True)
 class Attribute:
-    """One entry of the vector: a column, or one category of a column."""
+    """One entry of the vector: a column, one category of a column, or the end "min" or "max" of a range."""
 
     column: str
     kind: Kind
@@ -26,35 +29,45 @@ class Attribute:
 
 def list_attributes(sheet: Sheet) -> list[Attribute]:
     """The attributes in an order that does not depend on the sheet's."""
-    kinds = sheet.kinds
-    categories: dict[str, set[str]] = {column: set() for column in kinds}
+    parts: dict[str, set[str]] = {
+        column: set() for column, kind in sheet.kinds.items() if kind in ("category", "range")
+    }
     for description in sheet.descriptions.values():
-        for column, value in description.items():
-            if isinstance(value, list):
-                categories[column].update(value)
-    return [
-        Attribute(column, kinds[column], category, sheet.units.get(column, ""))
-        for column in sorted(kinds, key=name_key)
-        for category in (sorted(categories[column]) if kinds[column] == "category" else [None])
+        for column in parts.keys() & description.keys():
+            parts[column].update(cast(Iterable[str], description[column]))
+    attributes = [
+        Attribute(column, kind, part, sheet.readings[column].unit if column in sheet.readings else "")
+        for column, kind in sorted(sheet.kinds.items(), key=lambda each: name_key(each[0]))
+        for part in (sorted(parts[column], reverse=kind == "range") if column in parts else [None])
     ]
+    if parts and len(attributes) * len(sheet.descriptions) > MAX_VALUES:
+        widest = max(parts, key=lambda column: len(parts[column]))
+        raise ZslError(
+            f'{sheet.place}: column "{widest}" has {len(parts[widest]):,} categories, which makes more than '
+            f"{MAX_VALUES:,} values for all classes, the limit. Give it the role text or ignored with `--column`."
+        )
+    return attributes
 
 
 def vectorise(descriptions: Iterable[Description], attributes: list[Attribute]) -> np.ndarray:
     """Returns (n_description, n_attribute), with NaN for what is unknown."""
     descriptions = list(descriptions)
-    spellings = defaultdict(list)
-    for title in set().union(*descriptions):
-        spellings[name_key(title)].append(title)
+    columns = {name_key(column): at for column, at in columns_of(attributes).items()}
     vectors = np.full((len(descriptions), len(attributes)), np.nan)
-    for vector, attribute in zip(vectors.T, attributes, strict=True):
-        for title in spellings[name_key(attribute.column)]:
-            values = [each.get(title) for each in descriptions]
-            found: list[float | None]
-            if attribute.kind == "category":
-                found = [attribute.category in value if isinstance(value, list) else None for value in values]
-            else:
-                found = [None if isinstance(value, list) else value for value in values]
-            np.fmax(vector, np.array(found, float), out=vector)  # None becomes NaN, which gives way to a number.
+    for title in sorted(set().union(*descriptions)):
+        at = columns.get(name_key(title), [])
+        values = [each.get(title) for each in descriptions] if at else []
+        if at and attributes[at[0]].kind == "category":
+            index = {attributes[each].category: each for each in at}
+            rows = [row for row, value in enumerate(values) if isinstance(value, list)]
+            vectors[np.ix_(rows, at)] = 0
+            for row in rows:
+                vectors[row, [index[each] for each in cast(list[str], values[row]) if each in index]] = 1
+            continue
+        for each in at:
+            end = attributes[each].category
+            found = [v.get(str(end)) if isinstance(v, dict) else None if isinstance(v, list) else v for v in values]
+            vectors[:, each] = np.fmax(vectors[:, each], np.array(found, float))  # None is NaN, which gives way.
     return vectors
 
 
@@ -73,4 +86,5 @@ def wording(attributes: list[Attribute], vector: np.ndarray, column: list[int]) 
         return ", ".join(str(attributes[index].category) for index in column if vector[index]) or "other"
     if kind == "yes/no" and value in (0, 1):
         return "yes" if value else "no"
-    return f"{value:.3g}" if abs(value) < 100 else f"{value:.0f}"
+    ends = (f"{each:.3g}" if abs(each) < 100 else f"{each:.0f}" for each in vector[column])
+    return " to ".join(dict.fromkeys(ends)).replace("nan", "?")
