@@ -134,12 +134,16 @@ def split_role(given: str) -> tuple[str, str]:
 
 @dataclass(frozen=True, kw_only=True)
 class DataOptions(EncodingOptions):
-    data: Input = option(MISSING, 'A photo, CUB or xlsa17 folder, a feature or text table, or "cub" to download CUB.')
+    data: Input = option(
+        MISSING, 'A photo, CUB or xlsa17 folder, a COCO file, a table of features, texts or labels, or "cub".'
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class CatalogueOptions(SheetOptions, DataOptions):
-    attributes: Input | None = option(None, "The sheet that describes each class: CSV, TSV, xlsx or Parquet.")
+    attributes: Input | None = option(
+        None, "The sheet that describes each class: CSV, TSV, a workbook, Parquet or JSON."
+    )
     split: Names | None = option(
         None, "Classes to withhold for testing: proposed, standard, few-shot, or a text file of names."
     )

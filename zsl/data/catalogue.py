@@ -1,5 +1,6 @@
 """Joining photos, sheet and split by class name."""
 
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -72,25 +73,28 @@ def build_catalogue(
     split: Names | None,
     encoding: str | None = None,
 ) -> Catalogue:
-    warnings = list(sheet.warnings) if sheet else []
+    warnings = source.warnings + (sheet.warnings if sheet else [])
     _check_labels(source, ids, labels, warnings)
     class_of = _join(source, sorted(set(labels) - {""}), sheet)
+    warnings += _merged_labels(source, class_of)
     names = sorted(sheet.descriptions if sheet else set(class_of.values()), key=name_key)
     rows = sorted((row for row, label in enumerate(labels) if label), key=ids.__getitem__)
     classes = {ids[row]: class_of[labels[row]] for row in rows}
 
     exact = source.split if split is None else None
+    test = set(filter(source.is_test, classes))
     if split is not None:
-        by_class = read_split(split, names, encoding)
+        by_class = read_split(split, names, encoding, source.is_cub)
         names = [name for name in names if name not in by_class.unused]
-        exact = _photo_split({id: name for id, name in classes.items() if name not in by_class.unused}, by_class.unseen)
+        in_use = {id: name for id, name in classes.items() if name not in by_class.unused}
+        exact = _photo_split(in_use, by_class.unseen, test)
         if not exact.test_unseen:
             raise ZslError(
                 f"{split}: none of its unseen classes has a photo to test on. Leave `--split` out: classes "
                 "without photos are unseen anyway."
             )
-    test = {*exact.test_seen, *exact.test_unseen} if exact else set()
     if exact:
+        test = {*exact.test_seen, *exact.test_unseen}
         used = test.union(exact.train)
         rows = [row for row in rows if ids[row] in used]
 
@@ -110,9 +114,10 @@ def build_catalogue(
     return catalogue
 
 
-def _photo_split(classes: dict[str, str], unseen: set[str]) -> ExactSplit:
+def _photo_split(classes: dict[str, str], unseen: set[str], test: set[str]) -> ExactSplit:
+    """The data's own `test` photos, if it has any, take the place of the seen classes' fifth."""
     seen = [id for id, name in classes.items() if name not in unseen]
-    fifth = withheld_fifth(seen, [classes[id] for id in seen])
+    fifth = [id in test for id in seen] if test else withheld_fifth(seen, [classes[id] for id in seen])
     return ExactSplit(
         [id for id, withheld in zip(seen, fifth, strict=True) if not withheld],
         [id for id, withheld in zip(seen, fifth, strict=True) if withheld],
@@ -122,20 +127,44 @@ def _photo_split(classes: dict[str, str], unseen: set[str]) -> ExactSplit:
 
 def _check_labels(source: Source, ids: list[str], labels: list[str], warnings: list[str]) -> None:
     loose = sorted(id for id, label in zip(ids, labels, strict=True) if not label)
-    remedy = "Put each class's photos in a folder named after it." if source.photos else "Fill in the labels."
+    remedy = "Fill in the labels."
+    if _labels_are_folders(source):
+        below = f" in {listing(source.split_folders)}" if source.split_folders else ""
+        remedy = (
+            f"Put each class's photos in a folder named after it{below}, or add a metadata.csv of file_name and label."
+        )
     if len(loose) == len(ids):
         raise ZslError(f"{source.path} holds no photo that belongs to a class. {remedy}")
     if loose:
         warnings.append(f"{source.path}: left out for want of a class: {listing(loose)}. {remedy}")
 
 
+def _labels_are_folders(source: Source) -> bool:
+    return bool(source.photos) and source.labels is None
+
+
+def _merged_labels(source: Source, class_of: dict[str, str]) -> list[str]:
+    labels = defaultdict(list)
+    for label, name in class_of.items():
+        labels[name].append(label)
+    what = "folders" if _labels_are_folders(source) else "labels"
+    return [
+        f"{source.path}: the {what} {listing(each)} differ only in letter case or spacing, and are one class. If they "
+        "are two, rename one."
+        for each in labels.values()
+        if len(each) > 1
+    ]
+
+
 def _join(source: Source, labels: list[str], sheet: Sheet | None) -> dict[str, str]:
     """The class that each label stands for, spelt as in the sheet."""
     spelling = {name_key(name): name for name in (sheet.descriptions if sheet else reversed(labels))}
+    if sheet:  # Animals with Attributes writes a space as "+".
+        spelling = {key.replace("+", " "): name for key, name in spelling.items()} | spelling
     unmatched = [label for label in labels if name_key(label) not in spelling]
     if sheet and unmatched:
-        what = "photo folder" if source.photos else "label"
-        without_photos = [spelling[key] for key in spelling.keys() - set(map(name_key, labels))]
+        what = "photo folder" if _labels_are_folders(source) else "label"
+        without_photos = set(spelling.values()) - {spelling.get(name_key(label), "") for label in labels}
         others = f" Also without a row: {listing(unmatched[1:])}." if unmatched[1:] else ""
         if near := closest(unmatched[0], without_photos, cutoff=0.75):
             raise ZslError(

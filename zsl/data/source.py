@@ -1,9 +1,11 @@
 """What a reader makes of DATA."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from features.photos import find_photos, printable_id
+from zsl.data.crops import Box
 from zsl.data.sheets.sheet import Sheet
 from zsl.data.vectors import Vectors
 from zsl.options import InMemory
@@ -27,14 +29,42 @@ class ExactSplit:
 @dataclass(frozen=True)
 class Source:
     path: Path | InMemory
-    photos: Path | None = None  # the image root; a source has this, `texts` or `vectors`
+    photos: Path | None = None  # the image root; a source has this, `boxes`, `texts` or `vectors`
     texts: Texts | None = None
     vectors: Vectors | None = None
     sheet: Sheet | None = None
     split: ExactSplit | None = None
+    boxes: dict[str, Box] | None = None  # by id: parts of photos, each of which counts as a photo
+    labels: dict[str, str] | None = None  # by id, where a file and not the folders give them
+    test_ids: frozenset[str] = frozenset()  # those that such a file keeps for testing
+    split_folders: dict[str, bool] = field(default_factory=dict)  # those above the classes: whether it is for testing
+    is_cub: bool = False
+    warnings: list[str] = field(default_factory=list)
+
+    def photo_ids(self) -> list[str]:
+        """Of the photos or boxes, without opening one."""
+        if self.photos:
+            return sorted(photo.id for photo in find_photos(self.photos) if printable_id(photo.id) == photo.id)
+        return list(self.boxes or ())
 
     def labels_of(self, ids: list[str]) -> list[str]:
-        return [self.texts.labels[id] if self.texts else label_of(id) for id in ids]
+        if (given := self.texts.labels if self.texts else self.labels) is not None:
+            return [given.get(id, "") for id in ids]
+        if self.split_folders:
+            parts = (id.partition("/") for id in ids)
+            return [label_of(below) if top in self.split_folders else "" for top, _, below in parts]
+        return list(map(label_of, ids))
+
+    def is_test(self, id: str) -> bool:
+        return id in self.test_ids or (bool(self.split_folders) and self.split_folders.get(id.partition("/")[0], False))
+
+    def labelling(self) -> str:
+        """Changes when the photos' classes or parts do, though the photos do not."""
+        if self.labels is not None:
+            return repr((sorted(self.labels.items()), sorted(self.test_ids)))
+        if self.split_folders:
+            return repr(self.split_folders)
+        return repr(self.sheet.descriptions) if self.sheet else repr(self.texts.labels) if self.texts else ""
 
 
 def label_of(id: str) -> str:

@@ -33,6 +33,13 @@ CUB_UNSEEN = {
     "few-shot": tuple(range(4, 201, 4)),
 }  # fmt: skip
 CUB_UNUSED = {"few-shot": tuple(range(2, 201, 4))}
+# For each class in turn, the first byte of the SHA-256 of its name's letters in lower case.
+CUB_NAME_CHECKS = bytes.fromhex(
+    "fa2587bf0d1900b0095e6149efe8c6262a5adc7884d4158f9df175b6c23b33661a9997e491dc40e69044f131dddff7873482"
+    "157345dad7d9b3bbebf0000cda97e309689b26eada2a81486582386efabeca7b4474dd58d38e3db417e97b14f3b033633993"
+    "0ce67d7f1c326d529ac87ff67c76c70231949bad50a0b8eae9090f8bdb9819ebaee1b3661633cfa3ca6b713f6462a511cb0d"
+    "966e6534156faf59cb080e90ac4c64488963a22fd711612966431060f32decb62ed2d6a990d8679f76b60c1e58966e68b392"
+)
 
 
 @dataclass(frozen=True)
@@ -41,12 +48,13 @@ class ClassSplit:
     unused: set[str] = field(default_factory=set)
 
 
-def read_split(split: Names, classes: Sequence[str], encoding: str | None = None) -> ClassSplit:
+def read_split(split: Names, classes: Sequence[str], encoding: str | None = None, is_cub: bool = False) -> ClassSplit:
+    """With `is_cub`, the classes come from CUB's own folder, so their numbers hold even if they were renamed."""
     if not isinstance(split, str):
         return ClassSplit(named_classes(split, classes, "`--split`"))
     published = name_key(split).replace(" ", "-")
     if published in CUB_UNSEEN:
-        return _published(published, classes)
+        return _published(published, classes, is_cub)
     path = Path(split).expanduser()
     if not path.is_file():
         raise ZslError(
@@ -56,15 +64,22 @@ def read_split(split: Names, classes: Sequence[str], encoding: str | None = None
     return ClassSplit(_listed(path, classes, encoding))
 
 
-def _published(split: str, classes: Sequence[str]) -> ClassSplit:
+def _published(split: str, classes: Sequence[str], is_cub: bool) -> ClassSplit:
     numbers = {name: int(match[1]) for name in classes if (match := re.match(r"(\d{3})\.", name))}
     unseen = {name for name, number in numbers.items() if number in CUB_UNSEEN[split]}
-    if not unseen:
+    # Most will do, because some copies correct CUB's spelling.
+    is_cub = is_cub or 2 * sum(_is_cubs(name, number) for name, number in numbers.items()) > len(numbers)
+    if not unseen or not is_cub:
         raise ZslError(
             f'The split "{split}" is for the classes of CUB, such as "004.Groove_billed_Ani", and this data has '
             "none of its unseen ones. Give `--split` a text file of unseen class names."
         )
     return ClassSplit(unseen, {name for name, number in numbers.items() if number in CUB_UNUSED.get(split, ())})
+
+
+def _is_cubs(name: str, number: int) -> bool:
+    letters = re.sub(r"[\W\d_]", "", name.lower())
+    return number > 0 and CUB_NAME_CHECKS[number - 1 : number] == hashlib.sha256(letters.encode()).digest()[:1]
 
 
 def named_classes(names: Iterable[str], classes: Sequence[str], place: str) -> set[str]:

@@ -9,9 +9,12 @@ import numpy as np
 import torch
 
 from features.errors import ZslError
+from zsl.data.readers import open_export
+from zsl.data.readers.feature_table import is_parquet
 from zsl.data.sheets.attributes import vectorise
 from zsl.data.sheets.later_sheet import read_later_sheet
 from zsl.data.sheets.sheet import Description, Sheet
+from zsl.data.source import Source
 from zsl.data.vectors import Vectors
 from zsl.names import closest, listing, name_key, suggestion
 from zsl.options import AddOptions, InMemory, located
@@ -102,9 +105,13 @@ def _photos(run: Run, options: AddOptions, described: list[str]) -> list[Additio
     known, classifier = load_current(run, CPU)
     without_photos = [name for name, seen in zip(known, classifier.seen.tolist(), strict=True) if not seen]
     path = located(options.photos)
-    vectors = InputReader(run.record).read([path], options, options.encoding)
+    export = None if run.record.reads_text else open_export(path, options.encoding)
+    reader = InputReader(run.record)
+    vectors = _fitted_part(reader, export, options) if export else reader.read([path], options, options.encoding)
     spelling = {name_key(name): name for name in [*described, *known]}
-    if isinstance(path, InMemory) or path.suffix.lower() == ".parquet" or run.record.reads_text:
+    if export:
+        labels, files = vectors.labels, [str(export.photos / id) for id in vectors.ids] if export.photos else []
+    elif isinstance(path, InMemory) or is_parquet(path) or run.record.reads_text:
         labels, files = vectors.labels, []
         if "" in labels:
             raise ZslError(f"{path}, row {labels.index('') + 1}: the photo has no label. Fill in its class.")
@@ -125,6 +132,18 @@ def _photos(run: Run, options: AddOptions, described: list[str]) -> list[Additio
         own_files = [files[row] for row in rows if files]
         additions.append(Addition(spelling.get(name_key(label), label), {}, features[rows], own_files))
     return additions
+
+
+def _fitted_part(reader: InputReader, export: Source, options: AddOptions) -> Vectors:
+    every = export.photo_ids()
+    ids = [id for id, label in zip(every, export.labels_of(every), strict=True) if label and not export.is_test(id)]
+    if not ids:
+        raise ZslError(f"{export.path} has no photo with a class that is not for testing. Give one class's folder.")
+    if len(ids) < len(every):
+        log.warning(
+            "%s: %d photos are left out, as they are for testing or have no class.", export.path, len(every) - len(ids)
+        )
+    return reader.embed_export(export, ids, options)
 
 
 def _folder_labels(path: Path, vectors: Vectors, classes: set[str], described: list[str]) -> list[str]:

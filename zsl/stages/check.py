@@ -4,11 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from features.photos import find_photos, printable_id
 from zsl.data.catalogue import Catalogue
 from zsl.data.readers import open_source
 from zsl.data.sheets.attributes import columns_of
-from zsl.data.source import label_of
 from zsl.options import CatalogueOptions
 from zsl.stages.steps.catalogue import read_catalogue
 
@@ -25,9 +23,8 @@ def preview_catalogue(options: CatalogueOptions, with_features: bool = False) ->
     elif source.texts:
         ids, labels = list(source.texts.labels), list(source.texts.labels.values())
     else:
-        assert source.photos
-        ids = [photo.id for photo in find_photos(source.photos) if printable_id(photo.id) == photo.id]
-        labels = list(map(label_of, ids))
+        ids = source.photo_ids()
+        labels = source.labels_of(ids)
     return read_catalogue(source, ids, labels, options)
 
 

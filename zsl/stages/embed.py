@@ -8,9 +8,9 @@ import torch
 
 from features.hardware import compute_device
 from zsl.data.memory import Query
-from zsl.data.readers import feature_table, text_table
+from zsl.data.readers import coco, feature_table, open_export, text_table
 from zsl.data.sheets.attributes import vectorise
-from zsl.data.sheets.formats import ENDINGS
+from zsl.data.sheets.formats import ENDINGS, files_of
 from zsl.data.sheets.later_sheet import read_later_sheet
 from zsl.options import EmbedOptions, InMemory
 from zsl.stages.steps.loaded_run import LoadedRun
@@ -33,8 +33,15 @@ def embed(loaded: LoadedRun, queries: Sequence[Query], options: EmbedOptions) ->
 
 def _sheet_among(run: Run, queries: Sequence[Query], encoding: str | None) -> Path | InMemory | None:
     given = queries[0] if len(queries) == 1 else None
-    if isinstance(given, Path) and given.suffix.lower() in ENDINGS:
+    if isinstance(given, Path) and (given.suffix.lower() in ENDINGS or len(files_of(given.expanduser())) > 1):
         given = given.expanduser()
+        # A sheet may name a photo of each class too, so only these are taken for lists of photos.
+        if (
+            given.is_file()
+            and (coco.accepts(given) or given.stem == "metadata")
+            and open_export(given.resolve(), encoding)
+        ):
+            return None
     elif not isinstance(given, InMemory):
         return None
     is_texts = run.record.reads_text and (not run.attributes or text_table.has_text_column(given, encoding))

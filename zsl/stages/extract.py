@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,7 +14,9 @@ from features.errors import ZslError
 from features.extract import Extraction, Progress, RunJobs, run_here, update
 from features.photos import digest
 from features.store import Store
+from zsl.data.crops import write_crops
 from zsl.data.readers import open_source
+from zsl.data.sheets.formats import files_of
 from zsl.data.source import Source
 from zsl.data.vectors import Vectors
 from zsl.options import PHOTO_BACKBONE, TEXT_BACKBONE, CatalogueOptions, ExtractOptions, InMemory, absolute
@@ -42,7 +45,17 @@ def store_for(source: Source, options: ExtractOptions) -> Store | None:
         wanted, example = ("texts", TEXT_BACKBONE) if source.texts else ("photos", PHOTO_BACKBONE)
         raise ZslError(f'{source.path} holds {wanted}, which "{name}" does not read. Use `--backbone {example}`.')
     texts = source.texts.by_id if source.texts else None
-    return Store(Workspace(options.workspace).features, source.photos or Path(str(source.path)), backbone, texts)
+    root = photo_root(source, options)
+    if root and source.boxes:
+        write_crops(source.boxes, root)
+    return Store(Workspace(options.workspace).features, root or Path(str(source.path)), backbone, texts)
+
+
+def photo_root(source: Source, options: ExtractOptions) -> Path | None:
+    """The folder that the photos' ids are relative to. Boxes are cut out into one in the workspace."""
+    if source.boxes:
+        return Workspace(options.workspace).crops / hashlib.sha256(os.fsencode(str(source.path))).hexdigest()[:12]
+    return source.photos
 
 
 def extract(options: ExtractOptions, run_jobs: RunJobs = run_here, progress: Progress | None = None) -> dict[str, Any]:
@@ -84,17 +97,13 @@ def open_features(source: Source, options: ExtractOptions) -> Iterator[Features]
 
 def data_fingerprint(source: Source, options: CatalogueOptions, of_photos: str) -> str:
     """Changes when the photos, the sheet, the way it is read or the split do."""
-    parts = [
-        of_photos,
-        repr(source.sheet.descriptions) if source.sheet else repr(source.texts.labels) if source.texts else "",
-    ]
+    parts = [of_photos, source.labelling()]
     for given in (options.attributes, options.split):
         if isinstance(given, InMemory):
             parts.append(repr(given.table.to_pydict()))
         else:
-            parts.append(
-                digest(absolute(given)) if isinstance(given, str) and absolute(given).is_file() else str(given)
-            )
+            files = files_of(absolute(given)) if isinstance(given, str) else []
+            parts += [digest(file) for file in files if file.is_file()] or [str(given)]
     if hints := [each for each in (options.column, options.missing, options.encoding) if each]:
         parts.append(repr(hints))
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()

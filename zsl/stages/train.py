@@ -16,7 +16,7 @@ from zsl.data.vectors import Vectors
 from zsl.options import TrainOptions
 from zsl.report.page import report_run
 from zsl.stages.evaluate import score_run
-from zsl.stages.extract import Features, data_fingerprint, log_skipped, open_features
+from zsl.stages.extract import Features, data_fingerprint, log_skipped, open_features, photo_root
 from zsl.stages.steps.catalogue import read_catalogue
 from zsl.stages.steps.fitting import Trained, TrainingPhotos, fit_catalogue
 from zsl.stages.steps.freshness import reason_to_hold_back
@@ -99,7 +99,7 @@ def _record(
         versions=_versions(),
         data_fingerprint=fingerprint,
         has_test_split=bool(catalogue.withheld.any()),
-        photo_root=str(source.photos) if source.photos else None,
+        photo_root=str(root) if (root := photo_root(source, options)) else None,
         backbone_key=loaded.backbone.key if loaded.backbone else None,
         reads_text=bool(source.texts),
         n_features=loaded.vectors.dim,

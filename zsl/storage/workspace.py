@@ -29,6 +29,7 @@ class Workspace:
         if self.path.is_file():
             raise ZslError(f"{self.path} is a file. Give `--workspace` a folder.")
         self.features = self.path / "features"
+        self.crops = self.path / "crops"
         self.demo = self.path / "demo"
         self.table = self.path / PROTOTYPES
         self.training_lock = self.path / ".training.lock"

@@ -36,7 +36,7 @@ def read_source(given: Path, encoding: str | None = None) -> Source:
         sheet = Sheet.of_numbers(str(folder / ATTRIBUTES), names, values, columns)
     except (OSError, ValueError) as error:
         raise ZslError(f"{folder} is not a whole CUB folder ({error}). Unpack the archive again.") from error
-    return Source(folder, photos=(folder / "images").resolve(), sheet=sheet)
+    return Source(folder, photos=(folder / "images").resolve(), sheet=sheet, is_cub=True)
 
 
 def _numbered_names(path: Path) -> list[str]:

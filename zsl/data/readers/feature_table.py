@@ -1,10 +1,13 @@
-"""Feature tables: Parquet with `id`, `label` and `embedding`."""
+"""Feature tables: Parquet with `id`, `label` and `embedding`, in one file or in a folder of parts."""
 
+import os
 import sys
+import uuid
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +16,8 @@ import pyarrow.parquet as pq
 
 from features.errors import TransientError, ZslError
 from features.photos import stamp
+from zsl.data.folders import has_photos
+from zsl.data.sheets.formats import ENDINGS
 from zsl.data.source import Source
 from zsl.data.vectors import Vectors, row_ids, rows_per_chunk
 from zsl.names import listing, name_key
@@ -20,14 +25,26 @@ from zsl.options import InMemory
 
 READ_BUFFER = 2**20
 ROWS_TO_JUDGE_WIDTH = 255
+PART_ENDINGS = (".parquet", ".parq", ".pq")
+NULL_PARTITIONS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
+
+Part = Path | InMemory
 
 
 def accepts(given: Path | InMemory) -> bool:
-    return isinstance(given, InMemory) or given.is_file()
+    if isinstance(given, InMemory):
+        return True
+    is_other_table = given.suffix.lower() in ENDINGS.keys() - {".parquet"} and not is_feature_table(given)
+    return bool(_parts(given)) and not is_other_table
 
 
 def read_source(given: Path | InMemory, encoding: str | None = None) -> Source:
     return Source(given, vectors=read(given, labelled=True))
+
+
+def is_parquet(path: Path) -> bool:
+    """Whether this is meant as a feature table, though it may be a faulty one."""
+    return bool(_parts(path)) and (path.is_dir() or path.suffix.lower() in PART_ENDINGS)
 
 
 def is_feature_table(given: Path | InMemory) -> bool:
@@ -36,48 +53,95 @@ def is_feature_table(given: Path | InMemory) -> bool:
 
 
 def column_names(given: Path | InMemory) -> list[str]:
-    """Empty for a file that is not Parquet."""
+    """As keys. Empty for what is not Parquet."""
     if isinstance(given, InMemory):
         return list(map(name_key, given.table.column_names))
     try:
-        return list(map(name_key, pq.read_schema(given).names)) if given.is_file() else []
+        return [
+            name for part in _parts(given)[:1] for name in (*_titles(pq.read_schema(part)), *_partition(given, part))
+        ]
     except (pa.ArrowException, OSError):
         return []
 
 
 def read(path: Path | InMemory, labelled: bool, column: str = "embedding") -> Vectors:
-    """The table's rows in its own order. A fault among the embeddings shows when its chunk is read."""
-    needed = ["id", "label", column] if labelled else ["id", column]
-    version = _version(path)
-    with _opened(path, needed) as file:
-        titles = {name_key(title): title for title in file.schema_arrow.names}
-        if missing := [name for name in needed if name not in titles]:
-            raise ZslError(f"{path} has no column {listing(missing)}. A feature table has {listing(needed)}.")
-        if not file.metadata.num_rows:
-            raise ZslError(f"{path} has no rows. A feature table has one for each photo.")
-        ids = _text(file, titles["id"])
-        labels = list(map(sys.intern, _text(file, titles["label"]))) if "label" in titles else [""] * len(ids)
-        first = next(file.iter_batches(ROWS_TO_JUDGE_WIDTH, columns=[titles[column]]))
-        dim = max(1, int(np.median(_lengths(first.column(0)))))
-    id, count = Counter(ids).most_common(1)[0]
-    if count > 1:
-        row = ids.index(id, ids.index(id) + 1) + 1
-        raise ZslError(f'{path}, row {row}: the id "{id}" occurs twice. Give each photo one row.')
+    """The rows in the order of the parts' names, and within a part in its own.
+
+    A fault among the embeddings shows when its chunk is read.
+    """
+    needed, key = ["id", "label", column] if labelled else ["id", column], name_key(column)
+    versions = {part: _version(part) for part in _parts(path) or [path]}
+    ids: list[str] = []
+    labels: list[str] = []
+    starts, dim = {}, 0
+    for part in versions:
+        with _opened(part, needed) as file:
+            titles, partition = _titles(file.schema_arrow), _partition(path, part)
+            if missing := [name for name in needed if name_key(name) not in titles | partition]:
+                raise ZslError(f"{part} has no column {listing(missing)}. A feature table has {listing(needed)}.")
+            if not (n_row := file.metadata.num_rows):
+                continue
+            starts[len(ids)] = part
+            ids += _text(file, titles["id"]) if "id" in titles else [partition["id"]] * n_row
+            labels += map(
+                sys.intern, _text(file, titles["label"]) if "label" in titles else [partition.get("label", "")] * n_row
+            )
+            if not dim:
+                first = next(file.iter_batches(ROWS_TO_JUDGE_WIDTH, columns=[titles[key]]))
+                dim = max(1, int(np.median(_flattened(first.column(0))[1])))
+    if not ids:
+        raise ZslError(f"{path} has no rows. A feature table has one for each photo.")
+    _check_ids(ids, starts)
 
     def chunks() -> Iterator[np.ndarray]:
-        first_row = 1
-        with _opened(path, needed) as file:
-            for batch in file.iter_batches(rows_per_chunk(dim), columns=[titles[column]]):
-                if _version(path) != version:
-                    raise TransientError(f"{path} changed while it was being read. Run again.")
-                yield _features(path, batch.column(0), dim, first_row)
-                first_row += len(batch)
+        for part in starts.values():
+            first_row = 1
+            with _opened(part, needed) as file:
+                for batch in file.iter_batches(rows_per_chunk(dim), columns=[_titles(file.schema_arrow)[key]]):
+                    if _version(part) != versions[part]:
+                        raise TransientError(f"{part} changed while it was being read. Run again.")
+                    yield _features(part, batch.column(0), dim, first_row)
+                    first_row += len(batch)
 
     return Vectors(ids, labels, dim, chunks)
 
 
+def _parts(given: Path | InMemory) -> list[Part]:
+    """A folder that holds photos is no table, whatever else it holds. Writers' own files start with _ or a dot."""
+    if isinstance(given, InMemory) or given.is_file():
+        return [given]
+    if not given.is_dir() or has_photos(given):
+        return []
+    found: list[Path] = []
+    for folder, below, files in os.walk(given):
+        below[:] = [name for name in below if not name.startswith(("_", "."))]
+        found += (Path(folder, n) for n in files if n.lower().endswith(PART_ENDINGS) and not n.startswith(("_", ".")))
+    return [*sorted(found)]
+
+
+def _partition(table: Part, part: Part) -> dict[str, str]:
+    """The columns that a part's folders stand for, as in label=Blue%20Jay/part-0.parquet."""
+    folders = part.relative_to(table).parts[:-1] if isinstance(part, Path) and isinstance(table, Path) else ()
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
+    return {name_key(title): "" if value in NULL_PARTITIONS else unquote(value) for title, value in pairs}
+
+
+def _titles(schema: pa.Schema) -> dict[str, str]:
+    """By their keys. An index of pandas that has no name serves as the id."""
+    index = {"id": "__index_level_0__"} if "__index_level_0__" in schema.names else {}
+    return index | {name_key(title): title for title in schema.names}
+
+
+def _check_ids(ids: list[str], starts: dict[int, Part]) -> None:
+    id, count = Counter(ids).most_common(1)[0]
+    if count > 1:
+        row = ids.index(id, ids.index(id) + 1)
+        start = max(each for each in starts if each <= row)
+        raise ZslError(f'{starts[start]}, row {row - start + 1}: the id "{id}" occurs twice. Give each photo one row.')
+
+
 @contextmanager
-def _opened(path: Path | InMemory, needed: list[str]) -> Iterator[pq.ParquetFile]:
+def _opened(path: Part, needed: list[str]) -> Iterator[pq.ParquetFile]:
     try:
         # Unbuffered, it would be read a whole row group at a time.
         with pq.ParquetFile(_as_file(path), buffer_size=READ_BUFFER, pre_buffer=False) as file:
@@ -89,11 +153,11 @@ def _opened(path: Path | InMemory, needed: list[str]) -> Iterator[pq.ParquetFile
         ) from error
 
 
-def _version(given: Path | InMemory) -> str | None:
+def _version(given: Part) -> str | None:
     return stamp(given) if isinstance(given, Path) else None
 
 
-def _as_file(given: Path | InMemory) -> Path | pa.BufferReader:
+def _as_file(given: Part) -> Path | pa.BufferReader:
     """A table in memory takes the way of a file, with all its checks. Its rows need no ids."""
     if isinstance(given, Path):
         return given
@@ -105,22 +169,39 @@ def _as_file(given: Path | InMemory) -> Path | pa.BufferReader:
 
 
 def _text(file: pq.ParquetFile, title: str) -> list[str]:
-    return file.read([title]).column(0).cast(pa.string()).fill_null("").to_pylist()
+    column = file.read([title]).column(0)
+    kind = getattr(column.type, "storage_type", column.type)
+    if kind == pa.binary(16):
+        return [str(uuid.UUID(bytes=each)) if each else "" for each in column.cast(kind).to_pylist()]
+    try:
+        return column.cast(pa.string()).fill_null("").to_pylist()
+    except pa.ArrowInvalid:  # bytes that are no text, such as a hash
+        return [each.hex() if each else "" for each in column.to_pylist()]
 
 
-def _lengths(column: pa.Array) -> np.ndarray:
-    return pc.list_value_length(column).fill_null(0).to_numpy()
+def _flattened(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """All numbers, and how many each row has. A row may be a list, a tensor, a list of lists or a vector of Spark's."""
+    column = getattr(column, "storage", column)
+    if pa.types.is_struct(column.type) and "indices" in column.type.names:
+        if column.field("indices").null_count < len(column):
+            raise pa.ArrowInvalid("a sparse vector")
+        column = pc.struct_field(column, "values")
+    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+    values = pc.list_flatten(column)
+    if not values.type.num_fields:
+        return values, lengths
+    values, inner = _flattened(values)
+    return values, np.diff(np.r_[0, inner.cumsum()][np.r_[0, lengths.cumsum()]])
 
 
-def _features(path: Path | InMemory, column: pa.Array, dim: int, first_row: int) -> np.ndarray:
-    lengths = _lengths(column)
+def _features(path: Part, column: pa.Array, dim: int, first_row: int) -> np.ndarray:
+    values, lengths = _flattened(column)
     if (odd := np.flatnonzero(lengths != dim)).size:
         raise ZslError(
             f"{path}, row {first_row + odd[0]}: the embedding has {lengths[odd[0]]} numbers where others have {dim}. "
             "Compute all with one model."
         )
-    values = pc.list_flatten(column).cast(pa.float32(), safe=False)
-    features = values.to_numpy(zero_copy_only=False, writable=True).reshape(-1, dim)
+    features = values.cast(pa.float32(), safe=False).to_numpy(zero_copy_only=False, writable=True).reshape(-1, dim)
     if (odd := np.flatnonzero(~np.isfinite(features).all(axis=1))).size:
         raise ZslError(f"{path}, row {first_row + odd[0]}: the embedding holds a null, NaN or infinity. Drop the row.")
     return features

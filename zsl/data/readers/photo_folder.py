@@ -1,7 +1,8 @@
-"""A folder with one folder of photos per class."""
+"""A folder with one folder of photos per class, or with train/, val/ and test/ above those."""
 
 from pathlib import Path
 
+from zsl.data.folders import split_folders
 from zsl.data.source import Source
 from zsl.options import InMemory
 
@@ -11,4 +12,4 @@ def accepts(given: Path | InMemory) -> bool:
 
 
 def read_source(folder: Path, encoding: str | None = None) -> Source:
-    return Source(folder, photos=folder)
+    return Source(folder, photos=folder, split_folders=split_folders(folder))

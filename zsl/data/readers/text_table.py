@@ -4,11 +4,13 @@ from pathlib import Path
 
 from features.errors import ZslError
 from zsl.data.readers.feature_table import column_names
-from zsl.data.sheets.formats import ENDINGS, read_grids
+from zsl.data.sheets.formats import ENDINGS, read_grids, workbook
 from zsl.data.sheets.grid import Form, text_of
 from zsl.data.source import Source, Texts
 from zsl.names import listing, name_key
 from zsl.options import InMemory
+
+HEAD = 100_000  # bytes, among which the header lies
 
 
 def accepts(given: Path | InMemory) -> bool:
@@ -16,16 +18,30 @@ def accepts(given: Path | InMemory) -> bool:
     if isinstance(given, InMemory) or given.suffix.lower() == ".parquet":
         columns = column_names(given)
         return "text" in columns and "embedding" not in columns
-    return given.is_file() and given.suffix.lower() in ENDINGS and "embedding" not in column_names(given)
+    if not given.is_file() or given.suffix.lower() not in ENDINGS or "embedding" in column_names(given):
+        return False
+    with given.open("rb") as file:  # A table of photos may be longer than one of texts, so it is not read here.
+        return given.suffix.lower() in workbook.ENDINGS or b"text" in file.read(HEAD).replace(b"\0", b"").lower()
 
 
-def read_source(given: Path | InMemory, encoding: str | None = None) -> Source:
-    return Source(given, texts=read(given, True, encoding))
+def read_source(given: Path | InMemory, encoding: str | None = None) -> Source | None:
+    """None for a table of something else."""
+    texts = read(given, True) if isinstance(given, InMemory) else _found(given, ["text", "label"], encoding)
+    return Source(given, texts=texts) if texts else None
 
 
 def read(path: Path | InMemory, labelled: bool, encoding: str | None = None) -> Texts:
-    """Without an `id` column, a text's id is the number of its row below the header."""
     needed = ["text", "label"] if labelled else ["text"]
+    if texts := _found(path, needed, encoding):
+        return texts
+    raise ZslError(
+        f"{path} is not a table of texts, which has the columns {listing(needed)}, nor a feature table, which is "
+        "a Parquet file. A sheet goes after `--attributes`."
+    )
+
+
+def _found(path: Path | InMemory, needed: list[str], encoding: str | None) -> Texts | None:
+    """Without an `id` column, a text's id is the number of its row below the header."""
     for grid in read_grids(path, Form(encoding, prose=True)):
         for position, header in enumerate(grid.rows):
             columns = {name_key(text_of(cell)): column for column, cell in header.cells.items()}
@@ -46,10 +62,7 @@ def read(path: Path | InMemory, labelled: bool, encoding: str | None = None) -> 
             if not texts.by_id:
                 raise ZslError(f"{grid.place} has no rows below its header. Add one for each text.")
             return texts
-    raise ZslError(
-        f"{path} is not a table of texts, which has the columns {listing(needed)}, nor a feature table, which is "
-        "a Parquet file. A sheet goes after `--attributes`."
-    )
+    return None
 
 
 def has_text_column(path: Path | InMemory, encoding: str | None) -> bool:

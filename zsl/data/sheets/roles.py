@@ -154,9 +154,10 @@ def _as_words(column: Column) -> Guess:
     per_part = _mean(_n_words(part) for each in parts.values() for part in each)
     is_listed = _is_listed(column, parts)
 
-    are_sentences = per_cell >= 4 and _share(column, lambda cell: text_of(cell)[-1] in ".!?。") > 0.5 and per_part >= 2
+    are_sentences = per_cell >= 4 and _share(column, lambda cell: text_of(cell)[-1] in ".!?。") > 0.5
+    are_sentences &= per_cell >= 12 or (per_part >= 2 and distinct > 0.5)
     is_long = (per_cell >= 10 and per_part >= 4) or (distinct > 0.5 and per_cell >= 6 and per_part >= 4.5)
-    if _share(column, is_bracketed) <= 0.5 and (is_long or (are_sentences and distinct > 0.5)):
+    if _share(column, is_bracketed) <= 0.5 and (is_long or are_sentences):
         return Guess("text", "its cells are sentences")
     are_tags = (is_listed and recurring > 0.5 and per_part < 2.5) or (per_cell < 1.5 and n_cell >= MIN_ROWS_FOR_PATTERN)
     if title & TEXT_WORDS and distinct > 0.5 and not are_tags:

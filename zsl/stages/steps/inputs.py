@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,12 @@ from features.errors import ZslError
 from features.extract import photos_per_job, progress_bar
 from features.photos import find_photos, printable_id
 from features.store import batched
+from zsl.data.crops import write_crops
 from zsl.data.memory import Query
-from zsl.data.readers import feature_table, text_table
-from zsl.data.source import label_of
+from zsl.data.readers import feature_table, open_export, text_table
+from zsl.data.source import Source, label_of
 from zsl.data.vectors import Vectors
-from zsl.options import HardwareOptions, InMemory
+from zsl.options import HardwareOptions, InMemory, absolute
 from zsl.registry import FAST
 from zsl.stages.extract import log_skipped
 from zsl.storage.run import Record
@@ -53,7 +55,13 @@ class InputReader:
                 n_numbered += len(ids)
             elif isinstance(query, InMemory):
                 parts.append(self._table(query, hardware, encoding))
-            elif self.record.reads_text or (query.suffix.lower() == ".parquet" and query.expanduser().is_file()):
+            elif (
+                query.expanduser().is_file()
+                and not self.record.reads_text
+                and (source := open_export(absolute(str(query)), encoding))
+            ):
+                parts.append(self.embed_export(source, source.photo_ids(), hardware))
+            elif self.record.reads_text or feature_table.is_parquet(query.expanduser()):
                 parts.append(self._table(query.expanduser(), hardware, encoding))
             else:
                 photos |= _photos_at(query, with_folder=len(queries) > 1)
@@ -62,6 +70,16 @@ class InputReader:
         if not parts:
             raise ZslError(f"There is no input. {REMEDY}")
         return Vectors.join(parts)
+
+    def embed_export(self, source: Source, ids: list[str], hardware: HardwareOptions) -> Vectors:
+        """Some of the photos or boxes of `open_export`, with their labels."""
+        for warning in source.warnings:
+            log.warning("%s", warning)
+        with TemporaryDirectory() as crops:
+            if source.boxes:
+                write_crops({id: source.boxes[id] for id in ids}, Path(crops))
+            vectors = self.embed({id: (source.photos or Path(crops)) / id for id in ids}, hardware)
+        return replace(vectors, labels=source.labels_of(vectors.ids))
 
     def _table(self, given: Path | InMemory, hardware: HardwareOptions, encoding: str | None) -> Vectors:
         if self.record.reads_text and not feature_table.is_feature_table(given):

@@ -100,11 +100,11 @@ def _tidied(cell: str) -> str:
 def _number(typed: str) -> Number | None:
     if typed[:1] == "(" and typed[-1] == ")":  # as accountants write a loss
         typed = f"-{typed[1:-1]}"
-    if match := NUMBER.fullmatch(typed):
-        return _matched(match)
+    if (match := NUMBER.fullmatch(typed)) and (number := _matched(match)):
+        return number
     if (parts := TWO_PARTS.fullmatch(typed)) and (large := _number(parts[1])) and (small := _number(parts[2])):
         unit = small.unit or ("in" if large.unit == "ft" else "")
-        if (scale := factor(large.unit, unit)) and scale > 1:
+        if (scale := factor(large.unit, unit)) and scale > 1 and "." in large.readings:
             return Number({mark: large.readings["."] * scale + value for mark, value in small.readings.items()}, unit)
     return None
 

@@ -40,4 +40,5 @@ def factor(unit: str, wanted: str) -> float | None:
     """What turns a number in `unit` into one in `wanted`, if they measure the same thing."""
     if unit == wanted:
         return 1
-    return next((sizes[unit] / sizes[wanted] for sizes in SIZES if unit in sizes and wanted in sizes), None)
+    ratios = (sizes[unit] / sizes[wanted] for sizes in SIZES if unit in sizes and wanted in sizes)
+    return next((float(f"{ratio:.14g}") for ratio in ratios), None)  # so that a foot is exactly 12 inches

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from zsl.data.sheets.cells.numbers import read_number
+from zsl.data.sheets.cells.units import KNOWN
 from zsl.data.sheets.cells.words import UNKNOWN, word_of
 from zsl.data.sheets.grid import Cell, Grid, Row, text_of
 from zsl.data.sheets.shapes.header import SAMPLE, count_names, first_wide_row
@@ -30,7 +31,7 @@ def turned(grid: Grid) -> Grid:
     rows = grid.rows[first_wide_row(grid.place, grid.rows) :]
     columns: dict[int, dict[int, Cell]] = defaultdict(dict)
     for row in rows:
-        for column, cell in row.cells.items() if len(row.cells) > 1 else ():
+        for column, cell in row.cells.items() if len(row.cells) > 1 or row is rows[0] else ():
             columns[column][row.number - 1] = cell
     return grid._replace(rows=[Row(column + 1, columns[column]) for column in sorted(columns)])
 
@@ -44,9 +45,9 @@ def _looks_turned(rows: list[Row]) -> bool:
     titles = list(map(text_of, rows[0].cells.values()))
     if is_header(titles[0], ATTRIBUTE_HEADERS):
         return not any(is_header(title, VALUE_HEADERS) for title in titles)
-    kinds = []
+    kinds, neither = [], UNKNOWN | KNOWN
     for row in rows[1:SAMPLE]:
-        cells = [cell for cell in list(row.cells.values())[1:SAMPLE] if word_of(cell) not in UNKNOWN]
+        cells = [cell for cell in list(row.cells.values())[1:SAMPLE] if word_of(cell) not in neither]
         if len(cells) > 2 and row.cells != rows[0].cells:
             kinds.append({is_measure(cell) and bool(read_number(cell)) for cell in cells})
     is_pure = all(len(each) == 1 for each in kinds)

@@ -6,8 +6,7 @@ from features.errors import ZslError
 from zsl.data.sheets.cells.numbers import read_number
 from zsl.data.sheets.cells.units import unit_key
 from zsl.data.sheets.column import Column
-from zsl.data.sheets.grid import Cell, Row, text_of
-from zsl.data.sheets.shapes.header import name_column
+from zsl.data.sheets.grid import Cell, text_of
 from zsl.data.sheets.shapes.table import (
     ATTRIBUTE_HEADERS,
     UNIT_HEADERS,
@@ -74,8 +73,8 @@ def _columns(layout: Layout, expected: Expected) -> tuple[int, int, int] | None:
     values = [column for column, title in titles.items() if is_header(title, VALUE_HEADERS)]
     names_at = layout.name_column
     if names_at in attributes + values and attributes and values:
-        others = [Row(r.number, {c: r.cells[c] for c in r.cells.keys() - {*attributes, *values}}) for r in rows]
-        names_at = name_column(layout.titles, others, expected)
+        candidates = sorted(layout.titles.keys() - {*attributes, *values}) or [names_at]
+        names_at = max(candidates, key=lambda c: len({(r.cells.get(c), r.cells.get(attributes[0])) for r in rows}))
     is_repeated = bool(rows) and len(rows) >= MIN_ROWS_PER_CLASS * len({row.cells.get(names_at) for row in rows})
     attributes, values = ([each for each in found if each != names_at] for found in (attributes, values))
     if attributes and values and (is_repeated or len(layout.titles) == 3):

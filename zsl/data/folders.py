@@ -1,0 +1,92 @@
+"""How tools arrange photos: folders for the parts of a split, and names of files that a table or COCO file gives."""
+
+import os
+import re
+from collections.abc import Collection
+from functools import cache
+from pathlib import Path, PurePosixPath
+from unicodedata import normalize
+
+from features.photos import ENDINGS, HIDDEN, find_photos
+
+PART = re.compile(
+    r"(?:[a-z0-9]+[_ -])?(?:(?P<train>train|training)|val|valid|validation|dev|(?P<test>test|testing))"
+    r"(?:[_ -]?(?:set|data|dataset|images|\d+))?"
+)
+N_PROBES = 20
+
+
+def part_of(name: str) -> str | None:
+    """The part "train", "val" or "test", for a name such as "seg_train", "valid" or "test2017"."""
+    match = PART.fullmatch(name.lower())
+    return match and (match.lastgroup or "val")
+
+
+def subfolders(folder: Path) -> list[Path]:
+    try:
+        with os.scandir(folder) as entries:
+            return sorted(Path(each) for each in entries if each.is_dir() and not each.name.startswith(HIDDEN))
+    except OSError:  # Listing the photos says what is wrong.
+        return []
+
+
+def has_photos(folder: Path) -> bool:
+    return next(find_photos(folder), None) is not None
+
+
+def split_folders(root: Path) -> dict[str, bool]:
+    """The folders above the classes, and whether each is for testing. A class may be called "train" too."""
+    folders = subfolders(root)
+    parts = {each.name: part for each in folders if (part := part_of(each.name)) and has_photos(each)}
+    if not parts:
+        return {}
+    has_others = any(has_photos(each) for each in folders if each.name not in parts)
+    n_nested = sum(any(map(has_photos, subfolders(root / name))) for name in parts)
+    is_split = len(set(parts.values())) > 1 and n_nested > 0 if has_others else True
+    is_plain = any(name.lower() == part for name, part in parts.items())  # unlike "freight train" and "steam train"
+    return (
+        {name: part == "test" for name, part in parts.items()}
+        if is_split and (is_plain or len(set(parts.values())) > 1)
+        else {}
+    )
+
+
+def has_class_folders(root: Path) -> bool:
+    parts = [root / name for name in split_folders(root)] or [root]
+    return any(sum(map(has_photos, subfolders(part))) > 1 for part in parts)
+
+
+def locate(names: Collection[str], beside: Path) -> dict[str, Path]:
+    """The photos that the file `beside` names. They lie in its folder, or in a folder in or next to that.
+
+    A name may lack its ending, have backslashes, or be a path on another machine.
+    """
+    home, hint = beside.parent, beside.stem.rpartition("_")[2]
+
+    @cache
+    def listing(folder: Path) -> dict[str, str]:
+        try:
+            files = [each.name for each in os.scandir(folder) if each.name.lower().endswith(ENDINGS)]
+        except (OSError, ValueError):
+            return {}
+        keys = [(name.rpartition(".")[0], name) for name in files] + [(name, name) for name in files]
+        return {normalize("NFC", key).lower(): name for key, name in keys} | dict(keys)
+
+    def find(way: tuple[Path, bool], name: str) -> Path | None:
+        base, whole = way
+        path = PurePosixPath(name.replace("\\", "/"))
+        folder = Path(os.path.normpath(base / path.parent)) if whole else base
+        file = listing(folder).get(path.name) or listing(folder).get(normalize("NFC", path.name).lower())
+        return folder / file if file else None
+
+    inside = sorted(subfolders(home), key=lambda each: each.name not in (beside.stem, hint))
+    near = [home / "images" / hint, home.parent / hint, home.parent / "images" / hint, home.parent / "images"]
+    ways = [(base, whole) for whole in (True, False) for base in (home, *inside, *near)]
+    probes = list(names)[:: max(1, len(names) // N_PROBES)]
+    best = max(ways, key=lambda way: sum(find(way, name) is not None for name in probes))
+    if not any(find(best, name) for name in probes):
+        return {}
+    # One table may name the photos of train/ and test/ alike.
+    others = [(each, True) for each in inside if part_of(each.name) and part_of(best[0].name) and best[0] != home]
+    found = {name: next(filter(None, (find(way, name) for way in (best, *others))), None) for name in names}
+    return {name: path for name, path in found.items() if path}
