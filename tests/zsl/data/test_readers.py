@@ -47,6 +47,9 @@ def test_a_cub_folder_and_its_parent_share_one_store(small_cub, tiny_backbone):
 def test_cub_is_downloaded_once_and_checked(small_cub, monkeypatch, tmp_path):
     with tarfile.open("cub.tgz", "w:gz") as archive:
         archive.add("archive", ".")
+    # Debian 12's Python has no `filter`.
+    unpack = tarfile.TarFile.extractall
+    monkeypatch.setattr(tarfile.TarFile, "extractall", lambda archive, path: unpack(archive, path))
     monkeypatch.setenv("ZSL_CACHE", "cache")
     with HTTPServer(("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

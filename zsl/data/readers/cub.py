@@ -56,7 +56,9 @@ def download() -> Path:
             try:
                 archive = Path(pooch.retrieve(URL, f"md5:{MD5}", f"{FOLDER}.tgz", cache, progressbar=True))
                 with tempfile.TemporaryDirectory(dir=cache) as scratch, tarfile.open(archive) as tar:
-                    tar.extractall(Path(scratch, "cub"), filter="data")
+                    # The MD5 vouches for the archive where there is no filter, as in Debian 12's Python.
+                    tar.extraction_filter = getattr(tarfile, "data_filter", None)
+                    tar.extractall(Path(scratch, "cub"))
                     Path(scratch, "cub").rename(unpacked)
             except ValueError as error:
                 raise ZslError(f"The download of {URL} does not have the MD5 {MD5}. {remedy}") from error
