@@ -4,19 +4,33 @@ import io
 import math
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 from PIL.JpegImagePlugin import JpegImageFile
+from PIL.TiffImagePlugin import TiffImageFile
 from pillow_heif import register_heif_opener
+
+from features.greys import is_deep, to_8_bits
 
 MAX_PIXELS = 250_000_000
 MAX_ASPECT_RATIO = 100
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF", "BMP", "GIF")
 TOO_LARGE = f"more than {MAX_PIXELS // 10**6} megapixels; save a smaller copy"
+
+# What each value of the orientation tag asks for.
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 Picture = Path | Image.Image
 
@@ -56,7 +70,49 @@ def _decoded(picture: Picture, enough_side: int | None) -> Image.Image:
             common = math.gcd(*image.size)
             factor = next((k for k in (8, 4, 2) if common % k == 0 and min(image.size) >= k * enough_side), 1)
             image.draft(None, (image.width // factor, image.height // factor))
-        return _to_srgb(ImageOps.exif_transpose(image))
+        _load(image)
+        picture, turn = _to_srgb(image), TURNS.get(_orientation(image))
+        return picture if turn is None else picture.transpose(turn)
+
+
+def _load(image: Image.Image) -> None:
+    """Given a file's name, Pillow maps an uncompressed TIFF into memory, and scrambles one that lies on its side."""
+    if not isinstance(image, TiffImageFile):
+        image.load()
+        return
+    # Pillow turns a TIFF as it loads it, but first reads these tags, and fails if they lead nowhere.
+    for group in (ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo, ExifTags.IFD.Interop) if image.tile else ():
+        try:
+            image.getexif().get_ifd(group)
+        except Exception:
+            image.getexif().pop(group, None)
+    name, image.filename = image.filename, ""
+    try:
+        image.load()
+    finally:
+        image.filename = name
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif()[ExifTags.Base.Orientation])
+    except Exception:  # Viewers too show a photo whose EXIF block is broken.
+        return 1
+
+
+def was_misread(path: Path) -> bool:
+    """Whether version 1 of the decoding gave another picture for this file. Mostly its header tells."""
+    _register_heif()
+    with suppress(Exception), Image.open(path, formats=FORMATS) as image:
+        if isinstance(image, TiffImageFile) and _orientation(image) >= 5:
+            is_mapped = len(image.tile) == 1 and image.tile[0].codec_name == "raw"
+            if is_mapped and image.mode not in ("RGB", "I", "F"):
+                return True
+        if not is_deep(image):
+            return False
+        before = (np.asarray(image) / (1 if image.mode == "F" else 65535) * 255).round().clip(0, 255)
+        return not np.allclose(before, np.asarray(to_8_bits(image)), atol=1, rtol=0)
+    return True  # There is no telling, so it is decoded again.
 
 
 @contextmanager
@@ -72,10 +128,8 @@ def _raised_pixel_limit() -> Iterator[None]:
 
 def _to_srgb(image: Image.Image) -> Image.Image:
     profile = image.info.get("icc_profile")
-    if image.mode.startswith(("I", "F")):
-        # Pillow would clip deep greys at 255 rather than scale them.
-        white = 1 if image.mode == "F" else 65535
-        image = Image.fromarray((np.asarray(image) / white * 255).round().clip(0, 255).astype(np.uint8))
+    if is_deep(image):
+        image = to_8_bits(image)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         image = image.convert("RGB")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import filterfalse
 from pathlib import Path
 
@@ -53,9 +54,9 @@ Progress = Callable[[int, int], None]  # photos done, photos to do
 
 
 def photos_per_job(device: str) -> int:
-    import torch
+    from features.hardware import choose_device
 
-    return PHOTOS_PER_JOB_ON_GPU if device != "cpu" and torch.cuda.is_available() else PHOTOS_PER_JOB
+    return PHOTOS_PER_JOB_ON_GPU if choose_device(device).type == "cuda" else PHOTOS_PER_JOB
 
 
 def run_job(job: Job) -> Outcome:
@@ -102,8 +103,20 @@ def update(
     stores = [store, vlm_store] if vlm_store else [store]
     for each in stores:
         each.load()
-    if fingerprint := _settled_fingerprint(stores):
-        return _summary(store, 0, fingerprint)
+    extracted, fingerprint = 0, _settled_fingerprint(stores)
+    if fingerprint is None:
+        fill = partial(_fill, precision=precision, device=device, run_jobs=run_jobs, progress=progress)
+        extracted, fingerprint = _bring_up_to_date(stores, fill)
+    for each in stores:
+        each.forget_long_missing()
+    stored = sum(shard.rows for shard in store.shards)
+    skipped = {id: skip.reason for id, skip in sorted(store.skipped.items())}
+    return Extraction(extracted, stored - extracted, skipped, fingerprint)
+
+
+def _bring_up_to_date(stores: Sequence[Store], fill: Callable[[Sequence[Survey]], int]) -> tuple[int, str]:
+    """Returns how many photos were extracted, and the fingerprint."""
+    store = stores[0]
     # A photo is broken for both models or for neither.
     remembered = {id: skip for id, skip in store.skipped.items() if stores[-1].skipped.get(id) == skip}
     with ExitStack() as stack:
@@ -113,7 +126,7 @@ def update(
             # The folder is listed once: photos may arrive meanwhile.
             photos = surveys[0].listed() if surveys else photos_of(store)
             surveys.append(stack.enter_context(closing(Survey(each, photos))))
-        extracted = _fill(surveys, precision, device, run_jobs, progress)
+        extracted = fill(surveys)
         skipped = stores[-1].skipped | store.skipped
         for each in stores:
             each.skip(skipped)
@@ -122,7 +135,7 @@ def update(
         for survey, fingerprint in zip(surveys, fingerprints, strict=True):
             survey.store.settled = {survey.store.state(survey.listing): fingerprint}
             survey.store.save()
-    return _summary(store, extracted, fingerprints[0])
+    return extracted, fingerprints[0]
 
 
 def _settled_fingerprint(stores: Sequence[Store]) -> str | None:
@@ -172,12 +185,6 @@ def _fill(surveys: Sequence[Survey], precision: str, device: str, run_jobs: RunJ
             if progress:
                 progress(bar.n, n_pending)
     return extracted
-
-
-def _summary(store: Store, extracted: int, fingerprint: str) -> Extraction:
-    stored = sum(shard.rows for shard in store.shards)
-    skipped = {id: skip.reason for id, skip in sorted(store.skipped.items())}
-    return Extraction(extracted, stored - extracted, skipped, fingerprint)
 
 
 def _verify(store: Store, survey: Survey) -> str:

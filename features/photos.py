@@ -1,5 +1,6 @@
 """Finding the photos below a folder."""
 
+import errno
 import hashlib
 import os
 from collections.abc import Iterator
@@ -8,9 +9,15 @@ from typing import NamedTuple
 
 from features.errors import ZslError
 
-ENDINGS = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".heic", ".heif", ".avif", ".bmp", ".gif")
-# Dot files, and the thumbnail folders that macOS archives and Synology drives leave among photos.
-HIDDEN = (".", "__MACOSX", "@eaDir")
+ENDINGS = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff"),
+    *(".heic", ".heif", ".hif", ".avif", ".bmp", ".gif"),
+)
+# The bins, snapshots and thumbnails that macOS, Windows, Linux, Synology and QNAP keep among photos.
+SYSTEM_FOLDERS = {
+    *("__macosx", "$recycle.bin", "recycler", "system volume information", "lost+found"),
+    *("#recycle", "#snapshot", "@eadir", "@recycle", "@recently-snapshot"),
+}
 
 
 class Photo(NamedTuple):
@@ -39,12 +46,25 @@ def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[Photo
         raise ZslError(f"{folder} cannot be listed: {error.strerror}. Check the path and its rights.") from error
     with entries:
         for entry in entries:
-            if entry.name.startswith(HIDDEN):
+            if is_hidden(entry.name):
                 continue
-            if entry.is_dir():
+            if _is_folder(entry):
                 yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
             elif entry.name.lower().endswith(ENDINGS):
                 yield Photo(prefix + entry.name, stamp(entry))
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name.lower() in SYSTEM_FOLDERS
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError as error:
+        if error.errno in (errno.ELOOP, errno.ENOTDIR):  # a link that leads back to itself, or through a file
+            return False
+        raise ZslError(f"{entry.path} cannot be opened: {error.strerror}. Check the path and its rights.") from error
 
 
 def stamp(entry: os.DirEntry[str] | Path) -> str:

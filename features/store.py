@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
@@ -22,6 +23,10 @@ from features.photos import stamp
 FORMAT_VERSION = 1
 FULL_SHARD = 4096
 MAX_SMALL_SHARDS = 16
+# Raise this when some files come to give another picture, and teach `decode.was_misread` which.
+DECODING_VERSION = 2
+MISSING = "missing"  # the folder for the vectors of photos that are gone
+DAYS_KEPT_MISSING = 30
 
 Item = TypeVar("Item")
 
@@ -47,17 +52,19 @@ class Skip(NamedTuple):
 ENTRY_DATASETS = ("ids", "stamps", "digests")
 
 
-def write_shard(folder: Path, entries: Sequence[Entry], features: np.ndarray) -> Shard:
+def write_shard(
+    folder: Path, entries: Sequence[Entry], features: np.ndarray, prefix: str = "", decoding: int = DECODING_VERSION
+) -> Shard:
     """features: (len(entries), dim). The name follows from the entries, so writing twice does no harm."""
     # Built in memory, because HDF5 does not recover from a failed write.
     buffer = io.BytesIO()
     with h5py.File(buffer, "w") as file:
-        file.attrs["format_version"] = FORMAT_VERSION
+        file.attrs["format_version"], file.attrs["decoding_version"] = FORMAT_VERSION, decoding
         file.create_dataset("features", data=features, dtype="f4", fletcher32=True)
         for name, column in zip(ENTRY_DATASETS, zip(*entries, strict=True), strict=True):
             text = np.array([value.encode() for value in column])
             file.create_dataset(name, data=text.astype(h5py.string_dtype(length=text.itemsize)), fletcher32=True)
-    shard = Shard(hashlib.sha256(json.dumps(entries).encode()).hexdigest()[:20] + ".h5", len(entries))
+    shard = Shard(prefix + hashlib.sha256(json.dumps(entries).encode()).hexdigest()[:20] + ".h5", len(entries))
     write_bytes(folder / shard.file, buffer.getvalue())
     return shard
 
@@ -90,6 +97,8 @@ class Store:
             self.shards = [Shard(**shard) for shard in manifest["shards"]]
             self.skipped = {id: Skip(**skip) for id, skip in manifest["skipped"].items()}
             self.settled = manifest["settled"]
+            if manifest.get("decoding_version", 1) < DECODING_VERSION:
+                self.skipped, self.settled = {}, {}  # What was broken then may be read now.
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             # The shards describe themselves, so a lost manifest is made again from them.
             self.shards, self.skipped, self.settled = [], {}, {}
@@ -99,6 +108,7 @@ class Store:
             self.manifest,
             {
                 "format_version": FORMAT_VERSION,
+                "decoding_version": DECODING_VERSION,
                 "backbone": self.backbone.name,
                 "backbone_key": self.backbone.key,
                 "root": str(self.root),
@@ -113,6 +123,19 @@ class Store:
         listed = {shard.file for shard in self.shards}
         return sorted((path.name for path in self.folder.glob("*.h5")), key=lambda f: (f not in listed, f))
 
+    def missing_files(self) -> list[str]:
+        """The shards that were set aside. Each name starts with the Unix time at which that was."""
+        return sorted(f"{MISSING}/{path.name}" for path in self.folder.glob(f"{MISSING}/[0-9]*-*.h5"))
+
+    def set_aside(self, rows: Iterable[tuple[Entry, np.ndarray]], decoding: int = DECODING_VERSION) -> None:
+        """Keep the vectors of photos that are gone: their drive may only be unmounted."""
+        self.write_rows(rows, f"{MISSING}/{time.time():.0f}-", decoding)
+
+    def forget_long_missing(self) -> None:
+        for file in self.missing_files():
+            if time.time() - int(Path(file).name.partition("-")[0]) > DAYS_KEPT_MISSING * 86400:
+                (self.folder / file).unlink()
+
     def state(self, listing: int) -> str:
         """Changes when any shard's file does, or `listing`, the sum of the photos' marks."""
         files = sorted((each.name, stamp(each)) for each in os.scandir(self.folder) if each.name.endswith(".h5"))
@@ -122,6 +145,10 @@ class Store:
         with self._open(file) as shard:
             columns = [[value.decode() for value in shard[name][:].tolist()] for name in ENTRY_DATASETS]
         return list(map(Entry, *columns))
+
+    def decoding_version(self, file: str) -> int:
+        with self._open(file) as shard:
+            return int(shard.attrs.get("decoding_version", 1))
 
     def features(self, file: str) -> np.ndarray:
         """Returns (rows, dim)."""
@@ -147,7 +174,7 @@ class Store:
         self.shards = list(shards)
         self.save()
         unlisted = set(self.files()) - {shard.file for shard in self.shards}
-        for path in [*(self.folder / file for file in unlisted), *self.folder.glob(f"{PARTIAL}*")]:
+        for path in [*(self.folder / file for file in unlisted), *self.folder.rglob(f"{PARTIAL}*")]:
             path.unlink(missing_ok=True)
 
     def add(self, shard: Shard) -> None:
@@ -162,10 +189,11 @@ class Store:
             (self.folder / file).unlink()
 
     def skip(self, skipped: dict[str, Skip]) -> None:
-        """Make these the skipped photos, dropping the vectors of those that were not skipped before."""
+        """Make these the skipped photos, setting aside the vectors of those that were not skipped before."""
         dropped, self.skipped = skipped.keys() - self.skipped.keys(), dict(skipped)
         if dropped:
             hit = [shard for shard in self.shards if any(entry.id in dropped for entry in self.entries(shard.file))]
+            self.set_aside(row for row in self.rows(hit) if row[0].id in dropped)
             kept = self.write_rows(row for row in self.rows(hit) if row[0].id not in dropped)
             self.replace_shards([shard for shard in self.shards if shard not in hit] + kept)
 
@@ -173,11 +201,14 @@ class Store:
         for shard in shards:
             yield from zip(self.entries(shard.file), self.features(shard.file), strict=True)
 
-    def write_rows(self, rows: Iterable[tuple[Entry, np.ndarray]]) -> list[Shard]:
+    def write_rows(
+        self, rows: Iterable[tuple[Entry, np.ndarray]], prefix: str = "", decoding: int = DECODING_VERSION
+    ) -> list[Shard]:
         """Write (entry, vector) pairs to as few shards as will hold them."""
         return [
-            write_shard(self.folder, [entry for entry, _ in batch], np.stack([vector for _, vector in batch]))
+            write_shard(self.folder, entries, np.stack(vectors), prefix, decoding)
             for batch in batched(rows, FULL_SHARD)
+            for entries, vectors in [zip(*batch, strict=True)]
         ]
 
     def ids(self) -> list[str]:

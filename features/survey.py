@@ -14,7 +14,7 @@ import numpy as np
 
 from features.errors import TransientError, ZslError
 from features.photos import ENDINGS, Photo, digest, find_photos, printable_id, text_digest
-from features.store import Entry, Shard, Skip, Store
+from features.store import DECODING_VERSION, Entry, Shard, Skip, Store
 
 log = logging.getLogger("zsl")
 
@@ -22,9 +22,13 @@ SCHEMA = """
     CREATE TABLE photo (id TEXT PRIMARY KEY, stamp TEXT, vector INTEGER, skipped INTEGER) WITHOUT ROWID;
     CREATE TABLE vector (id TEXT, stamp TEXT, digest TEXT, file TEXT, position INTEGER);
     CREATE INDEX vector_by_id ON vector (id, stamp);
+    CREATE TABLE outdated (file TEXT PRIMARY KEY, decoding INTEGER);
     CREATE TABLE ticked (id TEXT);
 """
 PENDING = "FROM photo WHERE vector IS NULL AND skipped IS NULL"
+MATCHED = "FROM photo JOIN vector ON photo.vector = vector.rowid"
+UNMATCHED = "FROM vector WHERE rowid NOT IN (SELECT vector FROM photo WHERE vector IS NOT NULL)"
+SIZE = "substr(stamp, 1, instr(stamp, ':'))"
 
 
 def photos_of(store: Store) -> Iterator[Photo]:
@@ -47,11 +51,17 @@ class Survey:
         if not self.n_photos:
             # Checked before anything is dropped: the folder may be a drive that is not mounted.
             raise ZslError(f"{store.root} holds no photos ({', '.join(ENDINGS)}). Check the path.")
-        shards = self._index_shards()
+        shards, missing = self._index(store.files()), self._index(store.missing_files())
         self._match_by_stamp()
         self._keep_skipping(remembered)
         self._match_by_content()
+        self._drop_misread()
+        self._set_aside_unmatched(shards)
         store.replace_shards(self._without_dead_rows(shards))
+        if missing:
+            still_missing = {file for (file,) in self.db.execute(f"SELECT DISTINCT file {UNMATCHED}")}
+            for file in {shard.file for shard in missing} - still_missing:
+                (store.folder / file).unlink()
 
     def close(self) -> None:
         self.db.close()
@@ -88,16 +98,18 @@ class Survey:
                 self.misnamed.append(photo)
                 self.store.skipped[printable] = Skip(photo.stamp, "its name is not UTF-8; rename it")
 
-    def _index_shards(self) -> list[Shard]:
+    def _index(self, files: list[str]) -> list[Shard]:
         shards = []
-        for file in self.store.files():
+        for file in files:
             try:
-                entries = self.store.entries(file)
+                entries, decoding = self.store.entries(file), self.store.decoding_version(file)
             except TransientError as damage:
                 log.warning("%s", damage)
                 continue
             rows = ((*entry, file, position) for position, entry in enumerate(entries))
             self.db.executemany("INSERT INTO vector VALUES (?, ?, ?, ?, ?)", rows)
+            if decoding < DECODING_VERSION and not self.store.texts:
+                self.db.execute("INSERT INTO outdated VALUES (?, ?)", (file, decoding))
             shards.append(Shard(file, len(entries)))
         return shards
 
@@ -116,18 +128,16 @@ class Survey:
 
     def _match_by_content(self) -> None:
         """A photo that was only touched, renamed or moved keeps its vector."""
-        self.db.executescript("""
-            CREATE TABLE orphan AS SELECT digest, rowid AS vector FROM vector
-                WHERE rowid NOT IN (SELECT vector FROM photo WHERE vector IS NOT NULL);
-            CREATE INDEX orphan_by_digest ON orphan (digest);
-        """)
-        if not self._count("FROM orphan"):
-            return
         self.db.create_function("digest_of", 1, self._digest_of)
         self.db.executescript(f"""
-            CREATE TABLE content AS SELECT id, digest_of(id) AS digest {PENDING};
-            UPDATE photo SET vector = orphan.vector FROM content JOIN orphan USING (digest)
-                WHERE content.id = photo.id;
+            CREATE TABLE orphan AS SELECT digest, {SIZE} AS size, rowid AS vector {UNMATCHED};
+            CREATE INDEX orphan_by_digest ON orphan (digest);
+            CREATE TABLE content AS SELECT id, digest_of(id) AS digest
+                {PENDING} AND {SIZE} IN (SELECT size FROM orphan);
+            CREATE INDEX content_by_id ON content (id);
+            UPDATE photo SET vector = (
+                SELECT vector FROM content JOIN orphan USING (digest) WHERE content.id = photo.id LIMIT 1
+            ) WHERE id IN (SELECT id FROM content);
         """)
 
     def _digest_of(self, id: str) -> str | None:
@@ -137,23 +147,48 @@ class Survey:
             return digest(self.store.root / id)
         return None
 
+    def _drop_misread(self) -> None:
+        """Vectors of photos that an earlier decoding got wrong are computed again."""
+        if not self._count("FROM outdated"):
+            return
+        from features.decode import was_misread
+
+        self.db.create_function("was_misread", 1, lambda id: was_misread(self.store.root / id))
+        self.db.executescript(f"""
+            CREATE TABLE suspect AS SELECT photo.id, photo.vector {MATCHED} JOIN outdated USING (file);
+            CREATE TABLE misread AS SELECT vector FROM suspect WHERE was_misread(id);
+            UPDATE photo SET vector = NULL WHERE vector IN misread;
+            DELETE FROM vector WHERE rowid IN misread;
+        """)
+
+    def _set_aside_unmatched(self, shards: list[Shard]) -> None:
+        """Rows of an outdated shard keep its version, and are checked when their photos are back."""
+        live = {shard.file for shard in shards}
+        versions = dict(self.db.execute("SELECT file, decoding FROM outdated"))
+        gone = self.db.execute(
+            f"SELECT file, position, id, stamp, digest {UNMATCHED}"
+            " AND id NOT IN (SELECT id FROM photo WHERE vector IS NOT NULL) ORDER BY rowid"
+        )
+        rows = (row for row in gone if row[0] in live)
+        for decoding, group in groupby(rows, key=lambda row: versions.get(row[0], DECODING_VERSION)):
+            self.store.set_aside(self._with_vectors(group), decoding)
+
     def _without_dead_rows(self, shards: list[Shard]) -> list[Shard]:
         """Keep the shards that are right as they stand; copy the live rows of the others to new ones."""
-        matched = "FROM photo JOIN vector ON photo.vector = vector.rowid"
-        same = "photo.id = vector.id AND photo.stamp = vector.stamp"
-        unchanged = set(self.db.execute(f"SELECT file, count(*) {matched} WHERE {same} GROUP BY file"))
+        same = "photo.id = vector.id AND photo.stamp = vector.stamp AND file NOT IN (SELECT file FROM outdated)"
+        unchanged = set(self.db.execute(f"SELECT file, count(*) {MATCHED} WHERE {same} GROUP BY file"))
         self.db.execute("CREATE TABLE intact (file TEXT PRIMARY KEY)")
         intact = [shard for shard in shards if shard in unchanged]
         self.db.executemany("INSERT INTO intact VALUES (?)", [(shard.file,) for shard in intact])
         moving = self.db.execute(
-            f"SELECT file, position, photo.id, photo.stamp, digest {matched}"
+            f"SELECT file, position, photo.id, photo.stamp, digest {MATCHED}"
             " WHERE file NOT IN intact ORDER BY file, photo.id"
         )
+        return intact + self.store.write_rows(self._with_vectors(moving))
 
-        def rows() -> Iterator[tuple[Entry, np.ndarray]]:
-            for file, group in groupby(moving, key=lambda row: row[0]):
-                features = self.store.features(file)
-                for _, position, *entry in group:
-                    yield Entry(*entry), features[position].copy()
-
-        return intact + self.store.write_rows(rows())
+    def _with_vectors(self, rows: Iterable[tuple[str, int, str, str, str]]) -> Iterator[tuple[Entry, np.ndarray]]:
+        """rows: a shard, a position in it, and the entry to give that vector, grouped by shard."""
+        for file, group in groupby(rows, key=lambda row: row[0]):
+            features = self.store.features(file)
+            for _, position, id, stamp, content in group:
+                yield Entry(id, stamp, content), features[position].copy()

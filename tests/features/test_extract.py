@@ -1,11 +1,16 @@
 import json
 import os
+import re
 import shutil
+import sqlite3
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
+import h5py
 import numpy as np
 import pytest
 from PIL import Image
@@ -13,6 +18,7 @@ from PIL import Image
 import zsl
 from features import extract, store
 from features.embed import Embedder
+from features.photos import stamp
 from tests.helpers import read_store, run, write_paints, write_photo, write_tiny_backbone, zsl_json
 
 
@@ -36,7 +42,7 @@ def assert_same_as_from_scratch(update, result):
     assert ours.keys() == fresh.keys()
     np.testing.assert_allclose([ours[id] for id in fresh], list(fresh.values()), atol=1e-5)
     listed = {shard["file"] for shard in json.loads(Path(result["store"], "manifest.json").read_text())["shards"]}
-    assert {path.name for path in Path(result["store"]).iterdir()} - {".lock"} == listed | {"manifest.json"}
+    assert {path.name for path in Path(result["store"]).iterdir()} - {".lock", "missing"} == listed | {"manifest.json"}
 
 
 def test_only_new_and_changed_photos_are_computed(update, photos):
@@ -93,7 +99,9 @@ def test_broken_photos_are_listed_and_other_files_ignored(update, photos):
     (photos / "Paint 0/gone.jpg").symlink_to("nowhere")
     (photos / "Paint 0/loop").symlink_to(photos)
     (photos / "Paint 0/notes.txt").write_text("hello")
-    for hidden in ("Paint 0/._0.png", ".cache/0.png", "__MACOSX/0.png"):
+    (photos / "Paint 0/itself").symlink_to("itself")
+    bins = ("$RECYCLE.BIN/S-1/0.png", "$Recycle.Bin/0.png", "#recycle/0.png", "Paint 0/@eaDir/0.png/thumb.jpg")
+    for hidden in ("Paint 0/._0.png", ".cache/0.png", "__MACOSX/0.png", *bins):
         write_photo(photos / hidden, (0, 0, 0), 0)
     for expected in ((48, 0, 2), (0, 48, 2)):
         result = update()
@@ -122,6 +130,93 @@ def test_an_empty_folder_drops_nothing(update, photos):
     with pytest.raises(zsl.ZslError, match="holds no photos"):
         update()
     assert len(read_store(folder)) == 48
+
+
+@pytest.mark.parametrize(("days", "extracted"), [(29, 0), (31, 6)])
+def test_vectors_of_missing_photos_are_kept_unlisted_for_thirty_days(update, photos, monkeypatch, days, extracted):
+    first = update()
+    (photos / "Paint 1").rename("unmounted")
+    assert counts(update()) == (0, 42, 0) and len(read_store(first["store"])) == 42
+    later = time.time() + days * 86400
+    monkeypatch.setattr(store, "time", SimpleNamespace(time=lambda: later))
+    write_photo(photos / "Paint 0/new.png", (1, 2, 3), 1)
+    assert counts(update()) == (1, 42, 0)
+    shutil.copytree("unmounted", photos / "Paint 1")
+    result = update()
+    assert counts(result) == (extracted, 49 - extracted, 0)
+    assert_same_as_from_scratch(update, result)
+    assert not list(Path(result["store"]).glob("missing/*"))
+
+
+def test_photos_that_come_back_in_parts_or_as_links_keep_their_vectors(update, photos):
+    Path("drive").mkdir()
+    for path in (photos / "Paint 1").iterdir():
+        path.symlink_to(path.rename(Path("drive", path.name)).absolute())
+    update()
+    Path("drive").rename("unmounted")
+    assert counts(update()) == (0, 42, 6)
+    Path("drive").mkdir()
+    for number, path in enumerate(sorted(Path("unmounted").iterdir()), 1):
+        path.rename(Path("drive", path.name))
+        assert counts(update()) == (0, 42 + number, 6 - number)
+
+
+def as_first_released(folder, wrong, skipped):
+    """Make it a store of the first release, which gave the photos in `wrong` other vectors."""
+    for path in folder.glob("*.h5"):
+        with h5py.File(path, "r+") as shard:
+            shard.attrs.pop("decoding_version", None)
+            shard["features"][:] = shard["features"][:] + np.isin(shard["ids"].asstr()[:], wrong)[:, None]
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest.pop("decoding_version", None)
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"skipped": skipped}))
+
+
+def test_a_released_store_loses_the_vectors_that_were_decoded_wrongly_and_no_others(update, photos):
+    grey, sideways = np.random.default_rng(0).integers(0, 256, (40, 48)), Image.Exif()
+    sideways[0x0112] = 6
+    (photos / "Away").mkdir()
+    wrong = {
+        "Paint 0/float.tif": (grey.astype(np.float32), {}),
+        "Paint 0/12-bit.png": (16 * grey.astype(np.uint16), {}),
+        "Paint 0/sideways.tif": (grey.astype(np.uint8), {"exif": sideways}),
+        "Away/32-bit.tif": (grey.astype(np.int32), {}),
+    }
+    right = {
+        "Paint 0/16-bit.png": (257 * grey.astype(np.uint16), {}),
+        "Paint 0/float-to-1.tif": (grey.astype(np.float32) / 255, {}),
+        "Paint 0/sideways-colour.tif": (np.dstack([grey.astype(np.uint8)] * 3), {"exif": sideways}),
+        "Away/grey.tif": (grey.astype(np.uint8), {}),
+    }
+    for id, (pixels, settings) in (wrong | right).items():
+        Image.fromarray(pixels).save(photos / id, **settings)
+    folder = Path(update()["store"])
+    Image.new("RGB", (9, 9)).save(photos / "Paint 0/exif.png", exif=b"Exif\0\0nonsense")
+    skip = {"stamp": stamp(photos / "Paint 0/exif.png"), "reason": "not a TIFF file"}
+    as_first_released(folder, list(wrong), {"Paint 0/exif.png": skip})
+    (photos / "Away").rename("away")
+    assert counts(update()) == (4, 51, 0)
+    Path("away").rename(photos / "Away")
+    result = update()
+    assert counts(result) == (1, 56, 0)
+    assert_same_as_from_scratch(update, result)
+    (folder / "manifest.json").unlink()
+    assert counts(update()) == (0, 57, 0)
+
+
+def test_the_survey_does_without_the_update_from_of_sqlite_3_33(update, photos, monkeypatch):
+    def traced(*arguments, connect=sqlite3.connect):
+        database = connect(*arguments)
+        database.set_trace_callback(statements.append)
+        return database
+
+    statements = []
+    update()
+    (photos / "Paint 1").rename(photos / "Renamed")
+    monkeypatch.setattr(sqlite3, "connect", traced)
+    assert counts(update()) == (0, 48, 0)
+    updates = [each for each in statements if each.split()[0] == "UPDATE"]
+    assert updates and not [each for each in updates if re.match(r"[^(]*\bFROM\b", each)]
 
 
 def test_stores_are_keyed_by_weights_and_preprocessing(update, tmp_path):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from features.errors import ZslError
-from features.photos import HIDDEN
+from features.photos import is_hidden
 from zsl.few_shot.training_loop import Schedule
 from zsl.papers.images import image_rows, part_of, read_class
 from zsl.papers.options import ReproduceOptions
@@ -34,5 +34,5 @@ def rows(options: ReproduceOptions) -> Iterator[Row]:
 def _read(folder: Path) -> Part:
     if not folder.is_dir():
         raise ZslError(f"{folder} is missing. Give `--data` a folder with train, val and test, each of class folders.")
-    classes = [each for each in sorted(folder.glob("*/")) if not each.name.startswith(HIDDEN)]
+    classes = [each for each in sorted(folder.glob("*/")) if not is_hidden(each.name)]
     return part_of(folder, [read_class(each, SIDE, "RGB") for each in classes])
