@@ -16,7 +16,14 @@ from features.backbones.layers import tuned
 from features.batches import Batch, Decoder, DecoderPool
 from features.decode import Picture
 from features.errors import ZslError
-from features.hardware import batch_size, choose_device, choose_precision, decoding_processes
+from features.hardware import (
+    batch_size,
+    choose_device,
+    choose_precision,
+    decoding_processes,
+    decoding_threads,
+    is_out_of_memory,
+)
 
 Result = np.ndarray | str  # a photo's vector (dim,), or the reason why it has none
 Results = list[np.ndarray] | str  # the same, with a vector of each model
@@ -32,8 +39,10 @@ class LoadedModel:
         self.max_batch = batch_size(device)
         try:
             self.module = tuned(self.network.module, device, dtype)
-        except torch.OutOfMemoryError as error:
-            raise self._no_room() from error
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise self._no_room() from error
+            raise
 
     def __call__(self, pixels: Tensor | None) -> Tensor:
         """pixels: (batch, 3, height, width). Returns (batch, dim), on the device."""
@@ -42,7 +51,9 @@ class LoadedModel:
         while True:
             try:
                 return torch.cat([self._forward(each) for each in pixels.split(self.max_batch)])
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 if self.max_batch == 1:
                     raise self._no_room() from error
                 self.max_batch //= 2
@@ -95,8 +106,8 @@ class Embedder:
             with self.pool_turn:
                 return self._results(map(self._compute, self.pool(batches)))
         threads = torch.get_num_threads()
-        lanes = min(threads, len(batches))
-        pool = ThreadPoolExecutor(lanes, initializer=torch.set_num_threads, initargs=(threads // lanes,))
+        lanes = min(decoding_threads(self.device), len(batches))
+        pool = ThreadPoolExecutor(lanes, initializer=torch.set_num_threads, initargs=(max(1, threads // lanes),))
         try:
             return self._results(pool.map(lambda batch: self._compute(self.decoder[batch]), batches))
         finally:

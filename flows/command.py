@@ -4,6 +4,7 @@ import inspect
 import io
 import json
 import logging
+import platform
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import redirect_stdout
@@ -49,6 +50,7 @@ def command(
 
     def register(action: Action) -> Action:
         def run(as_json: bool, **values: Any) -> None:
+            _check_platform(action.__name__)
             with redirect_stdout(sys.stderr):  # Whatever a library prints must not spoil the JSON.
                 outcome = action(**values)
             for result in [outcome] if isinstance(outcome, dict) else outcome:
@@ -70,6 +72,15 @@ def command(
         return action
 
     return register
+
+
+def _check_platform(name: str) -> None:
+    if platform.system() != "Windows":
+        return
+    remedy = "Install zsl inside WSL 2 (`wsl --install`), where it runs as on Linux."
+    if name in ("demo", "run", "serve"):  # They stop their servers by POSIX process groups.
+        raise ZslError(f"`zsl {name}` does not work on Windows. {remedy}")
+    logging.getLogger("zsl").warning("zsl is not tested on Windows. %s", remedy)
 
 
 def _flag(each: Field[Any]) -> inspect.Parameter:

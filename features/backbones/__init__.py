@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 FAMILIES: dict[str, Callable[[dict[str, Any]], bool]] = {
     "sentence": is_text_model,  # reads texts, not photos, and has an embedder of its own
     "dinov2": lambda config: config.get("model_type") == "dinov2" and not config.get("use_swiglu_ffn"),
+    "siglip": lambda config: config.get("model_type") == "siglip",
+    "towers": lambda config: config.get("model_type") == "siglip2",
     "torchvision": lambda config: "torchvision" in config,
     "timm": lambda config: "pretrained_cfg" in config,
     "transformers": lambda config: "model_type" in config,
@@ -33,7 +35,10 @@ FAMILIES: dict[str, Callable[[dict[str, Any]], bool]] = {
 # By `model_type`. SigLIP 2 at a fixed size is of type "siglip"; type "siglip2" keeps a photo's aspect ratio.
 VLM_FAMILIES = {"siglip": "siglip", "siglip2": "towers", "clip": "towers"}
 
-# Raise this when a change to decoding or preprocessing changes vectors, so that stores do not mix them.
+# The first release pooled these models of transformers, and those with two towers, otherwise than their makers do.
+REPOOLED = {"cvt", "data2vec-vision", "ijepa", "vit_mae"}
+
+# Raise this when a change to preprocessing changes most vectors, so that stores do not mix them.
 PREPROCESSING_VERSION = 1
 
 
@@ -53,6 +58,7 @@ class Backbone:
     mirrored: bool = False  # whether a vector is the mean over the photo and its mirror image
     fast: bool = False  # whether it sees a smaller picture, for vectors that only resemble the exact ones
     role: Role = BACKBONE
+    legacy: bool = False  # whether it gives the vectors of the first release, for a run that was trained on those
 
     @property
     def reads_text(self) -> bool:
@@ -98,8 +104,11 @@ class Backbone:
             ) from error
 
 
-def find_backbone(name: str, mirrored: bool = False, fast: bool = False) -> Backbone:
-    """Find a backbone's files, downloading them unless they are on this machine."""
+def find_backbone(name: str, mirrored: bool = False, fast: bool = False, key: str | None = None) -> Backbone:
+    """Find a backbone's files, downloading them unless they are on this machine.
+
+    `key` is that of a trained run. If it is one that the first release gave, so are the vectors.
+    """
     checkpoint = Checkpoint(name := _resolved(name), BACKBONE)
     config = checkpoint.config
     family = next((family for family, accepts in FAMILIES.items() if accepts(config)), None)
@@ -113,8 +122,21 @@ def find_backbone(name: str, mirrored: bool = False, fast: bool = False) -> Back
         inputs = checkpoint.tokenizer()
     else:
         inputs = [checkpoint.preprocessor()] if "model_type" in config else []
-    key = _key([checkpoint.config_file, *inputs, *checkpoint.weights()], mirrored=mirrored, fast=fast)
-    return Backbone(name, checkpoint.config_file.parent, family, key, mirrored, fast)
+    digests = [remembered_digest(path) for path in (checkpoint.config_file, *inputs, *checkpoint.weights())]
+    first_key = _key(digests, mirrored=mirrored, fast=fast)
+    new_key = _key(digests, mirrored=mirrored, fast=fast, repooled=family == "transformers" and _is_repooled(config))
+    legacy = key == first_key != new_key
+    return Backbone(
+        name, checkpoint.config_file.parent, family, first_key if legacy else new_key, mirrored, fast, legacy=legacy
+    )
+
+
+def _is_repooled(config: dict[str, Any]) -> bool:
+    return config["model_type"] in REPOOLED or "vision_config" in config or is_projected_clip_tower(config)
+
+
+def is_projected_clip_tower(config: dict[str, Any]) -> bool:
+    return config.get("architectures") == ["CLIPVisionModelWithProjection"]
 
 
 def find_vlm(name: str, mirrored: bool = False, fast: bool = False) -> Backbone:
@@ -130,7 +152,8 @@ def find_vlm(name: str, mirrored: bool = False, fast: bool = False) -> Backbone:
             "such as google/siglip2-base-patch16-224, or use `--vlm none`."
         )
     found = [checkpoint.config_file, checkpoint.preprocessor(), *checkpoint.tokenizer(), *checkpoint.weights()]
-    return Backbone(name, found[0].parent, family, _key(found, mirrored=mirrored), mirrored, role=VLM)
+    key = _key(list(map(remembered_digest, found)), mirrored=mirrored)
+    return Backbone(name, checkpoint.config_file.parent, family, key, mirrored, role=VLM)
 
 
 def _resolved(name: str) -> str:
@@ -138,7 +161,7 @@ def _resolved(name: str) -> str:
     return str(folder.resolve()) if folder.is_dir() else name
 
 
-def _key(paths: Sequence[Path], **variants: bool) -> str:
+def _key(digests: Sequence[str], **variants: bool) -> str:
     chosen = [variant for variant, is_chosen in variants.items() if is_chosen]
-    identity = " ".join([str(PREPROCESSING_VERSION), *map(remembered_digest, paths), *chosen])
+    identity = " ".join([str(PREPROCESSING_VERSION), *digests, *chosen])
     return hashlib.sha256(identity.encode()).hexdigest()[:16]

@@ -32,7 +32,9 @@ def load(backbone: Backbone) -> Network:
     settings, tensors = backbone.preprocessing(), backbone.weights()
     config = {"hidden_act": "gelu"} | backbone.settings()
     steps = ("do_resize", "do_center_crop", "do_rescale", "do_normalize")
-    crops_as_meta_does = all(map(settings.get, steps)) and "shortest_edge" in settings["size"]
+    crops_as_meta_does = (
+        all(map(settings.get, steps)) and isinstance(settings["size"], dict) and "shortest_edge" in settings["size"]
+    )
     if not (crops_as_meta_does and f"encoder.layer.0.{NAMES.query}.bias" in tensors and config["hidden_act"] == "gelu"):
         from features.backbones import transformers
 

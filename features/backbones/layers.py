@@ -43,10 +43,25 @@ class PackedDense(nn.Module):
 
 def pack(module: nn.Module) -> None:
     """Replace every `Dense` of a frozen fp32 module, on the CPUs for which PyTorch has oneDNN's x86 kernels."""
-    if torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+    if torch.backends.cpu.get_cpu_capability().startswith("AVX") and _packing_works():
         for name, layer in list(module.named_modules()):
             if isinstance(layer, Dense):
                 module.set_submodule(name, PackedDense(layer))
+
+
+@torch.no_grad()
+def _packing_works() -> bool:
+    """The operators are private, so another build or version of PyTorch may lack them or have changed them."""
+    values = torch.linspace(-1, 1, 64, device="cpu").reshape(8, 8)
+    cases = [(gelu, None) for gelu in GELUS.values()] + [(None, values)]
+    try:
+        return all(
+            torch.allclose(PackedDense(dense)(values, residual), dense(values, residual), atol=1e-3)
+            for gelu, residual in cases
+            for dense in [Dense(values, values[0], gelu)]
+        )
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 def tuned(module: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:

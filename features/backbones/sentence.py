@@ -19,8 +19,10 @@ class TextEmbedder:
     def __init__(self, backbone: Backbone, device: torch.device) -> None:
         with backbone.loading("a text"), quietly():
             self.tokenizer = AutoTokenizer.from_pretrained(backbone.folder, trust_remote_code=False)
-            model = AutoModel.from_pretrained(backbone.folder, use_safetensors=True, trust_remote_code=False)
-        self.model, self.device = model.float().eval().to(device), device
+            model = AutoModel.from_pretrained(
+                backbone.folder, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
+            )
+        self.model, self.device = model.eval().to(device), device
 
     @torch.inference_mode()
     def __call__(self, texts: Sequence[str]) -> list[np.ndarray | str]:

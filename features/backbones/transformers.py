@@ -1,16 +1,25 @@
 """Image models of the `transformers` library."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+import torch
+import transformers
 from PIL import Image
 from torch import Tensor, nn
 from transformers import AutoImageProcessor, AutoModel
 from transformers.utils import logging
 
-from features.backbones import Backbone, Network
+from features.backbones import Backbone, Network, is_projected_clip_tower
+
+# What makes a model give its makers' vector. ViT-MAE would hide three patches in four, chosen at random.
+ARGUMENTS: dict[str, dict[str, Any]] = {"vit_mae": {"mask_ratio": 0.0}, "data2vec-vision": {"add_pooling_layer": True}}
+# Weights that a checkpoint may lack. A classifier's has no pooler, and the library then fills one with random numbers.
+OPTIONAL_WEIGHTS = ("pooler", "mask_token", "num_batches_tracked")
+
+Pool = Callable[[nn.Module, Tensor], Tensor]  # a model and pixels (batch, 3, height, width) to (batch, dim)
 
 
 @contextmanager
@@ -38,27 +47,64 @@ def pixels_of(processor: Any, picture: Image.Image) -> Tensor:
 
 
 def load(backbone: Backbone) -> Network:
-    processor = load_processor(backbone)
+    config, prepare = backbone.settings(), partial(pixels_of, load_processor(backbone))
+    arguments = {} if backbone.legacy else ARGUMENTS.get(config["model_type"], {})
+    is_projected = is_projected_clip_tower(config) and not backbone.legacy
     with quietly():
-        model, report = AutoModel.from_pretrained(
-            backbone.folder, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+        model, report = (transformers.CLIPVisionModelWithProjection if is_projected else AutoModel).from_pretrained(
+            backbone.folder,
+            use_safetensors=True,
+            trust_remote_code=False,
+            dtype=torch.float32,
+            output_loading_info=True,
+            **arguments,
         )
-    # A classifier's checkpoint has no pooler, and the library then fills one with random numbers.
-    pooler_is_trained = not any("pooler" in key for key in report["missing_keys"])
-    return Network(partial(pixels_of, processor), Pooled(getattr(model, "vision_model", model), pooler_is_trained))
+    missing, pool = report["missing_keys"], None
+    if is_projected:
+        pool = _projected
+    elif hasattr(model, "text_model") and hasattr(model, "get_image_features") and not (missing or backbone.legacy):
+        pool = _in_shared_space
+    elif hasattr(model, "vision_model"):
+        model, missing = model.vision_model, [key for key in missing if key.startswith("vision_model.")]
+    if lacking := [key for key in missing if not any(part in key for part in OPTIONAL_WEIGHTS)]:
+        raise KeyError(min(lacking))
+    use_pooler = not any("pooler" in key for key in missing)
+    module = Pooled(model, pool or partial(_pooled, use_pooler=use_pooler, legacy=backbone.legacy))
+    with torch.no_grad():  # A model that is no image encoder shows it here, and is refused.
+        if module(prepare(Image.new("RGB", (64, 64)))[None]).ndim != 2:
+            raise ValueError("It gives no single vector for a photo.")
+    return Network(prepare, module)
 
 
 class Pooled(nn.Module):
-    """The model's pooled output; failing that its class token, or the mean of its feature map."""
-
-    def __init__(self, model: nn.Module, use_pooler: bool) -> None:
+    def __init__(self, model: nn.Module, pool: Pool) -> None:
         super().__init__()
-        self.model, self.use_pooler = model, use_pooler
+        self.model, self.pool = model, pool
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """pixels: (batch, 3, height, width). Returns (batch, dim)."""
-        output = self.model(pixel_values=pixels)
-        if self.use_pooler and output.get("pooler_output") is not None:
-            return output.pooler_output.flatten(1)
-        hidden = output.last_hidden_state
-        return hidden[:, 0] if hidden.ndim == 3 else hidden.mean((2, 3))
+        return self.pool(self.model, pixels)
+
+
+def _projected(model: Any, pixels: Tensor) -> Tensor:
+    return model(pixel_values=pixels).image_embeds
+
+
+def _in_shared_space(model: Any, pixels: Tensor) -> Tensor:
+    return model.get_image_features(pixel_values=pixels).pooler_output
+
+
+def _pooled(model: Any, pixels: Tensor, use_pooler: bool, legacy: bool) -> Tensor:
+    """The model's pooled output; failing that its class token, or the mean of its feature map."""
+    output = model(pixel_values=pixels)
+    if use_pooler and output.get("pooler_output") is not None:
+        return output.pooler_output.flatten(1)
+    hidden, kind = output.last_hidden_state, None if legacy else model.config.model_type
+    if kind == "cvt" and output.get("cls_token_value") is not None:
+        return output.cls_token_value[:, 0]
+    if kind == "ijepa":
+        return hidden.mean(1)
+    if hidden.ndim == 4:
+        return hidden.mean((2, 3))
+    if legacy or any("cls_token" in name or "class_embedding" in name for name, _ in model.named_parameters()):
+        return hidden[:, 0]
+    raise ValueError("It has neither a pooled output nor a class token.")

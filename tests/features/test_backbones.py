@@ -14,7 +14,6 @@ from features.backbones import find_backbone
 from features.backbones.layers import pack
 from features.embed import Embedder
 from features.errors import ZslError
-from features.hardware import choose_device, choose_precision
 from tests.helpers import run, write_photo
 
 
@@ -59,13 +58,13 @@ def test_the_gpu_gives_the_vectors_of_the_cpu(real_backbone, photo, precision):
 
 
 def test_a_transformers_classifier_gives_its_class_token_not_a_random_pooler(photo):
-    from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessor
+    from transformers import AutoImageProcessor, ViTConfig, ViTForImageClassification, ViTImageProcessor
 
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
     model = ViTForImageClassification(ViTConfig(image_size=32, **sizes)).eval()
-    processor = ViTImageProcessor(size={"height": 32, "width": 32})
     model.save_pretrained("vit")
-    processor.save_pretrained("vit")
+    ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained("vit")
+    processor = AutoImageProcessor.from_pretrained("vit")
     expected = model.vit(**processor(Image.open(photo), return_tensors="pt")).last_hidden_state[0, 0]
     np.testing.assert_allclose(embed("vit", photo), expected.detach(), atol=1e-5)
 
@@ -125,15 +124,3 @@ def test_a_model_that_cannot_be_downloaded_gives_one_message(photo):
     for done, remedy in ((refused, "Check the name"), (offline, "Check the connection")):
         assert done.returncode == 1
         assert "cannot be downloaded" in done.stderr and remedy in done.stderr and "Traceback" not in done.stderr
-
-
-@pytest.mark.parametrize(("has_bf16", "expected"), [(True, torch.bfloat16), (False, torch.float32)])
-def test_bf16_is_chosen_only_where_the_cpu_has_it(monkeypatch, has_bf16, expected):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bf16)
-    assert choose_precision("auto", torch.device("cpu")) == expected
-
-
-@pytest.mark.parametrize(("name", "message"), [("cuda:99", "finds no"), ("gpu", "There is no device")])
-def test_a_device_that_is_not_there_is_refused(name, message):
-    with pytest.raises(ZslError, match=message):
-        choose_device(name)

@@ -1,4 +1,6 @@
+import os
 import resource
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -71,11 +73,12 @@ def test_without_shared_memory_the_photos_are_still_decoded(embedder, paths, mon
     assert caplog.text.count("The decoding processes failed") == 1
 
 
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory (MPS allocated")])
 @pytest.mark.parametrize("most", [1, 0])
-def test_the_batch_shrinks_until_it_fits(embedder, paths, most):
+def test_the_batch_shrinks_until_it_fits(embedder, paths, most, error):
     def run_out(module, arguments):
         if len(arguments[0]) > most:
-            raise torch.OutOfMemoryError
+            raise error
 
     expected, cramped = embedder()(paths), embedder()
     cramped.models[0].module.register_forward_pre_hook(run_out)
@@ -84,6 +87,23 @@ def test_the_batch_shrinks_until_it_fits(embedder, paths, most):
     else:
         with pytest.raises(zsl.ZslError, match="even for one photo"):
             cramped(paths)
+
+
+def test_a_dask_worker_with_a_gpu_decodes_in_several_threads(embedder, paths, monkeypatch):
+    """Such a worker may not fork, and Dask limits its torch to one thread."""
+    loaded, meeting, decode_batch = embedder(), threading.Barrier(2, timeout=20), Decoder.__getitem__
+    loaded.device = torch.device("cuda")
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
+    monkeypatch.setattr(Decoder, "__getitem__", lambda *arguments: (meeting.wait(), decode_batch(*arguments))[1])
+    assert len(loaded(paths[8:])) == 8
+
+
+@pytest.mark.parametrize("operator", ["_linear_pointwise", "_reorder_linear_weight"])
+def test_a_torch_without_the_private_operators_gives_the_same_vectors(embedder, paths, monkeypatch, operator):
+    expected = embedder()(paths)
+    monkeypatch.setattr(torch.ops.mkldnn, operator, None, raising=False)
+    assert_same(embedder()(paths), expected)
 
 
 def test_no_tensor_is_made_on_the_default_device(embedder, paths):

@@ -123,7 +123,7 @@ class InputReader:
     def _backbone(self) -> Backbone:
         record = self.record
         mirrored = record.settings["quality"] == "best" and not record.reads_text
-        backbone = find_backbone(record.settings["backbone"], mirrored, record.is_fast)
+        backbone = find_backbone(record.settings["backbone"], mirrored, record.is_fast, record.backbone_key)
         if backbone.reads_text != record.reads_text:
             raise ZslError(
                 f'Run {record.run_id} was trained with "{backbone.name}", which reads no photos. Give a table.'
