@@ -7,13 +7,13 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.speed import episodes, extraction, gpu, scale, startup, unchanged
+from benchmarks.speed import episodes, extraction, gpu, scale, sheets, startup, unchanged
 from benchmarks.speed.measure import hardware
 from features.errors import ZslError
 from zsl.data.readers import open_source
 from zsl.stages.demo import draw_catalogue
 
-NAMES = ("extraction", "unchanged", "episodes", "startup", "scale", "gpu")
+NAMES = ("extraction", "unchanged", "episodes", "startup", "scale", "sheets", "gpu")
 
 
 def main() -> None:
@@ -36,6 +36,7 @@ def main() -> None:
             "episodes": lambda folder: episodes.table(),
             "startup": lambda folder: startup.table(photos(), folder),
             "scale": lambda folder: scale.table(folder, arguments.plot),
+            "sheets": sheets.table,
             "gpu": gpu.table,
         }
         print(hardware(), flush=True)

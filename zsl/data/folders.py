@@ -5,9 +5,9 @@ import re
 from collections.abc import Collection
 from functools import cache
 from pathlib import Path, PurePosixPath
-from unicodedata import normalize
 
-from features.photos import ENDINGS, HIDDEN, find_photos
+from features.photos import ENDINGS, find_photos, is_hidden
+from zsl.names import name_key
 
 PART = re.compile(
     r"(?:[a-z0-9]+[_ -])?(?:(?P<train>train|training)|val|valid|validation|dev|(?P<test>test|testing))"
@@ -25,7 +25,7 @@ def part_of(name: str) -> str | None:
 def subfolders(folder: Path) -> list[Path]:
     try:
         with os.scandir(folder) as entries:
-            return sorted(Path(each) for each in entries if each.is_dir() and not each.name.startswith(HIDDEN))
+            return sorted(Path(each) for each in entries if each.is_dir() and not is_hidden(each.name))
     except OSError:  # Listing the photos says what is wrong.
         return []
 
@@ -70,13 +70,13 @@ def locate(names: Collection[str], beside: Path) -> dict[str, Path]:
         except (OSError, ValueError):
             return {}
         keys = [(name.rpartition(".")[0], name) for name in files] + [(name, name) for name in files]
-        return {normalize("NFC", key).lower(): name for key, name in keys} | dict(keys)
+        return {name_key(key): name for key, name in keys} | dict(keys)
 
     def find(way: tuple[Path, bool], name: str) -> Path | None:
         base, whole = way
         path = PurePosixPath(name.replace("\\", "/"))
         folder = Path(os.path.normpath(base / path.parent)) if whole else base
-        file = listing(folder).get(path.name) or listing(folder).get(normalize("NFC", path.name).lower())
+        file = listing(folder).get(path.name) or listing(folder).get(name_key(path.name))
         return folder / file if file else None
 
     inside = sorted(subfolders(home), key=lambda each: each.name not in (beside.stem, hint))

@@ -64,6 +64,11 @@ SHAPES = {
     "units": lambda: [HEADER, UNITS, *ROWS],
     "units, labelled": lambda: [HEADER, ["Unit", "[cm]", "count", "-", "yes/no"], *ROWS],
     "explanations": lambda: [HEADER, ["", "tip to tip", "in a clutch", "of the wings", "flies at night"], *ROWS],
+    "units, none": lambda: [HEADER, ["", "-", "-"], *ROWS],
+    "units and scales": lambda: [HEADER, ["", "cm", "0-1000", "", "yes/no"], *ROWS],
+    "types": lambda: [HEADER, ["string", "float64", "int", "category", "bool"], *ROWS],
+    "footers with words": lambda: [*CLEAN, ["Min", 1, 2, "brown", "no"], ["Max", 9, 9, "white", "yes"]],
+    "a legend": lambda: [*CLEAN, [], ["colour", "meaning"], ["red", "bright"]],
     "groups": lambda: [*GROUPS, *ROWS],
     "groups and units": lambda: [["Moths"], [], *GROUPS, UNITS, *ROWS],
     "groups, repeated": lambda: [["", "Size", "Size", "Habit", "Habit"], HEADER, *ROWS],
@@ -127,6 +132,15 @@ def test_the_long_form_joins_categories_and_converts_units():
     assert tags.descriptions == {"A": {"tag": ["elm", "oak"]}, "B": {"tag": ["oak"]}}
 
 
+def test_lines_above_a_narrow_table_are_not_its_header():
+    assert list(read([["Author", "Sam"], ["Version", 2], [], *(row[:2] for row in CLEAN)]).descriptions) == NAMES
+
+
+def test_a_group_that_is_named_once_holds_until_the_next():
+    sheet = read([["size", *HEADER], *([{0: "big", 5: "small"}.get(n, ""), *row] for n, row in enumerate(ROWS))])
+    assert [each["size"] for each in sheet.descriptions.values()] == [["big"]] * 5 + [["small"]] * 5
+
+
 def test_a_class_may_be_called_max():
     assert "Max" in read([*CLEAN, ["Max", 1, 2, "red", "no"]]).descriptions
     assert "Max" in read([*CLEAN, ["Max", 1, 2]], [*SEEN, "max"]).descriptions
@@ -155,6 +169,7 @@ def far_cell(address):
 
 FILLED = b'<table:table-cell table:number-columns-repeated="900" office:value-type="float" office:value="1"/>'
 FAULTS = {
+    "row 13: a second table starts here": lambda: [*LEFT, [], *RIGHT],
     "Most classes have several rows": lambda: [*CLEAN, *ROWS],
     'row 42: "Atlas" has another "eggs" in row 3': lambda: [*long_form(CLEAN), ["Atlas", "eggs", 9]],
     'row 3, attribute "eggs": "many" is not a number': lambda: long_form(with_cells({(2, 3): "many"})),

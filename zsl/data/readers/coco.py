@@ -10,7 +10,7 @@ from typing import Any
 from features.errors import ZslError
 from zsl.data.crops import Box
 from zsl.data.folders import has_class_folders, locate, part_of, split_folders
-from zsl.data.sheets.grid import read_text
+from zsl.data.sheets.grid import read_text, text_of
 from zsl.data.source import Source
 from zsl.names import listing
 from zsl.options import InMemory
@@ -81,17 +81,22 @@ def _content(path: Path, encoding: str | None) -> dict[str, Any]:
     return content
 
 
+def _id(value: Any) -> str:
+    """One spelling for 7, 7.0 and "7"."""
+    return "" if value is None else text_of(value) if isinstance(value, float) else str(value).strip()
+
+
 def _boxes(path: Path, content: dict[str, Any], warnings: list[str]) -> list[tuple[str, str, Box]]:
     """Each annotation's number, label and box."""
-    images = {str(image["id"]): image for image in content["images"]}
-    names = {str(category["id"]): str(category["name"]).strip() for category in content["categories"]}
+    images = {_id(image["id"]): image for image in content["images"]}
+    names = {_id(category["id"]): _id(category["name"]) for category in content["categories"]}
     if len(images) < len(content["images"]) or len(names) < len(content["categories"]):
         raise ValueError("two images or two categories have one id")
     paths = locate([str(image["file_name"]) for image in images.values()], path)
     found, lost, unusable = [], set(), []
     for position, annotation in enumerate(content["annotations"], start=1):
-        number = str(annotation.get("id", position))
-        image, label = images.get(str(annotation["image_id"])), names.get(str(annotation["category_id"]))
+        number = _id(annotation.get("id", position))
+        image, label = images.get(_id(annotation["image_id"])), names.get(_id(annotation["category_id"]))
         if image is None or label is None:
             raise ValueError(f"annotation {number} names an image or category that it does not list")
         left, top, width, height = map(float, annotation.get("bbox") or (0, 0, 1, 1))

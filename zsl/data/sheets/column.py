@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -15,6 +15,14 @@ from zsl.data.sheets.grid import Cell
 
 PLAIN_NUMBERS = re.compile(r"(?:-?[0-9]{1,15}+(?:\.[0-9]++)?+\0)*+")
 PLAIN_BUT_AMBIGUOUS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+
+
+def filled_down(cells: Mapping[str, Cell], repeats: Collection[Cell]) -> dict[str, Cell]:
+    """Each cell that is one of `repeats` takes the value above it."""
+    filled: dict[str, Cell] = {}
+    for name, cell in cells.items():
+        filled[name] = next(reversed(filled.values()), cell) if cell in repeats else cell
+    return filled
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ MAX_COLUMNS = 10_000
 MAX_CELLS = 20_000_000
 
 BYTE_ORDER_MARK = "\ufeff"
+PADDING = f" \t\n\r\v\f\0{BYTE_ORDER_MARK}\u200b\u200e\u200f"
 ENCODING_REMEDY = (
     'Name its encoding with `--encoding NAME` (Excel writes cp1252 or utf-16), or save it as UTF-8 ("CSV UTF-8").'
 )
@@ -103,7 +104,7 @@ def rows_of(path: Path | InMemory, records: Iterable[Sequence[Any]], form: Form,
         cells = {
             column: cell
             for column, value in enumerate(record, first_column)
-            if (cell := value.strip() if type(value) is str and value.isascii() else _cell(value)) != ""
+            if (cell := value.strip(PADDING) if type(value) is str and value.isascii() else _cell(value)) != ""
         }
         if cells:
             rows.append(Row(number, cells))
@@ -119,4 +120,4 @@ def _cell(value: Any) -> Cell:
         return f"[{', '.join(str(each) for each in value if each is not None)}]"
     if isinstance(value, bytes):  # Some writers of Parquet leave text unmarked; a picture's bytes say nothing.
         return value.decode() if value.isascii() else ""
-    return "" if value is None else str(value).strip().strip(f"{BYTE_ORDER_MARK}\u200b\u200e\u200f").strip()
+    return "" if value is None else str(value).strip().strip(PADDING).strip()

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from features.errors import ZslError
-from zsl.data.sheets.cells.words import CROSSES, ERRORS, TICKS, word_of
-from zsl.data.sheets.column import Column, Reading
+from zsl.data.sheets.cells.words import CROSSES, DITTOS, ERRORS, TICKS, word_of
+from zsl.data.sheets.column import Column, Reading, filled_down
 from zsl.data.sheets.grid import Cell, text_of
 from zsl.data.sheets.hints import Hints
 from zsl.data.sheets.roles import Guess, guess_role, meaning_of_marks
@@ -44,7 +44,7 @@ def settle(table: Table, hints: Hints, earlier: Mapping[str, Reading]) -> list[t
         settled.append((_with_marks(table, column, whole, reading), reading))
     if len(doubts) > MAX_DOUBTS_SHOWN:
         doubts[MAX_DOUBTS_SHOWN:] = [f"{table.place}: `zsl check` shows the roles of the other doubtful columns."]
-    table.warnings += doubts + _code_warnings(table.place, settled)
+    table.warnings += doubts + _code_warnings(table.place, settled) + _comma_warnings(table.place, settled)
     return settled
 
 
@@ -70,6 +70,8 @@ def _given_roles(table: Table, hints: Hints) -> dict[str, str]:
 
 
 def _known(table: Table, column: Column, hints: Hints, trained: Reading | None) -> Column:
+    if not DITTOS.isdisjoint(column.counts) and not (trained and trained.is_first_release):
+        column = replace(column, cells=filled_down(column.cells, DITTOS))
     unknown = column.unknown_cells(hints.missing)
     if trained:  # What was a category then still is one.
         declared = set(map(name_key, hints.missing))
@@ -119,6 +121,17 @@ def _doubts(place: str, column: Column, guess: Guess, reading: Reading, words: s
             f'{about} is read as yes/no, where {reading.reason}. If not, write yes and no, or give {flag}category".'
         ]
     return []
+
+
+def _comma_warnings(place: str, settled: list[tuple[Column, Reading]]) -> list[str]:
+    """Beside decimal points, "1,2" may well be a list."""
+    marks = {column.title: column.decimal_marks for column, reading in settled if reading.role == "number"}
+    commas = [title for title, each in marks.items() if each == {","}] if {"."} in marks.values() else []
+    return [
+        f'{place}: the commas in column "{title}" are read as decimal ones, though other columns have points. If they '
+        f'separate categories, give --column "{title}=list".'
+        for title in commas[:MAX_DOUBTS_SHOWN]
+    ]
 
 
 def _code_warnings(place: str, settled: list[tuple[Column, Reading]]) -> list[str]:

@@ -7,7 +7,17 @@ from typing import NamedTuple
 
 from zsl.data.sheets.cells.numbers import Number
 from zsl.data.sheets.cells.units import KNOWN, factor
-from zsl.data.sheets.cells.words import CROSSES, FLAGS, NO, TICKS, YES, categories_of, is_bracketed, word_of
+from zsl.data.sheets.cells.words import (
+    CROSSES,
+    FLAGS,
+    NO,
+    TICKS,
+    YES,
+    categories_of,
+    is_bracketed,
+    without_markup,
+    word_of,
+)
 from zsl.data.sheets.column import Column
 from zsl.data.sheets.grid import Cell, text_of
 
@@ -26,6 +36,8 @@ POINTERS = {
     "it holds links": r"(\[?['\"]?)(?:[a-z][a-z0-9+]{1,9}://|www\.|data:|mailto:|=?hyperlink\().*",
     "it holds e-mail addresses": r"[^\s@]+@[^\s@.]+\.[^\s@]+",
     "it holds names of files": r".{1,250}\.(jpe?g|png|webp|gif|tiff?|bmp|heic|svg|pdf|html?)",
+    "it holds paths": r"(~?|\.\.?|[a-z]:)[/\\]\S+[/\\].*",
+    "it holds formulas, and not their values": r"=[a-z$(].*",
     "it holds dates": r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4})([ t]\d\d?:\d\d.{0,20})?",
 }
 WORD = re.compile(r"(?<!\S)\W?[^\W\d_]")
@@ -153,8 +165,9 @@ def _as_words(column: Column) -> Guess:
     per_cell = _mean(_n_words(text_of(cell)) for cell in column.counts)
     per_part = _mean(_n_words(part) for each in parts.values() for part in each)
     is_listed = _is_listed(column, parts)
+    has_digits = _share(column, lambda cell: any(map(NEARLY_A_NUMBER.fullmatch, parts[cell]))) > 0.25
 
-    are_sentences = per_cell >= 4 and _share(column, lambda cell: text_of(cell)[-1] in ".!?。") > 0.5
+    are_sentences = per_cell >= 4 and _share(column, lambda cell: without_markup(text_of(cell))[-1] in ".!?。") > 0.5
     are_sentences &= per_cell >= 12 or (per_part >= 2 and distinct > 0.5)
     is_long = (per_cell >= 10 and per_part >= 4) or (distinct > 0.5 and per_cell >= 6 and per_part >= 4.5)
     if _share(column, is_bracketed) <= 0.5 and (is_long or are_sentences):
@@ -168,7 +181,11 @@ def _as_words(column: Column) -> Guess:
     if n_cell >= MIN_ROWS_FOR_PATTERN and is_unshared:
         if per_cell >= 4:
             return Guess("text", "its phrases do not recur", doubt="list" if is_listed else "")
+        if has_digits:
+            return Guess("ignored", "its cells cannot be read as numbers, and hardly any two are alike")
         return Guess("ignored", "hardly any two classes share a value (a second name may have the role name)")
+    if is_listed and has_digits:
+        return Guess("list", "its cells hold several numbers, each taken as a category", doubt="ignored")
     if is_listed:
         return Guess("list", "cells hold several categories")
     if (

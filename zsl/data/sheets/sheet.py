@@ -9,6 +9,7 @@ import numpy as np
 
 from features.errors import ZslError
 from zsl.data.sheets.cells import Kind, Value
+from zsl.data.sheets.cells.words import without_markup
 from zsl.data.sheets.column import Reading
 from zsl.data.sheets.formats import read_grids
 from zsl.data.sheets.grid import Form, text_of
@@ -105,5 +106,5 @@ def _described(table: Table, hints: Hints, earlier: Mapping[str, Reading]) -> Sh
         if reading.role == "name":
             sheet.spoken_names.update(texts)
         for name, text in texts.items() if reading.role == "text" else ():
-            sheet.prose.setdefault(name, {})[title] = text
+            sheet.prose.setdefault(name, {})[title] = without_markup(text)
     return sheet

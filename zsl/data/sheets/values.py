@@ -84,6 +84,7 @@ def _number(column: Column, cell: Cell, number: Number, reading: Reading, mark: 
         remedy = "Remove the thousands separator, or add a 0 to the decimals."
         raise _fault(column, cell, f"may mean {min(values):g} or {max(values):g}. {remedy}")
     value = (number.readings[mark] if mark in number.readings else values.pop()) * scale
+    value = value if scale == 1 else float(f"{value:.12g}")
     if abs(value) > MAX_MAGNITUDE:
         raise _fault(column, cell, "is too large. Use a larger unit or, if it is unknown, name it with `--missing`.")
     return value / 100 if reading.unit == "%" else value  # as a spreadsheet stores a percentage

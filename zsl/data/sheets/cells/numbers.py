@@ -12,11 +12,12 @@ from zsl.data.sheets.grid import Cell
 MAX_LENGTH = 60  # which also bounds the time that the patterns take
 DENOMINATORS = {*range(2, 11), 16, 32, 64, 100}  # "38/40" is rather two sizes than a fraction
 
-UNIT = r"""[%‰$€£¥"]|''?|° ?[cf]?|(?:fl|sq|cu)\.? [a-z]{1,2}|[^\W\d_]{1,12}(?:/[^\W\d_]{1,6})?[23]?\.?"""
+WORD = r"(?!(?:or|to|and|x) )[^\W\d_]{1,12}[23]?\.?"
+UNIT = rf"""[%‰$€£¥"]|''?|° ?[cf]?|{WORD}(?: {WORD})?(?:(?: ?/ ?| per )(?:10+ ?)?{WORD})?"""
 NUMBER = re.compile(
     r"(?P<sign>[-+]?) ?(?P<currency>[$€£¥%]|usd|eur|gbp|chf)? ?"
     r"(?:(?:(?P<whole>\d+)[ -])?(?P<above>\d+)/(?P<below>\d+)"
-    r"|(?P<digits>[-+]?[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<exponent>e[-+]?\d+)?(?P<minus>-)?)"
+    r"|(?P<digits>[-+]?[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<exponent>e[-+]?\d+)?(?P<minus>-$)?)"
     rf"(?P<gap> ?)(?P<unit>{UNIT})?",
     re.IGNORECASE,
 )
@@ -113,7 +114,7 @@ def _matched(match: re.Match[str]) -> Number | None:
     readings = {}
     if match["below"]:
         above, below = int(match["above"]), int(match["below"])
-        if below in DENOMINATORS and above <= below:
+        if (below in DENOMINATORS and above <= below) or (match["whole"] and above < below):
             readings = dict.fromkeys(DIGITS, int(match["whole"] or 0) + above / below)
     for mark, pattern in DIGITS.items():
         if match["digits"] and pattern.fullmatch(match["digits"]):

@@ -1,5 +1,6 @@
 """Cells of words: the ways to say yes, no and "not known", and lists of categories."""
 
+import html
 import re
 from collections.abc import Collection
 
@@ -18,6 +19,11 @@ FLAGS = dict.fromkeys(YES, 1.0) | dict.fromkeys(NO, 0.0)
 CROSSES = {"x", "×"}  # yes or no, by what stands beside them
 DASHES = {"-", "–", "—"}
 
+DITTOS = {'"', "〃", "''", "ditto", "Ditto", "same as above", "Same as above"}
+
+BREAK = re.compile(r"<br ?/?>|</(?:p|li|div|h\d)>", re.IGNORECASE)
+TAG = re.compile(r"</?(?:p|b|i|u|a|em|strong|span|div|ul|ol|li|h\d|sup|sub|font)(?: [^<>]{0,500})?>", re.IGNORECASE)
+ENTITY = re.compile(r"&#?\w{2,8};")
 BRACKETED = re.compile(r"\[.*\]|\{.*\}|c?\([^()]*\)", re.DOTALL)
 QUOTED = re.compile(r"'([^']*)'|\"([^\"]*)\"")
 # Among other categories ("yes", "no", "sometimes"), "Y" and "yes" are still one.
@@ -27,7 +33,15 @@ SPELT_OUT = {"y": "yes", "true": "yes", "n": "no", "false": "no"}
 def word_of(cell: Cell) -> str:
     """The cell as the tables above spell it."""
     word = text_of(cell).casefold().removesuffix("\ufe0f")  # Phones add that to a tick.
+    word = word[:-1] if word.endswith(".") and word[:-1] in FLAGS else word
     return {"1.0": "1", "0.0": "0"}.get(word, word)
+
+
+def without_markup(text: str) -> str:
+    """A shop's export has HTML in its cells."""
+    if "<" not in text and "&" not in text:
+        return text
+    return ENTITY.sub(lambda match: html.unescape(match[0]), TAG.sub("", BREAK.sub("\n", text))).strip() or text
 
 
 def is_bracketed(cell: Cell) -> bool:
@@ -36,7 +50,7 @@ def is_bracketed(cell: Cell) -> bool:
 
 def categories_of(cell: Cell, separators: Collection[str] = ",;|/\n") -> list[str]:
     """Sorted. Separators within round brackets, as in "red (dark, matt)", are part of the category."""
-    text = text_of(cell)
+    text = without_markup(text_of(cell))
     if is_bracketed(text):
         text = text.removeprefix("c")[1:-1]
         if text.strip() and not QUOTED.sub("", text).strip(", \n"):
@@ -46,7 +60,8 @@ def categories_of(cell: Cell, separators: Collection[str] = ",;|/\n") -> list[st
         is_whole = piece.startswith("(") and piece.endswith(")")
         first, *others = re.split(f"[{''.join(separators)}]", piece) if separators and not is_whole else [piece]
         parts[-1:] = [parts[-1] + first, *others]
-    return _distinct([re.sub(r"^\s*(and|or|&|•) ", "", part) for part in parts] if len(parts) > 1 else parts)
+    parts = [re.sub(r"^\s*(and|or|&|•) ", "", part) for part in parts] if len(parts) > 1 else parts
+    return _distinct([re.sub(r"(?<=\w\w)\.$", "", part) for part in parts])
 
 
 def categories_as_first_released(cell: Cell) -> list[str]:

@@ -27,7 +27,7 @@ DECLARED_SEPARATOR = re.compile(r'"?sep=(.)"?\n')  # Excel's first line
 def read(path: Path, form: Form) -> list[Grid]:
     with opened_text(path, form.encoding) as file:
         start, sample = file.tell(), file.read(SAMPLE)
-        if "\0" in sample:
+        if re.search("\0[^\0]\0[^\0]\0", sample):  # UTF-16 without its mark is valid UTF-8.
             raise ZslError(f"{path}: the text is not {form.encoding or 'UTF-8'}. {ENCODING_REMEDY}")
         declared = DECLARED_SEPARATOR.match(sample)
         separator = declared[1] if declared else _separator(path, sample, form)

@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter, defaultdict
+from itertools import takewhile
 
 from features.errors import ZslError
 from zsl.data.sheets.cells.numbers import read_number
-from zsl.data.sheets.column import Column
+from zsl.data.sheets.column import Column, filled_down
 from zsl.data.sheets.grid import Cell, Row, text_of
 from zsl.data.sheets.shapes.table import Expected, Layout, Table, key_of
 from zsl.names import listing, name_key
@@ -13,7 +14,7 @@ from zsl.names import listing, name_key
 TOTAL = re.compile(r"(grand |sub|sub-)?totals?|sum|average|mean|summe|gesamt|mittelwert|moyenne")
 STATISTIC = re.compile(
     r"(min|max)(imum)?|avg|median|mode|range|count|n|variance|var|sd|se|std|std ?dev|stdev|standard deviation"
-    r"|[257][05]%|overall|all|(total|average|mean|min|max) .+|.+ (total|subtotal|average)"
+    r"|[257][05]%|unique|top|freq|overall|all|(total|average|mean|min|max) .+|.+ (total|subtotal|average)"
 )
 NOTE = re.compile(
     r"(sources?|notes?|data|key|legend|generated|exported|updated|last updated|created)\b.*:.*|.*:|(\*|# |//|©).*"
@@ -50,6 +51,12 @@ def table_of(layout: Layout, expected: Expected) -> Table:
 
 def _column(layout: Layout, index: int, cells: dict[str, Cell], numbers: dict[str, int]) -> Column:
     title = layout.titles[index]
+    starts_groups = index < layout.name_column and 1 < len(set(cells.values())) == len(cells) <= len(numbers) / 3
+    if starts_groups and next(iter(numbers)) in cells and not any(map(read_number, cells.values())):
+        layout.warnings.append(
+            f'{layout.grid.place}: each value of "{title}" is taken to hold until the next, as in merged cells.'
+        )
+        cells = filled_down({name: cells.get(name, "") for name in numbers}, [""])
     return Column(
         title,
         cells,
@@ -86,6 +93,7 @@ def _class_rows(layout: Layout, expected: Expected) -> dict[str, Row]:
     """By the class's name."""
     keys = [key_of(row.cells.get(layout.name_column, "")) for row in layout.rows]
     asides = _asides(layout, keys, expected)
+    name_title = name_key(layout.titles.get(layout.name_column, ""))
     found: dict[str, Row] = {}
     first: dict[str, int] = {}
     for index, (key, row) in enumerate(zip(keys, layout.rows, strict=True)):
@@ -96,6 +104,8 @@ def _class_rows(layout: Layout, expected: Expected) -> dict[str, Row]:
             )
         elif not key:
             raise ZslError(f"{layout.place(row.number)}: the class has no name. Name it, or delete the row.")
+        elif key == name_title and key not in expected.classes and index > 0:
+            raise ZslError(f"{layout.place(row.number)}: a second table starts here. Give each table a worksheet.")
         elif key in first:
             remedy = "Delete or rename one of the two rows."
             if len(set(keys)) < 0.75 * len(keys):
@@ -120,15 +130,21 @@ def _class_rows(layout: Layout, expected: Expected) -> dict[str, Row]:
 
 def _asides(layout: Layout, keys: list[str], expected: Expected) -> set[int]:
     """The indices of the rows that are no classes."""
-    rows, found = layout.rows, set()
+    rows = layout.rows
     last_known = max((index for index, key in enumerate(keys) if key in expected.classes), default=0)
+    wide = [index for index, row in enumerate(rows) if len(row.cells) > 1]
     widest = max((len(row.cells) for row in rows), default=0)
+    titles = {name_key(title) for column, title in layout.titles.items() if column != layout.name_column}
+    footers = list(takewhile(lambda at: _is_statistic(keys[at]) and keys[at] not in expected.classes, reversed(wide)))
+    found = set(footers if len(footers) > 1 else ())
     lone = []
     for index, (key, row) in enumerate(zip(keys, rows, strict=True)):
         if key in expected.classes:
             continue
         label = key or key_of(next(iter(row.cells.values())))
-        if index > last_known and LEGEND.fullmatch(label) and len(row.cells) == 1:
+        is_apart = index > 0 and row.number > rows[index - 1].number + 1
+        starts_legend = (is_apart and label in titles) or (len(row.cells) == 1 and LEGEND.fullmatch(label))
+        if index > last_known and starts_legend:
             found |= set(range(index, len(rows)))
             break
         if _is_summary(layout, row, label) or (NOTE.fullmatch(label) and len(row.cells) <= max(1, widest - 1)):
@@ -139,13 +155,20 @@ def _asides(layout: Layout, keys: list[str], expected: Expected) -> set[int]:
     return found | (set(lone) - classes)
 
 
+def _bare(label: str) -> str:
+    return re.sub(r" ?\(.*\)|[:.]", "", label[:100])
+
+
+def _is_statistic(label: str) -> bool:
+    return bool(TOTAL.fullmatch(_bare(label)) or STATISTIC.fullmatch(_bare(label)))
+
+
 def _is_summary(layout: Layout, row: Row, label: str) -> bool:
     """A dog may be called Max, but then its row has words too."""
-    label = re.sub(r"\s*\(.*\)|[:.]", "", label[:100])
-    if TOTAL.fullmatch(label):
+    if TOTAL.fullmatch(_bare(label)):
         return True
     values = (cell for column, cell in row.cells.items() if column != layout.name_column and key_of(cell) != label)
-    is_statistic = bool(STATISTIC.fullmatch(label)) and (len(row.cells) > 1 or " " not in label)
+    is_statistic = _is_statistic(label) and (len(row.cells) > 1 or " " not in label)
     return is_statistic and all(read_number(cell) or text_of(cell)[0] in "-#=" for cell in values)
 
 

@@ -15,12 +15,14 @@ from zsl.names import NAME_HEADERS, name_key
 MAX_HEADER_ROWS = 4
 SAMPLE = 30  # rows below the header that show what each column holds
 NOTE_HEADERS = UNIT_HEADERS | {"type", "data type", "dtype", "scale", "format", "description"}
+TYPES = re.compile(r"(string|str|text|float|int|integer|double|number|numeric|bool|boolean|categor.*|[cds])\d*")
 NEEDS_GROUP = re.compile(r"min|max|low|high|from|to|mean|avg|[\d.]+")  # titles that say nothing by themselves
 
 
 def find_layout(grid: Grid, expected: Expected, is_turned: bool = False) -> Layout:
     rows = _without_comments(grid.rows)
     start = 0 if grid.has_header and len(rows) > 1 and not is_turned else first_wide_row(grid.place, rows)
+    start = start if grid.has_header else _past_preamble(rows, start, expected)
     header, body = rows[start], [row for row in rows[start + 1 :] if row.cells != rows[start].cells]
     titles = _titles(header)
     layout = Layout(grid, header.number, titles, {}, name_column(titles, body, expected), body, is_turned)
@@ -60,6 +62,21 @@ def first_wide_row(place: str, rows: list[Row]) -> int:
             f"{place} holds no table. It needs a header row and a row for each class: the name, then the "
             "attributes, separated by commas, semicolons or tabs."
         )
+    return start
+
+
+def _past_preamble(rows: list[Row], start: int, expected: Expected) -> int:
+    """Lines such as "Author, Sam" are as wide as a narrow table. An empty row and titles above numbers follow them."""
+    for index in range(start + 1, min(start + SAMPLE, len(rows) - 2)):
+        above, row, below = rows[index - 1], rows[index], rows[index + 1 : index + 4]
+        if len(above.cells) > 2 or not expected.classes.isdisjoint(
+            map(key_of, [*above.cells.values(), *row.cells.values()])
+        ):
+            break
+        is_titles = len(row.cells) > 1 and not any(is_measure(c) or word_of(c) in UNKNOWN for c in row.cells.values())
+        is_over_numbers = any(all(is_measure(each.cells.get(at, "")) for each in below) for at in row.cells)
+        if row.number > above.number + 1 and is_titles and is_over_numbers:
+            return index
     return start
 
 
@@ -125,10 +142,12 @@ def _continues_header(layout: Layout, expected: Expected) -> bool:
     row, below = layout.rows[0], layout.rows[1 : SAMPLE + 1]
     name = key_of(row.cells.get(layout.name_column, ""))
     cells = {c: cell for c, cell in row.cells.items() if c != layout.name_column and word_of(cell) not in UNKNOWN}
+    is_unnamed = _is_unnamed(layout, row)
     if name in expected.classes or not cells:
-        return False
-    is_unnamed = name in ("", "-", name_key(layout.titles.get(layout.name_column, "")))
-    if name.strip("()[]:") in UNIT_HEADERS or (is_unnamed and _has_groups(layout)):
+        return is_unnamed and name not in expected.classes and list(row.cells) != [layout.name_column]
+    if name.strip("()[]:") in UNIT_HEADERS or _names_types(row):
+        return True
+    if is_unnamed and (_has_groups(layout) or any(map(_unit, cells.values()))):
         return True
     columns = {column: [each.cells[column] for each in below if column in each.cells] for column in cells}
     if any(is_measure(cell) or cell in columns[column] for column, cell in cells.items()):
@@ -142,10 +161,18 @@ def _continues_header(layout: Layout, expected: Expected) -> bool:
 def _annotates(layout: Layout, row: Row) -> bool:
     """Whether `row` says something about the titles, such as their units, and does not hold the titles itself."""
     name = key_of(row.cells.get(layout.name_column, "")).strip("()[]:")
-    if name in NOTE_HEADERS:
+    if name in NOTE_HEADERS or _names_types(row):
         return True
-    is_unnamed = name in ("", "-", name_key(layout.titles.get(layout.name_column, "")))
-    return not _has_groups(layout) and (is_unnamed or any(map(_unit, row.cells.values())))
+    return not _has_groups(layout) and (_is_unnamed(layout, row) or any(map(_unit, row.cells.values())))
+
+
+def _is_unnamed(layout: Layout, row: Row) -> bool:
+    name = key_of(row.cells.get(layout.name_column, ""))
+    return name in ("", "-", name_key(layout.titles.get(layout.name_column, "")))
+
+
+def _names_types(row: Row) -> bool:
+    return len(row.cells) > 2 and all(TYPES.fullmatch(key_of(cell)) for cell in row.cells.values())
 
 
 def _unit(cell: Cell) -> str:
