@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from prefect import Task
 
 from features.errors import TransientError
 from features.extract import Job, Outcome, run_job
+from flows import settings
 from flows.options import ClusterOptions
 from zsl import ZslError
 
@@ -39,12 +40,15 @@ def run_on_cluster(task: Task[[Job], Outcome], options: ClusterOptions, jobs: It
         )
     with ExitStack() as stack:
         try:
-            client = stack.enter_context(runner).client
+            with chdir(settings.starting_folder()):
+                client = stack.enter_context(runner).client
         except OSError as error:
             raise TransientError(f"No Dask scheduler answers at {options.scheduler}. Check its address.") from error
         ahead: deque[Any] = deque()
         for job in jobs:
-            ahead.append(runner.submit(task, {"job": job}))
+            # Workers start in another folder, and the hub's cache may be given by a relative path.
+            models = {store: replace(model, folder=model.folder.absolute()) for store, model in job.models.items()}
+            ahead.append(runner.submit(task, {"job": replace(job, models=models)}))
             while len(ahead) > JOBS_AHEAD_PER_WORKER * max(1, len(client.nthreads())):
                 yield ahead.popleft().result()
         while ahead:

@@ -7,11 +7,12 @@ import os
 from collections.abc import Callable
 from dataclasses import Field, asdict
 from functools import wraps
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import pydantic
-from prefect import Flow, flow
+from prefect import Flow, State, flow
 from prefect.events import emit_event
+from prefect.states import Completed
 
 from features.files import is_locked
 from flows import artifacts, tasks
@@ -25,6 +26,7 @@ from flows.options import (
     set_signature,
     value_type,
 )
+from flows.schedule import is_scan_redundant
 from zsl.data.readers import open_source
 from zsl.options import EvaluateOptions, Options, RunOptions
 from zsl.stages.demo import draw_catalogue
@@ -39,9 +41,10 @@ DATA_CHANGED = "zsl.data.changed"
 HANDED_ON = (*CATALOGUE, "workspace", "backbone", "quality", "precision")
 
 Result = dict[str, Any]
+R = TypeVar("R")
 
 
-def _flow(name: str, *classes: type[Options]) -> Callable[[Callable[..., Result]], Flow[..., Result]]:
+def _flow(name: str, *classes: type[Options]) -> Callable[[Callable[..., R]], Flow[..., R]]:
     """Make a flow whose flat parameters are the classes' options."""
 
     def typed(each: Field[Any]) -> inspect.Parameter:
@@ -50,9 +53,9 @@ def _flow(name: str, *classes: type[Options]) -> Callable[[Callable[..., Result]
         is_number = each.metadata["least"] is not None and "list" not in str(each.type)
         return parameter(each, Annotated[kind, limits] if is_number else kind, missing=None)
 
-    def decorate(body: Callable[..., Result]) -> Flow[..., Result]:
+    def decorate(body: Callable[..., R]) -> Flow[..., R]:
         @wraps(body)
-        def run(**values: Any) -> Result:
+        def run(**values: Any) -> R:
             values = _configured({key: None if value == "" else value for key, value in values.items()})
             announce(Workspace(values.get("workspace")))
             return body(**values)
@@ -100,8 +103,10 @@ def train(**values: Any) -> Result:
 
 
 @_flow("zsl-extract", ExtractFlowOptions)
-def extract(**values: Any) -> Result:
+def extract(**values: Any) -> Result | State[None]:
     """Extract new and changed photos, and trigger training if the data differs from the newest run's."""
+    if is_scan_redundant():
+        return Completed(name="Skipped", message="A scan that began after this one fell due does its work.")
     if values.get("data") is None:
         log.info("Nothing to watch: give `data`, or set ZSL_DATA.")
         return {}

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -9,16 +10,17 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from features.files import is_locked, locked
-from flows import services
+from flows import services, settings
 from flows.display import command_line
 from flows.options import CATALOGUE, ExtractFlowOptions, ServeOptions, TrainFlowOptions, declared
+from flows.settings import POOL
 from zsl import ZslError
 from zsl.options import EvaluateOptions, Options
 from zsl.stages.check import preview_catalogue
@@ -26,8 +28,7 @@ from zsl.storage.workspace import Workspace, with_absolute_paths
 
 log = logging.getLogger("zsl")
 
-POOL = "zsl"
-MAX_RUNS_AT_ONCE = 3  # Otherwise all the runs that fell due during an outage would start together.
+MAX_RUNS_AT_ONCE = 3  # Each is a process that may load a backbone.
 CONFIGURED = (*CATALOGUE, "workspace")
 FLOW_OPTIONS: dict[str, type[Options]] = {
     "flows.pipeline.train": TrainFlowOptions,
@@ -38,34 +39,58 @@ FLOW_OPTIONS: dict[str, type[Options]] = {
 
 def serving(options: ServeOptions) -> Iterator[dict[str, Any]]:
     """Yield the addresses once everything is up, and end on Ctrl-C or SIGTERM."""
-    home = Workspace(options.workspace).path / ".prefect"
+    workspace = Workspace(options.workspace)
+    home = workspace.path / ".prefect"
     _check(options, home)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _stop)
     with locked(home / "serve.lock"), ExitStack() as stack:
-        running = []
-        if not (api_url := os.environ.get("PREFECT_API_URL", "")):
+        server = None
+        if api_url := settings.use_own_server():
+            services.check_own_server(api_url)
+        else:
             log.info("Starting Prefect's server; its log is in %s", home)
-            running.append(stack.enter_context(services.server(home, services.free_port(options.port))))
-            running[0].wait_until_it_answers()
-            api_url = running[0].environment["PREFECT_API_URL"]
-        environment = services.prefect_environment(home, api_url)
-        os.environ |= environment
-        services.check_server(api_url)
+            server = stack.enter_context(services.private_server(home, services.free_port(options.port)))
+            settings.import_prefect()
+            server.wait_until_it_answers()
         _deploy(options, home)
+        os.environ |= {"PREFECT_WORKER_QUERY_SECONDS": "3", "PREFECT_WORKER_PREFETCH_SECONDS": "0"}
         arguments = ["worker", "start", "--pool", POOL, "--type", "process", "--limit", str(MAX_RUNS_AT_ONCE)]
-        polling = {"PREFECT_WORKER_QUERY_SECONDS": "3", "PREFECT_WORKER_PREFETCH_SECONDS": "0"}
-        running.append(stack.enter_context(services.Service(arguments, environment | polling, home / "worker.log")))
+        _tidy(workspace, catch_up=True)
+        stack.callback(_tidy, workspace, catch_up=False)
+        worker = stack.enter_context(services.Service(arguments, home / "worker.log"))
 
-        start = command_line("prefect", "deployment", "run", "zsl-train/default", "--watch")
-        ui = api_url.rstrip("/").removesuffix("/api")
-        yield {"ui": ui, "api_url": api_url, "command": f"PREFECT_API_URL={api_url} {start}"}
+        yield _addresses(os.environ["PREFECT_API_URL"])
         while True:
-            time.sleep(2)
-            for service in filter(services.Service.has_ended, running):
-                log.warning("Prefect's %s ended; starting it again. See %s", service.arguments[0], service.log)
-                service.restart()
+            time.sleep(1)
+            for service in (server, worker):
+                if service and service.has_ended():
+                    log.warning("Prefect's %s ended; starting it again. See %s", service.arguments[0], service.log)
+                    service.stop()
+                    if service is worker:
+                        _tidy(workspace, catch_up=True)
+                    service.start()
+
+
+def _tidy(workspace: Workspace, catch_up: bool) -> None:
+    """While the worker is down: end the runs that it left, and replace the scans that it missed by one."""
+    from flows import liveness, schedule
+
+    try:
+        # A user's own server may have other workers, which are starting runs just now.
+        liveness.mark_dead_runs(workspace, timedelta(0) if settings.is_private() else liveness.MAX_PENDING)
+        if catch_up:
+            schedule.catch_up()
+    except Exception as error:  # The server may be down too, and the worker must start or stop all the same.
+        log.warning("Prefect's server was not told of interrupted runs (%s). The next run tells it.", error)
+
+
+def _addresses(api_url: str) -> dict[str, Any]:
+    start = command_line("prefect", "deployment", "run", "zsl-train/default", "--watch")
+    direct = f"no_proxy={shlex.quote(os.environ['no_proxy'])} " if "no_proxy" in os.environ else ""
+    ui = api_url.rstrip("/").removesuffix("/api")
+    return {"ui": ui, "api_url": api_url, "command": f"{direct}PREFECT_API_URL={api_url} {start}"}
 
 
 def _stop(number: int, frame: object) -> None:
@@ -103,7 +128,7 @@ def _deploy(options: ServeOptions, home: Path) -> None:
     file = home / "prefect.yaml"
     file.write_text(yaml.safe_dump(_deployments(options)))
     deploy = [sys.executable, "-P", "-m", "prefect", "--no-prompt", "deploy", "--all", "--prefect-file", str(file)]
-    done = subprocess.run(deploy, capture_output=True, text=True)
+    done = subprocess.run(deploy, cwd=settings.starting_folder(), capture_output=True, text=True)
     (home / "deploy.log").write_text(done.stdout + done.stderr)
     if done.returncode:
         raise ZslError(f"Prefect did not take the deployments. {home / 'deploy.log'} says why.")
@@ -113,12 +138,20 @@ def _deployments(options: ServeOptions) -> dict[str, Any]:
     """prefect.yaml with the user's options filled in."""
     in_wheel, in_checkout = (folder / "prefect.yaml" for folder in Path(__file__).parents[:2])
     project = yaml.safe_load((in_wheel if in_wheel.exists() else in_checkout).read_text())
+    # Runs work in this folder, though `prefect deploy` may run in another.
+    project |= {
+        "build": [],
+        "pull": [{"prefect.deployments.steps.set_working_directory": {"directory": str(Path.cwd())}}],
+    }
     values = asdict(with_absolute_paths(options))
     # As the environment, not as parameters: a run that is given other data must not inherit this sheet.
     given = {f"ZSL_{name.upper()}": values.pop(name) or "" for name in CONFIGURED}
     configured = {name: "\n".join(value) if isinstance(value, list) else value for name, value in given.items()}
     for deployment in project["deployments"]:
         deployment["work_pool"]["job_variables"]["env"] |= configured
+        if settings.is_private():
+            # Left to itself, the worker changes to that folder first, and the run reads the settings files there.
+            deployment["work_pool"]["job_variables"]["command"] = shlex.join([sys.executable, "-m", "prefect.engine"])
         names = [each.name for each in declared(FLOW_OPTIONS[deployment["entrypoint"]])]
         deployment["parameters"] = {name: values[name] for name in names if name in values}
         if options.cron and "schedules" in deployment:

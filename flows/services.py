@@ -1,4 +1,4 @@
-"""Prefect's server and worker as child processes, apart from the user's own Prefect set-up."""
+"""Prefect's server and worker as child processes."""
 
 import os
 import signal
@@ -11,27 +11,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+from flows import settings
+from flows.settings import HOST
 from zsl import ZslError
 
-HOST = "127.0.0.1"
 START_TIMEOUT = 300
 STOP_TIMEOUT = 15
-
-
-def prefect_environment(home: Path, api_url: str) -> dict[str, str]:
-    return {
-        "PREFECT_API_URL": api_url,
-        "PREFECT_HOME": str(home),
-        "PREFECT_PROFILES_PATH": str(home / "profiles.toml"),
-        "PREFECT_PROFILE": "ephemeral",  # the built-in one
-        "DO_NOT_TRACK": "1",
-        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-        "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
-        "PREFECT_UI_STATIC_DIRECTORY": str(home / "ui"),
-        # A schedule leaves a flow run every few minutes, so the history needs a limit.
-        "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",
-    }
 
 
 def free_port(port: int = 0) -> int:
@@ -49,14 +34,19 @@ def free_port(port: int = 0) -> int:
 class Service:
     """One `prefect` command in a process group of its own, so that Ctrl-C does not reach it out of turn."""
 
-    def __init__(self, arguments: list[str], environment: dict[str, str], log: Path) -> None:
-        self.arguments, self.environment, self.log = arguments, environment, log
+    def __init__(self, arguments: list[str], log: Path) -> None:
+        self.arguments, self.log = arguments, log
 
     def __enter__(self) -> Self:
         self.start()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
+        if self.process.stdin and self.process.stdin.closed:  # stopped already
+            return
         self._signal(signal.SIGTERM)
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(STOP_TIMEOUT)
@@ -68,7 +58,7 @@ class Service:
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "flows.child", *self.arguments],
-                env=os.environ | self.environment,
+                cwd=settings.starting_folder(),
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
@@ -78,15 +68,11 @@ class Service:
     def has_ended(self) -> bool:
         return self.process.poll() is not None
 
-    def restart(self) -> None:
-        self.__exit__()
-        self.start()
-
     def wait_until_it_answers(self) -> None:
         deadline = time.monotonic() + START_TIMEOUT
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         while not self.has_ended() and time.monotonic() < deadline:
-            with suppress(OSError), direct.open(f"{self.environment['PREFECT_API_URL']}/health", timeout=5):
+            with suppress(OSError), direct.open(f"{os.environ['PREFECT_API_URL']}/health", timeout=5):
                 return
             time.sleep(0.1)
         last_line = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
@@ -97,14 +83,15 @@ class Service:
             os.killpg(self.process.pid, number)
 
 
-def server(home: Path, port: int, *flags: str) -> Service:
-    arguments = ["server", "start", "--host", HOST, "--port", str(port), *flags]
-    return Service(arguments, prefect_environment(home, f"http://{HOST}:{port}/api"), home / "server.log")
+def private_server(home: Path, port: int, *flags: str) -> Service:
+    """From here on, this process and its children are that server's clients."""
+    settings.use_private_server(home, port)
+    return Service(["server", "start", "--host", HOST, "--port", str(port), *flags], home / "server.log")
 
 
-def check_server(api_url: str) -> None:
-    """Call this after setting the environment: Prefect reads it on import."""
+def check_own_server(api_url: str) -> None:
     from prefect.client.orchestration import get_client
+    from prefect.exceptions import PrefectHTTPStatusError
 
     with get_client(sync_client=True) as client:
         if problem := client.api_healthcheck():
@@ -112,3 +99,10 @@ def check_server(api_url: str) -> None:
                 f"The Prefect server at {api_url} does not answer ({type(problem).__name__}). Start it, or "
                 "unset PREFECT_API_URL."
             )
+        try:
+            client.hello()  # The health check asks for no login.
+        except PrefectHTTPStatusError as error:
+            raise ZslError(
+                f"The Prefect server at {api_url} refuses the request ({error.response.status_code}). Check "
+                "PREFECT_API_AUTH_STRING or PREFECT_API_KEY, or unset PREFECT_API_URL."
+            ) from error

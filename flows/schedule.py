@@ -1,0 +1,60 @@
+"""One scan makes up for all that an outage missed. Prefect itself would run each of them."""
+
+from datetime import UTC, datetime
+from typing import Any
+from uuid import UUID
+
+from prefect.client.orchestration import SyncPrefectClient, get_client
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.objects import FlowRun
+from prefect.context import FlowRunContext
+from prefect.states import Cancelled
+
+SCANS = "zsl-extract/scheduled"
+
+
+def catch_up() -> None:
+    """Before a worker starts: put one new scan, which has today's options, in the place of the missed ones."""
+    with get_client(sync_client=True) as client:
+        deployment = client.read_deployment_by_name(SCANS)
+        if missed := _overdue(client, deployment.id, datetime.now(UTC)):
+            client.create_flow_run_from_deployment(deployment.id)
+            _cancel(client, missed)
+
+
+def is_scan_redundant() -> bool:
+    """In a flow run: whether it is a scheduled one whose work a scan that began after it fell due has taken on.
+
+    Either way, the waiting ones whose work is taken on too are cancelled.
+    """
+    context = FlowRunContext.get()
+    if not (context and (this := context.flow_run) and this.auto_scheduled and (deployment_id := this.deployment_id)):
+        return False
+    with get_client(sync_client=True) as client:
+        started = client.read_flow_run(this.id).start_time
+        since = {"after_": this.expected_start_time, "before_": started}
+        scans = _runs(client, deployment_id, start_time=since, state={"name": {"any_": ["Running", "Completed"]}})
+        # One deployment's schedules may each watch another folder.
+        starts = [run.start_time for run in scans if run.start_time and run.parameters == this.parameters]
+        earlier = [each for each in starts if each != started]
+        overdue = _overdue(client, deployment_id, max(earlier, default=datetime.now(UTC)))
+        _cancel(client, [run for run in overdue if run.parameters == this.parameters])
+    return bool(earlier)
+
+
+def _overdue(client: SyncPrefectClient, deployment_id: UUID, by: datetime) -> list[FlowRun]:
+    due, waiting = {"before_": by}, {"type": {"any_": ["SCHEDULED"]}}
+    return [run for run in _runs(client, deployment_id, expected_start_time=due, state=waiting) if run.auto_scheduled]
+
+
+def _cancel(client: SyncPrefectClient, runs: list[FlowRun]) -> None:
+    for run in runs:
+        client.set_flow_run_state(run.id, Cancelled(message="Missed; one scan makes up for all that were."))
+
+
+def _runs(client: SyncPrefectClient, deployment_id: UUID, **conditions: Any) -> list[FlowRun]:
+    wanted = FlowRunFilter.model_validate({"deployment_id": {"any_": [deployment_id]}, **conditions})
+    runs: list[FlowRun] = []
+    while page := client.read_flow_runs(flow_run_filter=wanted, offset=len(runs)):
+        runs += page
+    return runs
