@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import pytest
 from hypothesis import settings
@@ -11,8 +12,18 @@ settings.load_profile("quick")
 
 for name in [name for name in os.environ if name.startswith(("ZSL_", "PREFECT_"))]:
     del os.environ[name]
+_prefect_home = tempfile.TemporaryDirectory(prefix="zsl-tests-")  # for the tests that import Prefect
+os.environ |= {"PREFECT_HOME": _prefect_home.name, "DO_NOT_TRACK": "1"}
 # The tests' tensors are small, and threads that wait for each other on a busy machine make them crawl.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """For `--dist loadgroup`: one process takes a whole file, or all the tests that share the Prefect server."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("served" if "served" in item.fixturenames else item.path.stem))
+    items.sort(key=lambda item: "served" not in item.fixturenames)  # The longest group starts first.
 
 
 @pytest.hookimpl(wrapper=True)

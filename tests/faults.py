@@ -23,7 +23,7 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tests.helpers import BIN, read_store, run, wait_for, write_paints, write_tiny_backbone, zsl_json
+from tests.helpers import BIN, cli_json, read_store, run, wait_for, write_paints, write_tiny_backbone
 from tests.served import Served
 
 KILLS = {"extraction": 14, "training": 14, "worker": 8, "server": 8, "dask_worker": 6}
@@ -51,14 +51,18 @@ class Reader(threading.Thread):
 class Bench:
     """Each fault is a method, which returns False if the work was over before it could strike."""
 
-    def __init__(self, folder, seed, small_disk=None):
-        self.folder, self.chance, self.small_disk, self.served = folder, random.Random(seed), small_disk, None
+    def __init__(self, folder, seed, small_disk=None, served=None):
+        """Without `served`, it starts its own when a fault needs one."""
+        self.folder, self.chance, self.small_disk, self.served = folder, random.Random(seed), small_disk, served
+        self.borrowed = served
         write_paints(folder, n_photo=100)
         self.workspace = (small_disk or folder) / "workspace"
         backbone = write_tiny_backbone(folder / "backbone")
         self.extraction_options = [folder / "photos", "--backbone", backbone, "--precision", "fp32"]
         self.extraction_options += ["--workspace", self.workspace]
         self.options = [*self.extraction_options, "--attributes", folder / "paints.csv"]
+        self.parameters = {"data": folder / "photos", "attributes": folder / "paints.csv", "backbone": backbone}
+        self.parameters |= {"precision": "fp32", "workspace": self.workspace}
         self.seconds = {}
         for command, options, sign in (
             ("extract", self.extraction_options, self.has_shard),
@@ -75,7 +79,7 @@ class Bench:
 
     def close(self):
         self.reader.done = True
-        assert not self.served or self.served.stop() == []
+        assert self.served is self.borrowed or self.served.stop() == []
 
     def strike(self, fault):
         while not getattr(self, fault)():
@@ -83,10 +87,10 @@ class Bench:
         before = set(self.runs())
         if fault in ("worker", "server"):
             wait_for(self.served.answers, seconds=300, pause=1)
-            state = self.served.finish(self.served.start("zsl-train/default"))
+            state = self.served.finish(self.start_training())
             assert state["type"] == "COMPLETED", state
         elif fault != "dask_worker":
-            zsl_json("train", *self.options)
+            cli_json("train", *self.options)
         if self.served:
             wait_for(lambda: not self.served.unfinished(), seconds=240, pause=1)
         self.reader.may_be_missing = False
@@ -141,11 +145,14 @@ class Bench:
         self.served = self.served or Served(self.folder, *self.options)
         wait_for(self.served.answers, seconds=300, pause=1)
 
+    def start_training(self):
+        return self.served.start("zsl-train/default", **{name: str(value) for name, value in self.parameters.items()})
+
     def kill_service(self, name):
         """Half of the time a worker's flow runs die with it, as if their machine had gone."""
         self.serve()
         self.forget_features()
-        id = self.served.start("zsl-train/default")
+        id = self.start_training()
         wait_for(self.has_shard, seconds=300, pause=0.05)
         self.pause("extract", "train")
         if self.served.state(id)["type"] != "RUNNING":

@@ -5,10 +5,11 @@ import io
 import json
 import logging
 import os
+import socket
 import subprocess
 import sys
 import time
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
@@ -211,6 +212,14 @@ def zsl_json(*arguments, **options):
 def _printed_json(done):
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
+
+
+@contextmanager
+def refusing_address():
+    """The address of a port that this process holds and does not listen on."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
 
 
 def wait_for(condition, seconds=120, pause=0.2):

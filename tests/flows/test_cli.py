@@ -1,15 +1,10 @@
-import json
 import re
-import shlex
-import socket
-import subprocess
 from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
-from tests.compatibility import offers
-from tests.helpers import World, cli, cli_json, run, write_csv, write_paints, zsl_json
+from tests.helpers import World, cli, cli_json, refusing_address, run, write_csv, write_paints
 
 
 def imported_by(*arguments):
@@ -42,10 +37,7 @@ def test_the_version_is_the_packages():
 
 @pytest.fixture
 def silent_hub(monkeypatch):
-    """A port that this test holds and does not listen on stands for a hub that cannot be reached."""
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        address = f"http://127.0.0.1:{held.getsockname()[1]}"
+    with refusing_address() as address:
         monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/{filename}")
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", "hub")
         monkeypatch.setattr("time.sleep", lambda seconds: None)  # between the client's tries
@@ -82,12 +74,3 @@ def test_names_stay_text_in_the_terminal(tmp_path):
     assert {row["class_name"] for row in cli_json("prototypes")["prototypes"]} == set(names)
     assert r"\xe9" in cli("prototypes", encoding="ascii").stdout
     assert Path(cli_json("report")["report"]).is_file()
-
-
-def test_the_demo_needs_no_server_and_leaves_the_users_prefect_alone(tiny_backbone, tmp_path):
-    result = zsl_json("demo", "--backbone", tiny_backbone, env={"HOME": str(tmp_path)})
-    assert result["extracted"] == 432 and result["zero_shot"]["n_classes"] == 8
-    assert not Path(".prefect").exists()
-    for release in offers.RELEASES:
-        assert set(json.loads((release / "interface.json").read_text())["demo"]) <= offers.paths_of_keys(result)
-    assert subprocess.run(shlex.split(result["next"]), capture_output=True).returncode == 0

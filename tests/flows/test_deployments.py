@@ -5,36 +5,12 @@ import shutil
 
 import numpy as np
 import pyarrow.parquet as pq
-import pytest
 from markdown_it import MarkdownIt
 
 import zsl
 from flows.cluster import device_of_worker
-from tests.helpers import read_store, run, wait_for, write_csv, write_paints, write_photo, zsl_json
-from tests.served import Served
-
-HOSTILE = "<img src=x onerror=alert(1)> [a](b) | *c*"
-
-
-@pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("served")
-    write_paints(folder, n_photo=20)
-    (folder / "photos/Paint 0" / f"{HOSTILE}.jpg").write_text("broken")
-    return folder
-
-
-@pytest.fixture(scope="module")
-def served(home, tiny_backbone):
-    sheet = ["--attributes", "paints.csv", "--missing", "-999", "--missing", "n.k.", "--column", "red=number"]
-    served = Served(home, "photos", *sheet, "--backbone", tiny_backbone, "--precision", "fp32")
-    try:
-        done = served.prefect("deployment", "run", "zsl-train/default", "--watch")
-        assert done.returncode == 0, done.stdout + done.stderr
-        yield served
-    finally:
-        assert served.stop() == []
-    assert served.process.returncode == 0
+from tests.helpers import cli, cli_json, read_store, wait_for, write_csv, write_photo, zsl_json
+from tests.served import HOSTILE
 
 
 def published(home):
@@ -60,14 +36,14 @@ def test_a_misspelt_or_mistyped_parameter_is_refused(served):
     before = served.ask("flow_runs/count")
     for parameter in ("atributes=x", "encoder=best"):
         done = served.prefect("deployment", "run", "zsl-train/default", "-p", parameter)
-        assert done.returncode and parameter.split("=")[0] in done.stdout + done.stderr
+        assert done.returncode and parameter.split("=")[0] in done.stdout
     assert served.ask("flow_runs/count") == before
 
 
 def test_bad_data_fails_the_run_with_the_commands_message(served, home):
     sheet = home / "typo.csv"
     sheet.write_text((home / "paints.csv").read_text().replace("Paint 1", "Piant 1"))
-    message = run("zsl", "train", home / "photos", "--attributes", sheet).stderr.strip().removeprefix("Error: ")
+    message = cli("train", home / "photos", "--attributes", sheet).stderr.strip().removeprefix("Error: ")
     id = served.start("zsl-train/default", attributes=str(sheet))
     state = served.finish(id)
     assert state["type"] == "FAILED" and "Piant 1" in message and message in state["message"]
@@ -96,7 +72,7 @@ def test_new_photos_trigger_training_and_a_worse_model_is_held_back(served, home
     wait_for(lambda: len(zsl.runs(home / "workspace")) > n_runs and not served.unfinished(), seconds=200, pause=1)
     worse = zsl.runs(home / "workspace")[-1]
     assert "fell" in worse["held_back"] and published(home) == good and "HELD BACK" in served.artifact("zsl-outputs")
-    zsl_json("promote", worse["run_id"], "--workspace", home / "workspace")
+    cli_json("promote", worse["run_id"], "--workspace", home / "workspace")
     assert published(home)["run_id"][0] == worse["run_id"]
 
 
