@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 PEERS = $(VENV)/peers
+DEV = --quiet --constraint constraints.txt --editable ".[dev]"
 SPLIT ?= $(shell [ "$(DATA)" = cub ] || [ -f "$(DATA)/classes.txt" ] || [ -d "$(DATA)/CUB_200_2011" ] && echo proposed)
 
-.PHONY: run test lint results bench reference
+.PHONY: run test lint bytecode results bench reference
 
 # The demo, or DATA=… with ATTRIBUTES=… and SPLIT=… if wanted. CUB gets its proposed split.
 run: $(VENV)/.installed
@@ -13,14 +14,18 @@ else
 	$(VENV)/bin/zsl demo
 endif
 
-# Some tests mostly wait for a server, so three processes suit two cores. The long files come first.
+# Some tests mostly wait for a server, so three processes suit two cores. tests/conftest.py makes the groups.
 test: $(VENV)/.installed-dev
-	$(VENV)/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(VENV)/bin/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+
+# Compiles what the tests import, which each of their processes would otherwise do at the same time.
+bytecode: $(VENV)/.installed-dev
+	$(VENV)/bin/pytest --collect-only -qqq
 
 reference: $(VENV)/.installed
 	$(VENV)/bin/python docs/build_reference.py
@@ -42,10 +47,12 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
-# Compiling every module of these packages takes minutes, and the tests import few of them.
+# Compiling every module of these packages takes minutes, and the tests import few of them. uv unpacks them
+# several times as fast as pip, but does not know a mirror that only pip's settings name.
 $(VENV)/.installed-dev: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
+	$(VENV)/bin/pip install --quiet uv
+	$(VENV)/bin/uv pip install --python $(VENV) $(DEV) || $(VENV)/bin/pip install --no-compile $(DEV)
 	touch $@ $(VENV)/.installed
 
 # The peers get an environment of their own, which borrows zsl and torch. OpenVINO's telemetry is taken out again.
