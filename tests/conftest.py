@@ -26,20 +26,14 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: "served" not in item.fixturenames)  # The longest group starts first.
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_protocol(item):
-    """Drawing the report is half of a small training. Only subprocesses and tests marked `report` still do it.
-
-    A hook, because a fixture of one test would not reach the models that tests share.
-    """
-    with pytest.MonkeyPatch.context() as patch:
-        if not item.get_closest_marker("report") and item.path.parent.name != "compatibility":
-            for module in ("train", "add"):
-                patch.setattr(f"zsl.stages.{module}.report_run", lambda run: None)
-        return (yield)
-
-
 def pytest_runtest_setup(item):
+    from zsl.report.page import report_run
+    from zsl.stages import add, train
+
+    # Drawing the report is half of a small training, so only subprocesses and tests marked `report` do it.
+    # Here, because a fixture of one test would not reach the models that tests share.
+    is_drawn = item.get_closest_marker("report") or item.path.parent.name == "compatibility"
+    add.report_run = train.report_run = report_run if is_drawn else lambda run: None
     if item.get_closest_marker("gpu"):
         import torch
 
