@@ -1,1 +1,7 @@
 """The command line and the Prefect flows. Internal: programs import `zsl`."""
+
+import atexit
+import gc
+
+# Searching torch's and Prefect's objects for garbage, only to exit, is a fifth of a short command or flow run.
+atexit.register(gc.freeze)
