@@ -86,7 +86,7 @@ def train(
     """Extract what is missing, train, evaluate and publish.
 
     Args:
-        data: A folder of photos, a table of features or texts (a file, pandas or Arrow), or "cub" to download CUB.
+        data: A folder of photos, a COCO file, a table of features or texts (a file, pandas or Arrow), or "cub".
         attributes: The sheet that describes each class: a file, or a pandas or Arrow table.
         split: Classes to withhold for testing: a list or a text file of names, "proposed", "standard" or "few-shot".
         column: Roles by column, in place of the guessed ones: "number", "yes/no", "category", "list", "range", "text",

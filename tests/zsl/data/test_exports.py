@@ -263,6 +263,7 @@ WRITERS = {
     "spark": as_spark_writes,
     "duckdb": as_duckdb_writes,
     "pandas": as_pandas_writes,
+    "pandas, counting": lambda: table().drop_columns("id").to_pandas().rename_axis("id").to_parquet("out"),
     "large lists": lambda: pq.write_table(
         table(embedding=pa.array(list(FEATURES), pa.large_list(pa.float64()))), "out"
     ),

@@ -77,12 +77,17 @@ def read(path: Path | InMemory, labelled: bool, column: str = "embedding") -> Ve
     for part in versions:
         with _opened(part, needed) as file:
             titles, partition = _titles(file.schema_arrow), _partition(path, part)
-            if missing := [name for name in needed if name_key(name) not in titles | partition]:
+            counted = _counted_ids(file.schema_arrow)
+            if missing := [name for name in needed if name_key(name) not in titles | partition | counted]:
                 raise ZslError(f"{part} has no column {listing(missing)}. A feature table has {listing(needed)}.")
             if not (n_row := file.metadata.num_rows):
                 continue
             starts[len(ids)] = part
-            ids += _text(file, titles["id"]) if "id" in titles else [partition["id"]] * n_row
+            ids += (
+                _text(file, titles["id"])
+                if "id" in titles
+                else map(str, counted.get("id") or [partition["id"]] * n_row)
+            )
             labels += map(
                 sys.intern, _text(file, titles["label"]) if "label" in titles else [partition.get("label", "")] * n_row
             )
@@ -130,6 +135,13 @@ def _titles(schema: pa.Schema) -> dict[str, str]:
     """By their keys. An index of pandas that has no name serves as the id."""
     index = {"id": "__index_level_0__"} if "__index_level_0__" in schema.names else {}
     return index | {name_key(title): title for title in schema.names}
+
+
+def _counted_ids(schema: pa.Schema) -> dict[str, range]:
+    """Of an index that counts the rows, pandas stores only the name and the ends."""
+    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    ranges = [each for each in indexes if isinstance(each, dict) and name_key(str(each["name"])) == "id"]
+    return {"id": range(each["start"], each["stop"], each["step"]) for each in ranges}
 
 
 def _check_ids(ids: list[str], starts: dict[int, Part]) -> None:
