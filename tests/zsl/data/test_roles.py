@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import zsl
+from flows import display
 from tests.helpers import ROOT, write_csv, write_features
 from tests.zsl.data.tables import CLEAN, HEADER, MEANT, NAMES, ROWS, SEEN, read, with_column
 from zsl.data.sheets import attributes
@@ -266,3 +267,9 @@ def test_the_roles_in_two_published_sheets(name, others):
     for column in result["columns"]:
         assert column["role"] == others.get(column["name"], "category" if column["name"].endswith(words) else "number")
     assert len(result["columns"]) > 7 and all("cannot tell" in warning for warning in result["warnings"])
+
+
+def test_the_command_prints_each_role_with_its_reason(moths, capsys):
+    display.check(zsl.check(moths, attributes=write_csv("sheet.csv", with_column("item_id", range(10, 20)))))
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "item_id ignored 10 0 it only numbers the rows" in printed and "4 attribute columns" in printed

@@ -141,6 +141,10 @@ def test_a_group_that_is_named_once_holds_until_the_next():
     assert [each["size"] for each in sheet.descriptions.values()] == [["big"]] * 5 + [["small"]] * 5
 
 
+def test_some_titles_may_be_numbers():
+    assert list(read([["moth", 2020, 2021, "colour"], *(row[:4] for row in ROWS)]).kinds) == ["2020", "2021", "colour"]
+
+
 def test_a_class_may_be_called_max():
     assert "Max" in read([*CLEAN, ["Max", 1, 2, "red", "no"]]).descriptions
     assert "Max" in read([*CLEAN, ["Max", 1, 2]], [*SEEN, "max"]).descriptions

@@ -141,7 +141,7 @@ def _counted_ids(schema: pa.Schema) -> dict[str, range]:
     """Of an index that counts the rows, pandas stores only the name and the ends."""
     indexes = (schema.pandas_metadata or {}).get("index_columns", [])
     ranges = [each for each in indexes if isinstance(each, dict) and name_key(str(each["name"])) == "id"]
-    return {"id": range(each["start"], each["stop"], each["step"]) for each in ranges}
+    return {"id": range(ranges[0]["start"], ranges[0]["stop"], ranges[0]["step"])} if ranges else {}
 
 
 def _check_ids(ids: list[str], starts: dict[int, Part]) -> None:

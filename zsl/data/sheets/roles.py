@@ -64,7 +64,7 @@ def guess_role(column: Column, n_class: int) -> Guess:
     )
 
 
-def title_words(title: str) -> list[str]:
+def _title_words(title: str) -> list[str]:
     return re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title).lower())
 
 
@@ -73,7 +73,7 @@ def _share(column: Column, test: Callable[[Cell], object]) -> float:
 
 
 def _as_identifier(column: Column, n_class: int) -> Guess | None:
-    words = title_words(column.title)
+    words = _title_words(column.title)
     is_id = bool(ID_WORDS & {*words[-1:], *words[:1]}) and "no" not in words
     if not (is_id or ID_TITLE.fullmatch(" ".join(words))):
         return None
@@ -109,7 +109,7 @@ def meaning_of_marks(words: set[str], crosses_mean_no: bool) -> tuple[dict[str, 
 def _as_measure(column: Column) -> Guess | None:
     if not column.is_plain:
         bracketed = {cell for cell in column.counts if is_bracketed(cell)} - {*column.ranges, *column.numbers}
-        if any(text_of(cell).count(",") != 1 for cell in bracketed):
+        if any(text_of(cell).count(",") != 1 for cell in bracketed) and _share(column, is_bracketed) > 0.5:
             return None  # Beside "[2, 4, 6]", "[2, 4]" is a list.
         measures = _measures(column)
         if _share(column, measures.__contains__) < 0.5:
@@ -157,7 +157,7 @@ def _as_pointer(column: Column) -> Guess | None:
 
 
 def _as_words(column: Column) -> Guess:
-    title, n_cell = set(title_words(column.title)), len(column.cells)
+    title, n_cell = set(_title_words(column.title)), len(column.cells)
     parts = {cell: categories_of(cell) for cell in column.counts}
     uses = Counter(part for cell, count in column.counts.items() for part in parts[cell] for _ in range(count))
     recurring = sum(count for count in uses.values() if count > 1) / max(1, uses.total())

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from zsl.data.sheets.cells.units import factor, unit_key
@@ -98,6 +99,7 @@ def _tidied(cell: str) -> str:
     return ASIDES.sub("", " ".join(cell.split()))
 
 
+@lru_cache(maxsize=2**16)  # The same numbers recur in many columns, and at the ends of ranges.
 def _number(typed: str) -> Number | None:
     if typed[:1] == "(" and typed[-1] == ")":  # as accountants write a loss
         typed = f"-{typed[1:-1]}"

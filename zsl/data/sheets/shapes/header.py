@@ -214,11 +214,9 @@ def _check_not_values(layout: Layout, header: Row, expected: Expected) -> None:
     is_class = name in expected.classes - {expected.name_title} and not any(
         name == key_of(row.cells.get(layout.name_column, "")) for row in layout.rows
     )
-    n_recurring = sum(
-        _is_value(cell) or any(row.cells.get(column) == cell for row in layout.rows[:SAMPLE])
-        for column, cell in cells.items()
-    )
-    is_like_a_row = (are_values or n_recurring > max(1, len(cells) / 2)) and name not in NAME_HEADERS
+    below = {column: {row.cells[column] for row in layout.rows[:SAMPLE] if column in row.cells} for column in cells}
+    are_below = all(_is_value(cell) or {cell} < below[column] for column, cell in cells.items())
+    is_like_a_row = (are_values or are_below) and name not in NAME_HEADERS
     if is_class or (is_like_a_row and not are_numbering and words not in (["x"], ["x", "y"]) and name):
         raise ZslError(
             f"{layout.grid.place}, {line_of(header.number, layout.is_turned)}: the table starts with values. Add a "
