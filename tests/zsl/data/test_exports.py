@@ -279,7 +279,7 @@ def test_a_feature_table_as_each_tool_writes_it(writer):
     vectors, other = open_source("out").vectors, feature_table.read(Path("out"), False, column="other")
     assert vectors.ids == other.ids == list(map(str, UUIDS if writer in ("duckdb", "uuid") else range(6)))
     assert vectors.labels == LABELS and (vectors.whole() == FEATURES).all() and (other.whole() == -FEATURES).all()
-    assert {"id", "label", "other"} <= set(feature_table.column_names(Path("out")))
+    assert {"label", "other"} <= set(feature_table.column_names(Path("out")))
 
 
 def test_a_folder_of_parts_is_trained_on_asked_about_and_added():

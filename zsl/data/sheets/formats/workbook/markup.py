@@ -74,12 +74,14 @@ def _survey_xlsx(path: Path, rows: Iterator[bytes], awaits_computing: bool, form
     found, zeros, n_computed = Survey(), [], 0
     n_row = n_column = 0
     for row in rows:
-        if (end := max(row.rfind(b"v>"), row.rfind(b"is>"))) >= 0:
+        end = row.rfind(b"v>")
+        if (end := max(end, row.rfind(b"is>", max(end, 0)))) >= 0:
             n_row += 1
             last = _position(row[max(0, row.rfind(b' r="', 0, end)) : end]) or (n_row - 1, row.count(b"v>") // 2)
             n_column = max(n_column, last[1] + 1)
             _check_extent(path, form, n_row, n_column, last)
-        if b't="e"' not in row and b"<f" not in row and b":f" not in row:
+        # Looking for a single byte is many times as quick, and rules most rows out.
+        if not (b"#" in row and b't="e"' in row) and not (b"f" in row and XLSX_FORMULA.search(row)):
             continue
         for attributes, content in XLSX_CELL.findall(row):
             is_error = b't="e"' in attributes
