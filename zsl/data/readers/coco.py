@@ -50,9 +50,9 @@ def _files(given: Path) -> list[Path]:
     if not given.is_dir():
         return [given] if given.suffix.lower() == ".json" and _is_coco(given) else []
     folders = [given, given / "annotations", *(given / name for name in split_folders(given))]
-    files = [file for folder in folders for file in sorted(folder.glob("*.json")) if _is_coco(file)]
-    files = [file for file in files if file.name.startswith("instances")] or files
-    return [] if not files or has_class_folders(given) else files
+    files = [file for folder in folders for file in sorted(folder.glob("*.json"))]
+    files = [] if not files or has_class_folders(given) else list(filter(_is_coco, files))
+    return [file for file in files if file.name.startswith("instances")] or files
 
 
 def _is_coco(path: Path) -> bool:

@@ -80,9 +80,9 @@ def _tables(given: Path) -> list[Path]:
         return [given] if given.is_file() and given.suffix.lower() in ENDINGS and not is_features else []
     folders = [given, *(given / name for name in split_folders(given))]
     files = sorted(
-        folder / each.name
+        each
         for folder in folders
-        for each in os.scandir(folder)
+        for each in folder.glob("*")
         if each.name.lower().endswith(TABLE_ENDINGS) and not each.name.startswith((".", "~$")) and each.is_file()
     )
     if named := [file for file in files if file.stem.lower() == "metadata"]:
