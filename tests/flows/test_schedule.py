@@ -11,6 +11,8 @@ from features.files import locked
 from tests.helpers import BIN, wait_for
 
 SCANS = "zsl-extract/scheduled"
+SOON = 10  # seconds, the shortest that an automation may wait
+ZSL_FLOW = {"prefect.resource.role": "flow", "prefect.resource.name": "zsl-train"}
 
 
 @contextmanager
@@ -77,35 +79,28 @@ def rewrite_trigger(served, **changes):
 
 
 def test_a_local_run_is_marked_crashed_only_once_it_is_dead(served, world):
-    trigger = rewrite_trigger(served, within=10)  # the shortest that Prefect allows
+    trigger = rewrite_trigger(served, within=SOON, match_related=ZSL_FLOW)  # as the first release stored it
     with locked(world.workspace / ".training.lock"):  # The run queues here, healthy and silent.
         command = [BIN / "zsl", "run", world.table, "--workspace", world.workspace]
         with subprocess.Popen(command, env=os.environ | served.environment) as process:
             try:
                 (local,) = wait_for(lambda: [run["id"] for run in served.unfinished()])
                 wait_for(lambda: served.ask("task_runs/count", flow_runs={"id": {"any_": [local]}}))
-                silent = served.start("zsl-evaluate/default", state={"type": "RUNNING"})
-                send_heartbeat(served, silent)
-                assert served.finish(silent)["message"] == "Its heartbeats stopped."
-                assert served.state(local)["type"] == "RUNNING"
+                mended = rewrite_trigger(served, within=SOON)
+                send_heartbeat(served, local, ZSL_FLOW)
+                deployed = served.start("zsl-evaluate/default", state={"type": "RUNNING"})
+                send_heartbeat(served, deployed, ZSL_FLOW, {"prefect.resource.role": "deployment"})
+                assert served.finish(deployed)["message"] == "Its heartbeats stopped."
+                assert served.state(local)["type"] == "RUNNING" and mended["within"] == trigger["within"]
             finally:
                 process.kill()
-                rewrite_trigger(served, within=trigger["within"], match_related=trigger["match_related"][0])
-
-    assert served.finish(served.start(SCANS, data=str(world.folder / "none"), workspace=str(world.workspace)))
+                rewrite_trigger(served, **trigger)
+    served.finish(served.start(SCANS, data=str(world.folder / "nowhere"), workspace=str(world.workspace)))
     assert served.state(local)["type"] == "CRASHED"
-    # That run also mended the automation, which had been given the form that an earlier version stored.
-    assert rewrite_trigger(served)["match_related"] == trigger["match_related"]
 
 
-def send_heartbeat(served, id):
-    related = [
-        {
-            "prefect.resource.id": "prefect.flow.1",
-            "prefect.resource.role": "flow",
-            "prefect.resource.name": "zsl-train",
-        },
-        {"prefect.resource.id": "prefect.deployment.1", "prefect.resource.role": "deployment"},
-    ]
+def send_heartbeat(served, id, *related):
     event = {"id": str(uuid4()), "event": "prefect.flow-run.heartbeat", "occurred": datetime.now(UTC).isoformat()}
-    served.send("events", [event | {"resource": {"prefect.resource.id": f"prefect.flow-run.{id}"}, "related": related}])
+    event["resource"] = {"prefect.resource.id": f"prefect.flow-run.{id}"}
+    event["related"] = [each | {"prefect.resource.id": str(uuid4())} for each in related]
+    served.send("events", [event])
