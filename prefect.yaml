@@ -47,6 +47,7 @@ deployments:
           encoding: "{{ event.payload.encoding }}"
           workspace: "{{ event.payload.workspace }}"
           backbone: "{{ event.payload.backbone }}"
+          vlm: "{{ event.payload.vlm }}"
           quality: "{{ event.payload.quality }}"
           precision: "{{ event.payload.precision }}"
 

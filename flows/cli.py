@@ -17,6 +17,10 @@ from zsl.storage.workspace import Workspace
 
 main = run_app
 
+OptionalData = Annotated[
+    str | None, typer.Argument(help=f"{declared.DATA_HELP} Without it, the model is made from --attributes alone.")
+]
+
 
 def _load(options: dict[str, Any]) -> zsl.Model:
     return zsl.load(options.pop("workspace"), run=options.pop("run"))
@@ -28,11 +32,11 @@ def _load(options: dict[str, Any]) -> zsl.Model:
 def demo(**options: Any) -> Result:
     """Run the whole pipeline on a small catalogue that it draws itself."""
     from flows.local import run_training_flow
-    from zsl.stages.demo import draw_catalogue
+    from zsl.stages.demo import draw_catalogue, with_demo
 
     workspace = Workspace(options["workspace"])
     catalogue = draw_catalogue(workspace.demo)
-    result = run_training_flow(options | catalogue)
+    result = run_training_flow(with_demo(options, catalogue))
     unseen = Path(catalogue["split"]).read_text().splitlines()[0]
     photo = Path(catalogue["data"], unseen, "01.jpg")
     arguments = ["classify", str(photo), "--explain", "--workspace", str(workspace.path)]
@@ -47,11 +51,11 @@ def check(**options: Any) -> Result:
 
 
 @command(declared.TrainOptions, ClusterOptions, show=display.scores)
-def run(**options: Any) -> Result:
+def run(data: OptionalData = None, **options: Any) -> Result:
     """Extract, train, evaluate and publish, as a Prefect flow. It needs no server."""
     from flows.local import run_training_flow
 
-    return run_training_flow(options)
+    return run_training_flow(options | {"data": data or ""})
 
 
 @command(declared.ExtractOptions, show=display.extraction)
@@ -61,9 +65,9 @@ def extract(**options: Any) -> Result:
 
 
 @command(declared.TrainOptions, show=display.scores)
-def train(**options: Any) -> Result:
+def train(data: OptionalData = None, **options: Any) -> Result:
     """Do what `run` does, without Prefect."""
-    return zsl.train(**options).metrics
+    return zsl.train(data, **options).metrics
 
 
 @command(declared.EvaluateOptions, declared.RunOptions, show=display.scores)

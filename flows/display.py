@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from zsl.report.figures import figure_rows, percent
+from zsl.report.figures import EVIDENCE_HEADER, evidence_rows, figure_rows, percent
 
 Result = dict[str, Any]
 
@@ -45,7 +45,11 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def scores(result: Result) -> None:
-    _table(["figure", "value", "95% interval"], ((r.name, r.value, r.interval) for r in figure_rows(result)))
+    if rows := figure_rows(result):
+        _table(["figure", "value", "95% interval"], ((r.name, r.value, r.interval) for r in rows))
+    if evidence := evidence_rows(result):
+        _say("")
+        _table(EVIDENCE_HEADER, evidence)
     folder = Path(result["run_dir"])
     _say("", *result["notes"], f"Prototypes: {folder / 'prototypes.parquet'}", f"Report:     {folder / 'report.html'}")
 
@@ -81,6 +85,7 @@ def extraction(result: Result) -> None:
     _say(
         f"{result['extracted']} extracted, {result['reused']} reused, {result['skipped']} skipped.",
         f"Store: {result['store']}" if result["store"] else "This DATA holds features already.",
+        *([f"The vision-language model's store: {result['vlm_store']}"] if result["vlm_store"] else []),
     )
 
 

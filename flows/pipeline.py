@@ -29,7 +29,7 @@ from flows.options import (
 from flows.schedule import is_scan_redundant
 from zsl.data.readers import open_source
 from zsl.options import EvaluateOptions, Options, RunOptions
-from zsl.stages.demo import draw_catalogue
+from zsl.stages.demo import draw_catalogue, with_demo
 from zsl.stages.extract import store_for
 from zsl.stages.steps.freshness import is_trained
 from zsl.storage.workspace import Workspace, with_absolute_paths
@@ -38,10 +38,12 @@ log = logging.getLogger("zsl")
 
 DATA_CHANGED = "zsl.data.changed"
 # What the trigger in prefect.yaml hands from extraction to training.
-HANDED_ON = (*CATALOGUE, "workspace", "backbone", "quality", "precision")
+HANDED_ON = (*CATALOGUE, "workspace", "backbone", "vlm", "quality", "precision")
 
 Result = dict[str, Any]
 R = TypeVar("R")
+
+NO_EXTRACTION: Result = {"extracted": 0, "reused": 0, "skipped": 0, "store": None, "vlm_store": None}
 
 
 def _flow(name: str, *classes: type[Options]) -> Callable[[Callable[..., R]], Flow[..., R]]:
@@ -81,16 +83,16 @@ def _configured(values: dict[str, Any]) -> dict[str, Any]:
 
 @_flow("zsl-train", TrainFlowOptions)
 def train(**values: Any) -> Result:
-    """Extract features, train, evaluate and publish. With no data given or configured, use the demo's."""
+    """Extract features, train, evaluate and publish. With no data or sheet given or configured, use the demo's."""
     workspace = Workspace(values.get("workspace"))
-    if values.get("data") is None:
-        values |= {name: values.get(name) or path for name, path in draw_catalogue(workspace.demo).items()}
-    options = TrainFlowOptions(**values)
+    if values.get("data") is None and (not values.get("attributes") or values.get("split")):
+        values = with_demo(values, draw_catalogue(workspace.demo))
+    options = TrainFlowOptions.pick(values | {"data": values.get("data") or ""})
     tasks.check(options)
-    extraction = tasks.extract(options)
+    extraction = tasks.extract(options) if options.data else NO_EXTRACTION
     with workspace.training_turn():
         # Judged in turn, because the run ahead in the queue may have done this one's work.
-        if options.triggered and is_trained(workspace, options, extraction["fingerprint"]):
+        if options.triggered and options.data and is_trained(workspace, options, extraction["fingerprint"]):
             log.info("The newest run was trained on this data already.")
             workspace.publish()
             return {}
@@ -99,7 +101,7 @@ def train(**values: Any) -> Result:
             tasks.score(draft, options.device)
             tasks.report(draft)
     result = tasks.publish(workspace, draft.id, options.keep_runs)
-    return result | {count: extraction[count] for count in ("extracted", "reused", "skipped", "store")}
+    return result | {count: extraction[count] for count in NO_EXTRACTION}
 
 
 @_flow("zsl-extract", ExtractFlowOptions)

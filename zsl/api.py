@@ -17,6 +17,7 @@ def check(
     column: Mapping[str, str] | None = None,
     missing: Codes | None = None,
     encoding: str | None = None,
+    vlm: StrPath | None = None,
 ) -> dict[str, Any]:
     """Say what is understood of the photos, the sheet and the split, without extracting.
 
@@ -27,6 +28,7 @@ def check(
         column: As for `train`.
         missing: As for `train`.
         encoding: As for `train`.
+        vlm: As for `train`. Default: "auto".
 
     Returns:
         `n_photos`, `n_seen`, `n_unseen`, `classes`, `columns` and `warnings`. What is wrong raises `ZslError`.
@@ -42,7 +44,8 @@ def extract(
     *,
     encoding: str | None = None,
     workspace: StrPath | None = None,
-    backbone: StrPath = ExtractOptions.backbone,
+    backbone: StrPath | None = None,
+    vlm: StrPath | None = None,
     quality: str = ExtractOptions.quality,
     precision: str = ExtractOptions.precision,
     device: str = ExtractOptions.device,
@@ -54,12 +57,14 @@ def extract(
         encoding: As for `train`.
         workspace: As for `train`.
         backbone: As for `train`.
+        vlm: As for `train`.
         quality: As for `train`.
         precision: As for `train`.
         device: As for `train`.
 
     Returns:
-        The counts `extracted`, `reused` and `skipped`, the folder `store`, and `skipped_photos` with the reasons.
+        The counts `extracted`, `reused` and `skipped`, the folders `store` and `vlm_store`, and
+        `skipped_photos` with the reasons.
     """
     options = options_from(ExtractOptions, locals())
     from zsl.stages import extract as stage
@@ -68,7 +73,7 @@ def extract(
 
 
 def train(
-    data: PathOrTable,
+    data: "PathOrTable | None" = None,
     *,
     attributes: "PathOrTable | None" = None,
     split: StrPath | Sequence[str] | None = None,
@@ -76,7 +81,9 @@ def train(
     missing: Codes | None = None,
     encoding: str | None = None,
     workspace: StrPath | None = None,
-    backbone: StrPath = TrainOptions.backbone,
+    backbone: StrPath | None = None,
+    vlm: StrPath | None = None,
+    prompt: str = TrainOptions.prompt,
     quality: str = TrainOptions.quality,
     encoder: str = TrainOptions.encoder,
     seed: int = TrainOptions.seed,
@@ -87,6 +94,7 @@ def train(
 
     Args:
         data: A folder of photos, a COCO file, a table of features or texts (a file, pandas or Arrow), or "cub".
+            Without it, the model is made from the sheet alone.
         attributes: The sheet that describes each class: a file, or a pandas or Arrow table.
         split: Classes to withhold for testing: a list or a text file of names, "proposed", "standard" or "few-shot".
         column: Roles by column, in place of the guessed ones: "number", "yes/no", "category", "list", "range", "text",
@@ -94,7 +102,10 @@ def train(
         missing: Values that mean "not known" in the sheet, such as -999.
         encoding: The encoding of the text files, such as "cp1252" or "utf-16". Default: UTF-8.
         workspace: The folder for features and runs. Default: $ZSL_WORKSPACE or ./workspace.
-        backbone: A Hugging Face, timm or torchvision name, or a model's folder.
+        backbone: A Hugging Face, timm or torchvision name, or a model's folder. Default: facebook/dinov2-small.
+        vlm: The vision-language model that reads names and prose: "auto", "none", or a SigLIP or CLIP model's name or
+            folder. Default: the workspace's last choice, at first "auto".
+        prompt: How the vision-language model is told of a class; {} is its name.
         quality: "best" also embeds each photo's mirror image, in twice the time.
         encoder: How attributes become prototypes: "weighted", "kernel", "eszsl", "linear" or "relation".
         seed: Fixes folds, episodes and initial weights.
@@ -104,7 +115,7 @@ def train(
     Returns:
         The published model.
     """
-    options = options_from(TrainOptions, locals())
+    options = options_from(TrainOptions, locals() | {"data": "" if data is None else data})
     from zsl.stages.check import preview_catalogue
 
     preview_catalogue(options)  # A mistake shows before torch has loaded.

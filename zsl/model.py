@@ -238,7 +238,7 @@ class Model:
         options = options_from(AddOptions, locals())
         from zsl.stages.add import add
 
-        return Model(add(Workspace(self.run_dir.parents[1]), self.run_id, options))
+        return Model(add(Workspace.of(self._run), self.run_id, options))
 
     def report(self) -> Path:
         """Write the HTML report again, and return its path."""

@@ -1,6 +1,7 @@
 """Every option with its default and its help. The library, the commands and the flows all read these."""
 
 import os
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from numbers import Integral, Real
@@ -12,6 +13,9 @@ from zsl.registry import ENCODERS, FAST, HEADS, WITH_ATTRIBUTES
 
 PHOTO_BACKBONE = "facebook/dinov2-small"
 TEXT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"  # takes its place for a table of texts
+AUTO_VLM, AUTO, NO_VLM = "google/siglip2-base-patch16-224", "auto", "none"
+NAME_PLACE = re.compile(r"\{(name)?\}")  # in a prompt
+DATA_HELP = 'A photo, CUB or xlsa17 folder, a COCO file, a table of features, texts or labels, or "cub".'
 QUALITIES = ("standard", "best")
 COLUMN_ROLES = ("number", "yes/no", "category", "list", "range", "text", "ignored", "name", "class")
 DEFAULT_SHOTS, DEFAULT_QUERY = (1, 5), 15
@@ -134,13 +138,20 @@ def split_role(given: str) -> tuple[str, str]:
 
 @dataclass(frozen=True, kw_only=True)
 class DataOptions(EncodingOptions):
-    data: Input = option(
-        MISSING, 'A photo, CUB or xlsa17 folder, a COCO file, a table of features, texts or labels, or "cub".'
+    data: Input = option(MISSING, DATA_HELP)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VlmOptions(Options):
+    vlm: str | None = option(
+        None,
+        "The vision-language model that reads names and prose: auto, none, or a SigLIP or CLIP model's name or "
+        "folder. Default: the workspace's last choice, at first auto.",
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class CatalogueOptions(SheetOptions, DataOptions):
+class CatalogueOptions(VlmOptions, SheetOptions, DataOptions):
     attributes: Input | None = option(
         None, "The sheet that describes each class: CSV, TSV, a workbook, Parquet or JSON."
     )
@@ -150,15 +161,23 @@ class CatalogueOptions(SheetOptions, DataOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExtractOptions(WorkspaceOptions, HardwareOptions, DataOptions):
-    backbone: str = option(PHOTO_BACKBONE, "A Hugging Face, timm or torchvision name, or a model's folder.")
+class ExtractOptions(WorkspaceOptions, VlmOptions, HardwareOptions, DataOptions):
+    backbone: str | None = option(
+        None, f"A Hugging Face, timm or torchvision name, or a model's folder. Default: {PHOTO_BACKBONE}."
+    )
     quality: str = option("standard", "best also embeds each photo's mirror image, in twice the time.", QUALITIES)
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions(ExtractOptions, CatalogueOptions):
     encoder: str = option(next(iter(ENCODERS)), "How attributes become prototypes.", ENCODERS)
+    prompt: str = option("a photo of a {}.", "How the vision-language model is told of a class; {} is its name.")
     seed: int = _seed()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.prompt, str) or not NAME_PLACE.search(self.prompt):
+            raise ZslError(f'`--prompt` cannot be {self.prompt!r}. Put {{}} where the name goes: "a photo of a {{}}."')
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -64,7 +64,9 @@ def test_commands_print_and_runs_store_every_key(release, tmp_path):
 
 @pytest.mark.parametrize("part", ["commands", "deployments"])
 def test_flags_and_parameters_keep_their_names_and_defaults(release, part):
-    assert differences(recorded(release, part), json.loads(json.dumps(getattr(offers, part)()))) == []
+    changes = differences(recorded(release, part), json.loads(json.dumps(getattr(offers, part)())))
+    # Leaving the backbone out still means that one, and must be told from naming it.
+    assert [each for each in changes if not each.endswith("backbone: 'facebook/dinov2-small' is now None")] == []
 
 
 def test_functions_keep_their_names_and_positions(release):

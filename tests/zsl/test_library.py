@@ -38,7 +38,7 @@ DECLARED = {
 def test_each_option_is_a_keyword_with_its_default(function):
     defaults = {name: each.default for name, each in inspect.signature(function).parameters.items()}
     for each in fields(DECLARED[function]):
-        assert defaults[each.name] == (inspect.Parameter.empty if each.default is MISSING else each.default)
+        assert defaults[each.name] in ((inspect.Parameter.empty, None) if each.default is MISSING else [each.default])
 
 
 def test_every_argument_is_typed_and_documented_and_the_reference_is_current():

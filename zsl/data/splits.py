@@ -52,9 +52,8 @@ def read_split(split: Names, classes: Sequence[str], encoding: str | None = None
     """With `is_cub`, the classes come from CUB's own folder, so their numbers hold even if they were renamed."""
     if not isinstance(split, str):
         return ClassSplit(named_classes(split, classes, "`--split`"))
-    published = name_key(split).replace(" ", "-")
-    if published in CUB_UNSEEN:
-        return _published(published, classes, is_cub)
+    if is_published(split):
+        return _published(_split_key(split), classes, is_cub)
     path = Path(split).expanduser()
     if not path.is_file():
         raise ZslError(
@@ -62,6 +61,14 @@ def read_split(split: Names, classes: Sequence[str], encoding: str | None = None
             "class on each line."
         )
     return ClassSplit(_listed(path, classes, encoding))
+
+
+def is_published(split: Names | None) -> bool:
+    return isinstance(split, str) and _split_key(split) in CUB_UNSEEN
+
+
+def _split_key(split: str) -> str:
+    return name_key(split).replace(" ", "-")
 
 
 def _published(split: str, classes: Sequence[str], is_cub: bool) -> ClassSplit:

@@ -1,7 +1,8 @@
 """Photos' features, read a chunk at a time so that there may be more of them than memory holds."""
 
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -26,6 +27,37 @@ class Vectors:
     def join(cls, parts: Sequence[Self]) -> Self:
         ids, labels = [id for part in parts for id in part.ids], [label for part in parts for label in part.labels]
         return cls(ids, labels, parts[0].dim, lambda: (chunk for part in parts for chunk in part.chunks()))
+
+    def beside(self, other: Self) -> Self:
+        """Each photo's features followed by its features in `other`, which has the same ids in any order."""
+
+        def chunks() -> Iterator[np.ndarray]:
+            rest = other.chunks() if other.ids == self.ids else other._reordered(self.ids)
+            waiting = np.empty((0, other.dim), np.float32)
+            for chunk in self.chunks():
+                while len(waiting) < len(chunk):
+                    waiting = np.concatenate([waiting, next(rest)])
+                yield np.concatenate([chunk, waiting[: len(chunk)]], axis=1)
+                waiting = waiting[len(chunk) :]
+
+        return replace(self, dim=self.dim + other.dim, chunks=chunks)
+
+    def _reordered(self, ids: list[str]) -> Iterator[np.ndarray]:
+        """The chunks in the order of `ids`, by way of a temporary file."""
+        row_of = {id: row for row, id in enumerate(self.ids)}
+        with tempfile.TemporaryFile() as file:
+            ordered = np.memmap(file, np.float32, "w+", shape=(len(ids), self.dim))
+            for places, features in self.select(np.array([row_of[id] for id in ids])):
+                ordered[places] = features
+            for start in range(0, len(ids), rows_per_chunk(self.dim)):
+                yield np.array(ordered[start : start + rows_per_chunk(self.dim)])
+
+    def padded(self, dim: int) -> Self:
+        """With NaN for the features that these photos lack."""
+        widths = (0, 0), (0, dim - self.dim)
+        return replace(
+            self, dim=dim, chunks=lambda: (np.pad(each, widths, constant_values=np.nan) for each in self.chunks())
+        )
 
     def whole(self) -> np.ndarray:
         """Returns (n_photo, dim)."""

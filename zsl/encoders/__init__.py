@@ -43,17 +43,6 @@ class Trial:
 
 @dataclass(frozen=True)
 class Encoder(ABC):
-    max_folds: ClassVar[int] = 20
-
-    @classmethod
-    def choose(cls, trials: Iterable[Trial], seed: int) -> Settings:
-        """Choose the settings that `fit` will be given."""
-        return {}
-
-    @classmethod
-    @abstractmethod
-    def fit(cls, seen: Examples, settings: Settings, seed: int) -> Self: ...
-
     @abstractmethod
     def embed(self, features: Tensor) -> Tensor:
         """features: (n_photo, n_feature). Returns (n_photo, dim)."""
@@ -66,6 +55,18 @@ class Encoder(ABC):
     def predict(self, attributes: Tensor) -> tuple[Tensor, Tensor]:
         """attributes: (n_class, n_attribute). Returns points (n_class, dim) and their biases (n_class,)."""
 
+    def blend(
+        self, predicted: tuple[Tensor, Tensor], means: Tensor, share: Tensor, n_photos: Tensor, scatter: float
+    ) -> tuple[Tensor, Tensor]:
+        """Prototypes (..., n_way, dim) and biases (..., n_way), `share` of the way from `predicted` to the photos.
+
+        means: (..., n_way, dim). share, n_photos: (..., n_way). scatter: as in `Calibration`.
+        """
+        points, prior_bias = predicted
+        noise = share.square() * scatter / n_photos.clamp(min=1e-6)
+        prototypes, bias = self.finish(points.lerp(means, share[..., None]), noise)
+        return prototypes, bias + (1 - share) * prior_bias
+
     def finish(self, points: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Turn points into prototypes and biases, once photos have been blended in.
 
@@ -75,9 +76,25 @@ class Encoder(ABC):
         return points, noise
 
 
+@dataclass(frozen=True)
+class AttributeEncoder(Encoder):
+    """One that learns from the seen classes' photos and attributes alone."""
+
+    max_folds: ClassVar[int] = 20
+
+    @classmethod
+    def choose(cls, trials: Iterable[Trial], seed: int) -> Settings:
+        """Choose the settings that `fit` will be given."""
+        return {}
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, seen: Examples, settings: Settings, seed: int) -> Self: ...
+
+
 def without_bias(points: Tensor) -> tuple[Tensor, Tensor]:
     return points, torch.zeros_like(points[..., 0])
 
 
-def encoder_named(name: str | None) -> type[Encoder]:
+def encoder_named(name: str | None) -> type[AttributeEncoder]:
     return pkgutil.resolve_name(ENCODERS[name] if name else "zsl.encoders.photos_only:PhotosOnly")

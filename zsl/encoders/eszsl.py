@@ -12,7 +12,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from zsl.encoders import Encoder, Examples, Settings, Trial, without_bias
+from zsl.encoders import AttributeEncoder, Examples, Settings, Trial, without_bias
 from zsl.encoders.scaling import AttributeScale, identity_like
 from zsl.prototypes import class_means, prototype_scores
 
@@ -21,7 +21,7 @@ LAMBDAS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 
 
 @dataclass(frozen=True)
-class EszslEncoder(Encoder):
+class EszslEncoder(AttributeEncoder):
     centre: Tensor  # (n_feature,)
     root: Tensor  # (n_feature, n_feature)
     scale: AttributeScale

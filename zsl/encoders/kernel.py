@@ -8,7 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from zsl.encoders import Encoder, Examples, Settings, Trial, without_bias
+from zsl.encoders import AttributeEncoder, Examples, Settings, Trial, without_bias
 from zsl.encoders.ridge import anchors_among, gaussian_kernel, kernel_ridge, ridge_weights
 from zsl.encoders.scaling import AttributeScale, Whitening
 from zsl.prototypes import class_means, prototype_loss, prototype_scores
@@ -20,7 +20,7 @@ MAX_CLASSES_TO_CHOOSE_BY = 400
 
 
 @dataclass(frozen=True)
-class KernelEncoder(Encoder):
+class KernelEncoder(AttributeEncoder):
     whitening: Whitening
     scale: AttributeScale
     anchors: Tensor  # (n_anchor, n_attribute)

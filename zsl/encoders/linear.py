@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from zsl.encoders import Encoder, Examples, Settings, Trial, without_bias
+from zsl.encoders import AttributeEncoder, Examples, Settings, Trial, without_bias
 from zsl.encoders.scaling import AttributeScale
 from zsl.episodes import draw_episodes
 from zsl.prototypes import prototype_loss, prototype_scores
@@ -22,7 +22,7 @@ EPISODES_PER_EPOCH, MAX_EPOCHS, PATIENCE = 25, 80, 4
 
 
 @dataclass(frozen=True)
-class LinearEncoder(Encoder):
+class LinearEncoder(AttributeEncoder):
     max_folds = 2  # Each fold is a training of its own.
 
     centre: Tensor  # (n_feature,)

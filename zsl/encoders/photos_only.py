@@ -5,12 +5,12 @@ from typing import Self
 
 from torch import Tensor
 
-from zsl.encoders import Encoder, Examples, Settings, without_bias
+from zsl.encoders import AttributeEncoder, Examples, Settings, without_bias
 from zsl.encoders.scaling import Whitening
 
 
 @dataclass(frozen=True)
-class PhotosOnly(Encoder):
+class PhotosOnly(AttributeEncoder):
     whitening: Whitening
 
     @classmethod

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear, mse_loss
 
-from zsl.encoders import Encoder, Examples, Settings, without_bias
+from zsl.encoders import AttributeEncoder, Examples, Settings, without_bias
 from zsl.encoders.ridge import ridge_weights
 from zsl.encoders.scaling import AttributeScale, Whitening
 from zsl.prototypes import class_means
@@ -66,7 +66,7 @@ def _layer(inputs: Tensor, matrix: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class RelationEncoder(Encoder):
+class RelationEncoder(AttributeEncoder):
     max_folds = 2  # Each fold is a training of its own.
 
     whitening: Whitening

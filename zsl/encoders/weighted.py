@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from zsl.encoders import Encoder, Examples, Settings, without_bias
+from zsl.encoders import AttributeEncoder, Examples, Settings, without_bias
 from zsl.encoders.columns import WeightedColumns
 from zsl.encoders.ridge import anchors_among, gaussian_kernel, kernel_ridge, ridge_weights
 from zsl.encoders.scaling import Whitening
@@ -47,7 +47,7 @@ class Damping:
 
 
 @dataclass(frozen=True)
-class WeightedEncoder(Encoder):
+class WeightedEncoder(AttributeEncoder):
     whitening: Whitening
     damping: Damping
     centre: Tensor  # (dim,)

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 from zsl.storage.run import Run
 
+EVIDENCE_HEADER = ("evidence", "zero-shot", "seen classes", "harmonic mean")
+
 
 class Figure(NamedTuple):
     name: str
@@ -27,17 +29,38 @@ def summary(run: Run) -> dict[str, Any]:
 
 def _notes(run: Run) -> list[str]:
     notes = []
-    if not run.record.has_test_split:
-        held_out = "classes and photos" if run.record.encoder else "photos"
+    if not run.record.has_photos:
+        notes.append("This model was made without photos, so its accuracy is unknown. Photos that you add improve it.")
+    elif not run.record.has_test_split:
+        held_out = "classes and photos" if run.record.knows_descriptions else "photos"
         notes.append(f"With no split, the figures are estimates from folds that hold out some {held_out}.")
         notes.append("The episodes use the backbone's features alone, which understates the trained model.")
+    if run.record.n_vlm_features and _has_published_split(run):
+        notes.append("These figures use the classes' names, which is more than this split's protocol gives.")
     if run.record.additions:
         notes.append("The figures do not cover what was added without training.")
     return notes
 
 
+def _has_published_split(run: Run) -> bool:
+    from zsl.data.splits import is_published
+
+    return is_published(run.record.settings["split"])
+
+
 def percent(share: float | None) -> str:
     return "–" if share is None else f"{100 * share:.1f}%"
+
+
+def evidence_rows(result: dict[str, Any]) -> list[list[str]]:
+    """What names and the sheet give alone and together, on the same photos. Empty without a vision-language model."""
+    evidence = result.get("evidence") or {}
+    titles = {"names": "Names alone", "sheet": "Attributes and photos, without names", "both": "All together"}
+    return [
+        [title, *(percent(evidence[key][figure]) for figure in ("zero_shot", "seen", "harmonic"))]
+        for key, title in titles.items()
+        if evidence.get("both") and evidence[key]
+    ]
 
 
 def figure_rows(result: dict[str, Any]) -> list[Figure]:
@@ -53,7 +76,7 @@ def figure_rows(result: dict[str, Any]) -> list[Figure]:
         f"Zero-shot, among {zero_shot['n_classes']} unseen classes",
         zero_shot["accuracy"],
         zero_shot["ci95"],
-        "How often a photo of a class known only by its attributes is named rightly, if it must be one of those.",
+        "How often a photo of a class that has no photos is named rightly, if it must be one of those.",
     )
     for key, name, meaning in (
         ("unseen", "Unseen classes, among all", "The same photos, when any class may be the answer."),

@@ -6,7 +6,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from features.files import write_bytes
 from zsl.report import findings, plots
-from zsl.report.figures import figure_rows, percent, summary
+from zsl.report.figures import evidence_rows, figure_rows, percent, summary
 from zsl.storage.run import PROTOTYPES, REPORT, Run
 
 
@@ -22,9 +22,10 @@ def report_run(run: Run) -> None:
     n_headline = len(rows) - len(figures["few_shot"])
     page = templates.get_template("report.html").render(
         record=run.record,
-        title=Path(run.record.settings["data"]).name,
+        title=Path(run.record.settings["data"] or run.record.settings["attributes"]).name,
         figures=figures,
         headline=rows[:n_headline],
+        evidence=evidence_rows(figures),
         few_shot=rows[n_headline:],
         classes=classes,
         in_need=findings.most_in_need(classes),

@@ -7,22 +7,27 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 
+from features.backbones import find_backbone
+from features.embed import load_embedder
 from features.errors import ZslError
-from zsl.data.readers import open_export
+from zsl.data.class_texts import ClassText
+from zsl.data.readers import feature_table, open_export
 from zsl.data.readers.feature_table import is_parquet
 from zsl.data.sheets.attributes import vectorise
 from zsl.data.sheets.later_sheet import read_later_sheet
-from zsl.data.sheets.sheet import Description, Sheet
 from zsl.data.source import Source
 from zsl.data.vectors import Vectors
 from zsl.names import closest, listing, name_key, suggestion
 from zsl.options import AddOptions, InMemory, located
 from zsl.report.page import report_run
-from zsl.stages.steps.inputs import InputReader
+from zsl.stages.steps.describer import Describer
+from zsl.stages.steps.inheritance import with_text_vectors
+from zsl.stages.steps.inputs import InputReader, vlm_of
 from zsl.storage.additions import Addition, load_additions, without_repeats, write_record
 from zsl.storage.examples import load_examples
-from zsl.storage.run import Run
+from zsl.storage.run import Record, Run
 from zsl.storage.weights import copy_training, load_current, write_class_tables
 from zsl.storage.workspace import Workspace
 
@@ -53,60 +58,79 @@ def _descends(workspace: Workspace, run: Run, ancestor: Run) -> bool:
 
 
 def _add(workspace: Workspace, parent: Run, options: AddOptions) -> Run:
-    earlier = load_additions(parent, CPU)
-    sheet = (
-        read_later_sheet(located(options.attributes), parent.training_sheet, options) if options.attributes else None
-    )
-    descriptions = _new_descriptions(parent, sheet) if sheet else {}
-    no_photos = torch.zeros(0, parent.record.n_features)
-    new = [Addition(name, description, no_photos, []) for name, description in descriptions.items()]
+    earlier, describer = load_additions(parent, CPU), Describer.of(parent, options.device)
+    record, new = parent.record, _new_rows(parent, options, describer) if options.attributes else []
     if options.photos:
-        (features, labels), trained = load_examples(parent, CPU), list(map(name_key, parent.record.classes))
-        for addition in _photos(parent, options, list(descriptions)):
-            key = name_key(addition.name)
-            same_class = [each.features for each in earlier if name_key(each.name) == key]
-            same_class += [features[labels == trained.index(key)]] if key in trained else []
-            if len((addition := without_repeats(addition, torch.cat([no_photos, *same_class]))).features):
-                new.append(addition)
+        if not record.has_photos and not any(len(each.features) for each in earlier):
+            record = _with_backbone(record, located(options.photos), options)
+        new += _new_photos(parent, earlier, _photos(parent, record, options, [each.name for each in new]))
     if not new:
         given = " and ".join(str(each) for each in (options.attributes, options.photos) if each)
         raise ZslError(f"{given}: run {parent.id} has all of this already. Give new classes or new photos.")
     with workspace.draft() as draft:
         copy_training(parent, draft)
-        write_record(draft, replace(parent.record, run_id=draft.id, parent=parent.id, held_back=None), earlier + new)
+        record = replace(record, run_id=draft.id, parent=parent.id, held_back=None)
+        write_record(draft, record, earlier + with_text_vectors(new, describer))
         write_class_tables(draft)
         report_run(draft)
     workspace.publish()
     return workspace.find(draft.id)
 
 
-def _new_descriptions(run: Run, sheet: Sheet) -> dict[str, Description]:
+def _new_rows(run: Run, options: AddOptions, describer: Describer | None) -> list[Addition]:
     """The rows that the run lacks, so that the whole sheet can be given again with a row more."""
+    assert options.attributes
+    sheet = read_later_sheet(located(options.attributes), run.training_sheet, options, names_suffice=bool(describer))
     names, classifier = load_current(run, CPU)
-    current = dict(zip(map(name_key, names), classifier.attributes.numpy(), strict=True))
-    trained = set(map(name_key, run.record.classes))
-    new = {}
+    current = dict(zip(map(name_key, names), classifier.attributes.numpy()[:, : len(run.attributes)], strict=True))
+    trained, new = set(map(name_key, run.record.classes)), []
+    said = {name_key(each.name): each.text for each in load_additions(run, CPU) if each.text}
     vectors = vectorise(sheet.descriptions.values(), run.attributes)
     for (name, description), vector in zip(sheet.descriptions.items(), vectors, strict=True):
-        before = current.get(name_key(name))
-        if before is not None and np.allclose(before, vector, rtol=1e-4, atol=0, equal_nan=True):
-            continue
-        if before is not None and name_key(name) in trained and not np.isnan(before).all():
-            raise ZslError(
-                f'{sheet.place_of(name)}: "{name}" was trained on with other attributes. To change them, edit '
-                "the training sheet and train again; to add a class, give it another name."
-            )
-        new[name] = description
+        key, text = name_key(name), ClassText.of(name, sheet)
+        if (before := current.get(key)) is not None:
+            same_values = np.isnan(vector).all() or np.allclose(before, vector, rtol=1e-4, atol=0, equal_nan=True)
+            has_new_prose = bool(describer and text.prose) and key not in trained and text != said.get(key)
+            if same_values and not (has_new_prose and np.isnan(vector).all() == np.isnan(before).all()):
+                continue
+            if key in trained and not np.isnan(before).all():
+                raise ZslError(
+                    f'{sheet.place_of(name)}: "{name}" was trained on with other attributes. To change them, edit '
+                    "the training sheet and train again; to add a class, give it another name."
+                )
+        new.append(Addition(name, description, torch.zeros(0, run.record.n_features), [], text))
     return new
 
 
-def _photos(run: Run, options: AddOptions, described: list[str]) -> list[Addition]:
+def _with_backbone(record: Record, photos: Path | InMemory, options: AddOptions) -> Record:
+    """A run without photos needs no backbone. Its first photos bring one, unless they are a table that lacks it."""
+    if isinstance(photos, InMemory) or is_parquet(photos):
+        dim = feature_table.read(photos, labelled=False).dim if "embedding" in feature_table.column_names(photos) else 0
+        return replace(record, n_features=dim + record.n_vlm_features)
+    backbone = find_backbone(record.settings["backbone"], record.settings["quality"] == "best", record.is_fast)
+    (vector,) = load_embedder(backbone, options.precision, options.device, vlm_of(record))([Image.new("RGB", (64, 64))])
+    return replace(record, n_features=len(vector), backbone_key=backbone.key)
+
+
+def _new_photos(run: Run, earlier: list[Addition], given: list[Addition]) -> list[Addition]:
+    (features, labels), trained = load_examples(run, CPU), list(map(name_key, run.record.classes))
+    new = []
+    for addition in given:
+        key = name_key(addition.name)
+        same_class = [each.features for each in earlier if name_key(each.name) == key]
+        same_class += [features[labels == trained.index(key)]] if key in trained else []
+        addition = without_repeats(addition, torch.cat([addition.features[:0], *filter(len, same_class)]))
+        new += [addition] if len(addition.features) else []
+    return new
+
+
+def _photos(run: Run, record: Record, options: AddOptions, described: list[str]) -> list[Addition]:
     assert options.photos
     known, classifier = load_current(run, CPU)
     without_photos = [name for name, seen in zip(known, classifier.seen.tolist(), strict=True) if not seen]
     path = located(options.photos)
     export = None if run.record.reads_text else open_export(path, options.encoding)
-    reader = InputReader(run.record)
+    reader = InputReader(record)
     vectors = _fitted_part(reader, export, options) if export else reader.read([path], options, options.encoding)
     spelling = {name_key(name): name for name in [*described, *known]}
     if export:
@@ -127,7 +151,7 @@ def _photos(run: Run, options: AddOptions, described: list[str]) -> list[Additio
                     f'{path}: no class is named "{label}", and "{near}" has no photos. Rename the photos if they '
                     f'are of that class; if not, add a row for "{label}" with `--attributes`.'
                 )
-            log.info('"%s" is a new class, known by its photos alone.%s', label, suggestion(label, known))
+            log.info('"%s" is a new class, with no row in the sheet.%s', label, suggestion(label, known))
         rows = [row for row, each in enumerate(labels) if each == label]
         own_files = [files[row] for row in rows if files]
         additions.append(Addition(spelling.get(name_key(label), label), {}, features[rows], own_files))

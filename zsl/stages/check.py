@@ -8,13 +8,16 @@ from zsl.data.catalogue import Catalogue
 from zsl.data.readers import open_source
 from zsl.data.sheets.attributes import columns_of
 from zsl.options import CatalogueOptions
-from zsl.stages.steps.catalogue import read_catalogue
+from zsl.stages.steps.catalogue import read_catalogue, read_catalogue_without_photos
+from zsl.stages.steps.vlm import chosen_vlm
 
 MAX_CATEGORIES_SHOWN = 8
 MAX_CHARACTERS_SHOWN = 40
 
 
 def preview_catalogue(options: CatalogueOptions, with_features: bool = False) -> Catalogue:
+    if not options.data:
+        return read_catalogue_without_photos(options)
     source = open_source(options.data, options.encoding)
     if source.vectors:
         ids, labels = source.vectors.ids, source.vectors.labels
@@ -25,7 +28,7 @@ def preview_catalogue(options: CatalogueOptions, with_features: bool = False) ->
     else:
         ids = source.photo_ids()
         labels = source.labels_of(ids)
-    return read_catalogue(source, ids, labels, options)
+    return read_catalogue(source, ids, labels, options, names_suffice=bool(chosen_vlm(source, options)))
 
 
 def describe_catalogue(options: CatalogueOptions) -> dict[str, Any]:

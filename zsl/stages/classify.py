@@ -34,6 +34,7 @@ class Ranking(NamedTuple):
 
 
 def classify(loaded: LoadedRun, queries: Sequence[Query], options: ClassifyOptions) -> pa.Table:
+    loaded = loaded.suited_to(queries)
     ranker = Ranker(loaded, options)
     vectors = loaded.inputs.read(queries, options, options.encoding)
     return _table(vectors.ids, ranker.names, ranker.rank(vectors), options)
@@ -60,6 +61,9 @@ class Ranker:
             raise ZslError(
                 f"The head {options.head} compares with a class's own photos, and takes no `--among unseen`."
             )
+        if self.by_head and not (self.loaded.with_vlm and run.record.has_photos):
+            needs = "the column vlm_embedding" if run.record.has_photos else "a run that was trained on photos"
+            raise ZslError(f"The head {options.head} needs {needs}. Leave out `--head`.")
         if not self.n_allowed:
             raise ZslError(f"Run {run.id} has no {options.among} class. Use `--among all`.")
         if options.explain and not run.attributes:

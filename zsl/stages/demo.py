@@ -5,11 +5,12 @@ import math
 import random
 import shutil
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from PIL import Image, ImageDraw, ImageFilter
 
 from features.files import locked
+from zsl.options import PHOTO_BACKBONE
 
 COLOURS = {"red": (205, 45, 40), "blue": (40, 85, 200), "green": (45, 150, 65), "yellow": (235, 195, 35)}
 CORNERS = {"triangle": 3, "square": 4, "star": 10, "disc": 48}
@@ -42,6 +43,12 @@ def draw_catalogue(folder: Path) -> dict[str, str]:
     return {option: str(folder / file) for option, file in files.items()}
 
 
+def with_demo(options: dict[str, Any], catalogue: dict[str, str]) -> dict[str, Any]:
+    """The options, with the demo's for those not given. Naming the backbone spares it the second model's download."""
+    defaults = catalogue | {"backbone": PHOTO_BACKBONE}
+    return options | {name: options.get(name) or value for name, value in defaults.items()}
+
+
 def _draw_all(folder: Path) -> None:
     chance = random.Random(0)
     every = list(itertools.starmap(Token, itertools.product(COLOURS, CORNERS, PATTERNS, (False, True))))
@@ -56,9 +63,9 @@ def _draw_all(folder: Path) -> None:
 
 
 def _draw(token: Token, chance: random.Random) -> Image.Image:
-    """The token at a random size, place and angle, in a random light."""
-    radius, turn = chance.uniform(130, 190), chance.uniform(0, math.tau)
-    x, y = (CANVAS / 2 + chance.uniform(-35, 35) for _ in "xy")
+    """The token at a random size, place and angle, in a random light, and often partly hidden."""
+    radius, turn = chance.uniform(80, 170), chance.uniform(0, math.tau)
+    x, y = (CANVAS / 2 + chance.uniform(-70, 70) for _ in "xy")
     corners = []
     for corner in range(CORNERS[token.shape]):
         angle = turn + math.tau * corner / CORNERS[token.shape]
@@ -67,7 +74,7 @@ def _draw(token: Token, chance: random.Random) -> Image.Image:
     mask = Image.new("L", (CANVAS, CANVAS))
     ImageDraw.Draw(mask).polygon(corners, fill=255)
 
-    colour = tuple(channel + chance.randint(-20, 20) for channel in COLOURS[token.colour])
+    colour = tuple(channel + chance.randint(-55, 55) for channel in COLOURS[token.colour])
     surface = Image.new("RGB", mask.size, colour)
     pen, step = ImageDraw.Draw(surface), chance.randint(36, 48)
     for across in range(0, CANVAS, step):
@@ -82,4 +89,8 @@ def _draw(token: Token, chance: random.Random) -> Image.Image:
     picture = Image.composite(surface.rotate(chance.uniform(0, 180), fillcolor=colour), ground, mask)
     if token.outlined:
         ImageDraw.Draw(picture).line(corners + corners[:2], "black", 14, joint="curve")
-    return picture.reduce(CANVAS // SIDE).filter(ImageFilter.GaussianBlur(chance.uniform(0, 1)))
+    for _ in range(chance.randint(1, 3)):
+        side, reach = chance.uniform(0, math.tau), radius * chance.uniform(0.6, 1.3)
+        shade = tuple(chance.randint(60, 220) for _ in "rgb")
+        ImageDraw.Draw(picture).circle((x + reach * math.cos(side), y + reach * math.sin(side)), radius * 0.5, shade)
+    return picture.reduce(CANVAS // SIDE).filter(ImageFilter.GaussianBlur(chance.uniform(0, 2)))

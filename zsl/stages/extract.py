@@ -4,7 +4,7 @@ import hashlib
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,13 @@ from features.extract import Extraction, Progress, RunJobs, run_here, update
 from features.photos import digest
 from features.store import Store
 from zsl.data.crops import write_crops
-from zsl.data.readers import open_source
+from zsl.data.readers import feature_table, open_source
 from zsl.data.sheets.formats import files_of
 from zsl.data.source import Source
 from zsl.data.vectors import Vectors
 from zsl.options import PHOTO_BACKBONE, TEXT_BACKBONE, CatalogueOptions, ExtractOptions, InMemory, absolute
 from zsl.registry import FAST
+from zsl.stages.steps.vlm import VLM_COLUMN, open_vlm
 from zsl.storage.workspace import Workspace
 
 log = logging.getLogger("zsl")
@@ -34,12 +35,15 @@ class Features:
     fingerprint: str
     backbone: Backbone | None = None
     skipped: dict[str, str] = field(default_factory=dict)
+    vlm: Backbone | None = None
+    n_vlm: int = 0  # how many of the vectors' last numbers are its
 
 
 def store_for(source: Source, options: ExtractOptions) -> Store | None:
     if source.vectors:
         return None
-    name = TEXT_BACKBONE if source.texts and options.backbone == PHOTO_BACKBONE else options.backbone
+    name = options.backbone or PHOTO_BACKBONE
+    name = TEXT_BACKBONE if source.texts and name == PHOTO_BACKBONE else name
     backbone = find_backbone(name, options.quality == "best" and not source.texts, options.precision == FAST)
     if backbone.reads_text != bool(source.texts):
         wanted, example = ("texts", TEXT_BACKBONE) if source.texts else ("photos", PHOTO_BACKBONE)
@@ -60,18 +64,16 @@ def photo_root(source: Source, options: ExtractOptions) -> Path | None:
 
 def extract(options: ExtractOptions, run_jobs: RunJobs = run_here, progress: Progress | None = None) -> dict[str, Any]:
     source = open_source(options.data, options.encoding)
-    if store := store_for(source, options):
-        with store.lock():
-            done = update(store, options.precision, options.device, run_jobs, progress)
-    else:
-        assert source.vectors
-        done = Extraction(0, len(source.vectors.ids), {}, _fingerprint(source.vectors))
+    vlm = None if source.vectors else open_vlm(source, options)
+    with _updated(source, options, vlm, run_jobs, progress) as (stores, done):
+        folders = [*(str(store.folder) for store in stores), None, None]
     log_skipped(done.skipped)
     return {
         "extracted": done.extracted,
         "reused": done.reused,
         "skipped": len(done.skipped),
-        "store": str(store.folder) if store else None,
+        "store": folders[0],
+        "vlm_store": folders[1],
         "skipped_photos": done.skipped,
         "fingerprint": done.fingerprint,
     }
@@ -80,19 +82,42 @@ def extract(options: ExtractOptions, run_jobs: RunJobs = run_here, progress: Pro
 @contextmanager
 def open_features(source: Source, options: ExtractOptions) -> Iterator[Features]:
     """The features of DATA, extracting what is missing. No other extraction changes them within the block."""
+    vlm = open_vlm(source, options)
+    with _updated(source, options, vlm) as (stores, done):
+        if source.vectors:
+            parts = [source.vectors, *([feature_table.read(source.path, True, VLM_COLUMN)] if vlm else [])]
+        elif stores[0].shards:
+            parts = [_stored_vectors(source, store) for store in stores]
+        else:
+            id, reason = next(iter(done.skipped.items()))
+            raise ZslError(f"{stores[0].root}: no photo can be read ({id}: {reason}). Copy the photos again.")
+        vectors, backbone = parts[0].beside(parts[1]) if vlm else parts[0], stores[0].backbone if stores else None
+        yield Features(vectors, done.fingerprint, backbone, done.skipped, vlm, vectors.dim - parts[0].dim)
+
+
+@contextmanager
+def _updated(
+    source: Source,
+    options: ExtractOptions,
+    vlm: Backbone | None,
+    run_jobs: RunJobs = run_here,
+    progress: Progress | None = None,
+) -> Iterator[tuple[list[Store], Extraction]]:
+    """The backbone's store and the vision-language model's, filled and locked. A feature table has neither."""
     store = store_for(source, options)
     if store is None:
         assert source.vectors
-        yield Features(source.vectors, _fingerprint(source.vectors))
+        yield [], Extraction(0, len(source.vectors.ids), {}, _fingerprint(source.vectors))
         return
-    with store.lock():
-        done = update(store, options.precision, options.device)
-        if not store.shards:
-            id, reason = next(iter(done.skipped.items()))
-            raise ZslError(f"{store.root}: no photo can be read ({id}: {reason}). Copy the photos again.")
-        ids = store.ids()
-        vectors = Vectors(ids, source.labels_of(ids), next(store.chunks()).shape[1], store.chunks)
-        yield Features(vectors, done.fingerprint, store.backbone, done.skipped)
+    vlm_store = Store(store.folder.parent, store.root, vlm) if vlm else None
+    with store.lock(), vlm_store.lock() if vlm_store else nullcontext():
+        done = update(store, options.precision, options.device, run_jobs, progress, vlm_store)
+        yield [store, vlm_store] if vlm_store else [store], done
+
+
+def _stored_vectors(source: Source, store: Store) -> Vectors:
+    ids = store.ids()
+    return Vectors(ids, source.labels_of(ids), next(store.chunks()).shape[1], store.chunks)
 
 
 def data_fingerprint(source: Source, options: CatalogueOptions, of_photos: str) -> str:

@@ -1,26 +1,27 @@
 """`train`: making a run. The command and the Prefect flow both call `fit_run`, `score_run` and `report_run`."""
 
 import logging
-import platform
-from contextlib import suppress
 from dataclasses import asdict, replace
-from importlib.metadata import PackageNotFoundError, version
 
 import numpy as np
+import torch
 
 from features.hardware import compute_device
 from zsl.data.catalogue import Catalogue
 from zsl.data.readers import open_source
 from zsl.data.source import Source
-from zsl.data.vectors import Vectors
+from zsl.data.sufficiency import can_learn_attributes
 from zsl.options import TrainOptions
 from zsl.report.page import report_run
 from zsl.stages.evaluate import score_run
-from zsl.stages.extract import Features, data_fingerprint, log_skipped, open_features, photo_root
-from zsl.stages.steps.catalogue import read_catalogue
+from zsl.stages.extract import data_fingerprint, log_skipped, open_features, photo_root
+from zsl.stages.steps.catalogue import logged, read_catalogue
+from zsl.stages.steps.describer import Describer
 from zsl.stages.steps.fitting import Trained, TrainingPhotos, fit_catalogue
 from zsl.stages.steps.freshness import reason_to_hold_back
-from zsl.stages.steps.inheritance import inherit
+from zsl.stages.steps.inheritance import inherit, latest_of_catalogue, with_text_vectors
+from zsl.stages.steps.record import new_record
+from zsl.stages.steps.without_photos import fit_without_photos
 from zsl.storage.additions import write_record
 from zsl.storage.examples import write_examples
 from zsl.storage.run import Record, Run
@@ -28,14 +29,13 @@ from zsl.storage.scores import write_estimates
 from zsl.storage.tensors import stored_name
 from zsl.storage.weights import write_class_tables, write_weights
 from zsl.storage.withheld import write_withheld
-from zsl.storage.workspace import Workspace, with_absolute_paths
+from zsl.storage.workspace import Workspace
 from zsl.zero_shot import metrics
-from zsl.zero_shot.fitting import estimate_zero_shot
-from zsl.zero_shot.unknown import Familiarity
+from zsl.zero_shot.fitting import Fit, estimate_zero_shot, rivals_among
+from zsl.zero_shot.fusion import FusedEncoder
+from zsl.zero_shot.metrics import Part
 
 log = logging.getLogger("zsl")
-
-RECORDED_VERSIONS = ("zsl", "torch", "torchvision", "transformers", "timm", "pillow", "numpy", "pyarrow", "h5py")
 
 
 def train(options: TrainOptions) -> Run:
@@ -51,79 +51,60 @@ def train(options: TrainOptions) -> Run:
 
 def fit_run(draft: Run, options: TrainOptions, margin: float | None = None) -> None:
     """With `margin`, the run is held back if it validates that much worse than the published one."""
-    device, source, workspace = (
-        compute_device(options.device),
-        open_source(options.data, options.encoding),
-        Workspace(options.workspace),
-    )
+    if not options.data:
+        return fit_without_photos(draft, options)
+    source, workspace = open_source(options.data, options.encoding), Workspace(options.workspace)
     with open_features(source, options) as loaded:
         fingerprint = data_fingerprint(source, options, loaded.fingerprint)  # before the sheet is read and can change
-        photos = TrainingPhotos(_read_catalogue(source, loaded.vectors, options), loaded.vectors, device)
+        vectors = loaded.vectors
+        catalogue = logged(read_catalogue(source, vectors.ids, vectors.labels, options, bool(loaded.vlm)))
+        describer = Describer(loaded.vlm, options.prompt, workspace.texts, options.device) if loaded.vlm else None
+        texts = describer.catalogue(catalogue, loaded.n_vlm) if describer else None
+        photos = TrainingPhotos(catalogue, vectors, compute_device(options.device))
 
-        trained = fit_catalogue(photos, options.encoder if photos.catalogue.sheet else None, options.seed)
-        record = _record(draft, options, source, loaded, fingerprint, photos.catalogue, trained)
+        encoder = options.encoder if can_learn_attributes(catalogue) else None
+        trained = fit_catalogue(photos, encoder, options.seed, texts)
+        record = _with_results(new_record(draft, options, catalogue, loaded), source, options, trained)
+        record = replace(record, encoder=encoder, data_fingerprint=fingerprint)
         if reason := reason_to_hold_back(record.validation, workspace.published(), margin):
             log.warning("Run %s is held back: %s. To publish it: zsl promote %s", draft.id, reason, draft.id)
-        additions = inherit(workspace, record, trained.classifier, photos.of_classes)
+        additions = inherit(latest_of_catalogue(workspace, catalogue.names), record, catalogue, photos.of_classes)
 
-        write_record(draft, replace(record, held_back=reason), additions)
-        write_weights(draft, trained.classifier, Familiarity.fit(trained.fit.folds, trained.classifier.calibration))
+        write_record(draft, replace(record, held_back=reason), with_text_vectors(additions, describer))
+        write_weights(draft, *(each.with_familiarity() for each in (trained, trained.without_vlm) if each))
         write_class_tables(draft)
         write_examples(draft, *trained.sample)
-        write_withheld(draft, photos.catalogue, loaded.vectors)
+        write_withheld(draft, catalogue, vectors)
         if not record.has_test_split:
-            _write_fold_estimates(draft, photos.catalogue, trained)
+            _write_fold_estimates(draft, catalogue, trained)
 
 
-def _read_catalogue(source: Source, vectors: Vectors, options: TrainOptions) -> Catalogue:
-    catalogue = read_catalogue(source, vectors.ids, vectors.labels, options)
-    for warning in catalogue.warnings:
-        log.warning("%s", warning)
-    return catalogue
-
-
-def _record(
-    draft: Run,
-    options: TrainOptions,
-    source: Source,
-    loaded: Features,
-    fingerprint: str,
-    catalogue: Catalogue,
-    trained: Trained,
-) -> Record:
-    settings = with_absolute_paths(TrainOptions.pick(vars(options))).settings()
-    calibration = {stored_name(name): value for name, value in asdict(trained.classifier.calibration).items()}
-    return Record(
-        run_id=draft.id,
-        settings=settings | ({"backbone": loaded.backbone.name} if loaded.backbone else {}),
-        versions=_versions(),
-        data_fingerprint=fingerprint,
-        has_test_split=bool(catalogue.withheld.any()),
-        photo_root=str(root) if (root := photo_root(source, options)) else None,
-        backbone_key=loaded.backbone.key if loaded.backbone else None,
+def _with_results(record: Record, source: Source, options: TrainOptions, trained: Trained) -> Record:
+    classifier, root = trained.classifier, photo_root(source, options)
+    chosen = trained.fit.settings | {stored_name(name): value for name, value in asdict(classifier.calibration).items()}
+    if isinstance(classifier.encoder, FusedEncoder):
+        chosen |= classifier.encoder.named_weights()
+    return replace(
+        record,
+        photo_root=str(root) if root else None,
         reads_text=bool(source.texts),
-        n_features=loaded.vectors.dim,
-        encoder=options.encoder if catalogue.sheet else None,
-        chosen=trained.fit.settings | calibration,
+        chosen=chosen,
         validation=metrics.validation(trained.fit.outcomes),
-        classes=catalogue.names,
-        attributes=[asdict(attribute) for attribute in catalogue.attributes],
-        columns=catalogue.sheet.recorded_columns() if catalogue.sheet else {},
-        skipped=loaded.skipped,
-        warnings=catalogue.warnings,
     )
 
 
 def _write_fold_estimates(draft: Run, catalogue: Catalogue, trained: Trained) -> None:
-    classifier, fitted = trained.classifier, trained.fit
-    outcomes = fitted.outcomes.renumbered(np.flatnonzero(catalogue.n_photos))
-    zero_shot = estimate_zero_shot(fitted, classifier.attributes[~classifier.seen]) if draft.record.encoder else {}
-    write_estimates(draft, outcomes, [catalogue.ids[row] for row in trained.rows[fitted.rows]], zero_shot)
+    def estimates(model: Trained, fitted: Fit) -> dict[str, float | None]:
+        unseen = model.classifier.attributes[~model.classifier.seen]
+        return estimate_zero_shot(fitted, unseen) if unseen.shape[1] else {}
 
+    def parts(model: Trained, fitted: Fit) -> Part:
+        return metrics.part(fitted.outcomes) | {"zero_shot": estimates(model, fitted).get("accuracy")}
 
-def _versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for package in RECORDED_VERSIONS:
-        with suppress(PackageNotFoundError):
-            versions[package] = version(package)
-    return versions
+    seen, plain = catalogue.n_photos > 0, trained.without_vlm or trained
+    classes = np.concatenate([np.flatnonzero(seen), rivals_among(torch.from_numpy(np.flatnonzero(~seen))).numpy()])
+    ids = [catalogue.ids[row] for row in trained.rows[trained.fit.rows]]
+    evidence = {"names": None, "sheet": parts(plain, plain.fit) if draft.record.encoder else None, "both": None}
+    if trained.without_vlm:
+        evidence |= {"names": parts(trained, trained.fit.by_names_alone()), "both": parts(trained, trained.fit)}
+    write_estimates(draft, trained.fit.outcomes.renumbered(classes), ids, estimates(trained, trained.fit), evidence)

@@ -14,7 +14,7 @@ MAX_EXAMPLES, MIN_EXAMPLES_PER_CLASS, MAX_EXAMPLES_PER_CLASS = 30_000, 10, 60
 
 def write_examples(run: Run, features: Tensor, labels: Tensor) -> None:
     """features: (n_photo, n_feature). labels: (n_photo,)."""
-    most = np.clip(MAX_EXAMPLES // len(labels.unique()), MIN_EXAMPLES_PER_CLASS, MAX_EXAMPLES_PER_CLASS)
+    most = np.clip(MAX_EXAMPLES // max(1, len(labels.unique())), MIN_EXAMPLES_PER_CLASS, MAX_EXAMPLES_PER_CLASS)
     places = torch.as_tensor(places_in_class(labels.cpu().numpy(), np.random.default_rng(0)), device=labels.device)
     rows = places.argsort(stable=True)[: int((places < most).sum())]
     write_tensors(run.folder / EXAMPLES, {"features": features[rows], "labels": labels[rows]})

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from zsl.data.sheets.later_sheet import TrainingSheet
 
 FORMAT_VERSION = 1
+RECORD_VERSION = 2
 
 RECORD = "run.json"
 WEIGHTS = "model.safetensors"
@@ -25,6 +26,7 @@ WITHHELD = "withheld.safetensors"
 EXAMPLES = "examples.safetensors"
 ADDED = "added.safetensors"
 PROTOTYPES = "prototypes.parquet"
+PLAIN_PROTOTYPES = "prototypes-without-vlm.parquet"
 ATTRIBUTES = "attributes.parquet"
 PREDICTIONS = "predictions.parquet"
 METRICS = "metrics.json"
@@ -39,7 +41,7 @@ Content = TypeVar("Content")
 class Record:
     """What a run was made from: enough to repeat it."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = RECORD_VERSION
     run_id: str
     parent: str | None = None  # the run that `add` started from
     held_back: str | None = None  # why it was not published
@@ -50,8 +52,11 @@ class Record:
     photo_root: str | None  # None for features that were not extracted by zsl
     backbone_key: str | None
     reads_text: bool
-    n_features: int
-    encoder: str | None  # None without a sheet
+    n_features: int  # the backbone's, then the vision-language model's
+    n_vlm_features: int = 0
+    vlm_key: str | None = None
+    has_photos: bool = True  # False for a run that was made from a sheet alone
+    encoder: str | None  # None without attributes to learn from
     chosen: dict[str, float]  # the encoder's settings, from the validation folds
     validation: dict[str, Any]
     classes: list[str]  # those trained on; added ones follow them
@@ -60,6 +65,15 @@ class Record:
     additions: list[dict[str, Any]] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def n_backbone_features(self) -> int:
+        return self.n_features - self.n_vlm_features
+
+    @property
+    def knows_descriptions(self) -> bool:
+        """Whether it can name a class that has no photos."""
+        return bool(self.encoder or self.n_vlm_features)
 
     @property
     def is_fast(self) -> bool:
@@ -115,7 +129,7 @@ class Run:
         return self.read(name, lambda path: pq.ParquetFile(path).read())
 
     def write_record(self, record: Record) -> None:
-        write_json(self.folder / RECORD, asdict(record))
+        write_json(self.folder / RECORD, asdict(record) | {"format_version": RECORD_VERSION})
         vars(self)["record"] = record
 
     def write_metrics(self, metrics: dict[str, Any]) -> None:
@@ -123,5 +137,7 @@ class Run:
 
     def _read_json(self, name: str) -> dict[str, Any]:
         content = self.read(name, lambda path: json.loads(path.read_bytes()))
-        check_version(self.folder / name, content["format_version"], FORMAT_VERSION)
+        check_version(
+            self.folder / name, content["format_version"], RECORD_VERSION if name == RECORD else FORMAT_VERSION
+        )
         return content

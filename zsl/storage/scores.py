@@ -17,7 +17,9 @@ from zsl.zero_shot.outcomes import Outcomes
 POINTS_ON_CURVE = 100
 
 
-def write_estimates(run: Run, outcomes: Outcomes, ids: list[str], zero_shot: dict[str, Any]) -> None:
+def write_estimates(
+    run: Run, outcomes: Outcomes, ids: list[str], zero_shot: dict[str, Any], evidence: dict[str, Any]
+) -> None:
     """Write the figures and predictions of the test photos or, without a split, of the validation folds."""
     names, n_photos = (np.array(run.record.classes, object), load_trained(run, torch.device("cpu")).n_photos.numpy())
     predictions = {
@@ -41,6 +43,7 @@ def write_estimates(run: Run, outcomes: Outcomes, ids: list[str], zero_shot: dic
             "estimated": not run.record.has_test_split,
             "zero_shot": metrics.zero_shot(outcomes) | {"n_classes": int((n_photos == 0).sum())} | zero_shot,
             "generalized": metrics.generalized(outcomes),
+            "evidence": dict.fromkeys(["names", "sheet", "both"]) | evidence,
             "details": {
                 "classes": classes,
                 "trade_off": curve and {"seen": curve.seen[points].tolist(), "unseen": curve.unseen[points].tolist()},

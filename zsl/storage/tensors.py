@@ -43,9 +43,11 @@ def flatten(value: Any, name: str = "") -> dict[str, Tensor]:
 
 
 def unflatten(kind: type[Stored], tensors: dict[str, Tensor], name: str = "", **kinds: type) -> Stored:
-    """The reverse of `flatten`. `kinds` gives the actual class of fields that are declared as a base class."""
+    """The reverse of `flatten`. `kinds` gives, by name, the class of fields that are declared as a base class."""
     if not is_dataclass(kind):
         stored: Any = tensors[name[1:]]
         return stored.item() if kind is float else stored
-    declared: dict[str, Any] = {each.name: each.type for each in fields(kind)} | kinds
-    return kind(**{field: unflatten(each, tensors, f"{name}.{stored_name(field)}") for field, each in declared.items()})
+    declared: dict[str, Any] = {each.name: kinds.get(each.name, each.type) for each in fields(kind)}
+    return kind(
+        **{field: unflatten(each, tensors, f"{name}.{stored_name(field)}", **kinds) for field, each in declared.items()}
+    )

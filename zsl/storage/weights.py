@@ -1,6 +1,7 @@
 """What training leaves in a run, loaded as tensors."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,31 +10,54 @@ from torch import Tensor
 
 from zsl.encoders import encoder_named
 from zsl.storage.additions import apply_additions, load_additions
-from zsl.storage.run import ATTRIBUTES, EXAMPLES, METRICS, PREDICTIONS, PROTOTYPES, WEIGHTS, Run
+from zsl.storage.run import ATTRIBUTES, EXAMPLES, METRICS, PLAIN_PROTOTYPES, PREDICTIONS, PROTOTYPES, WEIGHTS, Run
 from zsl.storage.tables import vector_column, write_table
 from zsl.storage.tensors import flatten, read_tensors, unflatten, write_tensors
 from zsl.storage.withheld import Withheld
 from zsl.zero_shot.classifier import Classifier
+from zsl.zero_shot.fusion import FusedEncoder
 from zsl.zero_shot.unknown import Familiarity
+from zsl.zero_shot.untrained import UntrainedEncoder
+
+PLAIN = ".without_vlm"  # before the names of the model that a run with a vision-language model also keeps
 
 
-def load_trained(run: Run, device: torch.device) -> Classifier:
+def load_trained(run: Run, device: torch.device, with_vlm: bool = True) -> Classifier:
     """The classifier as it was fitted and scored, before any addition."""
-    tensors = read_tensors(run, WEIGHTS, device)
-    return unflatten(Classifier, tensors, ".classifier", encoder=encoder_named(run.record.encoder))
+    record, tensors = run.record, read_tensors(run, WEIGHTS, device)
+    base = encoder_named(record.encoder)
+    if not (with_vlm and record.n_vlm_features):
+        return unflatten(Classifier, tensors, f"{_prefix(run, with_vlm)}.classifier", encoder=base)
+    if record.has_photos:
+        return unflatten(Classifier, tensors, ".classifier", encoder=FusedEncoder, base=base)
+    # Its first added photos decide whether there are a backbone's features too.
+    classifier = unflatten(Classifier, tensors, ".classifier", encoder=UntrainedEncoder)
+    return replace(classifier, means=classifier.means.new_zeros(len(classifier.means), record.n_features))
 
 
-def load_familiarity(run: Run, device: torch.device) -> Familiarity:
-    return unflatten(Familiarity, read_tensors(run, WEIGHTS, device), ".familiarity")
+def load_familiarity(run: Run, device: torch.device, with_vlm: bool = True) -> Familiarity:
+    return unflatten(Familiarity, read_tensors(run, WEIGHTS, device), f"{_prefix(run, with_vlm)}.familiarity")
 
 
-def load_current(run: Run, device: torch.device) -> tuple[list[str], Classifier]:
+def _prefix(run: Run, with_vlm: bool) -> str:
+    return PLAIN if run.record.n_vlm_features and not with_vlm else ""
+
+
+def load_current(run: Run, device: torch.device, with_vlm: bool = True) -> tuple[list[str], Classifier]:
     """The class names and the classifier, with the additions."""
-    return apply_additions(run, load_trained(run, device), load_additions(run, device))
+    additions = load_additions(run, device)
+    if not with_vlm:
+        additions = [each.without_vlm(run.record.n_vlm_features) for each in additions]
+    return apply_additions(run, load_trained(run, device, with_vlm), additions)
 
 
-def write_weights(run: Run, classifier: Classifier, familiarity: Familiarity) -> None:
-    write_tensors(run.folder / WEIGHTS, flatten(classifier, ".classifier") | flatten(familiarity, ".familiarity"))
+def write_weights(
+    run: Run, model: tuple[Classifier, Familiarity], without_vlm: tuple[Classifier, Familiarity] | None = None
+) -> None:
+    tensors: dict[str, Tensor] = {}
+    for prefix, (classifier, familiarity) in {"": model, **({PLAIN: without_vlm} if without_vlm else {})}.items():
+        tensors |= flatten(classifier, f"{prefix}.classifier") | flatten(familiarity, f"{prefix}.familiarity")
+    write_tensors(run.folder / WEIGHTS, tensors)
 
 
 def load_head(run: Run, name: str, noise: float, device: torch.device) -> dict[str, Tensor] | None:
@@ -58,7 +82,18 @@ def copy_training(parent: Run, draft: Run) -> None:
 
 def write_class_tables(run: Run) -> None:
     """Write the tables that programs without zsl read. They come from the stored weights, as answers do."""
-    names, classifier = load_current(run, torch.device("cpu"))
+    cpu = torch.device("cpu")
+    names, classifier = load_current(run, cpu)
+    _write_prototypes(run, PROTOTYPES, names, classifier)
+    if run.record.n_vlm_features and run.record.has_photos:
+        _write_prototypes(run, PLAIN_PROTOTYPES, *load_current(run, cpu, with_vlm=False))
+    titles = [str(attribute) for attribute in run.attributes]
+    columns = [pa.array(column, from_pandas=True) for column in classifier.attributes.numpy().T[: len(titles)]]
+    sheet = pa.Table.from_arrays([pa.array(names), *columns], ["class_name", *titles])
+    write_table(run.folder / ATTRIBUTES, sheet.filter(classifier.known.numpy()))
+
+
+def _write_prototypes(run: Run, file: str, names: list[str], classifier: Classifier) -> None:
     prototypes, bias = classifier.table
     seen, described = classifier.seen.numpy(), classifier.described.numpy()
     table = {
@@ -70,8 +105,4 @@ def write_class_tables(run: Run) -> None:
         "bias": bias.numpy(),
         "run_id": [run.id] * len(names),
     }
-    write_table(run.folder / PROTOTYPES, pa.table(table).filter(classifier.known.numpy()))
-    columns = [pa.array(column, from_pandas=True) for column in classifier.attributes.numpy().T]
-    titles = [str(attribute) for attribute in run.attributes]
-    sheet = pa.Table.from_arrays([pa.array(names), *columns], ["class_name", *titles])
-    write_table(run.folder / ATTRIBUTES, sheet.filter(classifier.known.numpy()))
+    write_table(run.folder / file, pa.table(table).filter(classifier.known.numpy()))

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from features.errors import ZslError
 from features.files import PARTIAL, check_version, locked, write_bytes, write_json
-from zsl.options import WorkspaceOptions, absolute
+from zsl.options import AUTO, NO_VLM, WorkspaceOptions, absolute
 from zsl.storage.run import FORMAT_VERSION, PROTOTYPES, Run
 
 log = logging.getLogger("zsl")
@@ -35,7 +35,13 @@ class Workspace:
         self.training_lock = self.path / ".training.lock"
         self._publishing_lock = self.path / ".publishing.lock"
         self._runs = self.path / "runs"
+        self.texts = self.path / "texts"
+        self._settings = self.path / "settings.json"
         self._promotion = self.path / "promotion.json"
+
+    @classmethod
+    def of(cls, run: Run) -> "Workspace":
+        return cls(run.folder.parents[1])
 
     def runs(self) -> list[Run]:
         """The finished runs, oldest first."""
@@ -65,6 +71,23 @@ class Workspace:
             raise ZslError(f'{self.path} has no run "{run_id}". `zsl runs` lists them.')
         raise ZslError(f"{self.path} has no finished run. Train one with `zsl run DATA`, or set `--workspace`.")
 
+    def vlm_choice(self) -> str:
+        """The last `--vlm`. A workspace from before there was such an option stays without the model."""
+        if not self._settings.exists():
+            return NO_VLM if self._runs.exists() or self.features.exists() else AUTO
+        try:
+            settings = json.loads(self._settings.read_bytes())
+            check_version(self._settings, settings["format_version"], FORMAT_VERSION)
+            return str(settings["vlm"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise ZslError(f"{self._settings} is damaged. Delete it, and give `--vlm` once more.") from error
+
+    def keep_vlm_choice(self, given: str | None) -> None:
+        """Call this before the first store or run is made."""
+        kept = self.vlm_choice()
+        if not self._settings.exists() or given not in (None, kept):
+            write_json(self._settings, {"format_version": FORMAT_VERSION, "vlm": given or kept})
+
     def training_turn(self) -> AbstractContextManager[None]:
         """Whatever makes or deletes runs queues here."""
         return locked(self.training_lock)
@@ -72,6 +95,7 @@ class Workspace:
     @contextmanager
     def draft(self) -> Iterator[Run]:
         """Yield a draft, which becomes a run in one step if the block succeeds. Needs the training turn."""
+        self.keep_vlm_choice(None)
         for leftover in self._runs.glob(f"{PARTIAL}*"):
             shutil.rmtree(leftover)
         draft = Run(self._runs / f"{PARTIAL}{self._next_id()}")
@@ -123,13 +147,10 @@ class Workspace:
 def with_absolute_paths(options: Chosen) -> Chosen:
     """For options that are stored or handed to another process. Names such as "cub" stay as they are."""
     paths: dict[str, Any] = {"workspace": str(Workspace(options.workspace).path)}
-    for name in ("data", "attributes", "split", "backbone"):
+    for name in ("data", "attributes", "split", "backbone", "vlm"):
         value = getattr(options, name, None)
-        if (
-            isinstance(value, str)
-            and value
-            and absolute(value).exists()
-            and not (name == "split" and absolute(value).is_dir())
-        ):
+        if not isinstance(value, str) or not value or (name == "vlm" and value.lower() in (AUTO, NO_VLM)):
+            continue
+        if absolute(value).exists() and not (name == "split" and absolute(value).is_dir()):
             paths[name] = str(absolute(value))
     return replace(options, **paths)

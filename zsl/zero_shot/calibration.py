@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
+from zsl.encoders import Encoder
 from zsl.episodes import draw_episodes
 from zsl.prototypes import class_means, prototype_loss, prototype_scores
 from zsl.zero_shot import metrics
@@ -33,6 +35,10 @@ class FittedFold:
         """The classifier, and the test photos in the space of its prototypes."""
         classifier = self.classifier.calibrated(**asdict(calibration))
         return classifier, self.embeddings * classifier.scale
+
+    def with_encoder(self, encoder: Encoder) -> Self:
+        """`encoder` must embed photos as the fitted one does."""
+        return replace(self, classifier=replace(self.classifier, encoder=encoder))
 
     def outcomes(self, calibration: Calibration) -> Outcomes:
         return Outcomes.of(*self.calibrated(calibration), self.labels)

@@ -91,11 +91,10 @@ class Classifier:
         n_photos: (..., n_way), which may be fractions. means: (..., n_way, dim). classes: (..., n_way); default: all.
         """
         calibration, share = self.calibration, self._share(n_photos, self.described[classes])
-        priors, prior_bias = (each[classes] for each in self._priors)
-        noise = share.square() * calibration.scatter / n_photos.clamp(min=1e-6)
-        prototypes, bias = self.encoder.finish(priors.lerp(means, share[..., None]), noise)
-        bias = bias + (1 - share) * prior_bias - share * calibration.seen_penalty
-        return prototypes * self.scale, bias * calibration.inverse_temperature
+        points, prior_bias = self._priors
+        predicted = points[classes], prior_bias[classes]
+        prototypes, bias = self.encoder.blend(predicted, means, share, n_photos, calibration.scatter)
+        return prototypes * self.scale, (bias - share * calibration.seen_penalty) * calibration.inverse_temperature
 
     def episode_table(self, classes: Tensor, means: Tensor, n_shot: int) -> tuple[Tensor, Tensor]:
         """`blend` for episodes. classes: (n_episode, n_way). means: (n_episode, n_way, dim), after `embed`."""

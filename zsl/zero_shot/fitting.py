@@ -1,31 +1,45 @@
 """Fitting a classifier: choose and calibrate on folds of the seen classes, then fit on all of them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import cast
 
 import numpy as np
 import torch
 from scipy.special import gammaln
 from torch import Tensor
 
-from zsl.encoders import Encoder, Examples, Photos, Settings
+from zsl.encoders import AttributeEncoder, Encoder, Examples, Photos, Settings
+from zsl.sampling import spread
 from zsl.zero_shot import metrics
 from zsl.zero_shot.calibration import FittedFold, calibrate
 from zsl.zero_shot.classifier import Calibration, Classifier
-from zsl.zero_shot.folds import make_folds, subset, teachable, trial
+from zsl.zero_shot.evidence_weights import learn_weights
+from zsl.zero_shot.folds import Fold, make_folds, subset, teachable, trial
+from zsl.zero_shot.fusion import FusedEncoder, Fusion, by_names_alone
 from zsl.zero_shot.outcomes import Outcomes
+
+MAX_RIVALS = 2000
 
 
 @dataclass(frozen=True)
 class Fit:
     classifier: Classifier  # over the seen classes, from the sample
     settings: Settings
-    folds: list[FittedFold]
-    outcomes: Outcomes  # of all folds' test photos
-    rows: np.ndarray  # which photo each outcome is of
+    folds: list[FittedFold]  # over the seen classes, then any rivals
+    rows: np.ndarray  # the folds' test photos
+
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        return Outcomes.join([fold.outcomes(self.classifier.calibration) for fold in self.folds])
+
+    def by_names_alone(self) -> "Fit":
+        folds = [replace(fold, classifier=by_names_alone(fold.classifier)) for fold in self.folds]
+        return replace(self, classifier=by_names_alone(self.classifier), folds=folds)
 
 
-def fit(seen: Examples, kind: type[Encoder], seed: int, others: Iterable[Photos] = ()) -> Fit:
+def fit(seen: Examples, kind: type[AttributeEncoder], seed: int, others: Iterable[Photos] = ()) -> Fit:
     """Given nothing but the seen classes, this cannot learn from any other.
 
     `others` are the seen classes' photos beyond the sample `seen`. They join the folds' class means, as they will the
@@ -33,27 +47,59 @@ def fit(seen: Examples, kind: type[Encoder], seed: int, others: Iterable[Photos]
     """
     folds = make_folds(seen, kind.max_folds, seed)
     settings = kind.choose((trial(seen, fold) for fold in folds), seed)
+    fitted = _fit_folds(seen, seen.attributes, folds, lambda examples: kind.fit(examples, settings, seed), others)
+    everything = torch.arange(len(seen.labels), device=seen.labels.device)
+    return _calibrated(
+        kind.fit(subset(seen, everything, teachable(seen)), settings, seed), settings, seen, folds, fitted, seed
+    )
+
+
+def fit_fusion(seen: Examples, unseen: Tensor, fusion: Fusion, seed: int, others: Iterable[Photos] = ()) -> Fit:
+    """As `fit`. The descriptions of the classes without photos, `unseen`, compete in the folds as they will later."""
+    folds, attributes = (
+        make_folds(seen, fusion.base.max_folds, seed),
+        torch.cat([seen.attributes, rivals_among(unseen)]),
+    )
+    fitted = _fit_folds(seen, attributes, folds, lambda examples: fusion.fit(examples, seed), others)
+    weights = learn_weights(fitted, seen.n_class)
+    fitted = [
+        each.with_encoder(replace(cast(FusedEncoder, each.classifier.encoder), weights=weights)) for each in fitted
+    ]
+    return _calibrated(replace(fusion.fit(seen, seed), weights=weights), fusion.settings, seen, folds, fitted, seed)
+
+
+def rivals_among(unseen: Tensor) -> Tensor:
+    """unseen: (n_unseen, ...). Returns those that compete in the folds."""
+    return spread(unseen, MAX_RIVALS)
+
+
+def _fit_folds(
+    seen: Examples,
+    attributes: Tensor,
+    folds: list[Fold],
+    fit_encoder: Callable[[Examples], Encoder],
+    others: Iterable[Photos],
+) -> list[FittedFold]:
     fitted = []
     for fold in folds:
-        encoder = kind.fit(trial(seen, fold).training, settings, seed)
+        encoder = fit_encoder(trial(seen, fold).training)
         labels = seen.labels[fold.training]
-        classifier = Classifier.of(encoder, Calibration(), seen.features[fold.training], labels, seen.attributes)
+        classifier = Classifier.of(encoder, Calibration(), seen.features[fold.training], labels, attributes)
         fitted.append(FittedFold(classifier, encoder.embed(seen.features[fold.test]), seen.labels[fold.test]))
     for features, labels in others:
         for number, (fold, each) in enumerate(zip(folds, fitted, strict=True)):
             rows = ~fold.held_out[labels]
-            classifier = each.classifier.extended(seen.attributes, features[rows], labels[rows])
-            fitted[number] = replace(each, classifier=classifier)
-    calibration = calibrate(fitted, seed)
-    everything = torch.arange(len(seen.labels), device=seen.labels.device)
-    encoder = kind.fit(subset(seen, everything, teachable(seen)), settings, seed)
-    return Fit(
-        Classifier.of(encoder, calibration, seen.features, seen.labels, seen.attributes),
-        settings,
-        fitted,
-        Outcomes.join([fold.outcomes(calibration) for fold in fitted]),
-        torch.cat([fold.test for fold in folds]).cpu().numpy(),
-    )
+            fitted[number] = replace(
+                each, classifier=each.classifier.extended(attributes, features[rows], labels[rows])
+            )
+    return fitted
+
+
+def _calibrated(
+    encoder: Encoder, settings: Settings, seen: Examples, folds: list[Fold], fitted: list[FittedFold], seed: int
+) -> Fit:
+    classifier = Classifier.of(encoder, calibrate(fitted, seed), seen.features, seen.labels, seen.attributes)
+    return Fit(classifier, settings, fitted, torch.cat([fold.test for fold in folds]).cpu().numpy())
 
 
 def estimate_zero_shot(fit: Fit, unseen: Tensor) -> dict[str, float | None]:
@@ -66,9 +112,10 @@ def estimate_zero_shot(fit: Fit, unseen: Tensor) -> dict[str, float | None]:
     for fold in fit.folds:
         classifier, embeddings = fold.calibrated(fit.classifier.calibration)
         held_out = ~classifier.seen
+        held_out[len(fit.classifier.seen) :] = False
         rows = held_out[fold.labels]
         n_way = len(unseen) if len(unseen) > 1 else int(held_out.sum()) + len(unseen)
-        if n_way < 2:
+        if n_way < 2 or not rows.any():
             return {"accuracy": None, "ci95": None, "n_classes": n_way}
         scores = classifier.without_photos(torch.cat([classifier.attributes[held_out], unseen])).scores(
             embeddings[rows]

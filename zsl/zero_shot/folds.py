@@ -57,9 +57,9 @@ def _test_rows(spared: np.ndarray, place: np.ndarray, labels: np.ndarray, chance
 
 def _held_out_classes(described: np.ndarray, chance: np.random.Generator) -> list[np.ndarray]:
     classes = np.flatnonzero(described)
-    if not len(classes):
-        return [classes] * N_FOLDS
     # Telling classes apart takes two, and so does learning from them.
+    if len(classes) < 3:
+        return [classes[:0]] * N_FOLDS
     size = min(max(2, -(-len(classes) // N_FOLDS)), len(classes) - 2)
     groups: list[np.ndarray] = []
     for _ in range(-(-WANTED_HELD_OUT // len(classes))):

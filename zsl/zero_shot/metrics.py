@@ -10,6 +10,8 @@ from zsl.zero_shot.outcomes import Outcomes
 
 CALIBRATION_BINS = 15
 
+Part = dict[str, float | None]
+
 
 class Accuracy(NamedTuple):
     mean: float | None
@@ -105,6 +107,14 @@ def generalized(outcomes: Outcomes) -> dict[str, Any]:
         "harmonic_ci95": ci95,
         "ausuc": curve.area if curve else None,
         "calibration_error": calibration_error(outcomes.probability, correct),
+    }
+
+
+def part(outcomes: Outcomes) -> Part:
+    """The figures by which kinds of evidence are set side by side."""
+    among_all = generalized(outcomes)
+    return {"zero_shot": zero_shot(outcomes)["accuracy"]} | {
+        key: among_all[key] for key in ("unseen", "seen", "harmonic")
     }
 
 

@@ -49,7 +49,7 @@ def is_parquet(path: Path) -> bool:
 
 def is_feature_table(given: Path | InMemory) -> bool:
     """Whether this is a table of features, as opposed to a sheet or a photo."""
-    return "embedding" in column_names(given)
+    return not {"embedding", "vlm embedding"}.isdisjoint(column_names(given))
 
 
 def column_names(given: Path | InMemory) -> list[str]:

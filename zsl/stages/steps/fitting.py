@@ -1,8 +1,8 @@
 """From a catalogue and its features to a classifier, for `train` and for the scikit-learn estimator."""
 
 import logging
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -13,7 +13,9 @@ from zsl.data.vectors import Vectors
 from zsl.encoders import Examples, Photos, encoder_named
 from zsl.sampling import even_sample
 from zsl.zero_shot.classifier import Classifier
-from zsl.zero_shot.fitting import Fit, fit
+from zsl.zero_shot.fitting import Fit, fit, fit_fusion
+from zsl.zero_shot.fusion import Fusion
+from zsl.zero_shot.unknown import Familiarity
 
 log = logging.getLogger("zsl")
 
@@ -55,22 +57,44 @@ class Trained:
     fit: Fit  # over the seen ones, with its validation
     sample: Photos  # what the encoder was fitted on
     rows: np.ndarray  # which photos those are
+    without_vlm: "Trained | None" = None
+
+    def with_familiarity(self) -> tuple[Classifier, Familiarity]:
+        return self.classifier, Familiarity.fit(self.fit.folds, self.classifier.calibration)
 
 
-def fit_catalogue(photos: TrainingPhotos, encoder: str | None, seed: int) -> Trained:
+def fit_catalogue(
+    photos: TrainingPhotos, encoder: str | None, seed: int, texts: tuple[np.ndarray, np.ndarray] | None = None
+) -> Trained:
+    """`texts` come from `Describer.catalogue`, if the features end with a vision-language model's."""
     catalogue, (rows, rest) = photos.catalogue, photos.sample(seed)
-    (features, labels), attributes = photos.take(rows), photos.tensor(catalogue.descriptions)
+    n_backbone = photos.vectors.dim - (texts[1].shape[1] if texts else 0)
+    features, labels = photos.take(rows)
     # Folds are dealt by position. In this order, neither the photos' ids nor their given order changes the model.
-    order = np.lexsort((features[:, ::2].sum(1, dtype=torch.float64).cpu().numpy(), catalogue.labels[rows]))
+    order = np.lexsort((features[:, :n_backbone:2].sum(1, dtype=torch.float64).cpu().numpy(), catalogue.labels[rows]))
     rows, features, labels = rows[order], features[photos.tensor(order)], labels[photos.tensor(order)]
     is_seen = photos.tensor(catalogue.n_photos > 0)
     number_among_seen = is_seen.cumsum(0) - 1
-    # All that fitting is given: neither a withheld photo nor an unseen class's attributes.
-    seen = Examples(features, number_among_seen[labels], attributes[is_seen])
-    log.info("Training on %d photos of %d classes", len(rows) + len(rest), seen.n_class)
-    others = ((more, number_among_seen[of]) for more, of in photos.stream(rest))
-    fitted = fit(seen, encoder_named(encoder), seed, others)
-    classifier = fitted.classifier.without_photos(attributes).extended(attributes, features, labels)
-    for more in photos.stream(rest):
-        classifier = classifier.extended(attributes, *more)
-    return Trained(classifier, fitted, (features, labels), rows)
+    log.info("Training on %d photos of %d classes", len(rows) + len(rest), int(is_seen.sum()))
+
+    def trained(
+        dim: int, descriptions: np.ndarray, fit_seen: Callable[[Examples, Tensor, Iterator[Photos]], Fit]
+    ) -> Trained:
+        attributes = photos.tensor(descriptions)
+        seen = Examples(features[:, :dim], number_among_seen[labels], attributes[is_seen])
+        others = ((more[:, :dim], number_among_seen[of]) for more, of in photos.stream(rest))
+        fitted = fit_seen(seen, attributes[~is_seen], others)
+        classifier = fitted.classifier.without_photos(attributes).extended(attributes, seen.features, labels)
+        for more, of in photos.stream(rest):
+            classifier = classifier.extended(attributes, more[:, :dim], of)
+        return Trained(classifier, fitted, (seen.features, labels), rows)
+
+    kind, sheet = encoder_named(encoder), catalogue.descriptions if encoder else catalogue.descriptions[:, :0]
+    plain = trained(n_backbone, sheet, lambda seen, _, others: fit(seen, kind, seed, others))
+    if texts is None:
+        return plain
+    fusion = Fusion(kind, plain.fit.settings, photos.tensor(texts[1]))
+    fused = trained(
+        photos.vectors.dim, texts[0], lambda seen, unseen, others: fit_fusion(seen, unseen, fusion, seed, others)
+    )
+    return replace(fused, without_vlm=plain)

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image
 
-from features.backbones import Backbone, find_backbone
+from features.backbones import Backbone, find_backbone, find_vlm
 from features.errors import ZslError
 from features.extract import photos_per_job, progress_bar
 from features.photos import find_photos, printable_id
@@ -21,9 +21,11 @@ from zsl.data.memory import Query
 from zsl.data.readers import feature_table, open_export, text_table
 from zsl.data.source import Source, label_of
 from zsl.data.vectors import Vectors
+from zsl.names import name_key
 from zsl.options import HardwareOptions, InMemory, absolute
 from zsl.registry import FAST
 from zsl.stages.extract import log_skipped
+from zsl.stages.steps.vlm import VLM_COLUMN
 from zsl.storage.run import Record
 
 log = logging.getLogger("zsl")
@@ -34,8 +36,10 @@ REMEDY = "Give photos, folders of photos or a feature table."
 class InputReader:
     """Turns queries into a run's features. It finds and loads the backbone once, when a photo first needs it."""
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: Record, with_vlm: bool = True) -> None:
         self.record = record
+        self.n_vlm = record.n_vlm_features if with_vlm else 0
+        self.dim = record.n_backbone_features + self.n_vlm
         self._embedders: dict[tuple[str, str], Callable[[Any], list[np.ndarray | str]]] = {}
 
     def read(self, queries: Sequence[Query], hardware: HardwareOptions, encoding: str | None = None) -> Vectors:
@@ -85,7 +89,37 @@ class InputReader:
         if self.record.reads_text and not feature_table.is_feature_table(given):
             found = text_table.read(given, labelled=False, encoding=encoding)
             return replace(self.embed(found.by_id, hardware), labels=list(found.labels.values()))
-        return self._checked(feature_table.read(given, labelled=False), str(given))
+        has_vlm = self.n_vlm and _has_column(given, VLM_COLUMN)
+        if self.n_vlm and not has_vlm and not self.record.has_photos:
+            raise ZslError(
+                f"{given} has no column {VLM_COLUMN}, and run {self.record.run_id} knows its classes through "
+                f'"{self.record.settings["vlm"]}" alone. Add the column, or give photos.'
+            )
+        widths = {"embedding": self.record.n_backbone_features, VLM_COLUMN: self.n_vlm if has_vlm else 0}
+        parts = [
+            self._checked(
+                feature_table.read(given, False, column), f"{given}, column {column}," if has_vlm else str(given), width
+            )
+            for column, width in widths.items()
+            if width
+        ]
+        vectors = reduce(Vectors.beside, parts)
+        return vectors if vectors.dim == self.dim else vectors.padded(self.dim)
+
+    def lacks_vlm(self, queries: Sequence[Query]) -> bool:
+        """Whether some of these are ready-made features of the backbone alone."""
+
+        def lacks(query: Query) -> bool:
+            if isinstance(query, np.ndarray):
+                return bool(query.shape[1] == self.record.n_backbone_features)
+            if isinstance(query, Image) or (
+                isinstance(query, Path) and not feature_table.is_parquet(query.expanduser())
+            ):
+                return False
+            table = query.expanduser() if isinstance(query, Path) else query
+            return _has_column(table, "embedding") and not _has_column(table, VLM_COLUMN)
+
+        return bool(self.n_vlm) and self.record.has_photos and any(map(lacks, queries))
 
     def embed(self, items: Mapping[str, Path | Image | str], hardware: HardwareOptions) -> Vectors:
         """Run the backbone over photos or texts, given by id. Broken ones are skipped and logged."""
@@ -105,7 +139,7 @@ class InputReader:
             raise ZslError(f"{place} cannot be read: {reason}. {REMEDY}")
         log_skipped(skipped)
         found = Vectors.of(list(vectors), list(map(label_of, vectors)), np.stack(list(vectors.values())))
-        return self._checked(found, f'The backbone "{self._backbone.name}"')
+        return self._checked(found, f'The backbone "{self._models[0].name}"')
 
     def _embedder(self, hardware: HardwareOptions) -> Callable[[Any], list[np.ndarray | str]]:
         from features.embed import load_embedder
@@ -116,10 +150,14 @@ class InputReader:
                 "`--precision fast`, or train with it."
             )
         if (key := (hardware.precision, hardware.device)) not in self._embedders:
-            self._embedders[key] = load_embedder(self._backbone, *key)
+            self._embedders[key] = load_embedder(self._models[0], *key, *self._models[1:])
         return self._embedders[key]
 
     @cached_property
+    def _models(self) -> list[Backbone]:
+        backbones = [self._backbone()] if self.record.n_backbone_features else []
+        return [*backbones, vlm_of(self.record)] if self.n_vlm else backbones
+
     def _backbone(self) -> Backbone:
         record = self.record
         mirrored = record.settings["quality"] == "best" and not record.reads_text
@@ -138,13 +176,24 @@ class InputReader:
             )
         return backbone
 
-    def _checked(self, vectors: Vectors, origin: str) -> Vectors:
-        if vectors.dim != self.record.n_features:
+    def _checked(self, vectors: Vectors, origin: str, dim: int | None = None) -> Vectors:
+        if vectors.dim != (dim := dim or self.dim):
             raise ZslError(
                 f"{origin} gives {vectors.dim} numbers per photo, and run {self.record.run_id} was trained on "
-                f"{self.record.n_features}. Use features of the model that made its training data."
+                f"{dim}. Use features of the model that made its training data."
             )
         return vectors
+
+
+def vlm_of(record: Record) -> Backbone:
+    vlm = find_vlm(record.settings["vlm"], record.settings["quality"] == "best", record.is_fast)
+    if vlm.key != record.vlm_key:
+        raise ZslError(f'The model "{vlm.name}" has changed since run {record.run_id}. Train again.')
+    return vlm
+
+
+def _has_column(table: Path | InMemory, column: str) -> bool:
+    return name_key(column) in feature_table.column_names(table)
 
 
 def _photos_at(given: Path, with_folder: bool) -> dict[str, Path]:

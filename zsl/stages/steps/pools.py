@@ -36,7 +36,7 @@ def pool_of(run: Run, classifier: Classifier, withheld: Withheld, options: Evalu
     sample = even_sample(withheld.labels[rows].cpu().numpy(), MAX_NUMBERS // run.record.n_features, least, options.seed)
     rows[rows.clone()] = torch.as_tensor(sample, device=device)
     features, prior = withheld.features(rows), None
-    if run.record.encoder:
+    if run.record.knows_descriptions:
         prior = Prior(classifier.embed(features), classifier.episode_table)
     head = cache(partial(kept_head, run, encoder=encoder, device=device, noise=options.noise))
     return Pool(encoder.compare(features), withheld.labels[rows], run.record.classes, head, prior)

@@ -1,0 +1,95 @@
+"""Names alone, the sheet alone and both, on three real catalogues: the tables of docs/names.md.
+
+python -m benchmarks.names DATA [--variants plain codes shuffled] [--catalogues grocery dogs cub]
+
+DATA holds grocery/, dogs/ and cub/, each with a sheet, features of both models and lists of unseen classes.
+"""
+
+import argparse
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+
+import zsl
+
+CATALOGUES = ("grocery", "dogs", "cub")
+KINDS = {"quarter": "a quarter unseen", "twenty-seen": "20 seen"}
+VARIANTS = ("plain", "codes", "shuffled")
+SHOTS = (1, 2, 5)
+
+
+def read_catalogue(data: Path, name: str) -> tuple[pd.DataFrame, pd.DataFrame, Path]:
+    """The features, the sheet with the names as its index, and the folder of splits."""
+    folder = data / name
+    if name != "cub":
+        return pd.read_parquet(folder / "features.parquet"), _sheet(folder / "sheet.csv"), folder / "splits"
+    features = pd.read_parquet(folder / "dinov2-small.parquet").merge(pd.read_parquet(folder / "siglip2.parquet"))
+    return features, _sheet(folder / "attributes.csv"), folder / "splits/random"
+
+
+def _sheet(path: Path) -> pd.DataFrame:
+    return pd.read_csv(path, index_col=0, dtype=str)
+
+
+def spoilt(sheet: pd.DataFrame, variant: str) -> dict[str, object]:
+    """Options that tell the model stock codes in place of the names, or give each class another's row."""
+    order = np.random.default_rng(0).permutation(len(sheet))
+    if variant == "codes":
+        return {"attributes": sheet.assign(code=[f"SKU-{1000 + 7 * n}" for n in order]), "column": {"code": "name"}}
+    return {"attributes": sheet.iloc[order].set_axis(sheet.index) if variant == "shuffled" else sheet}
+
+
+def evidence_rows(data: Path, name: str, variant: str, workspace: Path) -> Iterator[list[str]]:
+    features, sheet, splits = read_catalogue(data, name)
+    for kind, title in KINDS.items():
+        found = []
+        for split in sorted(splits.glob(f"{kind}-*.txt")):
+            model = zsl.train(features, split=split, workspace=workspace, vlm="auto", **spoilt(sheet, variant))
+            found.append([[part["zero_shot"], part["harmonic"]] for part in model.metrics["evidence"].values()])
+            zsl.prune(keep=1, workspace=workspace)
+        yield [name, variant, title, *(f"{a:.1f} / {b:.1f}" for a, b in 100 * np.mean(found, axis=0))]
+
+
+def without_photos_row(data: Path, name: str, workspace: Path) -> list[str]:
+    """Accuracy among all classes as photos of each are added to a model that was made from the sheet alone."""
+    features, sheet, _ = read_catalogue(data, name)
+    features = features.sample(frac=1, random_state=0)
+    place = features.groupby("label").cumcount()
+    asked, model = features[place >= max(SHOTS)], zsl.train(attributes=sheet, workspace=workspace)
+    row = [name]
+    for start, stop in zip([0, 0, *SHOTS], [0, *SHOTS], strict=False):
+        model = model.add(photos=features[place.between(start, stop - 1)]) if stop else model
+        right = asked.label == model.classify(asked, top=1)["class_name"].to_pylist()
+        row.append(f"{100 * right.groupby(asked.label).mean().mean():.1f}")
+    return row
+
+
+def show(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--catalogues", nargs="+", choices=CATALOGUES, default=CATALOGUES)
+    parser.add_argument("--variants", nargs="*", choices=VARIANTS, default=VARIANTS)
+    arguments = parser.parse_args()
+    # Neither the report nor the episodes bear on these figures.
+    quick = patch("zsl.stages.train.report_run"), patch("zsl.stages.evaluate.few_shot_rows", return_value=[])
+    with tempfile.TemporaryDirectory() as scratch, quick[0], quick[1]:
+        show("catalogue", "sheet", "split", "names alone", "`--vlm none`", "default")
+        for variant in arguments.variants:
+            for name in arguments.catalogues:
+                for row in evidence_rows(arguments.data, name, variant, Path(scratch, name)):
+                    show(*row)
+        show("catalogue", "no photos", *(f"{n} of each class" for n in SHOTS))
+        for name in arguments.catalogues:
+            show(*without_photos_row(arguments.data, name, Path(scratch, name)))
+
+
+if __name__ == "__main__":
+    main()

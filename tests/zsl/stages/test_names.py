@@ -1,0 +1,303 @@
+"""Names and prose as evidence, through a tiny vision-language model with random weights."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import zsl
+from features.backbones import find_vlm
+from features.errors import TransientError
+from features.texts import embed_texts
+from tests.compatibility import offers
+from tests.helpers import World, prototypes_of, write_csv, write_paints, write_photo, write_tiny_vlm
+from zsl.data.class_texts import ClassText, are_codes, phrase, spoken
+from zsl.data.sheets.attributes import Attribute
+from zsl.data.vectors import Vectors
+from zsl.storage.run import Run
+from zsl.storage.weights import load_trained
+from zsl.zero_shot.fusion import by_names_alone
+
+SQL = """
+    SELECT arg_max(class_name, bias - list_distance(embedding, prototype) ** 2)
+    FROM 'out.parquet', '{}' GROUP BY id ORDER BY id
+"""
+PROMPT = "{}"  # To a model with random weights, two wordings of a name are unrelated.
+
+
+@pytest.fixture(scope="module")
+def vlm(tmp_path_factory):
+    return write_tiny_vlm(tmp_path_factory.mktemp("vlm"), dim=32)
+
+
+class Named(World):
+    """The attributes say something of a class's backbone vectors, and its name something of the model's."""
+
+    def __init__(self, folder, vlm):
+        letters = np.random.default_rng(0).choice(list("abcdefghijklmnopqrstuvwxyz"), (32, 9))
+        super().__init__(
+            folder, n_class=32, n_unseen=8, n_photo=15, names=sorted(map("".join, letters)), blur=3, quirk=2
+        )
+        self.vlm = vlm
+        texts = embed_texts(find_vlm(str(vlm)), self.names, "cpu")
+        self.texts = texts / np.linalg.norm(texts, axis=1, keepdims=True)
+        spread = self.texts.std(0).mean()
+        centres = self.texts + 0.7 * spread * self.chance.normal(size=self.texts.shape)
+        seen_by_vlm = centres[self.labels] + 1.5 * spread * self.chance.normal(size=(len(self.labels), 32))
+        self.frame = pd.DataFrame({"id": self.ids, "label": np.array(self.names)[self.labels]})
+        self.frame = self.frame.assign(embedding=list(self.features), vlm_embedding=list(seen_by_vlm))
+
+    def train(self, **changes):
+        return zsl.train(
+            **{"data": self.frame, "attributes": self.sheet, "split": self.split, "vlm": self.vlm, "prompt": PROMPT}
+            | changes
+        )
+
+    def accuracy(self, model, rows=slice(None), frame=None, **options):
+        asked = (self.frame if frame is None else frame)[rows]
+        return np.mean(model.classify(asked, top=1, **options)["class_name"].to_pylist() == asked.label.to_numpy())
+
+
+@pytest.fixture(scope="module")
+def named(tmp_path_factory, vlm):
+    return Named(tmp_path_factory.mktemp("named"), vlm)
+
+
+@pytest.fixture(scope="module")
+def fused(named):
+    return named.train(workspace=named.workspace)
+
+
+@pytest.fixture(scope="module")
+def plain(named):
+    return named.train(workspace=named.folder / "plain", vlm="none")
+
+
+def test_both_beat_either_and_each_part_is_reported_on_the_same_photos(named, fused, plain):
+    evidence = fused.metrics["evidence"]
+    assert evidence["both"]["zero_shot"] == fused.metrics["zero_shot"]["accuracy"]
+    assert evidence["sheet"] == plain.metrics["evidence"]["sheet"] and plain.metrics["evidence"]["names"] is None
+    unseen = named.labels < 8
+    by_cosine = (np.stack(named.frame.vlm_embedding[unseen]) @ named.texts[:8].T).argmax(1) == named.labels[unseen]
+    assert evidence["names"]["zero_shot"] == pytest.approx(by_cosine.mean())
+    for figure in ("zero_shot", "harmonic"):
+        assert evidence["both"][figure] > max(evidence["names"][figure], evidence["sheet"][figure])
+
+
+def test_the_table_is_the_weighted_sum_of_the_evidence(named, fused):
+    classifier = load_trained(Run(fused.run_dir), torch.device("cpu"))
+    classifier = classifier.calibrated(inverse_temperature=1, seen_penalty=0)
+    encoder, share = classifier.encoder, classifier.photo_share
+    features = torch.tensor(np.hstack([named.features, np.stack(named.frame.vlm_embedding)])).float()[::40]
+    terms = encoder.described_terms(classifier.attributes) + encoder.photo_terms(classifier.means, classifier.n_photos)
+    views = encoder.embed(features) / encoder.lengths
+    summed = sum(
+        t.scores(views) * ((1 - share) * w[0] + share * w[1]) for t, w in zip(terms, encoder.weights.T, strict=True)
+    )
+    scores = classifier.scores(classifier.embed(features))
+    torch.testing.assert_close(scores.log_softmax(-1), summed.log_softmax(-1), atol=0.01, rtol=0.005)
+    cosines = views[:, -32:] @ torch.tensor(named.texts).T
+    by_names = by_names_alone(classifier).scores(encoder.embed(features))
+    torch.testing.assert_close(by_names.log_softmax(-1), (100 * cosines).log_softmax(-1), atol=0.01, rtol=0.005)
+
+
+def test_nothing_is_learnt_from_withheld_photos(named, fused):
+    tested = named.frame.id.isin(pd.read_parquet(fused.run_dir / "predictions.parquet").id)
+    spoilt = named.frame.copy()
+    for column in ("embedding", "vlm_embedding"):
+        spoilt[column] = [
+            each[::-1] if is_tested else each for each, is_tested in zip(spoilt[column], tested, strict=True)
+        ]
+    np.testing.assert_array_equal(prototypes_of(named.train(data=spoilt))[1], prototypes_of(fused)[1])
+
+
+def test_sql_gives_the_answers_with_and_without_the_column(named, fused, plain):
+    bare = named.frame.drop(columns="vlm_embedding")
+    assert fused.classify(bare) == plain.classify(bare) != fused.classify(named.frame)
+    assert fused.classify(named.features)["class_name"] == plain.classify(bare)["class_name"]
+    for frame, table in ((named.frame, "prototypes.parquet"), (bare, "prototypes-without-vlm.parquet")):
+        fused.embed(frame, output="out.parquet")
+        by_sql = [name for (name,) in duckdb.sql(SQL.format(fused.run_dir / table)).fetchall()]
+        assert by_sql == fused.classify(frame, top=1)["class_name"].to_pylist()
+
+
+def test_evidence_that_says_nothing_costs_little(named, fused, plain):
+    header, *rows = named.rows()
+    shuffled = write_csv("shuffled.csv", [header, *([row[0], *rows[n - 5][1:]] for n, row in enumerate(rows))])
+    evidence = named.train(attributes=shuffled).metrics["evidence"]
+    assert evidence["both"]["zero_shot"] > evidence["names"]["zero_shot"] - 0.05 > evidence["sheet"]["zero_shot"]
+    coded = write_csv("coded.csv", [[*header, "code"], *([*row, rows[n - 5][0]] for n, row in enumerate(rows))])
+    evidence = named.train(attributes=coded, column={"code": "name"}).metrics["evidence"]
+    assert evidence["both"]["zero_shot"] > evidence["sheet"]["zero_shot"] - 0.05 > evidence["names"]["zero_shot"]
+
+
+def test_prose_speaks_where_names_do_not(named):
+    rows = [
+        ["class", "notes", "code"],
+        *([name, name, f"X{n}"] for n, name in enumerate(named.names)),
+    ]
+    model = named.train(attributes=write_csv("prose.csv", rows), column={"notes": "text", "code": "name"})
+    evidence = model.metrics["evidence"]
+    assert evidence["sheet"] is None and evidence["both"]["zero_shot"] > evidence["names"]["zero_shot"] + 0.3
+
+
+def test_without_a_sheet_names_are_evidence_and_a_new_class_may_be_a_name(named):
+    model = named.train(data=named.frame[named.labels >= 8], attributes=None, split=None)
+    assert model.metrics["estimated"] and model.metrics["evidence"]["names"]["zero_shot"] > 0.4
+    Path("names.txt").write_text("\n".join(named.names[:8]))
+    added = model.add(attributes="names.txt")
+    before = named.accuracy(added, named.labels < 8, among="unseen")
+    assert before > 0.5 and len(added.prototypes(unseen=True)) == 8
+    np.testing.assert_allclose(
+        added.embed("names.txt")["embedding"].to_pylist(), prototypes_of(added)[1][24:, :-1], atol=1e-4
+    )
+    again = named.train(data=named.frame[named.labels >= 8], attributes=None, split=None)
+    assert named.accuracy(again, named.labels < 8, among="unseen") == before
+
+
+@pytest.mark.parametrize("columns", [[], ["vlm_embedding"]])
+def test_added_photos_help_with_or_without_the_column(named, fused, columns):
+    shutil.copytree(named.workspace, "workspace")
+    first, asked = np.arange(480) % 15 < 5, (named.labels < 8) & (np.arange(480) % 15 >= 5)
+    added = zsl.load().add(photos=named.frame[first & (named.labels < 8)].drop(columns=columns))
+    assert named.accuracy(added, asked) > named.accuracy(fused, asked) + 0.03
+
+
+@pytest.mark.parametrize("sizes", [[3, 3], [1, 1, 1, 1], [2, 2, 2], [6, 1, 1, 6, 6]], ids=str)
+def test_with_few_seen_classes_it_stays_near_the_names(named, fused, sizes):
+    rows = np.concatenate([15 * (8 + label) + np.arange(size) for label, size in enumerate(sizes)])
+    model = named.train(data=named.frame.iloc[rows], split=None)
+    answers = model.classify(named.frame[named.labels < 8], among="unseen", top=99).to_pandas()
+    best = answers[answers.class_name.isin(named.unseen)].groupby("id").class_name.first()
+    by_names = fused.metrics["evidence"]["names"]["zero_shot"]
+    assert np.mean([id.startswith(name) for id, name in best.items()]) > by_names - 0.15
+
+
+@pytest.mark.report
+def test_a_sheet_alone_gives_a_model_that_photos_improve(named):
+    model, place = zsl.train(attributes=named.sheet, vlm=named.vlm, prompt=PROMPT), np.arange(480) % 15
+    assert model.metrics["zero_shot"]["accuracy"] is None and "accuracy is unknown" in model.metrics["notes"][0]
+    assert "Its accuracy is unknown" in model.report().read_text()
+    accuracies = [named.accuracy(model, place >= 5, named.frame.drop(columns="embedding"))]
+    for rows in (place == 0, (place > 0) & (place < 5)):
+        model = model.add(photos=named.frame[rows])
+        accuracies.append(named.accuracy(model, place >= 5))
+    assert 0.2 < accuracies[0] < accuracies[1] < accuracies[2]
+    assert named.accuracy(zsl.train(attributes=named.sheet, prompt=PROMPT), place >= 5) == accuracies[2]
+    model.embed(named.frame, output="out.parquet")
+    by_sql = [name for (name,) in duckdb.sql(SQL.format(model.run_dir / "prototypes.parquet")).fetchall()]
+    assert by_sql == model.classify(named.frame, top=1, unknown=0.1, explain=True)["class_name"].to_pylist()
+    with pytest.raises(zsl.ZslError, match="has no column vlm_embedding"):
+        model.classify(named.table)
+
+
+def test_photos_get_a_store_for_each_model_and_the_workspace_keeps_its_choice(tmp_path, tiny_backbone, vlm):
+    paints = write_paints(tmp_path)
+    options = {"data": "photos", "backbone": tiny_backbone}
+    assert zsl.extract(**options)["vlm_store"] is None
+    counts = zsl.extract(**options, vlm=vlm)
+    assert counts["extracted"] == 48 and counts["store"] != counts["vlm_store"] and zsl.extract(**options)["vlm_store"]
+    model = zsl.train(**options, attributes="paints.csv", prompt="{name}, a {colour}")
+    assert json.loads((model.run_dir / "run.json").read_text())["settings"]["vlm"] == str(vlm)
+    assert model.classify(write_photo("ask.png", paints["Paint 3"], 0))["class_name"][0].as_py() == "Paint 3"
+    write_photo("Black/0.png", (0, 0, 0), 0)
+    model.add(photos="Black")
+    for choice in ("none", None, vlm):
+        model = zsl.train(**options, attributes="paints.csv", vlm=choice)
+        assert (model.metrics["evidence"]["both"] is None) == (choice != vlm)
+        assert model.classify(write_photo("ask.png", (0, 0, 0), 1))["class_name"][0].as_py() == "Black"
+
+
+def test_a_model_without_photos_takes_photos(tmp_path, tiny_backbone, vlm):
+    write_paints(tmp_path)
+    model = zsl.train(attributes="paints.csv", vlm=vlm, backbone=tiny_backbone)
+    assert len(model.classify("photos", top=1)) == 48
+    answers = model.add(photos="photos").classify("photos", top=1).to_pylist()
+    assert np.mean([row["id"].startswith(row["class_name"]) for row in answers]) > 0.3
+
+
+def test_auto_follows_the_rules(named, monkeypatch, caplog):
+    monkeypatch.setattr("zsl.stages.steps.vlm.AUTO_VLM", str(named.vlm))
+
+    def uses_names(**changes):
+        return named.train(**{"vlm": None} | changes).metrics["evidence"]["both"] is not None
+
+    assert uses_names() and not uses_names(backbone="facebook/dinov2-small") and not uses_names(data=named.table)
+    offers.unpack(offers.RELEASES[0], Path("released").resolve())
+    assert not uses_names(workspace="released/workspace") and uses_names(workspace="released/workspace", vlm="auto")
+
+    def unreachable(*_):
+        raise TransientError("The hub does not answer.")
+
+    monkeypatch.setattr("zsl.stages.steps.vlm.find_vlm", unreachable)
+    assert not uses_names() and "Going on without the classes' names" in caplog.text
+    with pytest.raises(TransientError):
+        named.train()
+
+
+def test_cubs_published_splits_keep_their_protocol(named):
+    from zsl.data.readers import open_source
+    from zsl.options import TrainOptions
+    from zsl.stages.steps.vlm import chosen_vlm
+
+    named.frame.to_parquet("both.parquet")
+    choices = [
+        TrainOptions(data="", split=split, vlm=vlm)
+        for split, vlm in (("Proposed", "auto"), ("proposed", "a/b"), ("x", None))
+    ]
+    assert [chosen_vlm(open_source("both.parquet"), each) for each in choices] == [None, "a/b", "auto"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"prompt": "a photo"}, "where the name goes"),
+        ({"data": None, "attributes": None}, "There is nothing to train on"),
+        ({"data": None}, "withholds photos, and there are none"),
+        ({"data": None, "split": None, "vlm": "none"}, "through a vision-language model alone"),
+    ],
+)
+def test_a_mistake_is_named(named, changes, message):
+    with pytest.raises(zsl.ZslError, match=message):
+        named.train(**changes)
+
+
+def test_a_column_of_another_model_is_refused(named):
+    with pytest.raises(zsl.ZslError, match=r"has 24 numbers per photo, and .* gives 32"):
+        named.train(data=named.frame.assign(vlm_embedding=named.frame.embedding))
+    with pytest.raises(zsl.ZslError, match="has no column vlm_embedding"):
+        named.train(data=named.table)
+
+
+def test_names_and_attributes_are_said_in_words():
+    names = ["004.Groove_billed_Ani", "n02085620-Chihuahua", "BlueJay", "7-Up", "iPhone", "007", "07 Pink-Lady"]
+    assert list(map(spoken, names)) == [
+        "Groove billed Ani",
+        "Chihuahua",
+        "Blue Jay",
+        "7 Up",
+        "iPhone",
+        "007",
+        "Pink Lady",
+    ]
+    assert ClassText(r"a\1 {}").texts("{name} or {}, {size}")[0] == r"a\1 {} or a\1 {}, {size}"
+    assert phrase(Attribute("has_wing_color::blue", "number")) == phrase(Attribute("wing color", "category", "blue"))
+    assert are_codes(["SKU-10", "SKU-11", "sku 1b"]) and not are_codes(["Bolt M6", "Nut M6"])
+
+
+@given(st.integers(1, 9), st.integers(1, 9), st.booleans(), st.integers(0, 999))
+def test_two_models_vectors_are_joined_by_id(n_chunk, n_other_chunk, is_shuffled, seed):
+    features, ids = np.arange(60, dtype=np.float32).reshape(20, 3), list(map(str, range(20)))
+    order = np.random.default_rng(seed).permutation(20) if is_shuffled else np.arange(20)
+    first = Vectors(ids, ids, 1, lambda: iter(np.array_split(features[:, :1], n_chunk)))
+    second = replace(first, ids=[ids[row] for row in order], dim=2)
+    second = replace(second, chunks=lambda: iter(np.array_split(features[order, 1:], n_other_chunk)))
+    assert np.array_equal(first.beside(second).whole(), features)
