@@ -1,7 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
 PEERS = $(VENV)/peers
-DEV = --quiet --constraint constraints.txt --editable ".[dev]"
 SPLIT ?= $(shell [ "$(DATA)" = cub ] || [ -f "$(DATA)/classes.txt" ] || [ -d "$(DATA)/CUB_200_2011" ] && echo proposed)
 
 .PHONY: run test lint bytecode results bench reference
@@ -47,12 +46,10 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
-# Compiling every module of these packages takes minutes, and the tests import few of them. uv unpacks them
-# several times as fast as pip, but does not know a mirror that only pip's settings name.
+# Compiling every module of these packages takes minutes, and the tests import few of them.
 $(VENV)/.installed-dev: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet uv
-	$(VENV)/bin/uv pip install --python $(VENV) $(DEV) || $(VENV)/bin/pip install --no-compile $(DEV)
+	$(VENV)/bin/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
 	touch $@ $(VENV)/.installed
 
 # The peers get an environment of their own, which borrows zsl and torch. OpenVINO's telemetry is taken out again.
