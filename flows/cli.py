@@ -8,7 +8,7 @@ import typer
 
 import zsl
 from flows import display
-from flows.command import Result, command, run_app
+from flows.command import Result, command, load_model, run_app
 from flows.options import ClusterOptions, ServeOptions
 from zsl import options as declared
 from zsl.papers.options import ReproduceOptions
@@ -20,10 +20,6 @@ main = run_app
 OptionalData = Annotated[
     str | None, typer.Argument(help=f"{declared.DATA_HELP} Without it, the model is made from --attributes alone.")
 ]
-
-
-def _load(options: dict[str, Any]) -> zsl.Model:
-    return zsl.load(options.pop("workspace"), run=options.pop("run"))
 
 
 @command(
@@ -73,7 +69,7 @@ def train(data: OptionalData = None, **options: Any) -> Result:
 @command(declared.EvaluateOptions, declared.RunOptions, show=display.scores)
 def evaluate(**options: Any) -> Result:
     """Score a run: zero-shot, generalized and on few-shot episodes."""
-    return _load(options).evaluate(**options)
+    return load_model(options).evaluate(**options)
 
 
 @command(declared.ClassifyOptions, declared.RunOptions, show=display.predictions)
@@ -83,7 +79,7 @@ def classify(
     **options: Any,
 ) -> Result:
     """Name the class of each photo."""
-    model = _load(options)
+    model = load_model(options)
     table = model.classify(inputs, output=output, **options)
     rows = {"output": str(output), "rows": len(table)} if output else {"predictions": table.to_pylist()}
     return {"run_id": model.run_id, **rows}
@@ -96,21 +92,21 @@ def embed(
     **options: Any,
 ) -> Result:
     """Write photos, or a sheet's classes, as vectors in the prototypes' space."""
-    model = _load(options)
+    model = load_model(options)
     return {"run_id": model.run_id, "output": str(output), "rows": len(model.embed(inputs, output=output, **options))}
 
 
 @command(declared.SearchOptions, declared.RunOptions, show=display.prototypes)
 def prototypes(**options: Any) -> Result:
     """List or search the classes."""
-    model = _load(options)
+    model = load_model(options)
     return {"run_id": model.run_id, "prototypes": model.prototypes(**options).drop_columns("prototype").to_pylist()}
 
 
 @command(declared.AddOptions, declared.RunOptions, show=display.added)
 def add(**options: Any) -> Result:
     """Add classes from a sheet, photos or both, without training. This makes a new run."""
-    model = _load(options).add(**options)
+    model = load_model(options).add(**options)
     added = list(dict.fromkeys(each["name"] for each in Run(model.run_dir).record.additions))
     return {"run_id": model.run_id, "run_dir": str(model.run_dir), "added": added}
 
@@ -118,7 +114,7 @@ def add(**options: Any) -> Result:
 @command(declared.RunOptions, show=display.written)
 def report(**options: Any) -> Result:
     """Write the run's HTML report again, with its latest figures."""
-    model = _load(options)
+    model = load_model(options)
     return {"run_id": model.run_id, "report": str(model.report())}
 
 

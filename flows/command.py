@@ -15,7 +15,7 @@ import typer
 
 from flows.display import printable
 from flows.options import declared, parameter, set_signature
-from zsl import ZslError, __version__
+from zsl import Model, ZslError, __version__, load
 from zsl.options import Options, WorkspaceOptions
 
 Result = dict[str, Any]
@@ -72,6 +72,11 @@ def command(
         return action
 
     return register
+
+
+def load_model(options: dict[str, Any]) -> Model:
+    """Open the run that the options name, and take those two out of them."""
+    return load(options.pop("workspace"), run=options.pop("run"))
 
 
 def _check_platform(name: str) -> None:

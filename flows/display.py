@@ -31,11 +31,11 @@ def command_line(program: str, *arguments: str) -> str:
     return shlex.join([str(beside_python) if hidden else program, *arguments])
 
 
-def _say(*lines: str) -> None:
+def say(*lines: str) -> None:
     print(printable("\n".join(lines)), flush=True)
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(box=None, pad_edge=False)
     for title in header:
         table.add_column(title, overflow="fold")
@@ -46,33 +46,33 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 def scores(result: Result) -> None:
     if rows := figure_rows(result):
-        _table(["figure", "value", "95% interval"], ((r.name, r.value, r.interval) for r in rows))
+        show_table(["figure", "value", "95% interval"], ((r.name, r.value, r.interval) for r in rows))
     if evidence := evidence_rows(result):
-        _say("")
-        _table(EVIDENCE_HEADER, evidence)
+        say("")
+        show_table(EVIDENCE_HEADER, evidence)
     folder = Path(result["run_dir"])
-    _say("", *result["notes"], f"Prototypes: {folder / 'prototypes.parquet'}", f"Report:     {folder / 'report.html'}")
+    say("", *result["notes"], f"Prototypes: {folder / 'prototypes.parquet'}", f"Report:     {folder / 'report.html'}")
 
 
 def demo(result: Result) -> None:
     scores(result)
-    _say("", "Try next, on a class that the model has seen no photo of:", f"  {result['next']}")
+    say("", "Try next, on a class that the model has seen no photo of:", f"  {result['next']}")
 
 
 def check(result: Result) -> None:
     classes, columns = result["classes"], result["columns"]
-    _table(["class", "photos", "role"], ((c["class_name"], c["n_photos"], c["role"]) for c in classes))
+    show_table(["class", "photos", "role"], ((c["class_name"], c["n_photos"], c["role"]) for c in classes))
     attributes = [column for column in columns if column["kind"] not in ("text", "ignored")]
     shown = attributes[:MAX_COLUMNS_SHOWN] + columns[len(attributes) :][:MAX_COLUMNS_SHOWN]
     if columns:
-        _say("")
-        _table(
+        say("")
+        show_table(
             ["column", "role", "values", "unknown", "why"],
             ((c["name"], c["role"], c["values"], c["n_unknown"], c["reason"]) for c in shown),
         )
         more = f"… and {len(columns) - len(shown)} more; --json lists them all. " if len(columns) > len(shown) else ""
-        _say(f"{more}To change a role: --column NAME=ROLE")
-    _say(
+        say(f"{more}To change a role: --column NAME=ROLE")
+    say(
         "",
         f"{result['n_photos']} photos, {result['n_seen']} seen and {result['n_unseen']} unseen classes, "
         f"{len(attributes)} attribute columns.",
@@ -82,7 +82,7 @@ def check(result: Result) -> None:
 
 
 def extraction(result: Result) -> None:
-    _say(
+    say(
         f"{result['extracted']} extracted, {result['reused']} reused, {result['skipped']} skipped.",
         f"Store: {result['store']}" if result["store"] else "This DATA holds features already.",
         *([f"The vision-language model's store: {result['vlm_store']}"] if result["vlm_store"] else []),
@@ -90,7 +90,7 @@ def extraction(result: Result) -> None:
 
 
 def written(result: Result) -> None:
-    _say(f"Wrote {result.get('output') or result['report']}")
+    say(f"Wrote {result.get('output') or result['report']}")
 
 
 def predictions(result: Result) -> None:
@@ -98,25 +98,25 @@ def predictions(result: Result) -> None:
         return written(result)
     for row in result["predictions"]:
         if row["rank"] == 1:
-            _say(row["id"])
-        _say(f"  {percent(row['probability']):>6}  {row['class_name']}")
+            say(row["id"])
+        say(f"  {percent(row['probability']):>6}  {row['class_name']}")
         if row.get("explanation"):
-            _say(*(f"{'':12}{reason}" for reason in row["explanation"].split("\n")))
+            say(*(f"{'':12}{reason}" for reason in row["explanation"].split("\n")))
 
 
 def prototypes(result: Result) -> None:
     rows = result["prototypes"]
     if not rows:
-        return _say("No class matches.")
+        return say("No class matches.")
     order = [name for name in ("distance", "fit") if name in rows[0]]
-    _table(
+    show_table(
         ["class", "source", "photos", *order],
         ((r["class_name"], r["source"], r["n_photos"], *(f"{r[name]:.2f}" for name in order)) for r in rows),
     )
 
 
 def added(result: Result) -> None:
-    _say(f"Published run {result['run_id']}. Added so far:", *(f"  {name}" for name in result["added"]))
+    say(f"Published run {result['run_id']}. Added so far:", *(f"  {name}" for name in result["added"]))
 
 
 def reproduced(result: Result) -> None:
@@ -125,29 +125,29 @@ def reproduced(result: Result) -> None:
         ours = f"{percent(each['accuracy'])} ± {percent(each['ci95'])}"
         return [each["head"], task, f"{each.get('noise', 0):.0%}", ours, percent(each.get("paper"))]
 
-    _table(["head", "task", "noise", "ours", "paper"], map(row, result["few_shot"]))
-    _say(*result.get("notes", []))
+    show_table(["head", "task", "noise", "ours", "paper"], map(row, result["few_shot"]))
+    say(*result.get("notes", []))
 
 
 def runs(result: Result) -> None:
     if not result["runs"]:
-        return _say("There is no run yet. Train one with `zsl run DATA`.")
+        return say("There is no run yet. Train one with `zsl run DATA`.")
 
     def row(run: Result) -> list[object]:
         state = "published" if run["published"] else f"held back: {run['held_back']}" if run["held_back"] else ""
         validation = run["validation"]
         return [run["run_id"], percent(validation["zero_shot"]), percent(validation["seen"]), state]
 
-    _table(["run", "validation: zero-shot", "seen", ""], map(row, result["runs"]))
+    show_table(["run", "validation: zero-shot", "seen", ""], map(row, result["runs"]))
 
 
 def promoted(result: Result) -> None:
-    _say(f"Published run {result['run_id']}.")
+    say(f"Published run {result['run_id']}.")
 
 
 def pruned(result: Result) -> None:
-    _say(f"Deleted {len(result['deleted'])} runs.")
+    say(f"Deleted {len(result['deleted'])} runs.")
 
 
 def serving(result: Result) -> None:
-    _say(f"Prefect's UI: {result['ui']}", "Start a run with:", f"  {result['command']}", "Stop with Ctrl-C.")
+    say(f"Prefect's UI: {result['ui']}", "Start a run with:", f"  {result['command']}", "Stop with Ctrl-C.")

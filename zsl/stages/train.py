@@ -3,11 +3,7 @@
 import logging
 from dataclasses import asdict, replace
 
-import numpy as np
-import torch
-
 from features.hardware import compute_device
-from zsl.data.catalogue import Catalogue
 from zsl.data.readers import open_source
 from zsl.data.source import Source
 from zsl.data.sufficiency import can_learn_attributes
@@ -17,6 +13,7 @@ from zsl.stages.evaluate import score_run
 from zsl.stages.extract import data_fingerprint, log_skipped, open_features, photo_root
 from zsl.stages.steps.catalogue import logged, read_catalogue
 from zsl.stages.steps.describer import Describer
+from zsl.stages.steps.estimates import write_fold_estimates
 from zsl.stages.steps.fitting import Trained, TrainingPhotos, fit_catalogue
 from zsl.stages.steps.freshness import reason_to_hold_back
 from zsl.stages.steps.inheritance import inherit, latest_of_catalogue, with_text_vectors
@@ -25,15 +22,12 @@ from zsl.stages.steps.without_photos import fit_without_photos
 from zsl.storage.additions import write_record
 from zsl.storage.examples import write_examples
 from zsl.storage.run import Record, Run
-from zsl.storage.scores import write_estimates
 from zsl.storage.tensors import stored_name
 from zsl.storage.weights import write_class_tables, write_weights
 from zsl.storage.withheld import write_withheld
 from zsl.storage.workspace import Workspace
 from zsl.zero_shot import metrics
-from zsl.zero_shot.fitting import Fit, estimate_zero_shot, rivals_among
 from zsl.zero_shot.fusion import FusedEncoder
-from zsl.zero_shot.metrics import Part
 
 log = logging.getLogger("zsl")
 
@@ -76,7 +70,7 @@ def fit_run(draft: Run, options: TrainOptions, margin: float | None = None) -> N
         write_examples(draft, *trained.sample)
         write_withheld(draft, catalogue, vectors)
         if not record.has_test_split:
-            _write_fold_estimates(draft, catalogue, trained)
+            write_fold_estimates(draft, catalogue, trained)
 
 
 def _with_results(record: Record, source: Source, options: TrainOptions, trained: Trained) -> Record:
@@ -91,20 +85,3 @@ def _with_results(record: Record, source: Source, options: TrainOptions, trained
         chosen=chosen,
         validation=metrics.validation(trained.fit.outcomes),
     )
-
-
-def _write_fold_estimates(draft: Run, catalogue: Catalogue, trained: Trained) -> None:
-    def estimates(model: Trained, fitted: Fit) -> dict[str, float | None]:
-        unseen = model.classifier.attributes[~model.classifier.seen]
-        return estimate_zero_shot(fitted, unseen) if unseen.shape[1] else {}
-
-    def parts(model: Trained, fitted: Fit) -> Part:
-        return metrics.part(fitted.outcomes) | {"zero_shot": estimates(model, fitted).get("accuracy")}
-
-    seen, plain = catalogue.n_photos > 0, trained.without_vlm or trained
-    classes = np.concatenate([np.flatnonzero(seen), rivals_among(torch.from_numpy(np.flatnonzero(~seen))).numpy()])
-    ids = [catalogue.ids[row] for row in trained.rows[trained.fit.rows]]
-    evidence = {"names": None, "sheet": parts(plain, plain.fit) if draft.record.encoder else None, "both": None}
-    if trained.without_vlm:
-        evidence |= {"names": parts(trained, trained.fit.by_names_alone()), "both": parts(trained, trained.fit)}
-    write_estimates(draft, trained.fit.outcomes.renumbered(classes), ids, estimates(trained, trained.fit), evidence)

@@ -1,0 +1,1 @@
+"""Groups of commands, each with how its results are shown. flows/cli.py imports them."""
