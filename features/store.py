@@ -69,26 +69,14 @@ def write_shard(
     return shard
 
 
-class Store:
-    """The vectors that one backbone gives for the photos below one folder. Use it inside `lock`.
+class StoreReader:
+    """The content of a store's folder. Without the store's lock, a shard may be gone by the time it is read."""
 
-    With `texts`, by id, it holds their vectors instead, and `root` is the table that they come from.
-    """
-
-    def __init__(self, parent: Path, root: Path, backbone: Backbone, texts: dict[str, str] | None = None) -> None:
-        self.root, self.backbone, self.texts = root, backbone, texts
-        # Ids are relative to the root, so each root needs a store of its own.
-        place = hashlib.sha256(bytes(root)).hexdigest()[:8]
-        name = re.sub(r"[^A-Za-z0-9]+", "-", Path(backbone.name).name)
-        self.folder = parent / f"{name}-{backbone.key[:8]}-{place}"
-        self.manifest = self.folder / "manifest.json"
-        self.lock_file = self.folder / ".lock"
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.manifest = folder, folder / "manifest.json"
         self.shards: list[Shard] = []
         self.skipped: dict[str, Skip] = {}
         self.settled: dict[str, str] = {}  # the last whole extraction's fingerprint, by the state that it left
-
-    def lock(self) -> AbstractContextManager[None]:
-        return locked(self.lock_file)
 
     def load(self) -> None:
         try:
@@ -102,6 +90,70 @@ class Store:
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             # The shards describe themselves, so a lost manifest is made again from them.
             self.shards, self.skipped, self.settled = [], {}, {}
+
+    def entries(self, file: str) -> list[Entry]:
+        with self._open(file) as shard:
+            columns = [[value.decode() for value in shard[name][:].tolist()] for name in ENTRY_DATASETS]
+        return list(map(Entry, *columns))
+
+    def decoding_version(self, file: str) -> int:
+        with self._open(file) as shard:
+            return int(shard.attrs.get("decoding_version", 1))
+
+    def features(self, file: str) -> np.ndarray:
+        """Returns (rows, dim)."""
+        with self._open(file) as shard:
+            return shard["features"][:]
+
+    @contextmanager
+    def _open(self, file: str) -> Iterator[h5py.File]:
+        path = self.folder / file
+        content = io.BytesIO(path.read_bytes())  # Read first, so that a drive's error is not taken for damage.
+        try:
+            with h5py.File(content) as shard:
+                check_version(path, int(shard.attrs["format_version"]), FORMAT_VERSION)
+                yield shard
+        except (OSError, KeyError, RuntimeError, ValueError) as error:
+            path.unlink()
+            raise TransientError(
+                f"{path} was damaged and is removed. The next extraction computes its photos again."
+            ) from error
+
+    def rows(self, shards: Iterable[Shard]) -> Iterator[tuple[Entry, np.ndarray]]:
+        for shard in shards:
+            yield from zip(self.entries(shard.file), self.features(shard.file), strict=True)
+
+    def ids(self) -> list[str]:
+        return [entry.id for shard in self.shards for entry in self.entries(shard.file)]
+
+    def chunks(self) -> Iterator[np.ndarray]:
+        """The features of `ids`, shard by shard, each (rows, dim)."""
+        return (self.features(shard.file) for shard in self.shards)
+
+
+class Store(StoreReader):
+    """The vectors that one backbone gives for the photos below one folder. Use it inside `lock`.
+
+    With `texts`, by id, it holds their vectors instead, and `root` is the table that they come from.
+    """
+
+    def __init__(
+        self,
+        parent: Path,
+        root: Path,
+        backbone: Backbone,
+        texts: dict[str, str] | None = None,
+        may_be_empty: bool = False,
+    ) -> None:
+        self.root, self.backbone, self.texts, self.may_be_empty = root, backbone, texts, may_be_empty
+        # Ids are relative to the root, so each root needs a store of its own.
+        place = hashlib.sha256(bytes(root)).hexdigest()[:8]
+        name = re.sub(r"[^A-Za-z0-9]+", "-", Path(backbone.name).name)
+        super().__init__(parent / f"{name}-{backbone.key[:8]}-{place}")
+        self.lock_file = self.folder / ".lock"
+
+    def lock(self) -> AbstractContextManager[None]:
+        return locked(self.lock_file)
 
     def save(self) -> None:
         write_json(
@@ -141,34 +193,6 @@ class Store:
         files = sorted((each.name, stamp(each)) for each in os.scandir(self.folder) if each.name.endswith(".h5"))
         return hashlib.sha256(repr((listing, files)).encode()).hexdigest()
 
-    def entries(self, file: str) -> list[Entry]:
-        with self._open(file) as shard:
-            columns = [[value.decode() for value in shard[name][:].tolist()] for name in ENTRY_DATASETS]
-        return list(map(Entry, *columns))
-
-    def decoding_version(self, file: str) -> int:
-        with self._open(file) as shard:
-            return int(shard.attrs.get("decoding_version", 1))
-
-    def features(self, file: str) -> np.ndarray:
-        """Returns (rows, dim)."""
-        with self._open(file) as shard:
-            return shard["features"][:]
-
-    @contextmanager
-    def _open(self, file: str) -> Iterator[h5py.File]:
-        path = self.folder / file
-        content = io.BytesIO(path.read_bytes())  # Read first, so that a drive's error is not taken for damage.
-        try:
-            with h5py.File(content) as shard:
-                check_version(path, int(shard.attrs["format_version"]), FORMAT_VERSION)
-                yield shard
-        except (OSError, KeyError, RuntimeError, ValueError) as error:
-            path.unlink()
-            raise TransientError(
-                f"{path} was damaged and is removed. The next extraction computes its photos again."
-            ) from error
-
     def replace_shards(self, shards: Iterable[Shard]) -> None:
         """Make `shards` the store's content and delete everything else."""
         self.shards = list(shards)
@@ -197,10 +221,6 @@ class Store:
             kept = self.write_rows(row for row in self.rows(hit) if row[0].id not in dropped)
             self.replace_shards([shard for shard in self.shards if shard not in hit] + kept)
 
-    def rows(self, shards: Iterable[Shard]) -> Iterator[tuple[Entry, np.ndarray]]:
-        for shard in shards:
-            yield from zip(self.entries(shard.file), self.features(shard.file), strict=True)
-
     def write_rows(
         self, rows: Iterable[tuple[Entry, np.ndarray]], prefix: str = "", decoding: int = DECODING_VERSION
     ) -> list[Shard]:
@@ -210,13 +230,6 @@ class Store:
             for batch in batched(rows, FULL_SHARD)
             for entries, vectors in [zip(*batch, strict=True)]
         ]
-
-    def ids(self) -> list[str]:
-        return [entry.id for shard in self.shards for entry in self.entries(shard.file)]
-
-    def chunks(self) -> Iterator[np.ndarray]:
-        """The features of `ids`, shard by shard, each (rows, dim)."""
-        return (self.features(shard.file) for shard in self.shards)
 
 
 def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

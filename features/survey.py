@@ -48,7 +48,7 @@ class Survey:
         remembered, store.skipped = store.skipped, {}
         self.db.executemany("INSERT INTO photo (id, stamp) VALUES (?, ?)", self._with_text_ids(photos))
         self.n_photos = self._count("FROM photo") + len(store.skipped)
-        if not self.n_photos:
+        if not (self.n_photos or store.may_be_empty):
             # Checked before anything is dropped: the folder may be a drive that is not mounted.
             raise ZslError(f"{store.root} holds no photos ({', '.join(ENDINGS)}). Check the path.")
         shards, missing = self._index(store.files()), self._index(store.missing_files())

@@ -1,0 +1,141 @@
+"""The inbox: a folder of photos without labels, their stored vectors, and the published run's answers for them."""
+
+import json
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from features.errors import TransientError, ZslError
+from features.files import PARTIAL, check_version, is_locked, locked, replacing, write_json
+from features.store import Store, StoreReader
+from zsl.data.vectors import Vectors
+from zsl.storage.run import Record, Run
+from zsl.storage.workspace import Workspace
+
+FORMAT_VERSION = 1
+SETTINGS = "inbox.json"
+MAX_READS = 5  # of stores that an extraction rewrites meanwhile
+
+
+@dataclass(frozen=True)
+class Inbox:
+    workspace: Workspace
+    folder: Path  # a photo's id is its path below this
+    stores: dict[str, str] = field(default_factory=dict)  # the name of each model's feature store
+
+    @classmethod
+    def of(cls, workspace: Workspace) -> Self | None:
+        """The inbox that was last classified in this workspace, if any."""
+        file = workspace.path / SETTINGS
+        if not file.exists():
+            return None
+        try:
+            settings = json.loads(file.read_bytes())
+            check_version(file, settings["format_version"], FORMAT_VERSION)
+            return cls(workspace, Path(settings["folder"]), dict(settings["stores"]))
+        except (ValueError, KeyError, TypeError) as error:
+            raise ZslError(f"{file} is damaged. Delete it, and run `zsl inbox FOLDER`.") from error
+
+    def keep(self, run: Run, stores: Sequence[Store]) -> None:
+        """Make this the workspace's inbox, with the stores of the run's models."""
+        names = dict(zip(_models_of(run.record), (store.folder.name for store in stores), strict=True))
+        if not (self.workspace.path / SETTINGS).exists() or not names.items() <= self.stores.items():
+            settings = {"format_version": FORMAT_VERSION, "folder": str(self.folder), "stores": self.stores | names}
+            write_json(self.workspace.path / SETTINGS, settings)
+
+    def vectors(self, run: Run) -> Vectors:
+        """The photos that have this run's features, in memory and without labels. There may be none.
+
+        This extracts nothing, loads no model and does not wait for an extraction.
+        """
+        names = [self.stores.get(model, "") for model in _models_of(run.record)]
+        if not all(names):
+            return Vectors.of([], [], np.empty((0, run.record.n_features), np.float32))
+        for _ in range(MAX_READS):
+            with suppress(FileNotFoundError, TransientError):
+                return _read([StoreReader(self.workspace.features / name) for name in names], run.record.n_features)
+        raise TransientError(f"The stored vectors of {self.folder} cannot be read. Run `zsl inbox` to mend them.")
+
+
+def _models_of(record: Record) -> list[str]:
+    """What tells the run's models from others. A run on ready-made features has only its backbone's name."""
+    backbone = record.backbone_key or " ".join(record.settings[key] for key in ("backbone", "quality", "precision"))
+    return [backbone] * bool(record.n_backbone_features) + [str(record.vlm_key)] * bool(record.n_vlm_features)
+
+
+def _read(stores: Sequence[StoreReader], dim: int) -> Vectors:
+    """Each photo's vectors side by side, in the order of the ids. One that a store still lacks is left out."""
+    listings = []
+    for store in stores:
+        store.load()
+        listings.append([[(entry.id, entry.digest) for entry in store.entries(each.file)] for each in store.shards])
+    photos = sorted(set.intersection(*({photo for shard in listing for photo in shard} for listing in listings)))
+    row_of = {photo: row for row, photo in enumerate(photos)}
+    features, start = np.empty((len(photos), dim), np.float32), 0
+    for store, listing in zip(stores, listings, strict=True):
+        end = start
+        for shard, chunk in zip(listing, store.chunks(), strict=True):
+            rows, end = np.array([row_of.get(photo, -1) for photo in shard]), start + chunk.shape[1]
+            features[rows[rows >= 0], start:end] = chunk[rows >= 0]
+        start = end
+    return Vectors.of([id for id, _ in photos], [""] * len(photos), features)
+
+
+class Predictions:
+    """The data set `predictions/*.parquet`.
+
+    It is one file, replaced in one step. Were there several, a reader that lists them while a new run is scored
+    could meet a photo twice, or not at all.
+    """
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.folder = workspace.path / "predictions"
+        self.file = self.folder / "inbox.parquet"
+        self._scored = self.folder / ".scored"  # the content that each photo had when it was scored
+        self._lock = workspace.path / ".inbox.lock"
+
+    def turn(self) -> AbstractContextManager[None]:
+        """Whatever changes the inbox's files queues here."""
+        return locked(self._lock)
+
+    def is_in_use(self) -> bool:
+        return is_locked(self._lock)
+
+    def table(self) -> pa.Table:
+        return pq.ParquetFile(self.file).read()
+
+    def state(self) -> tuple[str, str] | None:
+        """How the photos were scored and their fingerprint, as `write` was told. None if the file is lost."""
+        return _state_of(self.file)
+
+    def digests(self, scoring: str) -> dict[str, str]:
+        """By id, the content of the photos that have answers of this kind."""
+        state = self.state()
+        if not state or state[0] != scoring or state != _state_of(self._scored):  # A kill came between the two files.
+            return {}
+        return dict(zip(*pq.ParquetFile(self._scored).read().to_pydict().values(), strict=True))
+
+    def write(self, table: pa.Table, digests: dict[str, str], scoring: str, fingerprint: str) -> None:
+        """Needs the turn."""
+        for leftover in self.folder.glob(f"{PARTIAL}*"):
+            leftover.unlink()
+        metadata = {"format_version": str(FORMAT_VERSION), "scoring": scoring, "fingerprint": fingerprint}
+        scored = pa.table({"id": list(digests), "digest": list(digests.values())})
+        for path, content in ((self.file, table), (self._scored, scored)):
+            with replacing(path) as partial:
+                pq.write_table(content.replace_schema_metadata(metadata), partial)
+
+
+def _state_of(path: Path) -> tuple[str, str] | None:
+    try:
+        metadata = pq.read_schema(path).metadata or {}
+        check_version(path, int(metadata[b"format_version"]), FORMAT_VERSION)
+        return metadata[b"scoring"].decode(), metadata[b"fingerprint"].decode()
+    except (OSError, ValueError, KeyError):
+        return None
