@@ -9,7 +9,7 @@ import pkgutil
 from typing import TYPE_CHECKING
 
 from features.errors import ZslError
-from zsl.api import check, extract, load, promote, prune, reproduce, runs, train
+from zsl.api import check, extract, inbox, load, promote, prune, reproduce, runs, train
 from zsl.model import Model
 
 __version__ = "0.2.0"
@@ -21,6 +21,7 @@ __all__ = [
     "check",
     "class_means",
     "extract",
+    "inbox",
     "load",
     "promote",
     "prototype_loss",

@@ -5,6 +5,7 @@ from typing import Any
 
 from zsl.model import Codes, Model, PathOrTable, StrPath, options_from
 from zsl.options import CatalogueOptions, ExtractOptions, PruneOptions, TrainOptions
+from zsl.options.inbox import InboxOptions
 from zsl.papers.options import ReproduceOptions
 from zsl.storage.workspace import Workspace
 
@@ -132,6 +133,33 @@ def load(workspace: StrPath | None = None, *, run: str | None = None) -> Model:
         run: A run's id. Default: the published run.
     """
     return Model(Workspace(workspace).find(run))
+
+
+def inbox(
+    inbox: StrPath | None = None,
+    *,
+    top: int = InboxOptions.top,
+    workspace: StrPath | None = None,
+    precision: str = InboxOptions.precision,
+    device: str = InboxOptions.device,
+) -> dict[str, Any]:
+    """Classify a folder's new and changed photos with the published run, into the workspace's `predictions/`.
+
+    Args:
+        inbox: The folder of photos. Default: the workspace's last inbox.
+        top: How many classes to list per photo.
+        workspace: As for `train`.
+        precision: As for `train`.
+        device: As for `train`.
+
+    Returns:
+        `run_id`, the folders `inbox` and `predictions`, the counts `n_photos`, `extracted`, `classified` and
+        `skipped`, and `skipped_photos` with the reasons.
+    """
+    options = InboxOptions.pick(locals())
+    from zsl.stages.inbox import classify_inbox
+
+    return classify_inbox(options)
 
 
 def reproduce(
