@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,18 @@ from features.errors import ZslError
 log = logging.getLogger("zsl")
 
 PARTIAL = ".partial-"
+URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+:)/(/?)")  # A `Path` keeps one slash of the two.
+
+
+def local_path(given: str | os.PathLike[str]) -> Path:
+    """A path as a user gives it. A URL would pass for a folder named "s3:"."""
+    text = os.fspath(given)
+    if (url := URL.match(text)) and (url[2] or not Path(url[1]).is_dir()):
+        raise ZslError(
+            f"{url[1]}//{text[url.end() :]} is a URL, and zsl reads and writes local paths only. Give a folder or file "
+            "on this machine or on a mounted drive, and copy to or from the URL with another tool."
+        )
+    return Path(text).expanduser()
 
 
 @contextmanager

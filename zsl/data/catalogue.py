@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from features.errors import ZslError
+from features.files import local_path
 from features.photos import digest, stamp
 from zsl.data.sheets.attributes import Attribute, list_attributes, vectorise
 from zsl.data.sheets.formats import files_of
@@ -49,7 +50,7 @@ def sheet_for(
         return source.sheet
     if isinstance(attributes, InMemory):
         return read_sheet(attributes, set(labels) - {""}, hints, names_suffice=names_suffice)
-    path = Path(attributes).expanduser()
+    path = local_path(attributes)
     content = None
     with suppress(OSError):  # Reading the sheet says what is wrong.
         content = str(

@@ -12,6 +12,7 @@ import pyarrow as pa
 from PIL import Image
 
 from features.errors import ZslError
+from features.files import local_path
 from zsl.options import InMemory, Input
 
 Query = Path | InMemory | Image.Image | np.ndarray  # an array holds features, (n_photo, n_feature)
@@ -37,6 +38,7 @@ def as_input(given: object, keyword: str) -> Input:
 def as_queries(given: object) -> list[Query]:
     """What `classify` and `embed` are given, one item for each path, table, picture or matrix."""
     if isinstance(given, str | os.PathLike):
+        local_path(given)
         return [Path(given)]
     if isinstance(given, Image.Image):
         return [given]

@@ -12,20 +12,22 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from features.errors import ZslError
-from features.files import PARTIAL, check_version, locked, write_bytes, write_json
+from features.files import PARTIAL, check_version, local_path, locked, write_bytes, write_json
 from zsl.options import AUTO, NO_VLM, WorkspaceOptions, absolute
 from zsl.storage.run import FORMAT_VERSION, PROTOTYPES, Run
 
 log = logging.getLogger("zsl")
 
 RUN_ID = "%Y%m%d-%H%M%S-%f"
+OWN_FILES = (PROTOTYPES, "settings.json", "promotion.json", "inbox.json", "export.json")
+OWN_FOLDERS = ("runs", "features", "crops", "texts", "additions", "predictions", "models", "demo", ".prefect")
 
 Chosen = TypeVar("Chosen", bound=WorkspaceOptions)
 
 
 class Workspace:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self.path = Path(path or os.environ.get("ZSL_WORKSPACE") or "workspace").expanduser().resolve()
+        self.path = local_path(path or os.environ.get("ZSL_WORKSPACE") or "workspace").resolve()
         if self.path.is_file():
             raise ZslError(f"{self.path} is a file. Give `--workspace` a folder.")
         self.features = self.path / "features"
@@ -142,6 +144,15 @@ class Workspace:
             for run in old:
                 shutil.rmtree(run.folder.rename(self._runs / f"{PARTIAL}{run.id}"))
         return [run.id for run in old]
+
+
+def is_workspaces_own(path: Path) -> bool:
+    """Whether an absolute path is, or lies in, something that a workspace keeps, be that there yet or not."""
+    return any(
+        each.name.lower() in (*OWN_FILES, *OWN_FOLDERS) and Workspace(each.parent).runs()
+        for each in (path, *path.parents)
+        if each.parent.is_dir()
+    )
 
 
 def with_absolute_paths(options: Chosen) -> Chosen:

@@ -23,6 +23,7 @@ FILE_HEADERS = [*PATH_HEADERS, "filepaths", "fname", "img", "photo", "image file
 LABEL_HEADERS = ["label", "labels", "class", "class name", "classname", "label name", "category", "species", "breed"]
 LABEL_HEADERS += ["target", "choice", "category name", "class id", "category id", "label id"]
 SPLIT_HEADERS = ("split", "set", "subset", "data set", "dataset", "partition")
+OWN_HEADERS = ("rank", "suggested", "embedding", "score")
 NO_LABELS = {"text", "caption", "prompt", "description", "objects", *SPLIT_HEADERS}
 
 
@@ -71,6 +72,16 @@ def read_source(given: Path, encoding: str | None = None) -> Source | None:
     return Source(
         given, photos=root, labels=labels, test_ids=test, warnings=warnings + [fault.with_flags() for fault in faults]
     )
+
+
+def names_photos(table: Path) -> bool:
+    """Whether this is a table of photos and their labels, as opposed to answers or a review that zsl wrote."""
+    try:
+        grids = read_grids(table, Form(max_rows=MAX_ROWS))
+        titles = {text_of(cell) for grid in grids for row in grid.rows[:1] for cell in row.cells.values()}
+        return titles.isdisjoint(OWN_HEADERS) and bool(_entries(table, grids))
+    except ZslError:
+        return False
 
 
 def _tables(given: Path) -> list[Path]:
