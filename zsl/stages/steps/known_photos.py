@@ -28,7 +28,7 @@ from zsl.storage.workspace import Workspace
 
 log = logging.getLogger("zsl")
 
-TRAINING, ADDED, INBOX = "training", "added", "inbox"
+TRAINING, TEST, ADDED, INBOX = "training", "test", "added", "inbox"
 CPU = torch.device("cpu")
 
 
@@ -37,7 +37,7 @@ class KnownPhotos:
     """Every id is distinct. A later photo whose id is taken has its origin before it, as in "inbox:Oak/1.jpg"."""
 
     vectors: Vectors  # the run's features, read when asked for; labels as the run spells them, "" in the inbox
-    origins: list[str]  # TRAINING, ADDED or INBOX
+    origins: list[str]  # TRAINING, TEST, ADDED or INBOX
     files: list[str]  # absolute paths; "" for a photo that came as features
 
     @property
@@ -61,14 +61,14 @@ class KnownPhotos:
         return {id: row for row, id in enumerate(self.ids)}
 
 
-def known_photos(run: Run) -> KnownPhotos:
-    """Withheld test photos are left out. So are the training photos if DATA has gone, with a warning."""
+def known_photos(run: Run, with_test: bool = False) -> KnownPhotos:
+    """If DATA has gone, its photos are left out with a warning. No id depends on `with_test`."""
     taken = set(Withheld(run, CPU).ids())
-    parts = [*_training(run, taken), *_added(run), *_inbox(run)]
+    parts = [*_of_data(run, taken, with_test), *_added(run), *_inbox(run)]
     ids = []
     for part in parts:
         for id, origin in zip(part.ids, part.origins, strict=True):
-            while id in taken:
+            while id in taken and origin != TEST:
                 id = f"{origin}:{id}"
             taken.add(id)
             ids.append(id)
@@ -78,7 +78,7 @@ def known_photos(run: Run) -> KnownPhotos:
     return KnownPhotos(vectors, origins, files)
 
 
-def _training(run: Run, withheld: set[str]) -> Iterator[KnownPhotos]:
+def _of_data(run: Run, withheld: set[str], with_test: bool) -> Iterator[KnownPhotos]:
     """DATA as it is now: photos that were extracted since the training count too, if their class had photos."""
     record = run.record
     if not record.has_photos:
@@ -99,16 +99,20 @@ def _training(run: Run, withheld: set[str]) -> Iterator[KnownPhotos]:
     except ZslError as error:
         log.warning("The training photos of run %s are left out. %s", run.id, error.with_flags())
         return
-    spelling = {name_key(name): name for name in compress(record.classes, load_trained(run, CPU).seen.tolist())}
+    spelling = {name_key(name): name for name in record.classes}
     spelling = {key.replace("+", " "): name for key, name in spelling.items()} | spelling
     class_of = {label: spelling.get(name_key(label), "") for label in set(vectors.labels)}
     vectors = replace(vectors, labels=[class_of[label] for label in vectors.labels])
+    seen = set(compress(record.classes, load_trained(run, CPU).seen.tolist()))
     listed = set(source.split.train) if source.split and record.settings["split"] is None else None
-    is_trained = [
-        bool(label) and id not in withheld and not source.is_test(id) and (listed is None or id in listed)
-        for id, label in zip(vectors.ids, vectors.labels, strict=True)
-    ]
-    yield _below(record.photo_root, _only(vectors, is_trained), TRAINING)
+
+    def origin_of(id: str, label: str) -> str:
+        if id in withheld:
+            return TEST if with_test else ""
+        return TRAINING if label in seen and not source.is_test(id) and (listed is None or id in listed) else ""
+
+    origins = list(map(origin_of, vectors.ids, vectors.labels))
+    yield _below(record.photo_root, _only(vectors, list(map(bool, origins))), list(filter(None, origins)))
 
 
 def _added(run: Run) -> Iterator[KnownPhotos]:
@@ -127,12 +131,13 @@ def _added(run: Run) -> Iterator[KnownPhotos]:
 
 def _inbox(run: Run) -> Iterator[KnownPhotos]:
     if inbox := Inbox.of(Workspace.of(run)):
-        yield _below(str(inbox.folder), inbox.vectors(run), INBOX)
+        vectors = inbox.vectors(run)
+        yield _below(str(inbox.folder), vectors, [INBOX] * len(vectors.ids))
 
 
-def _below(root: str | None, vectors: Vectors, origin: str) -> KnownPhotos:
+def _below(root: str | None, vectors: Vectors, origins: list[str]) -> KnownPhotos:
     files = [f"{root}{os.sep}{id}" if root else "" for id in vectors.ids]
-    return KnownPhotos(vectors, [origin] * len(files), files)
+    return KnownPhotos(vectors, origins, files)
 
 
 def _stored(run: Run, root: Path) -> Vectors:

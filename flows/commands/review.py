@@ -1,0 +1,64 @@
+"""`zsl review` and `zsl find`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from flows.command import Result, command, load_model
+from flows.display import say, show_table
+from zsl.options import RunOptions
+from zsl.options.review import CLASS_HELP, DUPLICATE, LABEL, TEXT_HELP, UNCERTAIN, FindOptions, ReviewOptions
+from zsl.report.figures import percent
+
+ROWS_SHOWN = 10  # of each reason
+TITLES = {LABEL: "Doubtful labels", UNCERTAIN: "Inbox photos", DUPLICATE: "Near-duplicates"}
+
+
+def _show_review(result: Result) -> None:
+    rows = [row for row in result.get("photos", []) if row["label"] != row["suggested"]]
+    for reason, title in TITLES.items():
+        say(f"{title}: {result['counts'][reason]}")
+        if shown := [row for row in rows if row["reason"] == reason][:ROWS_SHOWN]:
+            show_table(["id", "label", "suggested", ""], map(_cells, shown))
+            say("")
+    if "output" in result:
+        say(f"Wrote {result['output']}. Correct its column label, keep the rows that you checked, and give it to")
+        say("`zsl add --labels`.")
+    else:
+        say("--output FILE writes every row. `zsl web` shows them with their photos.")
+
+
+def _cells(row: Result) -> list[str]:
+    why = f"repeats {row['duplicate_of']}" if row["duplicate_of"] else percent(row["probability"])
+    return [row["id"], row["label"] or "", row["suggested"], why]
+
+
+def _show_found(result: Result) -> None:
+    rows = ((f"{row['score']:.3f}", row["id"], row["origin"], row["label"] or "") for row in result["photos"])
+    show_table(["score", "id", "origin", "label"], rows)
+
+
+@command(ReviewOptions, RunOptions, show=_show_review)
+def review(
+    output: Annotated[Path | None, typer.Option(help="Write the rows to this .csv or .parquet file.")] = None,
+    **options: Any,
+) -> Result:
+    """Rank what a person should look at: doubtful labels, the inbox's most instructive photos, near-duplicates."""
+    model = load_model(options)
+    rows = model.review(output=output, **options).to_pylist()
+    counts = Counter(row["reason"] for row in rows if row["label"] != row["suggested"])
+    listed = {"output": str(output), "rows": len(rows)} if output else {"photos": rows}
+    return {"run_id": model.run_id, "counts": {reason: counts[reason] for reason in TITLES}, **listed}
+
+
+@command(FindOptions, RunOptions, show=_show_found)
+def find(
+    text: Annotated[str | None, typer.Argument(help=TEXT_HELP)] = None,
+    class_: Annotated[str | None, typer.Option("--class", help=CLASS_HELP)] = None,
+    **options: Any,
+) -> Result:
+    """Rank the stored photos by a text, a photo or a class."""
+    model = load_model(options)
+    return {"run_id": model.run_id, "photos": model.find(text, class_=class_, **options).to_pylist()}

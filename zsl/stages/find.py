@@ -1,0 +1,83 @@
+"""`find`: the stored photos that fit a text, a photo or a class."""
+
+from pathlib import Path
+
+import pyarrow as pa
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from features.errors import ZslError
+from features.hardware import compute_device
+from features.texts import embed_texts
+from zsl.names import suggestion
+from zsl.options.review import FindOptions
+from zsl.prototypes import prototype_scores
+from zsl.stages.prototypes import _row_of
+from zsl.stages.steps.inputs import vlm_of
+from zsl.stages.steps.known_photos import known_photos
+from zsl.stages.steps.loaded_run import LoadedRun
+from zsl.stages.steps.photo_index import PhotoIndex
+
+MAX_IDS_TO_SUGGEST_FROM = 5000
+COLUMNS = pa.schema(
+    {"id": pa.string(), "score": pa.float32()} | dict.fromkeys(["origin", "label", "file"], pa.string())
+)
+
+
+def find(loaded: LoadedRun, options: FindOptions) -> pa.Table:
+    known = known_photos(loaded.run, with_test=True)
+    if not known.ids:
+        raise ZslError(
+            f"Run {loaded.run.id} has no photos to search. Train on a folder or a file, or run `zsl inbox FOLDER`."
+        )
+    rows, scores = ranked(PhotoIndex(loaded, known, compute_device(options.device)), options)
+    found = [
+        (known.ids[row], score, known.origins[row], known.labels[row] or None, known.files[row] or None)
+        for row, score in zip(rows, scores, strict=True)
+    ]
+    return pa.Table.from_pylist([dict(zip(COLUMNS.names, each, strict=True)) for each in found], COLUMNS)
+
+
+def ranked(index: PhotoIndex, options: FindOptions) -> tuple[list[int], list[float]]:
+    """The best photos' rows, and their scores: a cosine or, for a class, its probability."""
+    if options.text:
+        fit = _by_text(index, options.text, options.device)
+    elif options.like:
+        fit = index.points @ _point_of(index, options.like, options)
+    else:
+        fit = _log_odds(index, _row_of(str(options.class_), index.names))  # Probabilities would tie at 1.
+    best = fit.nan_to_num(-torch.inf, neginf=-torch.inf).topk(min(options.top, len(fit)))
+    values, rows = (each[best.values > -torch.inf] for each in best)
+    return rows.tolist(), (values.sigmoid() if options.class_ else values).tolist()
+
+
+def _by_text(index: PhotoIndex, text: str, device: str) -> Tensor:
+    record = index.loaded.run.record
+    if not record.n_vlm_features:
+        raise ZslError(
+            f"Run {record.run_id} has no vision-language model to read a text with. Train with `--vlm auto`, or use "
+            "`--like PHOTO` or `--class NAME`."
+        )
+    said = embed_texts(vlm_of(record), [text.encode(errors="replace").decode()], device)[0]
+    of_vlm = index.features[:, record.n_backbone_features :]
+    return of_vlm @ normalize(torch.as_tensor(said, device=index.device), dim=0) / of_vlm.norm(dim=1)
+
+
+def _point_of(index: PhotoIndex, photo: str, options: FindOptions) -> Tensor:
+    if (row := index.known.row_of(photo)) is not None:
+        return index.points[row]
+    if not (path := Path(photo).expanduser()).is_file():
+        hint = suggestion(photo, index.known.ids[:MAX_IDS_TO_SUGGEST_FROM])
+        raise ZslError(f"{photo} is neither a file nor the id of a stored photo.{hint} Give `--like` one photo.")
+    features = index.loaded.inputs.embed({photo: path}, options).whole()
+    return index.as_points(torch.as_tensor(features, device=index.device))[0]
+
+
+def _log_odds(index: PhotoIndex, number: int) -> Tensor:
+    if not index.classifier.known[number]:
+        raise ZslError(f'"{index.names[number]}" has neither photos nor a description. Add some with `zsl add`.')
+    prototypes, bias = index.classifier.table
+    own = prototype_scores(index.embeddings, prototypes[[number]], bias[[number]])[:, 0]
+    best, of_all, of_others = index.leaders
+    return own - of_others.where(best == number, of_all + (-(own - of_all).exp()).log1p())
