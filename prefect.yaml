@@ -60,3 +60,9 @@ deployments:
   - name: default
     entrypoint: flows.pipeline.evaluate
     work_pool: *pool
+
+  - name: scheduled
+    entrypoint: flows.pipeline.classify
+    work_pool: *pool
+    schedules:
+      - cron: "*/15 * * * *"

@@ -60,10 +60,10 @@ def show_scores(run: Run, result: dict[str, Any]) -> None:
     )
 
 
-def show_skipped(skipped: dict[str, str]) -> None:
+def show_skipped(skipped: dict[str, str], key: str = "zsl-skipped-photos") -> None:
     if skipped:
         title = f"{len(skipped)} photos were skipped"
-        _show_table("zsl-skipped-photos", title, ["photo", "reason"], list(skipped.items())[:MAX_SKIPPED_SHOWN])
+        _show_table(key, title, ["photo", "reason"], list(skipped.items())[:MAX_SKIPPED_SHOWN])
 
 
 def show_outputs(workspace: Workspace, run: Run) -> None:

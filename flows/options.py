@@ -37,7 +37,10 @@ class TrainFlowOptions(PublishOptions, ClusterOptions, TrainOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class ServeOptions(PublishOptions, ClusterOptions, TrainOptions):
-    cron: str | None = option(None, "When to scan for new photos, in UTC. Default: every 15 minutes.")
+    inbox: str | None = option(None, "A folder whose photos are classified as they arrive, into predictions/.")
+    cron: str | None = option(
+        None, "When to scan for new photos, in UTC. Default: DATA every 15 minutes, the inbox every minute."
+    )
     port: int = option(4200, "The port of Prefect's server on localhost.", least=1, most=65535)
 
 

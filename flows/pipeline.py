@@ -29,9 +29,11 @@ from flows.options import (
 from flows.schedule import is_scan_redundant
 from zsl.data.readers import open_source
 from zsl.options import EvaluateOptions, Options, RunOptions
+from zsl.options.inbox import InboxOptions
 from zsl.stages.demo import draw_catalogue, with_demo
 from zsl.stages.extract import store_for
 from zsl.stages.steps.freshness import is_trained
+from zsl.storage.inbox import Inbox, Predictions
 from zsl.storage.workspace import Workspace, with_absolute_paths
 
 log = logging.getLogger("zsl")
@@ -39,6 +41,7 @@ log = logging.getLogger("zsl")
 DATA_CHANGED = "zsl.data.changed"
 # What the trigger in prefect.yaml hands from extraction to training.
 HANDED_ON = (*CATALOGUE, "workspace", "backbone", "vlm", "quality", "precision")
+REDUNDANT = "A scan that began after this one fell due does its work."
 
 Result = dict[str, Any]
 R = TypeVar("R")
@@ -108,7 +111,7 @@ def train(**values: Any) -> Result:
 def extract(**values: Any) -> Result | State[None]:
     """Extract new and changed photos, and trigger training if the data differs from the newest run's."""
     if is_scan_redundant():
-        return Completed(name="Skipped", message="A scan that began after this one fell due does its work.")
+        return Completed(name="Skipped", message=REDUNDANT)
     if values.get("data") is None:
         log.info("Nothing to watch: give `data`, or set ZSL_DATA.")
         return {}
@@ -129,6 +132,24 @@ def extract(**values: Any) -> Result | State[None]:
     emit_event(DATA_CHANGED, {"prefect.resource.id": resource}, payload=payload)
     log.info("The data has changed; asked for training.")
     return extraction | {"changed": True}
+
+
+@_flow("zsl-classify", InboxOptions)
+def classify(**values: Any) -> Result | State[None]:
+    """Classify the inbox's new and changed photos, or all of them once another run is published."""
+    if is_scan_redundant():
+        return Completed(name="Skipped", message=REDUNDANT)
+    options = InboxOptions.pick(values | {"inbox": values.get("inbox") or os.environ.get("ZSL_INBOX") or None})
+    workspace = Workspace(options.workspace)
+    if not (options.inbox or Inbox.of(workspace)):
+        log.info("Nothing to classify: give `inbox`, or set ZSL_INBOX.")
+    elif not workspace.published():
+        log.info("The inbox waits until a run is published.")
+    elif Predictions(workspace).is_in_use():
+        log.info("Another run is classifying the inbox; the next one will scan again.")
+    else:
+        return tasks.classify(options)
+    return {}
 
 
 @_flow("zsl-evaluate", EvaluateOptions, RunOptions)

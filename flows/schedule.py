@@ -1,6 +1,8 @@
 """One scan makes up for all that an outage missed. Prefect itself would run each of them."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 from uuid import UUID
 
@@ -8,18 +10,29 @@ from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
+from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled
 
-SCANS = "zsl-extract/scheduled"
+SCANS, INBOX_SCANS = "zsl-extract/scheduled", "zsl-classify/scheduled"
 
 
 def catch_up() -> None:
     """Before a worker starts: put one new scan, which has today's options, in the place of the missed ones."""
     with get_client(sync_client=True) as client:
-        deployment = client.read_deployment_by_name(SCANS)
-        if missed := _overdue(client, deployment.id, datetime.now(UTC)):
-            client.create_flow_run_from_deployment(deployment.id)
-            _cancel(client, missed)
+        for name in (SCANS, INBOX_SCANS):
+            with suppress(ObjectNotFound):
+                deployment = client.read_deployment_by_name(name)
+                if missed := _overdue(client, deployment.id, datetime.now(UTC)):
+                    client.create_flow_run_from_deployment(deployment.id)
+                    _cancel(client, missed)
+
+
+def forget_inbox(workspace: Path) -> None:
+    """Take away the deployment that an earlier `zsl serve --inbox` made for this workspace."""
+    with get_client(sync_client=True) as client, suppress(ObjectNotFound):
+        deployment = client.read_deployment_by_name(INBOX_SCANS)
+        if deployment.job_variables.get("env", {}).get("ZSL_WORKSPACE") == str(workspace):
+            client.delete_deployment(deployment.id)
 
 
 def is_scan_redundant() -> bool:

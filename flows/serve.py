@@ -22,18 +22,22 @@ from flows.display import command_line
 from flows.options import CATALOGUE, ExtractFlowOptions, ServeOptions, TrainFlowOptions, declared
 from flows.settings import POOL
 from zsl import ZslError
-from zsl.options import EvaluateOptions, Options
+from zsl.options import EvaluateOptions, Options, absolute
+from zsl.options.inbox import InboxOptions
 from zsl.stages.check import preview_catalogue
+from zsl.stages.inbox import open_inbox
 from zsl.storage.workspace import Workspace, with_absolute_paths
 
 log = logging.getLogger("zsl")
 
 MAX_RUNS_AT_ONCE = 3  # Each is a process that may load a backbone.
 CONFIGURED = (*CATALOGUE, "workspace")
+CLASSIFY, EVERY_MINUTE = "flows.pipeline.classify", "* * * * *"
 FLOW_OPTIONS: dict[str, type[Options]] = {
     "flows.pipeline.train": TrainFlowOptions,
     "flows.pipeline.extract": ExtractFlowOptions,
     "flows.pipeline.evaluate": EvaluateOptions,
+    CLASSIFY: InboxOptions,
 }
 
 
@@ -107,6 +111,10 @@ def _check(options: ServeOptions, home: Path) -> None:
         preview_catalogue(options)
     elif options.attributes or options.split:
         raise ZslError("--attributes and --split need DATA. Give the folder of photos too.")
+    if options.inbox:
+        inbox = open_inbox(Workspace(options.workspace), options.inbox).folder
+        if options.data and absolute(options.data) in inbox.parents:
+            log.warning("The inbox lies inside %s, where training may take it for a class.", options.data)
     if options.cron:
         from cronsim import CronSim, CronSimError
 
@@ -122,9 +130,13 @@ def _deploy(options: ServeOptions, home: Path) -> None:
     from prefect.exceptions import ObjectAlreadyExists
     from prefect.workers.process import ProcessWorker
 
+    from flows.schedule import forget_inbox
+
     pool = WorkPoolCreate(name=POOL, type="process", base_job_template=ProcessWorker.get_default_base_job_template())
     with get_client(sync_client=True) as client, suppress(ObjectAlreadyExists):
         client.create_work_pool(pool)
+    if not options.inbox:
+        forget_inbox(home.parent)
     file = home / "prefect.yaml"
     file.write_text(yaml.safe_dump(_deployments(options)))
     deploy = [sys.executable, "-P", "-m", "prefect", "--no-prompt", "deploy", "--all", "--prefect-file", str(file)]
@@ -143,7 +155,10 @@ def _deployments(options: ServeOptions) -> dict[str, Any]:
         "build": [],
         "pull": [{"prefect.deployments.steps.set_working_directory": {"directory": str(Path.cwd())}}],
     }
-    values = asdict(with_absolute_paths(options))
+    project["deployments"] = [
+        each for each in project["deployments"] if options.inbox or each["entrypoint"] != CLASSIFY
+    ]
+    values = asdict(with_absolute_paths(options)) | {"inbox": options.inbox and str(absolute(options.inbox))}
     # As the environment, not as parameters: a run that is given other data must not inherit this sheet.
     given = {f"ZSL_{name.upper()}": values.pop(name) or "" for name in CONFIGURED}
     configured = {name: "\n".join(value) if isinstance(value, list) else value for name, value in given.items()}
@@ -154,6 +169,7 @@ def _deployments(options: ServeOptions) -> dict[str, Any]:
             deployment["work_pool"]["job_variables"]["command"] = shlex.join([sys.executable, "-m", "prefect.engine"])
         names = [each.name for each in declared(FLOW_OPTIONS[deployment["entrypoint"]])]
         deployment["parameters"] = {name: values[name] for name in names if name in values}
-        if options.cron and "schedules" in deployment:
-            deployment["schedules"] = [{"cron": options.cron}]
+        cron = options.cron or (EVERY_MINUTE if deployment["entrypoint"] == CLASSIFY else None)
+        if cron and "schedules" in deployment:
+            deployment["schedules"] = [{"cron": cron}]
     return project

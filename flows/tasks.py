@@ -17,9 +17,11 @@ from flows.cluster import run_job_on_worker, run_on_cluster
 from flows.options import ExtractFlowOptions, TrainFlowOptions
 from zsl import ZslError
 from zsl.options import EvaluateOptions
+from zsl.options.inbox import InboxOptions
 from zsl.report.figures import summary
 from zsl.stages import extract as extraction
 from zsl.stages.check import preview_catalogue
+from zsl.stages.inbox import classify_inbox
 from zsl.storage.run import Run
 from zsl.storage.workspace import Workspace
 
@@ -76,6 +78,17 @@ def extract(options: TrainFlowOptions | ExtractFlowOptions) -> dict[str, Any]:
     result = extraction.extract(options, run_jobs, artifacts.ProgressBar())
     log.info("%(extracted)d photos extracted, %(reused)d reused, %(skipped)d skipped", result)
     artifacts.show_skipped(result["skipped_photos"])
+    return result
+
+
+@stage("Classify the inbox")
+def classify(options: InboxOptions) -> dict[str, Any]:
+    result = classify_inbox(options, artifacts.ProgressBar())
+    log.info(
+        "%(extracted)d photos extracted, %(classified)d classified with run %(run_id)s, %(skipped)d skipped", result
+    )
+    if result["classified"]:
+        artifacts.show_skipped(result["skipped_photos"], "zsl-skipped-inbox-photos")
     return result
 
 

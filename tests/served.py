@@ -51,17 +51,9 @@ class TeamSettings:
 
 
 class Served:
-    def __init__(self, folder, *arguments, env=None):
-        command = [
-            BIN / "zsl",
-            "serve",
-            *map(str, arguments),
-            "--port",
-            str(free_port()),
-            "--cron",
-            NEVER_SOON,
-            "--json",
-        ]
+    def __init__(self, folder, *arguments, env=None, cron=NEVER_SOON):
+        command = [BIN / "zsl", "serve", *map(str, arguments), "--port", str(free_port()), "--json"]
+        command += ["--cron", cron] if cron else []
         self.process = subprocess.Popen(command, cwd=folder, env=os.environ | (env or {}), stdout=subprocess.PIPE)
         printed = json.loads(self.process.stdout.readline())
         self.folder, self.api_url, self.command = folder, printed["api_url"], printed["command"]

@@ -29,7 +29,9 @@ def team(home, dead_proxy):
 def served(home, team, tiny_backbone):
     """Its workspace has a trained run."""
     sheet = ["--attributes", "paints.csv", "--missing", "-999", "--missing", "n.k.", "--column", "red=number"]
-    served = Served(home, "photos", *sheet, "--backbone", tiny_backbone, "--precision", "fp32", env=team.environment)
+    options = ["--backbone", tiny_backbone, "--precision", "fp32", "--inbox", "inbox"]
+    (home / "inbox").mkdir()
+    served = Served(home, "photos", *sheet, *options, env=team.environment)
     try:
         done = served.prefect("deployment", "run", "zsl-train/default", "--watch")
         assert done.returncode == 0, done.stdout

@@ -55,6 +55,14 @@ def test_the_evaluation_deployment_scores_the_published_run(served, home):
     assert (3, 2) in [(row["n_way"], row["n_shot"]) for row in zsl.load(home / "workspace").metrics["few_shot"]]
 
 
+def test_the_inbox_deployment_classifies_with_the_published_run(served, home):
+    """`python -m tests.inbox_faults` has the schedule, kills and new runs."""
+    write_photo(home / "inbox/today/new.png", [90, 90, 90], 0)
+    assert served.finish(served.start("zsl-classify/scheduled"))["type"] == "COMPLETED"
+    rows = pq.read_table(home / "workspace/predictions").to_pydict()
+    assert rows["id"] == ["today/new.png"] * 3 and set(rows["run_id"]) == {published(home)["run_id"][0]}
+
+
 def test_new_photos_trigger_training_and_a_worse_model_is_held_back(served, home):
     quiet = scan(served)
     assert "0 photos extracted, 160 reused" in quiet and "asked for training" not in quiet
