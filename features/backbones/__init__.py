@@ -59,6 +59,7 @@ class Backbone:
     fast: bool = False  # whether it sees a smaller picture, for vectors that only resemble the exact ones
     role: Role = BACKBONE
     legacy: bool = False  # whether it gives the vectors of the first release, for a run that was trained on those
+    paths: tuple[Path, ...] = ()  # the files that make up the model
 
     @property
     def reads_text(self) -> bool:
@@ -122,13 +123,13 @@ def find_backbone(name: str, mirrored: bool = False, fast: bool = False, key: st
         inputs = checkpoint.tokenizer()
     else:
         inputs = [checkpoint.preprocessor()] if "model_type" in config else []
-    digests = [remembered_digest(path) for path in (checkpoint.config_file, *inputs, *checkpoint.weights())]
+    paths = (checkpoint.config_file, *inputs, *checkpoint.weights())
+    digests = list(map(remembered_digest, paths))
     first_key = _key(digests, mirrored=mirrored, fast=fast)
     new_key = _key(digests, mirrored=mirrored, fast=fast, repooled=family == "transformers" and _is_repooled(config))
     legacy = key == first_key != new_key
-    return Backbone(
-        name, checkpoint.config_file.parent, family, first_key if legacy else new_key, mirrored, fast, legacy=legacy
-    )
+    key = first_key if legacy else new_key
+    return Backbone(name, checkpoint.config_file.parent, family, key, mirrored, fast, BACKBONE, legacy, paths)
 
 
 def _is_repooled(config: dict[str, Any]) -> bool:
@@ -151,9 +152,9 @@ def find_vlm(name: str, mirrored: bool = False, fast: bool = False) -> Backbone:
             f'"{name}" is not a SigLIP or CLIP model with both its towers, saved by transformers. Give `--vlm` one, '
             "such as google/siglip2-base-patch16-224, or use `--vlm none`."
         )
-    found = [checkpoint.config_file, checkpoint.preprocessor(), *checkpoint.tokenizer(), *checkpoint.weights()]
-    key = _key(list(map(remembered_digest, found)), mirrored=mirrored)
-    return Backbone(name, checkpoint.config_file.parent, family, key, mirrored, role=VLM)
+    paths = (checkpoint.config_file, checkpoint.preprocessor(), *checkpoint.tokenizer(), *checkpoint.weights())
+    key = _key(list(map(remembered_digest, paths)), mirrored=mirrored)
+    return Backbone(name, checkpoint.config_file.parent, family, key, mirrored, role=VLM, paths=paths)
 
 
 def _resolved(name: str) -> str:

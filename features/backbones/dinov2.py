@@ -1,15 +1,13 @@
 """DINOv2's class token, computed without `transformers`."""
 
-from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
 from features.backbones import Backbone, Network
 from features.backbones.blocks import Names, Patches, Transformer, Weights
+from features.backbones.framing import Framing
 
 # A large JPEG is decoded to no less than this many times the size that the model sees.
 ENOUGH_DETAIL = 2
@@ -46,18 +44,7 @@ def load(backbone: Backbone) -> Network:
         smaller = config["patch_size"] * round(FAST_SIDE * crop / config["patch_size"])
         short, crop = short * smaller // crop, smaller
     module = Dinov2(Weights(tensors, config), crop, settings)
-    return Network(
-        partial(prepare, short=short, crop=crop, resample=settings["resample"]), module, ENOUGH_DETAIL * short
-    )
-
-
-def prepare(picture: Image.Image, short: int, crop: int, resample: int) -> Tensor:
-    """Resize the short side and crop the centre. Returns bytes (3, crop, crop), which are quick to pass to a GPU."""
-    width, height = (side * short // min(picture.size) for side in picture.size)
-    # Rounded as in DINOv2's own evaluation; a crop that is one pixel off can move a vector to cosine 0.98.
-    left, top = round((width - crop) / 2), round((height - crop) / 2)
-    picture = picture.resize((width, height), resample).crop((left, top, left + crop, top + crop))
-    return torch.from_numpy(np.array(picture)).permute(2, 0, 1)
+    return Network(Framing(short, (crop, crop), settings["resample"]), module, ENOUGH_DETAIL * short)
 
 
 class Dinov2(nn.Module):
@@ -71,5 +58,5 @@ class Dinov2(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         """pixels: (batch, 3, side, side), from 0 to 255. Returns (batch, dim)."""
-        tokens = torch.cat([self.class_token.expand(len(pixels), -1, -1), self.patches(pixels)], dim=1)
+        tokens = torch.cat([self.class_token.expand(pixels.shape[0], -1, -1), self.patches(pixels)], dim=1)
         return self.transformer(tokens)[:, 0]

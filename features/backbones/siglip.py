@@ -1,15 +1,13 @@
 """The towers of SigLIP, and of SigLIP 2 at a fixed size, computed without `transformers`."""
 
-from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
 from features.backbones import Backbone, Network
 from features.backbones.blocks import Names, Patches, Transformer, Weights
+from features.backbones.framing import Framing
 from features.backbones.layers import GELUS
 
 # A configuration leaves out what equals these.
@@ -42,7 +40,7 @@ def load(backbone: Backbone) -> Network:
         from features.backbones import towers
 
         return towers.load(backbone)
-    return Network(partial(prepare, side=side, resample=settings["resample"]), VisionTower(weights, side, settings))
+    return Network(Framing((side, side), (side, side), settings["resample"]), VisionTower(weights, side, settings))
 
 
 def load_text(backbone: Backbone) -> nn.Module:
@@ -57,11 +55,6 @@ def load_text(backbone: Backbone) -> nn.Module:
 def _tower(backbone: Backbone, name: str) -> Weights:
     config = DEFAULTS | backbone.settings().get(f"{name}_config", {})
     return Weights(backbone.weights(), config).under(f"{name}_model")
-
-
-def prepare(picture: Image.Image, side: int, resample: int) -> Tensor:
-    """Returns bytes (3, side, side)."""
-    return torch.from_numpy(np.array(picture.resize((side, side), resample))).permute(2, 0, 1)
 
 
 class AttentionPool(nn.Module):
@@ -86,7 +79,7 @@ class AttentionPool(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         """tokens: (batch, n_token, dim). Returns (batch, dim)."""
         with torch.autocast(tokens.device.type, enabled=False):
-            means = (self.probes @ tokens.mT).softmax(-1) @ tokens
+            means = (self.probes @ tokens.transpose(1, 2)).softmax(-1) @ tokens
             values = torch.einsum("bhd,hkd->bhk", means, self.to_value) + self.value_bias
         pooled = self.output(values.flatten(1)).float()
         return self.reduce(self.expand(self.mlp_norm(pooled)), pooled)

@@ -1,0 +1,97 @@
+"""Name the class of each photo: `python classify.py PHOTO_OR_FOLDER ...`.
+
+Keep this file beside model.onnx, classes.txt and preprocessing.json. It needs only
+
+    pip install onnxruntime numpy pillow
+
+and prints a line for each photo and class: the path, the class and its probability, with tabs between them.
+"""
+
+import argparse
+import io
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageCms, ImageOps
+
+HERE = Path(__file__).parent
+FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".webp": "WEBP", ".bmp": "BMP", ".gif": "GIF"}
+FORMATS |= {".tif": "TIFF", ".tiff": "TIFF"}
+
+
+class Classifier:
+    def __init__(self, folder: Path = HERE) -> None:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+
+        self.session = onnxruntime.InferenceSession(str(folder / "model.onnx"), providers=["CPUExecutionProvider"])
+        self.classes = (folder / "classes.txt").read_text(encoding="utf-8").splitlines()
+        self.inputs = json.loads((folder / "preprocessing.json").read_bytes())["inputs"]
+
+    def probabilities(self, pictures: list[Image.Image]) -> np.ndarray:
+        """Returns (n_picture, n_class), in the order of `classes`."""
+        pixels = {name: np.stack([frame(each, steps) for each in pictures]) for name, steps in self.inputs.items()}
+        return self.session.run(["probabilities"], pixels)[0]
+
+
+def read(path: Path) -> Image.Image:
+    """The picture as a viewer shows it: upright, on white, in sRGB."""
+    with Image.open(path, formats=sorted(set(FORMATS.values()))) as file:
+        picture, profile = ImageOps.exif_transpose(file), file.info.get("icc_profile")
+    if picture.mode.startswith(("I", "F")):
+        raise ValueError("grey of more than 8 bits; save it with 8")
+    if picture.has_transparency_data:
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA")).convert(
+            "RGB"
+        )
+    if profile:
+        with suppress(ImageCms.PyCMSError):
+            srgb = ImageCms.createProfile("sRGB")
+            picture = ImageCms.profileToProfile(picture, io.BytesIO(profile), srgb, outputMode="RGB") or picture
+    return picture.convert("RGB")
+
+
+def frame(picture: Image.Image, steps: dict[str, Any]) -> np.ndarray:
+    """Resize, and crop the centre. Returns bytes (height, width, 3)."""
+    size, (width, height) = steps["resize"], steps["crop"]
+    if isinstance(size, int):
+        size = [side * size // min(picture.size) for side in picture.size]
+    whole = int if steps["rounds_down"] else round
+    left, top = whole((size[0] - width) / 2), whole((size[1] - height) / 2)
+    picture = picture.resize(size, Image.Resampling[steps["resample"].upper()])
+    return np.asarray(picture.crop((left, top, left + width, top + height)))
+
+
+def photos_at(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        return iter([path])
+    return (each for each in sorted(path.rglob("[!.]*")) if each.suffix.lower() in FORMATS)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("photos", type=Path, nargs="+", help="photos, or folders of them")
+    parser.add_argument("--top", type=int, default=1, help="classes to list per photo")
+    arguments, n_skipped = parser.parse_args(), 0
+    classifier = Classifier()
+    for path in (photo for given in arguments.photos for photo in photos_at(given)):
+        try:
+            picture = read(path)
+        except Exception as error:  # Damaged files make decoders raise almost anything.
+            print(f"Skipped {path}: {error}", file=sys.stderr)
+            n_skipped += 1
+            continue
+        (probabilities,) = classifier.probabilities([picture])
+        for number in np.argsort(-probabilities, kind="stable")[: arguments.top]:
+            print(path, classifier.classes[number], f"{probabilities[number]:.4f}", sep="\t")
+    sys.exit(1 if n_skipped else 0)
+
+
+if __name__ == "__main__":
+    main()
