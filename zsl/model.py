@@ -121,8 +121,9 @@ class Model:
         from zsl.stages.classify import classify
         from zsl.storage import tables
 
-        file = tables.output_path(output, ".parquet", ".csv")
-        return tables.kept(classify(self._loaded, as_queries(inputs), options), file)
+        queries = as_queries(inputs)
+        file = tables.output_path(output, ".parquet", ".csv", inputs=queries, run=self._run)
+        return tables.kept(classify(self._loaded, queries, options), file)
 
     def embed(
         self,
@@ -154,8 +155,9 @@ class Model:
         from zsl.stages.embed import embed
         from zsl.storage import tables
 
-        file = tables.output_path(output, ".parquet")
-        return tables.kept(embed(self._loaded, as_queries(inputs), options), file)
+        queries = as_queries(inputs)
+        file = tables.output_path(output, ".parquet", inputs=queries, run=self._run)
+        return tables.kept(embed(self._loaded, queries, options), file)
 
     def prototypes(
         self, *, unseen: bool = False, near: str | None = None, search: str | None = None, top: int | None = None

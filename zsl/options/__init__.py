@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, get_args
 
 from features.errors import ZslError
+from features.files import local_path
 from zsl.registry import ENCODERS, FAST, HEADS, WITH_ATTRIBUTES
 
 PHOTO_BACKBONE = "facebook/dinov2-small"
@@ -18,6 +19,7 @@ NAME_PLACE = re.compile(r"\{(name)?\}")  # in a prompt
 DATA_HELP = 'A photo, CUB or xlsa17 folder, a COCO file, a table of features, texts or labels, or "cub".'
 QUALITIES = ("standard", "best")
 COLUMN_ROLES = ("number", "yes/no", "category", "list", "range", "text", "ignored", "name", "class")
+PATH_OPTIONS = ("data", "attributes", "split", "photos", "labels", "backbone", "vlm", "workspace", "inbox", "glove")
 DEFAULT_SHOTS, DEFAULT_QUERY = (1, 5), 15
 
 
@@ -58,6 +60,8 @@ class Options:
             value = getattr(self, declared.name)
             if isinstance(value, os.PathLike):
                 value = os.fspath(value)
+            if declared.name in PATH_OPTIONS and isinstance(value, str):
+                local_path(value)
             if value is not None and any(get_args(kind) for kind in get_args(declared.type)):
                 value = list(value) if isinstance(value, list | tuple | set | range) else [value]
             object.__setattr__(self, declared.name, value)
@@ -229,7 +233,7 @@ class PruneOptions(WorkspaceOptions):
 
 
 def absolute(path: str) -> Path:
-    return Path(path).expanduser().resolve()
+    return local_path(path).resolve()
 
 
 def located(given: Input) -> Path | InMemory:
