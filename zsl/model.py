@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from features.errors import ZslError
 from zsl.options import AddOptions, ClassifyOptions, EmbedOptions, EvaluateOptions, Options, SearchOptions
+from zsl.options.review import FindOptions, ReviewOptions
 from zsl.report.figures import summary
 from zsl.storage.run import REPORT, Run
 from zsl.storage.workspace import Workspace
@@ -241,6 +242,60 @@ class Model:
         from zsl.stages.add import add
 
         return Model(add(Workspace.of(self._run), self.run_id, options))
+
+    def review(
+        self,
+        *,
+        output: StrPath | None = None,
+        reason: str | None = None,
+        top: int | None = None,
+        device: str = ReviewOptions.device,
+    ) -> "pa.Table":
+        """Rank the labelled photos and the inbox's by how much they need a person's look.
+
+        Args:
+            output: A .csv or .parquet file to write the rows to. Once corrected, `add` takes it as `labels`.
+            reason: Only the rows with this reason: "label", "duplicate" or "uncertain".
+            top: The most rows to give. Default: all.
+            device: As for `zsl.train`.
+
+        Returns:
+            A table of `id`, `reason`, `label`, `suggested`, `probability`, `duplicate_of` and `file`.
+        """
+        options = ReviewOptions.pick(locals())
+        from zsl.stages.review import review
+        from zsl.storage import tables
+
+        file = tables.output_path(output, ".parquet", ".csv", run=self._run)
+        return tables.kept(review(self._loaded, options), file)
+
+    def find(
+        self,
+        text: str | None = None,
+        *,
+        like: StrPath | None = None,
+        class_: str | None = None,
+        top: int = FindOptions.top,
+        precision: str = FindOptions.precision,
+        device: str = FindOptions.device,
+    ) -> "pa.Table":
+        """Rank the stored photos by a text, a photo or a class.
+
+        Args:
+            text: What the photos show. It needs a run with a vision-language model.
+            like: A photo's file, or the id of a stored photo.
+            class_: A class's name, as for `--class`.
+            top: The most photos to give.
+            precision: As for `zsl.train`.
+            device: As for `zsl.train`.
+
+        Returns:
+            A table of `id`, `score`, `origin`, `label` and `file`, the best first.
+        """
+        options = FindOptions.pick(locals())
+        from zsl.stages.find import find
+
+        return find(self._loaded, options)
 
     def report(self) -> Path:
         """Write the HTML report again, and return its path."""
