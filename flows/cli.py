@@ -9,7 +9,11 @@ import typer
 import zsl
 from flows import display
 from flows.command import Result, command, load_model, run_app
-from flows.commands import inbox, review  # noqa: F401
+from flows.commands import (  # noqa: F401
+    export,  # noqa: F401
+    inbox,
+    review,
+)
 from flows.options import ClusterOptions, ServeOptions
 from zsl import options as declared
 from zsl.papers.options import ReproduceOptions

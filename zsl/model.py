@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from features.errors import ZslError
 from zsl.options import AddOptions, ClassifyOptions, EmbedOptions, EvaluateOptions, Options, SearchOptions
+from zsl.options.export import ExportOptions
 from zsl.options.review import FindOptions, ReviewOptions
 from zsl.report.figures import summary
 from zsl.storage.run import REPORT, Run
@@ -296,6 +297,21 @@ class Model:
         from zsl.stages.find import find
 
         return find(self._loaded, options)
+
+    def export(self, output: StrPath, *, format: str = ExportOptions.format) -> Path:
+        """Write the model to a folder that works on any machine, without the workspace or the photos.
+
+        Args:
+            output: The folder to write: new, empty, or an earlier export.
+            format: "zsl", which `zsl.load` opens, or "onnx", for programs without torch.
+
+        Returns:
+            The folder.
+        """
+        options = ExportOptions.pick(locals())
+        from zsl.stages.export import export
+
+        return export(self._run, output, options)
 
     def report(self) -> Path:
         """Write the HTML report again, and return its path."""

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -90,7 +90,15 @@ class Run:
 
     @cached_property
     def record(self) -> Record:
-        return Record(**self._read_json(RECORD))
+        """Its settings name the copies of its models, if it was exported with them."""
+        record = Record(**self._read_json(RECORD))
+        keys = {"backbone": record.backbone_key} | ({"vlm": record.vlm_key} if record.vlm_key else {})
+        copies = {role: str(place) for role, key in keys.items() if (place := self.model_folder(key)).is_dir()}
+        return replace(record, settings=record.settings | copies)
+
+    def model_folder(self, key: str | None) -> Path:
+        """Where an export keeps a model. The backbone that ready-made features are taken to come from has no key."""
+        return self.folder.parents[1] / "models" / (key or "presumed")
 
     @property
     def attributes(self) -> "list[Attribute]":
