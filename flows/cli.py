@@ -9,10 +9,11 @@ import typer
 import zsl
 from flows import display
 from flows.command import Result, command, load_model, run_app
-from flows.commands import (  # noqa: F401
+from flows.commands import (  # noqa: F401  # noqa: F401
     export,  # noqa: F401
     inbox,
     review,
+    scoring,  # noqa: F401
 )
 from flows.options import ClusterOptions, ServeOptions
 from zsl import options as declared
@@ -69,12 +70,6 @@ def extract(**options: Any) -> Result:
 def train(data: OptionalData = None, **options: Any) -> Result:
     """Do what `run` does, without Prefect."""
     return zsl.train(data, **options).metrics
-
-
-@command(declared.EvaluateOptions, declared.RunOptions, show=display.scores)
-def evaluate(**options: Any) -> Result:
-    """Score a run: zero-shot, generalized and on few-shot episodes."""
-    return load_model(options).evaluate(**options)
 
 
 @command(declared.ClassifyOptions, declared.RunOptions, show=display.predictions)

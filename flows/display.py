@@ -99,7 +99,8 @@ def predictions(result: Result) -> None:
     for row in result["predictions"]:
         if row["rank"] == 1:
             say(row["id"])
-        say(f"  {percent(row['probability']):>6}  {row['class_name']}")
+        nearest = f" (nearest: {row['nearest_class']})" if row.get("nearest_class") else ""
+        say(f"  {percent(row['probability']):>6}  {row['class_name']}{nearest}")
         if row.get("explanation"):
             say(*(f"{'':12}{reason}" for reason in row["explanation"].split("\n")))
 

@@ -9,7 +9,7 @@ import pkgutil
 from typing import TYPE_CHECKING
 
 from features.errors import ZslError
-from zsl.api import check, extract, inbox, load, promote, prune, reproduce, runs, train
+from zsl.api import check, compare, extract, inbox, load, promote, prune, reproduce, runs, train
 from zsl.model import Model
 
 __version__ = "0.2.0"
@@ -20,6 +20,7 @@ __all__ = [
     "ZslError",
     "check",
     "class_means",
+    "compare",
     "extract",
     "inbox",
     "load",

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from zsl.model import Codes, Model, PathOrTable, StrPath, options_from
-from zsl.options import CatalogueOptions, ExtractOptions, PruneOptions, TrainOptions
+from zsl.options import CatalogueOptions, ExtractOptions, PruneOptions, ScoringOptions, TrainOptions
 from zsl.options.inbox import InboxOptions
 from zsl.papers.options import ReproduceOptions
+from zsl.storage.run import Run
 from zsl.storage.workspace import Workspace
 
 
@@ -160,6 +161,43 @@ def inbox(
     from zsl.stages.inbox import classify_inbox
 
     return classify_inbox(options)
+
+
+def compare(
+    first: "str | Model",
+    second: "str | Model",
+    data: "PathOrTable | None" = None,
+    *,
+    among: StrPath | Sequence[str] = ScoringOptions.among,
+    encoding: str | None = None,
+    workspace: StrPath | None = None,
+    precision: str = ScoringOptions.precision,
+    device: str = ScoringOptions.device,
+) -> dict[str, Any]:
+    """Set two runs side by side, on the same photos.
+
+    Args:
+        first: A run's id, or a model.
+        second: Another.
+        data: Labelled photos. Default: those that both runs withheld, or else their validation photos.
+        among: As for `Model.classify`.
+        encoding: As for `train`.
+        workspace: As for `train`.
+        precision: As for `train`.
+        device: As for `train`.
+
+    Returns:
+        `difference`, the second's mean accuracy per class less the first's, its 95% `interval`, both values of
+        `accuracy`, `n_photos`, and `changes`: the classes that changed most.
+    """
+    options = ScoringOptions.pick(locals())
+    one, other = (
+        Run(each.run_dir) if isinstance(each, Model) else Workspace(workspace).find(each) for each in (first, second)
+    )
+    from zsl.data.memory import as_input
+    from zsl.stages import compare as stage
+
+    return stage.compare(one, other, None if data is None else as_input(data, "data"), options)
 
 
 def reproduce(

@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from features.errors import ZslError
-from zsl.options import AddOptions, ClassifyOptions, EmbedOptions, EvaluateOptions, Options, SearchOptions
+from zsl.options import (
+    AddOptions,
+    ClassifyOptions,
+    EmbedOptions,
+    EvaluateOptions,
+    Options,
+    ScoringOptions,
+    SearchOptions,
+)
 from zsl.options.export import ExportOptions
 from zsl.options.review import FindOptions, ReviewOptions
 from zsl.report.figures import summary
@@ -88,12 +96,13 @@ class Model:
         inputs: Inputs,
         *,
         output: StrPath | None = None,
-        among: str = ClassifyOptions.among,
+        among: StrPath | Sequence[str] = ClassifyOptions.among,
         top: int = ClassifyOptions.top,
         head: str = ClassifyOptions.head,
         explain: bool = False,
         transductive: bool = False,
         unknown: float | None = None,
+        confidence: float | None = None,
         encoding: str | None = None,
         precision: str = ClassifyOptions.precision,
         device: str = ClassifyOptions.device,
@@ -105,12 +114,15 @@ class Model:
                 or 0 to 1, channels first or last); a list of those; a matrix of features; a pandas or Arrow table.
                 Pictures and rows in memory have the ids "0", "1" and so on.
             output: A .parquet or .csv file to write the answers to.
-            among: The classes that may be the answer: "all", "seen" or "unseen".
+            among: The classes that may be the answer: "all", "seen", "unseen", a list or a text file of names, or
+                "COLUMN=VALUE" for those that have this value in the sheet.
             top: How many classes to list per photo.
             head: How classes score a photo. Learned heads name only classes that have photos.
             explain: Add the column `explanation`: what speaks for the winner against the runner-up.
             transductive: Let the whole batch of photos refine the prototypes.
-            unknown: Answer "unknown" for out-of-catalogue photos, at the cost of this share of known ones.
+            unknown: Answer "unknown" for out-of-catalogue photos, at the cost of this share of known ones. Such
+                a row has the likeliest class in `nearest_class`, and that class's `probability`.
+            confidence: In place of `top`, list as few classes as hold the truth this often, such as 0.9.
             encoding: As for `zsl.train`.
             precision: As for `zsl.train`.
             device: As for `zsl.train`.
@@ -182,7 +194,9 @@ class Model:
 
     def evaluate(
         self,
+        data: "PathOrTable | None" = None,
         *,
+        among: StrPath | Sequence[str] = ScoringOptions.among,
         way: int | Sequence[int] | None = None,
         shot: int | Sequence[int] | None = None,
         query: int | None = None,
@@ -191,11 +205,15 @@ class Model:
         noise: float = EvaluateOptions.noise,
         transductive: bool = False,
         seed: int = EvaluateOptions.seed,
+        encoding: str | None = None,
+        precision: str = ScoringOptions.precision,
         device: str = EvaluateOptions.device,
     ) -> dict[str, Any]:
-        """Score the run: zero-shot, generalized and on few-shot episodes.
+        """Score the run on labelled photos or, without them, zero-shot, generalized and on few-shot episodes.
 
         Args:
+            data: Labelled photos, in any form that `zsl.train` takes. The options of episodes do not go with it.
+            among: With `data`, as for `classify`. Photos of other classes are left out.
             way: Classes per episode. Default: 5, and all up to 100.
             shot: Example photos per class. Default: 1 and 5.
             query: Test photos per class. Default: 15, or fewer in a small catalogue.
@@ -204,12 +222,25 @@ class Model:
             noise: The share of example photos that belong to another class.
             transductive: Also score with the unlabelled test photos refining the prototypes.
             seed: Fixes the episodes.
+            encoding: As for `zsl.train`.
+            precision: As for `zsl.train`.
             device: As for `zsl.train`.
 
         Returns:
-            `metrics`, with the `few_shot` rows that were asked for.
+            Without `data`: `metrics`, with the `few_shot` rows that were asked for. With it: `accuracy` and `top5`,
+            as means over classes, `photo_accuracy`, `n_photos`, `per_class`, `confusions`, `calibration_error`,
+            the photos that were left out (`trained_on`, `unknown_labels`), and the path of a `report`.
         """
-        options = EvaluateOptions.pick(locals())
+        options, scoring = EvaluateOptions.pick(locals()), ScoringOptions.pick(locals())
+        if data is not None:
+            if given := options.changed() - {"device"}:
+                raise ZslError(f"`--{min(given)}` is for the run's own photos. Leave it or DATA out.")
+            from zsl.data.memory import as_input
+            from zsl.stages.evaluate_data import evaluate_data
+
+            return evaluate_data(self._loaded, as_input(data, "data"), scoring)
+        if "among" in scoring.changed():
+            raise ZslError("`--among` is for your own labelled photos. Give those as DATA, or leave it out.")
         from zsl.stages.evaluate import evaluate_run
 
         return evaluate_run(self._run, options)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -48,6 +49,16 @@ def prototype_scores(
     """
     distances = distance(queries, prototypes)
     return -distances if bias is None else bias[..., None, :] - distances
+
+
+def relative_scorer(prototypes: Tensor, bias: Tensor) -> Callable[[Tensor], Tensor]:
+    """`prototype_scores` as one matrix product. It leaves out each query's own length, which no softmax sees.
+
+    prototypes: (n_way, dim). bias: (n_way,). The function takes (n_query, dim) and gives (n_query, n_way).
+    """
+    # The bias is one more column, so that it takes no pass over the scores.
+    weights = torch.cat([2 * prototypes, (bias - prototypes.square().sum(-1))[:, None]], 1)
+    return lambda queries: functional.pad(queries, (0, 1), value=1) @ weights.T
 
 
 def prototype_loss(scores: Tensor, labels: Tensor) -> Tensor:

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 
-def places_in_class(labels: np.ndarray, chance: np.random.Generator) -> np.ndarray:
-    """Each photo's place in a shuffle of its class. labels: (n_photo,). Returns (n_photo,)."""
-    order = np.lexsort((chance.random(len(labels)), labels))
+def places_in_class(labels: np.ndarray, chance: np.random.Generator, leaders: np.ndarray | None = None) -> np.ndarray:
+    """Each photo's place in a shuffle of its class, where it follows the photo that `leaders` names. All (n_photo,)."""
+    keys = chance.random(len(labels))
+    order = np.lexsort((keys if leaders is None else keys[leaders], labels))
     return order.argsort() - np.searchsorted(labels[order], labels)
 
 

@@ -14,7 +14,7 @@ from zsl.episodes import draw_episodes
 from zsl.prototypes import class_means, prototype_loss, prototype_scores
 from zsl.zero_shot import metrics
 from zsl.zero_shot.calibration import best_inverse_temperature
-from zsl.zero_shot.fitting import chance_of_winning
+from zsl.zero_shot.estimates import chance_of_winning
 from zsl.zero_shot.outcomes import Outcomes
 
 sizes, seeds = st.integers(1, 4), st.integers(0, 1000)

@@ -60,7 +60,7 @@ def read_split(split: Names, classes: Sequence[str], encoding: str | None = None
             f"{path}: no such file. `--split` is {', '.join(CUB_UNSEEN)}, or a text file that names one unseen "
             "class on each line."
         )
-    return ClassSplit(_listed(path, classes, encoding))
+    return ClassSplit(listed_classes(path, classes, encoding))
 
 
 def is_published(split: Names | None) -> bool:
@@ -100,7 +100,7 @@ def named_classes(names: Iterable[str], classes: Sequence[str], place: str) -> s
     return {by_key[name_key(name)] for name in names}
 
 
-def _listed(path: Path, classes: Sequence[str], encoding: str | None) -> set[str]:
+def listed_classes(path: Path, classes: Sequence[str], encoding: str | None) -> set[str]:
     by_key = {name_key(name): name for name in classes}
     unseen: set[str] = set()
     for number, line in enumerate(read_text(path, encoding).split("\n"), start=1):
@@ -115,7 +115,7 @@ def _listed(path: Path, classes: Sequence[str], encoding: str | None) -> set[str
                 "Put one class name on each line, and # before a comment."
             )
     if not unseen:
-        raise ZslError(f"{path} names no class. Put one unseen class on each line.")
+        raise ZslError(f"{path} names no class. Put one class name on each line.")
     return unseen
 
 

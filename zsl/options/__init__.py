@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from numbers import Integral, Real
 from pathlib import Path
@@ -71,6 +71,10 @@ class Options:
     def settings(self) -> dict[str, Any]:
         """The options as JSON can hold them."""
         return {name: "a table in memory" if isinstance(each, InMemory) else each for name, each in vars(self).items()}
+
+    def changed(self) -> set[str]:
+        """The options that are not at their defaults."""
+        return {each.name for each in fields(self) if getattr(self, each.name) != each.default}
 
     @classmethod
     def pick(cls, values: dict[str, Any]) -> Self:
@@ -202,14 +206,31 @@ class EmbedOptions(SheetOptions, HardwareOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassifyOptions(EncodingOptions, HardwareOptions):
-    among: str = option("all", "The classes that may be the answer.", ["all", "seen", "unseen"])
+class ScoringOptions(EncodingOptions, HardwareOptions):
+    among: Names = option(
+        "all", "The classes that may be the answer: all, seen, unseen, a file of names, or the sheet's COLUMN=VALUE."
+    )
+
+    def __post_init__(self) -> None:
+        given: Any = self.among
+        if not isinstance(given, str | os.PathLike):
+            if not isinstance(given, Iterable):
+                raise ZslError(f"`--among` cannot be {given!r}. Give all, seen, unseen, or a list of class names.")
+            object.__setattr__(self, "among", list(map(str, given)))
+        super().__post_init__()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifyOptions(ScoringOptions):
     top: int = option(3, "Classes to list per photo.", least=1)
     head: str = option(WITH_ATTRIBUTES, "How classes score a photo. Learned heads need photos.", HEADS)
-    explain: bool = option(False, "Name the attributes that speak for the winner against the runner-up.")
+    explain: bool = option(False, "Say what speaks for the winner against the runner-up.")
     transductive: bool = option(False, "Let the whole batch of photos refine the prototypes.")
     unknown: float | None = option(
         None, 'Answer "unknown" for out-of-catalogue photos; this share of known ones is lost too.', least=0, most=1
+    )
+    confidence: float | None = option(
+        None, "In place of --top, list as few classes as hold the truth this often, such as 0.9.", least=0, most=1
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from zsl.storage.run import Run
 
 EVIDENCE_HEADER = ("evidence", "zero-shot", "seen classes", "harmonic mean")
+MAX_USEFUL_WIDTH = 0.3
 
 
 class Figure(NamedTuple):
@@ -17,13 +18,14 @@ class Figure(NamedTuple):
 def summary(run: Run) -> dict[str, Any]:
     """What `train`, `run` and `evaluate` return."""
     figures = {key: value for key, value in run.metrics().items() if key not in ("format_version", "details")}
+    figures["zero_shot"].setdefault("interval", _around(figures["zero_shot"]["accuracy"], figures["zero_shot"]["ci95"]))
     return {
         "run_id": run.id,
         "run_dir": str(run.folder),
         **figures,
         "validation": run.record.validation,
         "held_back": run.record.held_back,
-        "notes": _notes(run),
+        "notes": _notes(run) + too_wide(run, figures),
     }
 
 
@@ -40,6 +42,29 @@ def _notes(run: Run) -> list[str]:
     if run.record.additions:
         notes.append("The figures do not cover what was added without training.")
     return notes
+
+
+def too_wide(run: Run, figures: dict[str, Any]) -> list[str]:
+    """A note if the zero-shot figure says too little, with what would narrow it."""
+    interval, n_unseen = figures["zero_shot"]["interval"], figures["zero_shot"]["n_classes"]
+    if not interval or interval[1] - interval[0] <= MAX_USEFUL_WIDTH:
+        return []
+    if not figures["estimated"]:
+        remedy = "Withhold more classes with --split to narrow it."
+    elif len(run.record.classes) > 2 * n_unseen:
+        remedy = f"One hard class in {n_unseen} moves it far. Label a few photos of each, and run `zsl evaluate DATA`."
+    else:
+        remedy = "Photos of more classes would narrow it, even three of each. More of the same classes would not."
+    low, high = interval
+    return [f"The zero-shot figure is too uncertain to decide on: anywhere from {low:.0%} to {high:.0%}. {remedy}"]
+
+
+def _around(value: float | None, ci95: float | None) -> list[float] | None:
+    return None if value is None or ci95 is None else [max(0, value - ci95), min(1, value + ci95)]
+
+
+def span(interval: list[float] | None) -> str:
+    return " to ".join(map(percent, interval or []))
 
 
 def _has_published_split(run: Run) -> bool:
@@ -66,10 +91,9 @@ def evidence_rows(result: dict[str, Any]) -> list[list[str]]:
 def figure_rows(result: dict[str, Any]) -> list[Figure]:
     rows: list[Figure] = []
 
-    def add(name: str, value: float | None, ci95: float | None, meaning: str) -> None:
+    def add(name: str, value: float | None, ci95: float | None, meaning: str, ends: list[float] | None = None) -> None:
         if value is not None:
-            interval = "" if ci95 is None else f"{percent(max(0, value - ci95))} to {percent(min(1, value + ci95))}"
-            rows.append(Figure(name, percent(value), interval, meaning))
+            rows.append(Figure(name, percent(value), span(ends or _around(value, ci95)), meaning))
 
     zero_shot, generalized = result["zero_shot"], result["generalized"]
     add(
@@ -77,13 +101,14 @@ def figure_rows(result: dict[str, Any]) -> list[Figure]:
         zero_shot["accuracy"],
         zero_shot["ci95"],
         "How often a photo of a class that has no photos is named rightly, if it must be one of those.",
+        zero_shot["interval"],
     )
     for key, name, meaning in (
         ("unseen", "Unseen classes, among all", "The same photos, when any class may be the answer."),
         ("seen", "Seen classes, among all", "New photos of the classes that have photos."),
         ("harmonic", "Harmonic mean", "High only if both seen and unseen classes do well."),
     ):
-        add(name, generalized[key], generalized[f"{key}_ci95"], meaning)
+        add(name, generalized[key], generalized[f"{key}_ci95"], meaning, generalized.get(f"{key}_interval"))
     if batch := result.get("transductive"):
         meaning = "Uses more than the protocol gives: the unlabelled test photos refine the prototypes."
         add("Transductive zero-shot", batch["zero_shot"]["accuracy"], batch["zero_shot"]["ci95"], meaning)
@@ -103,3 +128,19 @@ def figure_rows(result: dict[str, Any]) -> list[Figure]:
             f"A choice among {row['n_way']} classes, given {examples} of each.",
         )
     return rows
+
+
+def evaluation_rows(result: dict[str, Any]) -> list[Figure]:
+    """Of `evaluate DATA`."""
+    rows = [
+        ("Accuracy", "accuracy", "How often the first answer is right. Each class counts equally."),
+        ("Accuracy per photo", "photo_accuracy", "The same when each photo counts equally."),
+        ("Top 5", "top5", "How often the truth is among the first five answers."),
+    ]
+    if result["seen"] is not None and result["unseen"] is not None:
+        rows += [("Seen classes", "seen", "Those that the model has photos of.")]
+        rows += [("Unseen classes", "unseen", "Those that it knows by their descriptions alone.")]
+    return [
+        Figure(name, percent(result[key]), span(result["interval"]) if key == "accuracy" else "", meaning)
+        for name, key, meaning in rows
+    ]

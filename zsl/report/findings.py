@@ -3,6 +3,7 @@
 import base64
 import io
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,15 @@ from zsl.data.sheets.attributes import columns_of, wording
 from zsl.storage.run import ATTRIBUTES, PREDICTIONS, Run
 from zsl.storage.tables import vectors_of
 
-MAX_IN_NEED, MAX_CONFUSIONS, MAX_DIFFERENCES = 10, 6, 4
+MAX_IN_NEED, MAX_CONFUSIONS, MAX_DIFFERENCES, MAX_IDS = 5, 6, 4, 10
+WEAK = 0.7  # an accuracy below which a class is said to fail
 THUMBNAIL = (200, 200)
 # With this many photos, more of them change a prototype very little.
 ENOUGH_PHOTOS = 20
 
 
 def class_rows(prototypes: pa.Table, scored: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Every class with its accuracy, if it was tested, and its nearest neighbour. The weakest come first."""
+    """Every class with its accuracy, if it was tested, and how crowded its place is. The weakest come first."""
     accuracy = {row["class_name"]: row["accuracy"] for row in scored}
     rows = prototypes.select(["class_name", "seen", "n_photos"]).to_pylist()
     points = vectors_of(prototypes["prototype"])
@@ -30,50 +32,95 @@ def class_rows(prototypes: pa.Table, scored: list[dict[str, Any]]) -> list[dict[
     for start in range(0, len(rows), 1000):
         block = lengths[start : start + 1000, None] + lengths - 2 * points[start : start + 1000] @ points.T
         np.fill_diagonal(block[:, start:], np.inf)
-        for row, distances in zip(rows[start:], block, strict=False):
-            row["nearest"], row["distance"] = rows[distances.argmin()]["class_name"], float(distances.min())
+        crowding = np.square(np.square(1 / (block / lengths.mean()).clip(min=1e-4))).sum(1)
+        for row, distances, crowded in zip(rows[start:], block, crowding.tolist(), strict=False):
+            row["nearest"], row["crowding"] = rows[distances.argmin()]["class_name"], crowded
             row["accuracy"] = accuracy.get(row["class_name"])
-    return sorted(rows, key=lambda row: (row["accuracy"] is None, row["accuracy"], row["distance"]))
+    return sorted(rows, key=lambda row: (row["accuracy"] is None, row["accuracy"], -row["crowding"]))
 
 
-def most_in_need(classes: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Classes with few photos or none, by their errors weighed by how much one more photo would count."""
-    closest_first = sorted(classes, key=lambda row: row["distance"])
-    # An untested class is taken to be as often wrong as its nearest neighbour is close.
-    guessed = {row["class_name"]: 1 - place / len(classes) for place, row in enumerate(closest_first)}
+def most_in_need(classes: list[dict[str, Any]], unseen_accuracy: float | None) -> list[dict[str, Any]]:
+    """The classes to photograph next: those that are missed most, where a few more photos would count most."""
+    untested = [row["class_name"] for row in classes if row["accuracy"] is None]
+    errors = 0.5 if unseen_accuracy is None else 1 - unseen_accuracy
+    # Of the untested classes, the most crowded is missed about three times as often as the least.
+    guessed = {name: min(1, errors * (1.5 - place / len(untested))) for place, name in enumerate(untested)}
 
     def need(row: dict[str, Any]) -> float:
-        errors = guessed[row["class_name"]] if row["accuracy"] is None else 1 - row["accuracy"]
-        return errors * max(0, 1 - row["n_photos"] / ENOUGH_PHOTOS)
+        missed = guessed[row["class_name"]] if row["accuracy"] is None else 1 - row["accuracy"]
+        return missed / (1 + row["n_photos"]) * (row["n_photos"] < ENOUGH_PHOTOS)
 
     return sorted(filter(need, classes), key=need, reverse=True)[:MAX_IN_NEED]
 
 
-def confusions(run: Run) -> list[dict[str, Any]]:
-    """The pairs in which the largest share of one class's photos is taken for the other."""
-    predictions = run.table(PREDICTIONS).select(["id", "label", "predicted"]).to_pylist()
-    tested = Counter(row["label"] for row in predictions)
+def likely_failures(classes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The weakest tested classes, and the most crowded untested ones."""
+    weak = [row for row in classes if row["accuracy"] is not None and row["accuracy"] < WEAK]
+    return weak[:MAX_IN_NEED] + [row for row in classes if row["accuracy"] is None][:MAX_IN_NEED]
+
+
+def twin_rows(run: Run, classes: list[dict[str, Any]]) -> list[list[str]]:
+    """Groups of classes whose attributes are the same, and of which some have no photos to tell them apart by."""
+    names, values = _sheet(run)
+    seen, groups = {row["class_name"]: row["seen"] for row in classes}, defaultdict(list)
+    for name, row in zip(names, np.nan_to_num(values, nan=np.inf) + 0.0, strict=True):
+        groups[row.tobytes()].append(name)
+    twins = [group for group in groups.values() if len(group) > 1 and not all(map(seen.get, group))]
+    return sorted(twins, key=len, reverse=True) if values.size else []
+
+
+def worst_confusions(
+    ids: Iterable[str], labels: Iterable[str], predicted: Iterable[str], most: int
+) -> list[dict[str, Any]]:
+    """The pairs in which the largest share of one class's photos is taken for the other, with some of those photos."""
+    tested: Counter[str] = Counter()
     mistakes, example = defaultdict(list), {}
-    for row in predictions:
-        if row["label"] != row["predicted"]:
-            mistakes[row["label"], row["predicted"]].append(row["id"])
-        if row["label"] == row["predicted"] or row["label"] not in example:
-            example[row["label"]] = row["id"]
+    for id, label, answer in zip(ids, labels, predicted, strict=True):
+        tested[label] += 1
+        if label != answer:
+            mistakes[label, answer].append(id)
+        if label == answer or label not in example:
+            example[label] = id
     # The 5 keeps one mistake among two photos from leading the list.
-    worst = sorted(mistakes, key=lambda pair: -len(mistakes[pair]) / (tested[pair[0]] + 5))[:MAX_CONFUSIONS]
-    sheet = run.table(ATTRIBUTES)
-    names = sheet.column(0).to_pylist()
-    values = np.array([column.to_numpy() for column in sheet.columns[1:]]).reshape(-1, len(names)).T
+    worst = sorted(mistakes, key=lambda pair: -len(mistakes[pair]) / (tested[pair[0]] + 5))[:most]
     return [
         {
             "label": label,
-            "predicted": predicted,
-            "share": len(mistakes[label, predicted]) / tested[label],
-            "photos": [_thumbnail(run, id) for id in (mistakes[label, predicted][0], example.get(predicted))],
-            "differences": _differences(run, values, names.index(label), names.index(predicted)),
+            "predicted": answer,
+            "share": len(mistakes[label, answer]) / tested[label],
+            "ids": list(dict.fromkeys(mistakes[label, answer]))[:MAX_IDS],
+            "example": example.get(answer),
         }
-        for label, predicted in worst
+        for label, answer in worst
     ]
+
+
+def confusions(run: Run) -> list[dict[str, Any]]:
+    predictions = run.table(PREDICTIONS)
+    if not run.record.has_test_split:  # A seen class that played unseen makes mistakes that it never will.
+        predictions = predictions.filter(predictions["seen"])
+    ids, labels, predicted = (predictions[name].to_pylist() for name in ("id", "label", "predicted"))
+    return illustrated(run, worst_confusions(ids, labels, predicted, MAX_CONFUSIONS), run.record.photo_root)
+
+
+def illustrated(run: Run, pairs: list[dict[str, Any]], root: str | Path | None) -> list[dict[str, Any]]:
+    """The first confusions, with a photo of each class from below `root`, and how their rows differ."""
+    names, values = _sheet(run)
+    return [
+        pair
+        | {
+            "photos": [_thumbnail(root, id) for id in (pair["ids"][0], pair["example"])],
+            "differences": _differences(run, values, names.index(pair["label"]), names.index(pair["predicted"])),
+        }
+        for pair in pairs[:MAX_CONFUSIONS]
+    ]
+
+
+def _sheet(run: Run) -> tuple[list[str], np.ndarray]:
+    """The classes' names, and their attributes (n_class, n_attribute)."""
+    sheet = run.table(ATTRIBUTES)
+    names = sheet.column(0).to_pylist()
+    return names, np.array([column.to_numpy() for column in sheet.columns[1:]]).reshape(-1, len(names)).T
 
 
 def _differences(run: Run, values: np.ndarray, one: int, other: int) -> list[tuple[str, str, str]]:
@@ -89,12 +136,12 @@ def _differences(run: Run, values: np.ndarray, one: int, other: int) -> list[tup
     ]
 
 
-def _thumbnail(run: Run, id: str | None) -> str | None:
+def _thumbnail(root: str | Path | None, id: str | None) -> str | None:
     """None if the run has features only, or the photo is gone."""
-    if id is None or run.record.photo_root is None:
+    if id is None or root is None:
         return None
     try:
-        picture = ImageOps.fit(decode(Path(run.record.photo_root, id), THUMBNAIL[0]), THUMBNAIL)
+        picture = ImageOps.fit(decode(Path(root, id), THUMBNAIL[0]), THUMBNAIL)
     except BrokenPhoto:
         return None
     file = io.BytesIO()

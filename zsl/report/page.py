@@ -1,12 +1,13 @@
-"""A run's report: one HTML file that needs no network. It is made from the run's tables alone."""
+"""Reports: each is one HTML file that needs no network. A run's is made from its tables alone."""
 
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from features.files import write_bytes
 from zsl.report import findings, plots
-from zsl.report.figures import evidence_rows, figure_rows, percent, summary
+from zsl.report.figures import evaluation_rows, evidence_rows, figure_rows, percent, span, summary, too_wide
 from zsl.storage.run import PROTOTYPES, REPORT, Run
 
 
@@ -14,13 +15,11 @@ def report_run(run: Run) -> None:
     figures, details = summary(run), run.metrics()["details"]
     prototypes = run.table(PROTOTYPES)
     classes = findings.class_rows(prototypes, details["classes"])
-    templates = Environment(
-        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
-    templates.filters["percent"] = percent
     rows = figure_rows(figures)
     n_headline = len(rows) - len(figures["few_shot"])
-    page = templates.get_template("report.html").render(
+    _write_page(
+        run.folder / REPORT,
+        "report.html",
         record=run.record,
         title=Path(run.record.settings["data"] or run.record.settings["attributes"]).name,
         figures=figures,
@@ -28,11 +27,40 @@ def report_run(run: Run) -> None:
         evidence=evidence_rows(figures),
         few_shot=rows[n_headline:],
         classes=classes,
-        in_need=findings.most_in_need(classes),
+        too_wide=(wide := too_wide(run, figures)),
+        notes=[note for note in figures["notes"] if note not in wide],
+        in_need=findings.most_in_need(classes, figures["generalized"]["unseen"]),
+        failures=findings.likely_failures(classes),
+        twins=findings.twin_rows(run, classes),
         confusions=findings.confusions(run),
         trade_off_plot=details["trade_off"] and plots.trade_off(details["trade_off"], figures["generalized"]),
         class_plot=details["classes"] and plots.accuracy_by_class(details["classes"]),
         map_plot=plots.prototype_map(prototypes),
         shots_plot=details["shots"] and plots.accuracy_against_shots(details["shots"]),
     )
-    write_bytes(run.folder / REPORT, page.encode(errors="backslashreplace"))
+
+
+def report_evaluation(path: Path, title: str, run: Run, figures: dict[str, Any], photos: Path | None) -> None:
+    """The page of `evaluate DATA`, whose ids lie below `photos`."""
+    _write_page(
+        path,
+        "evaluation.html",
+        title=title,
+        record=run.record,
+        figures=figures,
+        headline=evaluation_rows(figures),
+        confusions=findings.illustrated(run, figures["confusions"], photos),
+        class_plot=plots.accuracy_by_class([row | {"n_photos": int(row["seen"])} for row in figures["per_class"]]),
+        calibration_plot=plots.reliability(figures["calibration"]),
+    )
+
+
+def _write_page(path: Path, template: str, **values: Any) -> None:
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    templates.filters |= {"percent": percent, "span": span}
+    write_bytes(path, templates.get_template(template).render(values).encode(errors="backslashreplace"))

@@ -63,6 +63,17 @@ def accuracy_by_class(classes: list[dict[str, Any]]) -> str:
     return _picture(axes)
 
 
+def reliability(bins: list[dict[str, float]]) -> str:
+    axes = _axes("Probability given for the answer", "Share of right answers")
+    axes.plot([0, 1], [0, 1], color=INK, linewidth=0.6, linestyle="--")
+    counts = np.array([row["n_photos"] for row in bins])
+    points = [row["probability"] for row in bins], [row["accuracy"] for row in bins]
+    axes.scatter(*points, s=10 + 300 * counts / counts.sum(), color=SEEN, clip_on=False)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    return _picture(axes)
+
+
 def accuracy_against_shots(rows: list[dict[str, Any]]) -> str:
     axes = _axes("Photos per class", f"Accuracy among {rows[0]['n_way']} classes")
     shots = sorted({row["n_shot"] for row in rows})

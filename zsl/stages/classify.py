@@ -1,8 +1,8 @@
 """`classify`: the likeliest classes of each photo."""
 
 import logging
+from array import array
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,23 +14,33 @@ from features.hardware import compute_device
 from zsl.data.memory import Query
 from zsl.data.vectors import Vectors
 from zsl.options import ClassifyOptions
+from zsl.prototypes import relative_scorer
 from zsl.registry import PLAIN, WITH_ATTRIBUTES
-from zsl.report.explanations import explain
+from zsl.report.explanations import BY_PHOTOS, explain
+from zsl.stages.steps.candidates import candidates
 from zsl.stages.steps.learned_heads import is_learned
 from zsl.stages.steps.loaded_run import LoadedRun
-from zsl.zero_shot.classifier import gather_rows, mask_out, top_probabilities
+from zsl.storage.validation import load_margins
+from zsl.zero_shot.ranking import best_scores, likeliest, likely_enough
 from zsl.zero_shot.transductive import check_size, refined_scores
 
 log = logging.getLogger("zsl")
 
 UNKNOWN = "unknown"
+SCORES_PER_BATCH = 2**23
 
 
-class Ranking(NamedTuple):
-    classes: np.ndarray  # (n_photo, top), the likeliest first
-    probabilities: np.ndarray  # (n_photo, top)
-    familiarity: np.ndarray  # (n_photo,)
-    reasons: list[str]  # for each photo, if asked for
+class Ranking:
+    """The answers so far, in the columns of `Answers`. Growing arrays hold them, for the reason in `gather_rows`."""
+
+    def __init__(self) -> None:
+        self.counts, self.classes, self.probabilities = array("q"), array("q"), array("f")
+        self.familiarity = array("f")
+        self.reasons: list[str] = []
+
+    def extend(self, **columns: Tensor) -> None:
+        for name, column in columns.items():
+            getattr(self, name).frombytes(column.cpu().numpy().tobytes())
 
 
 def classify(loaded: LoadedRun, queries: Sequence[Query], options: ClassifyOptions) -> pa.Table:
@@ -48,25 +58,29 @@ class Ranker:
         self.names, classifier = loaded.current(self.device)
         self.classifier = classifier.calibrated(prior_weight=0) if options.head == PLAIN else classifier
         self.by_head = is_learned(options.head)
-        groups = {"all": classifier.known, "seen": classifier.seen, "unseen": classifier.known & ~classifier.seen}
-        self.allowed = groups["seen" if self.by_head else options.among]
-        self.n_allowed = int(self.allowed.sum())
+        self.allowed = candidates(options.among, loaded.run, self.names, classifier, options.encoding)
+        if self.by_head:
+            self.allowed &= classifier.seen
+        self.classes = self.allowed.nonzero()[:, 0]
         self._check()
+        self._scores = relative_scorer(*(each[self.classes] for each in self.classifier.table))
+        self._thresholds = None if options.confidence is None else self._set_thresholds(options.confidence)
 
     def _check(self) -> None:
         options, run = self.options, self.loaded.run
-        if options.transductive and options.head != WITH_ATTRIBUTES:
-            raise ZslError(f"`--transductive` works with the default head alone. Leave out `--head {options.head}`.")
-        if self.by_head and options.among == "unseen":
+        for flag, is_given in (("transductive", options.transductive), ("confidence", options.confidence is not None)):
+            if is_given and options.head != WITH_ATTRIBUTES:
+                raise ZslError(f"`--{flag}` works with the default head alone. Leave out `--head {options.head}`.")
+        if options.transductive and options.confidence is not None:
+            raise ZslError("`--confidence` is not calibrated for `--transductive`. Leave one of them out.")
+        if not len(self.classes):
             raise ZslError(
                 f"The head {options.head} compares with a class's own photos, and takes no `--among unseen`."
             )
         if self.by_head and not (self.loaded.with_vlm and run.record.has_photos):
             needs = "the column vlm_embedding" if run.record.has_photos else "a run that was trained on photos"
             raise ZslError(f"The head {options.head} needs {needs}. Leave out `--head`.")
-        if not self.n_allowed:
-            raise ZslError(f"Run {run.id} has no {options.among} class. Use `--among all`.")
-        if options.explain and not run.attributes:
+        if options.explain and not (run.attributes or run.record.n_vlm_features):
             raise ZslError(f"Run {run.id} has no attributes to explain with. Train with `--attributes SHEET`.")
         if options.unknown:
             lowest = self.loaded.familiarity(self.device).lowest(self.allowed, self.classifier.seen)
@@ -77,52 +91,75 @@ class Ranker:
                     *(run.id, lowest + 0.0005),
                 )
 
+    def _set_thresholds(self, confidence: float) -> Tensor:
+        """(n_allowed,) the log-probability from which each class is in a photo's set."""
+        seen = self.classifier.seen[self.classes]
+        margins = load_margins(self.loaded.run, self.loaded.with_vlm)
+        of_seen, of_unseen = margins.thresholds(confidence, int(seen.sum()), int((~seen).sum()))
+        if (thresholds := torch.where(seen, of_seen, of_unseen)).isinf().any():
+            log.warning(
+                "Run %s has too few photos to rule classes out at --confidence %g. Lower it, or add photos.",
+                *(self.loaded.run.id, confidence),
+            )
+        return thresholds
+
     def rank(self, vectors: Vectors) -> Ranking:
         if self.options.transductive:
             check_size(len(vectors.ids), len(self.names), "Give them in smaller batches.")
-        reasons: list[str] = []
-        chunks = [vectors.whole()] if self.options.transductive else vectors.chunks()
-        ranked = gather_rows((self._rank_chunk(chunk, reasons) for chunk in chunks), len(vectors.ids))
-        classes, probabilities, familiarity = (each.cpu().numpy() for each in ranked)
-        return Ranking(classes[:, : self.options.top], probabilities[:, : self.options.top], familiarity, reasons)
+        ranking, size = Ranking(), max(1, SCORES_PER_BATCH // len(self.names))
+        for chunk in [vectors.whole()] if self.options.transductive else vectors.chunks():
+            features = torch.as_tensor(chunk, device=self.device)
+            parts = [features, embeddings := self.classifier.embed(features)]
+            if self.options.transductive:
+                parts.append(refined_scores(self.classifier, embeddings, self.allowed)[:, self.classes])
+            for batch in zip(*(part.split(size) for part in parts), strict=True):
+                self._rank_batch(ranking, *batch)
+        return ranking
 
-    def _rank_chunk(self, chunk: np.ndarray, reasons: list[str]) -> list[Tensor]:
-        classifier, features = self.classifier, torch.as_tensor(chunk, device=self.device)
-        embeddings = classifier.embed(features)
-        refined = [refined_scores(classifier, embeddings, self.allowed)] if self.options.transductive else []
-        batches = map(classifier.batches, [features, embeddings, *refined])
-        ranked = gather_rows(map(self._rank_batch, *batches), len(chunk))
-        if self.options.explain:
-            pairs = ranked[0][:, [0, min(1, self.n_allowed - 1)]]
-            reasons += explain(classifier, self.loaded.run.attributes, self.names, embeddings, pairs)
-        return ranked
-
-    def _rank_batch(self, features: Tensor, embeddings: Tensor, refined: Tensor | None = None) -> list[Tensor]:
-        """The best classes, of which `explain` needs two, their probabilities, and the photos' familiarity."""
-        plain = self.classifier.scores(embeddings)
+    def _rank_batch(self, ranking: Ranking, features: Tensor, embeddings: Tensor, scores: Tensor | None = None) -> None:
+        options, classifier = self.options, self.classifier
         if self.by_head:
-            scores = self.loaded.head(self.options.head, self.device)(features)
+            scores = self.loaded.head(options.head, self.device)(features)[:, self.classes]
+        elif scores is None:
+            scores = self._scores(embeddings)
+        if options.explain:
+            ranking.reasons += self._reasons(embeddings, scores)
+        if options.unknown is not None:
+            familiarity = self.loaded.familiarity(self.device)
+            ranking.extend(familiarity=familiarity(classifier.scores(embeddings), self.allowed, classifier.seen))
+        if self._thresholds is None:
+            answers = likeliest(scores, min(options.top, len(self.classes)))
         else:
-            scores = mask_out(plain, self.allowed) if refined is None else refined
-        best = scores.topk(min(max(self.options.top, 2), self.n_allowed))
-        familiarity = torch.ones_like(plain[:, 0])
-        if self.options.unknown is not None:
-            familiarity = self.loaded.familiarity(self.device)(plain, self.allowed, self.classifier.seen)
-        return [best.indices, top_probabilities(scores, best.values), familiarity]
+            answers = likely_enough(scores, self._thresholds)
+        ranking.extend(**answers._replace(classes=self.classes[answers.classes])._asdict())
+
+    def _reasons(self, embeddings: Tensor, scores: Tensor) -> list[str]:
+        if self.by_head:
+            return [BY_PHOTOS] * len(scores)
+        pairs = best_scores(scores, min(2, len(self.classes)))[1][:, [0, -1]]
+        added = (scores - self._scores(embeddings)).gather(1, pairs)
+        attributes = self.loaded.run.attributes
+        return explain(
+            self.classifier, attributes, self.names, embeddings, self.classes[pairs], added[:, 0] - added[:, 1]
+        )
 
 
 def _table(ids: list[str], names: list[str], ranking: Ranking, options: ClassifyOptions) -> pa.Table:
     """A row for each photo and rank. An unknown photo has one row."""
-    photo, rank = np.divmod(np.arange(ranking.classes.size), ranking.classes.shape[1])
-    is_unknown = (ranking.familiarity <= (options.unknown or -1))[photo]
+    counts, classes = np.asarray(ranking.counts), np.asarray(ranking.classes)
+    photo = np.repeat(np.arange(len(ids)), counts)
+    rank = np.arange(len(photo)) - (counts.cumsum() - counts)[photo]
+    familiarity = np.ones(len(photo)) if options.unknown is None else np.asarray(ranking.familiarity)[photo]
+    is_unknown, class_names = familiarity <= (options.unknown or -1), pa.array([*names, UNKNOWN])
     columns = {
         "id": pa.array(ids).take(photo),
         "rank": pa.array(rank + 1),
-        "class_name": pa.array([*names, UNKNOWN]).take(np.where(is_unknown, len(names), ranking.classes.ravel())),
-        "probability": pa.array(ranking.probabilities.ravel(), mask=is_unknown),
+        "class_name": class_names.take(np.where(is_unknown, len(names), classes)),
+        "probability": pa.array(np.asarray(ranking.probabilities)),
     }
     if options.unknown is not None:
-        columns["familiarity"] = pa.array(ranking.familiarity[photo])
+        columns["familiarity"] = pa.array(familiarity)
+        columns["nearest_class"] = class_names.take(pa.array(classes, mask=~is_unknown))
     if options.explain:
         columns["explanation"] = pa.array(ranking.reasons).take(pa.array(photo, mask=is_unknown | (rank > 0)))
     return pa.table(columns).filter(~is_unknown | (rank == 0))

@@ -56,7 +56,7 @@ def evaluate_run(run: Run, options: EvaluateOptions) -> dict[str, Any]:
     fresh: dict[str, Any] = {"few_shot": few_shot_rows(pool_of(run, classifier, withheld, options), options)}
     if options.transductive:
         fresh["transductive"] = _transductive(run, classifier, withheld)
-    merge_figures(run, fresh)
+    merge_figures(run, fresh, is_default_query=options.query is None)
     return summary(run) | fresh
 
 

@@ -69,8 +69,7 @@ def fit_run(draft: Run, options: TrainOptions, margin: float | None = None) -> N
         write_class_tables(draft)
         write_examples(draft, *trained.sample)
         write_withheld(draft, catalogue, vectors)
-        if not record.has_test_split:
-            write_fold_estimates(draft, catalogue, trained)
+        write_fold_estimates(draft, photos, trained)
 
 
 def _with_results(record: Record, source: Source, options: TrainOptions, trained: Trained) -> Record:

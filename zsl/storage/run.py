@@ -29,6 +29,7 @@ PROTOTYPES = "prototypes.parquet"
 PLAIN_PROTOTYPES = "prototypes-without-vlm.parquet"
 ATTRIBUTES = "attributes.parquet"
 PREDICTIONS = "predictions.parquet"
+VALIDATION = "validation.safetensors"  # not in runs of the first release, or without photos
 METRICS = "metrics.json"
 REPORT = "report.html"
 # The report can be written again from these.

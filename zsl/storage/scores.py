@@ -1,5 +1,8 @@
 """The files that hold a run's scores: metrics.json and predictions.parquet."""
 
+import hashlib
+import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,9 +21,12 @@ POINTS_ON_CURVE = 100
 
 
 def write_estimates(
-    run: Run, outcomes: Outcomes, ids: list[str], zero_shot: dict[str, Any], evidence: dict[str, Any]
+    run: Run, outcomes: Outcomes, ids: list[str], estimates: dict[str, Any], evidence: dict[str, Any]
 ) -> None:
-    """Write the figures and predictions of the test photos or, without a split, of the validation folds."""
+    """Write the figures and predictions of the test photos or, without a split, of the validation folds.
+
+    `estimates` take the place of the figures that the outcomes give.
+    """
     names, n_photos = (np.array(run.record.classes, object), load_trained(run, torch.device("cpu")).n_photos.numpy())
     predictions = {
         "id": pa.array(ids, pa.string()),
@@ -41,8 +47,9 @@ def write_estimates(
     run.write_metrics(
         {
             "estimated": not run.record.has_test_split,
-            "zero_shot": metrics.zero_shot(outcomes) | {"n_classes": int((n_photos == 0).sum())} | zero_shot,
+            "zero_shot": metrics.zero_shot(outcomes) | {"n_classes": int((n_photos == 0).sum())},
             "generalized": metrics.generalized(outcomes),
+            **estimates,
             "evidence": dict.fromkeys(["names", "sheet", "both"]) | evidence,
             "details": {
                 "classes": classes,
@@ -52,14 +59,25 @@ def write_estimates(
     )
 
 
-def merge_figures(run: Run, fresh: dict[str, Any]) -> None:
+def merge_figures(run: Run, fresh: dict[str, Any], is_default_query: bool) -> None:
     """Keep an evaluation's figures beside the stored ones."""
     with locked(run.folder.parent / ".metrics.lock"):
         figures = run.metrics()
         rows = {row_key(row): row for row in figures["few_shot"]}
         for row in fresh["few_shot"]:
-            kept = rows.get(row_key(row), row)
-            # A short evaluation, or one of fewer classes, must not take the place of a better figure.
-            if row["episodes"] >= kept["episodes"] and row["n_classes"] >= kept["n_classes"]:
+            if (kept := rows.get(row_key(row))) is None or _is_better(row, kept, is_default_query):
                 rows[row_key(row)] = row
         run.write_metrics(figures | fresh | {"few_shot": sorted(rows.values(), key=row_key)})
+
+
+def _is_better(row: dict[str, Any], kept: dict[str, Any], is_default_query: bool) -> bool:
+    """Only more of the same, or the default task in place of another, takes a stored figure's place."""
+    if row["n_query"] != kept["n_query"]:
+        return is_default_query and row["episodes"] >= kept["episodes"]
+    return row["episodes"] > kept["episodes"] and row["n_classes"] >= kept["n_classes"]
+
+
+def evaluation_page(run: Run, title: str, key: str) -> Path:
+    """Where the report on other photos goes. Those of another `key` get another page."""
+    digest = hashlib.sha256(key.encode(errors="backslashreplace")).hexdigest()[:8]
+    return run.folder / "evaluations" / f"{re.sub(r'[^A-Za-z0-9]+', '-', title).strip('-')[:40]}-{digest}.html"

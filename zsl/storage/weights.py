@@ -10,7 +10,17 @@ from torch import Tensor
 
 from zsl.encoders import encoder_named
 from zsl.storage.additions import apply_additions, load_additions
-from zsl.storage.run import ATTRIBUTES, EXAMPLES, METRICS, PLAIN_PROTOTYPES, PREDICTIONS, PROTOTYPES, WEIGHTS, Run
+from zsl.storage.run import (
+    ATTRIBUTES,
+    EXAMPLES,
+    METRICS,
+    PLAIN_PROTOTYPES,
+    PREDICTIONS,
+    PROTOTYPES,
+    VALIDATION,
+    WEIGHTS,
+    Run,
+)
 from zsl.storage.tables import vector_column, write_table
 from zsl.storage.tensors import flatten, read_tensors, unflatten, write_tensors
 from zsl.storage.withheld import Withheld
@@ -78,6 +88,8 @@ def copy_training(parent: Run, draft: Run) -> None:
     """Give a new run all that training left in its parent."""
     for name in (WEIGHTS, EXAMPLES, PREDICTIONS, METRICS, *Withheld(parent, torch.device("cpu")).files):
         shutil.copyfile(parent.file(name), draft.folder / name)
+    if (parent.folder / VALIDATION).exists():
+        shutil.copyfile(parent.file(VALIDATION), draft.folder / VALIDATION)
 
 
 def write_class_tables(run: Run) -> None:

@@ -30,6 +30,11 @@ class FittedFold:
     classifier: Classifier
     embeddings: Tensor  # (n_photo, dim) in the encoder's space
     labels: Tensor  # (n_photo,)
+    rows: Tensor  # (n_photo,) which of the seen photos these are
+
+    def only(self, chosen: Tensor) -> Self:
+        """With the test photos in the mask `chosen` (n_photo,)."""
+        return replace(self, embeddings=self.embeddings[chosen], labels=self.labels[chosen], rows=self.rows[chosen])
 
     def calibrated(self, calibration: Calibration) -> tuple[Classifier, Tensor]:
         """The classifier, and the test photos in the space of its prototypes."""
@@ -46,7 +51,12 @@ class FittedFold:
 
 def calibrate(folds: Sequence[FittedFold], seed: int) -> Calibration:
     calibration = Calibration(scatter=_scatter(folds))
-    calibration = replace(calibration, prior_weight=_prior_weight(folds, seed))
+    return balance(folds, replace(calibration, prior_weight=_prior_weight(folds, seed)))
+
+
+def balance(folds: Sequence[FittedFold], calibration: Calibration) -> Calibration:
+    """Set the seen penalty and the temperature, and keep the rest."""
+    calibration = replace(calibration, seen_penalty=0.0, inverse_temperature=1.0)
     calibration = replace(calibration, seen_penalty=_seen_penalty(folds, calibration))
     return replace(calibration, inverse_temperature=_inverse_temperature(folds, calibration))
 
@@ -114,8 +124,7 @@ def _inverse_temperature(folds: Sequence[FittedFold], calibration: Calibration) 
         scores, unseen = classifier.scores(embeddings), ~classifier.seen
         if len(scores):
             problems.append((scores, fold.labels))
-        if unseen.sum() > 1:
-            rows = unseen[fold.labels]
+        if unseen.sum() > 1 and (rows := unseen[fold.labels]).any():
             problems.append((scores[rows][:, unseen], (unseen.cumsum(0) - 1)[fold.labels[rows]]))
     return best_inverse_temperature(problems)[0] if problems else 10.0
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -50,8 +50,12 @@ class Classifier:
         return replace(more, n_photos=counts, means=sums / counts.clamp(min=1)[:, None])
 
     def calibrated(self, **changes: float) -> Self:
-        changed = replace(self, calibration=replace(self.calibration, **changes))
-        vars(changed)["_priors"] = self._priors  # They are costly, and do not depend on the calibration.
+        return self.changed(calibration=replace(self.calibration, **changes))
+
+    def changed(self, **changes: Any) -> Self:
+        """With another calibration or other photos."""
+        changed = replace(self, **changes)
+        vars(changed)["_priors"] = self._priors  # They are costly, and depend on neither.
         return changed
 
     @property
@@ -150,8 +154,10 @@ def gather_rows(batches: Iterable[Sequence[Tensor]], n_row: int) -> list[Tensor]
     return columns
 
 
-def top_probabilities(scores: Tensor, top: Tensor) -> Tensor:
+def top_probabilities(scores: Tensor, top: Tensor, overwrite: bool = False) -> Tensor:
     """The softmax of `scores` (n_photo, n_class) at their highest values `top` (n_photo, k), which fall along a row."""
     # A CPU takes ten times as long over exponentials that underflow, and they add nothing.
-    total = (scores - top[:, :1]).clamp_(min=-60).exp_().sum(-1, keepdim=True)
+    total = (
+        torch.sub(scores, top[:, :1], out=scores if overwrite else None).clamp_(min=-60).exp_().sum(-1, keepdim=True)
+    )
     return (top - top[:, :1]).exp() / total

@@ -31,7 +31,7 @@ class Problem(NamedTuple):
         return (self.evidence @ by_class[:, :, None])[..., 0].T
 
 
-def learn_weights(folds: Sequence[FittedFold], n_seen: int) -> Tensor:
+def learn_weights(folds: Sequence[FittedFold], n_seen: float) -> Tensor:
     """Returns (2, n_kind), as `FusedEncoder.weights`. Seen and held-out photos count for half each."""
     is_tested = [any((fold.classifier.seen[fold.labels] == seen).any() for fold in folds) for seen in (False, True)]
     pairs = [_problems(fold, MAX_PHOTOS // len(folds), is_tested) for fold in folds]

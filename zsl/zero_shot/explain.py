@@ -1,25 +1,36 @@
-"""Which columns of the sheet speak for one class against another."""
+"""What speaks for one class against another, in the model that answered."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from zsl.zero_shot.classifier import Classifier
+from zsl.zero_shot.untrained import UntrainedEncoder
 
 
-def column_weights(
-    classifier: Classifier, embeddings: Tensor, winner: int, rival: int, columns: Sequence[list[int]]
+def evidence_weights(
+    classifier: Classifier, embeddings: Tensor, winner: int, rival: int, parts: Sequence[list[int]]
 ) -> Tensor:
-    """How much of the winner's lead goes when the two classes swap their values in a column.
+    """How much of the winner's lead goes when the two classes swap a part of their descriptions, or their photos.
 
-    embeddings: (n_photo, dim). columns: the places of each in a class's attributes. Returns (n_photo, n_column).
+    embeddings: (n_photo, dim). parts: the places of each in a description. Returns (n_photo, n_part + 1).
     """
     ours, theirs = classifier.attributes[winner], classifier.attributes[rival]
-    swapped = torch.zeros(1 + len(columns), len(ours), dtype=torch.bool, device=ours.device)
-    for row, places in enumerate(columns, start=1):
+    swapped = torch.zeros(len(parts) + 2, len(ours), dtype=torch.bool, device=ours.device)
+    for row, places in enumerate(parts, start=1):
         swapped[row, places] = True
     variants = classifier.without_photos(torch.cat([theirs.where(swapped, ours), ours.where(swapped, theirs)]))
+    # There, a class's photos move all prototypes, so they cannot be swapped. Their scores add to the others.
+    photos_add = isinstance(classifier.encoder, UntrainedEncoder)
+    if not photos_add:
+        owners = [winner] * (len(parts) + 1) + [rival] * (len(parts) + 2) + [winner]
+        variants = replace(variants, n_photos=classifier.n_photos[owners], means=classifier.means[owners])
     as_winner, as_rival = variants.scores(embeddings).chunk(2, dim=1)
     leads = as_winner - as_rival
-    return leads[:, :1] - leads[:, 1:]
+    weights = leads[:, :1] - leads[:, 1:]
+    if photos_add and classifier.seen.any():
+        scores = classifier.scores(embeddings)
+        weights[:, -1] = 2 * (scores[:, winner] - scores[:, rival] - leads[:, 0])
+    return weights

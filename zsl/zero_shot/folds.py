@@ -24,19 +24,22 @@ class Fold:
     test: Tensor  # rows of photos: the rest of those, and the held-out classes'
 
 
-def make_folds(seen: Examples, most: int, seed: int) -> list[Fold]:
+def make_folds(seen: Examples, most: int, seed: int, bursts: np.ndarray | None = None) -> list[Fold]:
+    """The photos of one of the `bursts`, from `find_bursts`, stay on one side of each fold."""
     chance = np.random.default_rng(seed)
     labels = seen.labels.cpu().numpy()
+    bursts = np.arange(len(labels)) if bursts is None else bursts
     counts = np.bincount(labels)
     folds = []
     for number, classes in enumerate(_held_out_classes(is_described(seen.attributes).cpu().numpy(), chance)[:most]):
         if number % N_FOLDS == 0:
-            places = places_in_class(labels, chance)
+            places = places_in_class(labels, chance, bursts)
         held_out = np.isin(np.arange(seen.n_class), classes)
         # A fifth of each class, another in each fold; at least one photo, but never the only one.
         fifth = np.where(counts > 1, np.maximum(1, counts // N_FOLDS), 0)
         place = (places - number * fifth[labels]) % counts[labels]
-        spared = held_out[labels] | (place < fifth[labels])
+        spared = place[bursts] < fifth[labels]
+        spared = held_out[labels] | (spared & (np.bincount(labels, spared) < counts)[labels])
         parts = held_out, np.flatnonzero(~spared), _test_rows(spared, place, labels, chance)
         folds.append(Fold(*(torch.as_tensor(part, device=seen.labels.device) for part in parts)))
     return folds

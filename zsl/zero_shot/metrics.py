@@ -17,6 +17,12 @@ class Accuracy(NamedTuple):
     mean: float | None
     ci95: float | None  # half the width of the interval over the draw of classes
 
+    @property
+    def interval(self) -> list[float] | None:
+        if self.mean is None or self.ci95 is None:
+            return None
+        return [max(0.0, self.mean - self.ci95), min(1.0, self.mean + self.ci95)]
+
 
 class TradeOff(NamedTuple):
     """Accuracies as more and more is taken off the seen classes' scores. All (n_point,)."""
@@ -48,6 +54,15 @@ def accuracy(correct: np.ndarray, labels: np.ndarray, n_new_classes: float = mat
     return Accuracy(float(each.mean()), float(stdtrit(len(each) - 1, 0.975) * error))
 
 
+def paired_interval(differences: np.ndarray, labels: np.ndarray) -> list[float] | None:
+    """The 95% interval of the mean over classes, by Student's t. differences, labels: (n_photo,)."""
+    each = np.array(list(by_class(differences, labels).values()))
+    if len(each) < 2:
+        return None
+    half = stdtrit(len(each) - 1, 0.975) * each.std(ddof=1) / math.sqrt(len(each))
+    return [max(-1.0, float(each.mean() - half)), min(1.0, float(each.mean() + half))]
+
+
 def harmonic_mean(seen: Any, unseen: Any) -> Any:
     return 2 * seen * unseen / np.maximum(seen + unseen, 1e-12)
 
@@ -58,6 +73,16 @@ def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float | No
         return None
     bins = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
     return float(np.abs(np.bincount(bins, weights=confidence - correct)).sum() / len(correct))
+
+
+def reliability(confidence: np.ndarray, correct: np.ndarray) -> list[dict[str, float]]:
+    """How often the answers are right, in tenths of their probability."""
+    bins = np.minimum(confidence * 10, 9).astype(int)
+    right = by_class(correct, bins)
+    return [
+        {"probability": probability, "accuracy": right[bin], "n_photos": int((bins == bin).sum())}
+        for bin, probability in by_class(confidence, bins).items()
+    ]
 
 
 def trade_off(outcomes: Outcomes, unit: np.ndarray | float = 1.0) -> TradeOff | None:
@@ -80,9 +105,9 @@ def zero_shot(outcomes: Outcomes) -> dict[str, Any]:
     """Photos of unseen classes, among the unseen classes."""
     rows = ~outcomes.seen
     correct = (outcomes.best_unseen == outcomes.label)[rows]
-    mean, ci95 = accuracy(correct, outcomes.label[rows])
+    found = accuracy(correct, outcomes.label[rows])
     error = calibration_error(outcomes.unseen_probability[rows], correct)
-    return {"accuracy": mean, "ci95": ci95, "calibration_error": error}
+    return {"accuracy": found.mean, "ci95": found.ci95, "interval": found.interval, "calibration_error": error}
 
 
 def generalized(outcomes: Outcomes) -> dict[str, Any]:

@@ -25,7 +25,7 @@ class Outcomes:
 
     @classmethod
     def of_scores(cls, scores: Tensor, labels: Tensor, seen: Tensor) -> Self:
-        """scores: (n_photo, n_class). labels: (n_photo,). seen: (n_class,)."""
+        """scores: (n_photo, n_class). labels: (n_photo,). seen: (n_class,) or (n_photo, n_class)."""
         return cls(*(column.cpu().numpy() for column in _columns(scores, labels, seen)))
 
     @classmethod
@@ -52,9 +52,10 @@ class Outcomes:
 def _columns(scores: Tensor, labels: Tensor, seen: Tensor) -> tuple[Tensor, ...]:
     """The fields of `Outcomes`, in order."""
     among_unseen = mask_out(scores, ~seen)
+    is_seen = seen.expand_as(scores).gather(1, labels[:, None])[:, 0]
     best_seen, best_unseen = mask_out(scores, seen).max(-1), among_unseen.max(-1)
     return (
-        *(labels, seen[labels], best_seen.indices, best_seen.values, best_unseen.indices, best_unseen.values),
+        *(labels, is_seen, best_seen.indices, best_seen.values, best_unseen.indices, best_unseen.values),
         top_probabilities(scores, best_seen.values.maximum(best_unseen.values)[:, None])[:, 0],
         top_probabilities(among_unseen, best_unseen.values[:, None])[:, 0],
     )

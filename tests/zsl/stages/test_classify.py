@@ -58,7 +58,9 @@ def test_explanations_name_the_attribute_that_decides(world):
     model = zsl.train(**world.options(attributes=write_csv("twins.csv", [*world.rows(), *twins])))
     photo = write_features("photo.parquet", ["x"], [""], world.draw([twins[1][1:]]))
     first, second = model.classify(photo, among="unseen", explain=True).to_pylist()
-    assert first["explanation"].splitlines()[0] == "trait c: 95 (Low: 5)" and second["explanation"] is None
+    assert (
+        first["explanation"].splitlines()[0] == "the sheet says trait c: 95 (Low: 5)" and second["explanation"] is None
+    )
 
 
 @pytest.mark.parametrize("among", ["seen", "unseen"])

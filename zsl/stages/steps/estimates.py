@@ -1,29 +1,57 @@
-"""A run's figures when no photo is withheld."""
+"""What a run's validation folds say: its figures when no photo is withheld, and the calibration of its sets."""
+
+from typing import Any
 
 import numpy as np
-import torch
+from torch import Tensor
 
-from zsl.data.catalogue import Catalogue
-from zsl.stages.steps.fitting import Trained
+from zsl.stages.steps.fitting import Trained, TrainingPhotos
 from zsl.storage.run import Run
 from zsl.storage.scores import write_estimates
-from zsl.zero_shot import metrics
-from zsl.zero_shot.fitting import Fit, estimate_zero_shot, rivals_among
+from zsl.storage.validation import write_validation
+from zsl.zero_shot.calibration import FittedFold
+from zsl.zero_shot.conformal import Margins
+from zsl.zero_shot.contests import Contests
+from zsl.zero_shot.estimates import GROWTH, GROWTH_WITH_NAMES, estimate
+from zsl.zero_shot.fitting import rivals_among
 from zsl.zero_shot.metrics import Part
+from zsl.zero_shot.signatures import Signatures
 
 
-def write_fold_estimates(draft: Run, catalogue: Catalogue, trained: Trained) -> None:
-    def estimates(model: Trained, fitted: Fit) -> dict[str, float | None]:
-        unseen = model.classifier.attributes[~model.classifier.seen]
-        return estimate_zero_shot(fitted, unseen) if unseen.shape[1] else {}
+def write_fold_estimates(draft: Run, photos: TrainingPhotos, trained: Trained) -> None:
+    catalogue, plain = photos.catalogue, trained.without_vlm
+    contests = _contests(trained, trained.fit.cross_calibrated())
+    of_plain = plain and _contests(plain, plain.fit.cross_calibrated())
+    parts = (features for features, _ in photos.stream(np.flatnonzero(~catalogue.withheld)))
+    signatures = Signatures.of(parts, draft.record.n_backbone_features)
+    write_validation(draft, signatures, Margins.of(contests), of_plain and Margins.of(of_plain))
+    if draft.record.has_test_split:
+        return
 
-    def parts(model: Trained, fitted: Fit) -> Part:
-        return metrics.part(fitted.outcomes) | {"zero_shot": estimates(model, fitted).get("accuracy")}
+    seen, unseen = np.flatnonzero(catalogue.n_photos > 0), _unseen(trained).nonzero()[:, 0].cpu()
 
-    seen, plain = catalogue.n_photos > 0, trained.without_vlm or trained
-    classes = np.concatenate([np.flatnonzero(seen), rivals_among(torch.from_numpy(np.flatnonzero(~seen))).numpy()])
-    ids = [catalogue.ids[row] for row in trained.rows[trained.fit.rows]]
-    evidence = {"names": None, "sheet": parts(plain, plain.fit) if draft.record.encoder else None, "both": None}
-    if trained.without_vlm:
-        evidence |= {"names": parts(trained, trained.fit.by_names_alone()), "both": parts(trained, trained.fit)}
-    write_estimates(draft, trained.fit.outcomes.renumbered(classes), ids, estimates(trained, trained.fit), evidence)
+    def estimated(each: Contests, growth: float) -> dict[str, Any]:
+        return estimate(each, len(seen), len(unseen), growth)
+
+    figures = estimated(contests, GROWTH_WITH_NAMES if plain else GROWTH)
+    evidence = {"sheet": _part(estimated(of_plain or contests, GROWTH))} if draft.record.encoder else {}
+    if plain:
+        evidence |= {
+            "names": _part(estimated(_contests(trained, trained.fit.by_names_alone()), 0)),
+            "both": _part(figures),
+        }
+    outcomes = contests.outcomes.renumbered(np.concatenate([seen, rivals_among(unseen).numpy()]))
+    write_estimates(draft, outcomes, [catalogue.ids[row] for row in trained.rows[contests.rows]], figures, evidence)
+
+
+def _unseen(model: Trained) -> Tensor:
+    return model.classifier.known & ~model.classifier.seen
+
+
+def _contests(model: Trained, folds: list[tuple[FittedFold, Tensor]]) -> Contests:
+    return Contests.of(folds, len(model.fit.classifier.seen), rivals_among(model.classifier.attributes[_unseen(model)]))
+
+
+def _part(figures: dict[str, Any]) -> Part:
+    among_all = {key: figures["generalized"][key] for key in ("unseen", "seen", "harmonic")}
+    return {"zero_shot": figures["zero_shot"]["accuracy"]} | among_all

@@ -1,0 +1,57 @@
+"""The commands that score runs."""
+
+from typing import Annotated, Any
+
+import typer
+
+import zsl
+from flows import display
+from flows.command import Result, command, load_model
+from flows.display import say, show_table
+from zsl.options import EvaluateOptions, RunOptions, ScoringOptions
+from zsl.report.figures import evaluation_rows, percent
+
+MAX_ROWS_SHOWN = 5
+
+RunId = Annotated[str, typer.Argument(help="A run's id, from `zsl runs`.")]
+Labelled = Annotated[str | None, typer.Argument(help="Labelled photos, in any form that `train` takes.")]
+
+
+def _show_scores(result: Result) -> None:
+    if "per_class" not in result:
+        return display.scores(result)
+    say(f"{result['n_photos']} photos of {len(result['per_class'])} classes", "")
+    show_table(["figure", "value", "95% interval"], (row[:3] for row in evaluation_rows(result)))
+    if confusions := result["confusions"][:MAX_ROWS_SHOWN]:
+        say("")
+        show_table(
+            ["class", "taken for", "share", "such as"],
+            ([row["label"], row["predicted"], percent(row["share"]), row["ids"][0]] for row in confusions),
+        )
+    say("", *result["notes"], f"Report: {result['report']}")
+
+
+def _show_comparison(result: Result) -> None:
+    say(f"On {result['n_photos']} {result['photos']}, of {result['n_classes']} classes:", "")
+    rows = [{"class_name": "all classes", "accuracy": result["accuracy"]}, *result["changes"]]
+    show_table(["", *result["runs"]], ([row["class_name"], *map(percent, row["accuracy"])] for row in rows))
+    verdict = f"The second run differs by {100 * result['difference']:+.1f} points"
+    if result["interval"]:
+        low, high = result["interval"]
+        meaning = "It is better" if low > 0 else "It is worse" if high < 0 else "That is no clear difference"
+        verdict += f" (95% interval {100 * low:+.1f} to {100 * high:+.1f}). {meaning}"
+    say("", f"{verdict}.")
+    if result["n_left_out"]:
+        say(f"Left out: {result['n_left_out']} photos that one of the runs cannot be scored on.")
+
+
+@command(ScoringOptions, EvaluateOptions, RunOptions, show=_show_scores)
+def evaluate(data: Labelled = None, **options: Any) -> Result:
+    """Score a run on DATA or, without it, zero-shot, generalized and on few-shot episodes."""
+    return load_model(options).evaluate(data, **options)
+
+
+@command(ScoringOptions, show=_show_comparison)
+def compare(first: RunId, second: RunId, data: Labelled = None, **options: Any) -> Result:
+    """Set two runs side by side on the same photos: DATA, or those that neither was trained on."""
+    return zsl.compare(first, second, data, **options)

@@ -1,0 +1,93 @@
+"""`compare`: two runs on the same photos."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from features.errors import ZslError
+from zsl.data.vectors import Vectors
+from zsl.names import name_key
+from zsl.options import Input, ScoringOptions
+from zsl.stages.steps.labelled import Answered, answer, answer_data, top_ranker
+from zsl.stages.steps.loaded_run import LoadedRun
+from zsl.storage.run import PREDICTIONS, Run
+from zsl.storage.withheld import Withheld
+from zsl.zero_shot import metrics
+
+MAX_CHANGES = 10
+
+
+class Marks(NamedTuple):
+    """By each photo's id and its class's key: the share of its trials in which it was named rightly."""
+
+    right: dict[tuple[str, str], float]
+    names: dict[str, str]  # by key
+
+
+def compare(first: Run, second: Run, data: Input | None, options: ScoringOptions) -> dict[str, Any]:
+    runs = first, second
+    if data is not None:
+        marks, photos = [_marked(answer_data(LoadedRun(run), data, options)) for run in runs], "photos of DATA"
+    elif all(run.record.has_test_split for run in runs):
+        marks, photos = [_marked(_answer_withheld(run, options)) for run in runs], "photos that both runs withheld"
+    else:
+        marks, photos = [_validation_marks(run, options) for run in runs], "photos of both runs' validation folds"
+    names = marks[0].names | marks[1].names
+    if not (shared := sorted(photo for photo in marks[0].right.keys() & marks[1].right.keys() if photo[1] in names)):
+        raise ZslError(
+            f"Runs {first.id} and {second.id} share no labelled photo that neither was trained on. Give others as DATA."
+        )
+    figures = {"runs": [first.id, second.id], "photos": photos} | _paired(marks, shared, names)
+    n_left_out = len(marks[0].right.keys() | marks[1].right.keys()) - len(shared)
+    return figures | {"n_left_out": n_left_out}
+
+
+def _paired(marks: list[Marks], shared: list[tuple[str, str]], names: dict[str, str]) -> dict[str, Any]:
+    keys, labels = np.unique([key for _, key in shared], return_inverse=True)
+    right = [np.array([each.right[photo] for photo in shared]) for each in marks]
+    before, after = (np.array(list(metrics.by_class(each, labels).values())) for each in right)
+    changed = [k for k in np.argsort(-np.abs(after - before), kind="stable")[:MAX_CHANGES] if after[k] != before[k]]
+    return {
+        "accuracy": [float(before.mean()), float(after.mean())],
+        "difference": float((after - before).mean()),
+        "interval": metrics.paired_interval(right[1] - right[0], labels),
+        "n_photos": len(shared),
+        "n_classes": len(keys),
+        "changes": [{"class_name": names[keys[k]], "accuracy": [before[k].item(), after[k].item()]} for k in changed],
+    }
+
+
+def _marked(answered: Answered) -> Marks:
+    """A class that the run lacks counts as missed: the other run may have gained it."""
+    is_known = answered.labels >= 0
+    rows = (answered.given != "") & ~answered.is_trained_on & (answered.allowed[answered.labels] | ~is_known)
+    is_right = answered.answers[:, 0] == answered.labels
+    photos = zip(answered.ids[rows], map(name_key, answered.given[rows]), strict=True)
+    names = {name_key(name): name for name in answered.names}
+    return Marks(dict(zip(photos, is_right[rows].astype(float), strict=True)), names)
+
+
+def _answer_withheld(run: Run, options: ScoringOptions) -> Answered:
+    withheld = Withheld(run, torch.device("cpu"))
+    labels = [run.record.classes[label] for label in withheld.labels.tolist()]
+    everything = torch.ones_like(withheld.labels, dtype=torch.bool)
+    vectors = Vectors(
+        withheld.ids(), labels, run.record.n_features, lambda: (part.numpy() for part, _ in withheld.parts(everything))
+    )
+    return answer(top_ranker(LoadedRun(run), options), vectors)
+
+
+def _validation_marks(run: Run, options: ScoringOptions) -> Marks:
+    """Among all classes, or, for photos whose class played unseen, among the unseen ones."""
+    if run.record.additions or options.among not in ("all", "unseen"):
+        what = "what was added to it" if run.record.additions else f"`--among {options.among}`"
+        raise ZslError(f"Run {run.id}'s validation photos do not cover {what}. Give labelled photos as DATA.")
+    among_unseen, trials = options.among == "unseen", defaultdict(list)
+    for row in run.table(PREDICTIONS).to_pylist():
+        if row["seen"] != among_unseen:
+            predicted = row["predicted_among_unseen" if among_unseen else "predicted"]
+            trials[row["id"], name_key(row["label"])].append(predicted == row["label"])
+    names = {name_key(name): name for name in run.record.classes}
+    return Marks({photo: sum(each) / len(each) for photo, each in trials.items()}, names)

@@ -1,0 +1,72 @@
+"""`evaluate DATA`: a run's figures on any labelled photos."""
+
+import logging
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from features.errors import ZslError
+from zsl.names import listing
+from zsl.options import Input, ScoringOptions
+from zsl.report.findings import worst_confusions
+from zsl.report.page import report_evaluation
+from zsl.stages.steps.labelled import Answered, answer_data
+from zsl.stages.steps.loaded_run import LoadedRun
+from zsl.storage.scores import evaluation_page
+from zsl.zero_shot import metrics
+
+log = logging.getLogger("zsl")
+
+MAX_CONFUSIONS = 20
+
+
+def evaluate_data(loaded: LoadedRun, data: Input, options: ScoringOptions) -> dict[str, Any]:
+    answered = answer_data(loaded, data, options)
+    is_known = answered.labels >= 0
+    is_candidate = is_known & answered.allowed[answered.labels]
+    left_out = {
+        "unknown_labels": dict(Counter(filter(None, answered.given[~is_known]))),
+        "trained_on": answered.ids[is_candidate & answered.is_trained_on].tolist(),
+        "n_not_among": int((is_known & ~is_candidate).sum()),
+    }
+    notes, rows = _notes(**left_out), is_candidate & ~answered.is_trained_on
+    if not rows.any():
+        raise ZslError(f"{data} has no photo to score run {loaded.run.id} on. {' '.join(notes)} Give other photos.")
+    figures = {"run_id": loaded.run.id, **_figures(answered, rows), **left_out, "notes": notes}
+    title = Path(data).expanduser().resolve().name if isinstance(data, str) else "a table"
+    page = evaluation_page(loaded.run, title, repr((answered.ids.tolist(), options.among)))
+    report_evaluation(page, title, loaded.run, figures, answered.photos)
+    return figures | {"report": str(page)}
+
+
+def _figures(answered: Answered, rows: np.ndarray) -> dict[str, Any]:
+    names, labels, answers = np.array(answered.names, object), answered.labels[rows], answered.answers[rows]
+    is_right, is_in_top = answers[:, 0] == labels, (answers == labels[:, None]).any(1)
+    overall, counts, seen = metrics.accuracy(is_right, labels), np.bincount(labels), answered.seen[labels]
+    return {
+        "accuracy": overall.mean,
+        "interval": overall.interval,
+        "photo_accuracy": float(is_right.mean()),
+        "top5": metrics.accuracy(is_in_top, labels).mean,
+        "seen": metrics.accuracy(is_right[seen], labels[seen]).mean,
+        "unseen": metrics.accuracy(is_right[~seen], labels[~seen]).mean,
+        "calibration_error": metrics.calibration_error(answered.probability[rows], is_right),
+        "calibration": metrics.reliability(answered.probability[rows], is_right),
+        "n_photos": len(labels),
+        "per_class": [
+            {"class_name": names[k], "seen": bool(answered.seen[k]), "n_photos": int(counts[k]), "accuracy": accuracy}
+            for k, accuracy in sorted(metrics.by_class(is_right, labels).items(), key=lambda each: each[1])
+        ],
+        "confusions": worst_confusions(answered.ids[rows], names[labels], names[answers[:, 0]], MAX_CONFUSIONS),
+    }
+
+
+def _notes(unknown_labels: dict[str, int], trained_on: list[str], n_not_among: int) -> list[str]:
+    reasons = [
+        (sum(unknown_labels.values()), f"with labels that the run does not know: {listing(unknown_labels)}"),
+        (len(trained_on), f"that the run was trained on: {listing(trained_on)}"),
+        (n_not_among, "of classes that are not among the candidates"),
+    ]
+    return [f"Left out: {count} photo{'s' * (count > 1)} {reason}." for count, reason in reasons if count]
