@@ -8,6 +8,7 @@ DATA holds grocery/, dogs/ and cub/, each with a sheet, features of both models 
 import argparse
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
@@ -72,23 +73,34 @@ def show(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
+@contextmanager
+def quick_trainings(workspace: Path | None) -> Iterator[Path]:
+    """Yields a workspace. Neither the report nor the episodes bear on these figures."""
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        patch("zsl.stages.train.report_run"),
+        patch("zsl.stages.evaluate.few_shot_rows", return_value=[]),
+        patch("zsl.stages.evaluate.shots_curve", return_value=[]),
+    ):
+        yield workspace or Path(scratch)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--catalogues", nargs="+", choices=CATALOGUES, default=CATALOGUES)
     parser.add_argument("--variants", nargs="*", choices=VARIANTS, default=VARIANTS)
+    parser.add_argument("--workspace", type=Path, help="keeps the texts' vectors for the next time")
     arguments = parser.parse_args()
-    # Neither the report nor the episodes bear on these figures.
-    quick = patch("zsl.stages.train.report_run"), patch("zsl.stages.evaluate.few_shot_rows", return_value=[])
-    with tempfile.TemporaryDirectory() as scratch, quick[0], quick[1]:
+    with quick_trainings(arguments.workspace) as workspace:
         show("catalogue", "sheet", "split", "names alone", "`--vlm none`", "default")
         for variant in arguments.variants:
             for name in arguments.catalogues:
-                for row in evidence_rows(arguments.data, name, variant, Path(scratch, name)):
+                for row in evidence_rows(arguments.data, name, variant, workspace):
                     show(*row)
         show("catalogue", "no photos", *(f"{n} of each class" for n in SHOTS))
         for name in arguments.catalogues:
-            show(*without_photos_row(arguments.data, name, Path(scratch, name)))
+            show(*without_photos_row(arguments.data, name, workspace))
 
 
 if __name__ == "__main__":

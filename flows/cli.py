@@ -9,12 +9,7 @@ import typer
 import zsl
 from flows import display
 from flows.command import Result, command, load_model, run_app
-from flows.commands import (  # noqa: F401  # noqa: F401
-    export,  # noqa: F401
-    inbox,
-    review,
-    scoring,  # noqa: F401
-)
+from flows.commands import export, inbox, review, scoring  # noqa: F401
 from flows.options import ClusterOptions, ServeOptions
 from zsl import options as declared
 from zsl.papers.options import ReproduceOptions

@@ -71,10 +71,10 @@ def merge_figures(run: Run, fresh: dict[str, Any], is_default_query: bool) -> No
 
 
 def _is_better(row: dict[str, Any], kept: dict[str, Any], is_default_query: bool) -> bool:
-    """Only more of the same, or the default task in place of another, takes a stored figure's place."""
+    """Only as much of the same task, or the default task in place of another, takes a stored figure's place."""
     if row["n_query"] != kept["n_query"]:
         return is_default_query and row["episodes"] >= kept["episodes"]
-    return row["episodes"] > kept["episodes"] and row["n_classes"] >= kept["n_classes"]
+    return row["episodes"] >= kept["episodes"] and row["n_classes"] >= kept["n_classes"]
 
 
 def evaluation_page(run: Run, title: str, key: str) -> Path:

@@ -157,3 +157,63 @@ def test_near_sorts_by_distance(model):
 def test_a_rate_of_unknown_that_few_photos_cannot_give_is_pointed_out(world, caplog):
     zsl.train(world.write_table("six.parquet", [0, 1, 2, 25, 26, 27])).classify(world.table, unknown=0.05)
     assert "Raise --unknown" in caplog.text
+
+
+@pytest.fixture(scope="module")
+def regional(tmp_path_factory):
+    world = World(tmp_path_factory.mktemp("regional"), n_class=12, n_unseen=4, n_photo=6)
+    extra = [["Region", "Rare", "Eggs"]]
+    extra += [
+        [["North", "South", "North, West"][n % 3], ["no", "yes"][n < 5], f"{n % 4}-{n % 4 + 2}"] for n in range(12)
+    ]
+    write_csv(world.sheet, [row + more for row, more in zip(world.rows(), extra, strict=True)])
+    return world, zsl.train(**world.options(data=world.write_table("seen.parquet", world.labels >= 4)))
+
+
+@pytest.mark.parametrize(
+    ("among", "classes"),
+    [
+        (["class_0001", "CLASS 0007"], [1, 7]),
+        ("list.txt", [2, 9]),
+        ("region = west", [2, 5, 8, 11]),
+        ("Region=South,West", [1, 2, 4, 5, 7, 8, 10, 11]),
+        ("rare=Y", [0, 1, 2, 3, 4]),
+        ("Eggs=5", [3, 7, 11]),
+    ],
+)
+def test_among_takes_names_a_file_or_a_value(regional, among, classes):
+    world, model = regional
+    Path("list.txt").write_text('\ufeffSpecies\r\n"class 0002",\r\n\r\nClass 0009\r\n')
+    everything = model.classify(world.features[:1], top=99).to_pandas().set_index("class_name").probability
+    expected = everything[[world.names[each] for each in classes]]
+    found = model.classify(world.features[:1], top=99, among=among).to_pandas().set_index("class_name").probability
+    assert found.to_dict() == pytest.approx((expected / expected.sum()).to_dict(), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("among", "message"),
+    [
+        ("unsen", "all, seen, unseen, a file"),
+        (["Clas 0001"], 'Did you mean "Class 0001"'),
+        ("Regoin=North", 'Did you mean "Region"'),
+        ("Region=East", 'no value "East"'),
+        ("Eggs=1,000", "a plain number"),
+        ("Eggs=99", "no usable class"),
+        ([], "names no class"),
+    ],
+)
+def test_a_wrong_among_is_named(regional, among, message):
+    with pytest.raises(zsl.ZslError, match=message):
+        regional[1].classify(regional[0].features[:1], among=among)
+
+
+def test_an_unknown_photo_keeps_its_nearest_class(model, shared_world):
+    (plain,), (row,) = (model.classify(shared_world.features[:1], top=1, **o).to_pylist() for o in ({}, {"unknown": 1}))
+    assert (row["class_name"], row["nearest_class"]) == ("unknown", plain["class_name"])
+    assert row["probability"] == plain["probability"]
+
+
+def test_an_answer_that_rests_on_photos_is_explained_by_them(regional):
+    world, model = regional
+    rows = model.classify(world.features[world.labels >= 4], among="seen", head="prototype", top=1, explain=True)
+    assert set(rows["explanation"].to_pylist()) == {"its photos look more like this one"}

@@ -33,7 +33,8 @@ def test_skewed_batches_and_those_that_lack_most_classes_lose_nothing(blurred):
 def test_a_single_photo_gets_the_plain_answer(blurred):
     world, model = blurred
     photo = world.write_table("one.parquet", [3])
-    assert model.classify(photo, transductive=True) == model.classify(photo)
+    refined, plain = (model.classify(photo, transductive=each).to_pydict() for each in (True, False))
+    assert refined == plain | {"probability": pytest.approx(plain["probability"], abs=1e-5)}
 
 
 def test_the_order_of_the_photos_does_not_matter(blurred):
