@@ -21,10 +21,10 @@ from zsl.zero_shot.signatures import Signatures
 def write_fold_estimates(draft: Run, photos: TrainingPhotos, trained: Trained) -> None:
     catalogue, plain = photos.catalogue, trained.without_vlm
     contests = _contests(trained, trained.fit.cross_calibrated())
-    of_plain = plain and _contests(plain, plain.fit.cross_calibrated())
+    of_plain = _contests(plain, plain.fit.cross_calibrated()) if plain else None
     parts = (features for features, _ in photos.stream(np.flatnonzero(~catalogue.withheld)))
     signatures = Signatures.of(parts, draft.record.n_backbone_features)
-    write_validation(draft, signatures, Margins.of(contests), of_plain and Margins.of(of_plain))
+    write_validation(draft, signatures, Margins.of(contests), Margins.of(of_plain) if of_plain else None)
     if draft.record.has_test_split:
         return
 
