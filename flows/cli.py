@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from zsl.options.preview import PreviewOptions
 
 import zsl
 from flows import display
@@ -47,7 +48,7 @@ def check(**options: Any) -> Result:
     return zsl.check(**options)
 
 
-@command(declared.TrainOptions, ClusterOptions, show=display.scores)
+@command(declared.TrainOptions, ClusterOptions, PreviewOptions, show=display.scores)
 def run(data: OptionalData = None, **options: Any) -> Result:
     """Extract, train, evaluate and publish, as a Prefect flow. It needs no server."""
     from flows.local import run_training_flow
