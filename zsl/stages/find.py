@@ -39,14 +39,15 @@ def find(loaded: LoadedRun, options: FindOptions) -> pa.Table:
     return pa.Table.from_pylist([dict(zip(COLUMNS.names, each, strict=True)) for each in found], COLUMNS)
 
 
-def ranked(index: PhotoIndex, options: FindOptions) -> tuple[list[int], list[float]]:
-    """The best photos' rows, and their scores: a cosine or, for a class, its probability."""
+def ranked(index: PhotoIndex, options: FindOptions, among: Tensor | None = None) -> tuple[list[int], list[float]]:
+    """The best photos' rows, and their scores: a cosine or, for a class, its probability. among: a mask (n_photo,)."""
     if options.text:
         fit = _by_text(index, options.text, options.device)
     elif options.like:
         fit = index.points @ _point_of(index, options.like, options)
     else:
         fit = _log_odds(index, _row_of(str(options.class_), index.names))  # Probabilities would tie at 1.
+    fit = fit if among is None else fit.where(among, -torch.inf)
     best = fit.nan_to_num(-torch.inf, neginf=-torch.inf).topk(min(options.top, len(fit)))
     values, rows = (each[best.values > -torch.inf] for each in best)
     return rows.tolist(), (values.sigmoid() if options.class_ else values).tolist()

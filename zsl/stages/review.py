@@ -60,10 +60,11 @@ def _of_labelled(index: PhotoIndex, rows: Tensor) -> list[Section]:
     record, labels = index.loaded.run.record, index.labels[rows]
     best, probability, doubt = held_out(index.classifier, index.embeddings[rows], labels)
     points = centred(index.features[rows], [record.n_backbone_features, record.n_vlm_features])
-    # Of two copies, the one whose label fits better is kept.
-    rank = doubt.argsort(stable=True).argsort()
+    # Of two copies, the one whose label fits is kept, or else the one with the shorter name: not "Copy of 1.jpg".
+    is_doubted, lengths = best != labels, labels.new_tensor([len(index.known.ids[row]) for row in rows.tolist()])
+    rank = (lengths + is_doubted * lengths.max()).argsort(stable=True).argsort()
     twins, cosines = duplicates(points, labels, index.leaders[0][rows], rank)
-    is_doubted, twins = best != labels, rows[twins].where(twins >= 0, -1)
+    twins = rows[twins].where(twins >= 0, -1)
 
     def section(reason: str, chosen: Tensor, urgency: Tensor) -> Section:
         order = urgency.argsort(descending=True, stable=True)

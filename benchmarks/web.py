@@ -1,0 +1,114 @@
+"""How quick `zsl web` and `zsl review` are with many photos: the table of docs/review.md.
+
+python -m benchmarks.web [--photos 100000] [--classes 500]
+
+A fifth of the photos is in the inbox. Their stores are filled with drawn vectors of the default models' widths, so that
+nothing is extracted. The models are random ones of a single block: the times leave out the backbone's.
+"""
+
+import argparse
+import json
+import os
+import signal
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import httpx
+import numpy as np
+import psutil
+
+import zsl
+from benchmarks.names import show
+from features.backbones import Backbone, find_backbone, find_vlm
+from features.photos import find_photos
+from features.store import Entry, Store
+from tests.helpers import BIN, write_photo, write_tiny_backbone, write_tiny_vlm
+
+N_BACKBONE, N_VLM, NOISE, REPEATS = 384, 768, 3, 5
+
+
+def fill(root: Path, n_photo: int, n_class: int, models: dict[Backbone, np.ndarray], workspace: Path) -> None:
+    """Link each class's one picture many times, and store a vector near the class's centre for each link."""
+    for number in range(n_photo):
+        path = root / f"Class {number % n_class}" / f"{root.name}-{number}.png"
+        if number < n_class:
+            write_photo(path, (90, 120, 150), [number, n_photo])
+        else:
+            os.link(path.with_name(f"{root.name}-{number % n_class}.png"), path)
+    chance, photos = np.random.default_rng(n_photo), sorted(find_photos(root))
+    entries = [Entry(*photo, photo.id.encode().hex()[-64:]) for photo in photos]
+    classes = [int(photo.id.split("/")[0].split()[1]) for photo in photos]
+    for model, centres in models.items():
+        vectors = centres[classes] + NOISE * chance.standard_normal((n_photo, centres.shape[1]), np.float32)
+        store = Store(workspace / "features", root, model)
+        store.replace_shards(store.write_rows(zip(entries, vectors, strict=True)))
+
+
+def seconds(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def time_requests(client: httpx.Client, photo: Path) -> None:
+    def get(path: str, **parameters: object) -> dict:
+        return client.get(path, params=parameters).raise_for_status().json()
+
+    def decide() -> None:
+        (question, _) = get("/review", reason="uncertain")["questions"]
+        client.post("/review/decide", json={"id": question["id"], "label": question["suggested"]}).raise_for_status()
+
+    like = f"{photo.parent.name}/{photo.name}"
+    requests = {
+        "classify a photo": lambda: client.post("/classify", files={"files": photo.read_bytes()}).raise_for_status(),
+        "list classes": lambda: get("/classes"),
+        "decide, and get the next photo": decide,
+        "list the inbox": lambda: get("/photos", origin="inbox"),
+        "find by text": lambda: get("/photos", text="a yellow bird"),
+        "find by photo": lambda: get("/photos", like=like),
+        "find by class": lambda: get("/photos", **{"class": "Class 7"}),
+        "get a thumbnail": lambda: client.get("/photo", params={"id": like}).raise_for_status(),
+    }
+    show("request", "first", f"then, median of {REPEATS}")
+    for title, request in requests.items():
+        first, *later = (seconds(request) for _ in range(1 + REPEATS))
+        show(title, f"{first:.2f} s", f"{1000 * statistics.median(later):.0f} ms")
+    show("publish", f"{seconds(lambda: client.post('/review/publish').raise_for_status()):.1f} s", "")
+    show("the new run's queue", f"{seconds(lambda: get('/review')):.1f} s", "")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--photos", type=int, default=100_000)
+    parser.add_argument("--classes", type=int, default=500)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, chance = Path(scratch).resolve(), np.random.default_rng(0)
+        workspace, n_inbox = folder / "workspace", arguments.photos // 5
+        backbone = find_backbone(str(write_tiny_backbone(folder / "backbone", dim=N_BACKBONE)))
+        vlm = find_vlm(str(write_tiny_vlm(folder / "vlm", dim=N_VLM)))
+        widths = {backbone: N_BACKBONE, vlm: N_VLM}
+        models = {each: chance.standard_normal((arguments.classes, dim), np.float32) for each, dim in widths.items()}
+        fill(folder / "photos", arguments.photos - n_inbox, arguments.classes, models, workspace)
+        fill(folder / "inbox", n_inbox, arguments.classes, models, workspace)
+        model = zsl.train(folder / "photos", backbone=backbone.name, vlm=vlm.name, workspace=workspace)
+        zsl.inbox(folder / "inbox", workspace=workspace)
+        print(f"model.review(): {seconds(model.review):.1f} s", flush=True)
+
+        command = [BIN / "zsl", "web", "--port", "0", "--json", "--workspace", workspace]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+            try:
+                address = json.loads(server.stdout.readline())["url"]
+                with httpx.Client(base_url=address, trust_env=False, timeout=None) as client:
+                    time_requests(client, folder / "photos/Class 0/photos-0.png")
+                print(f"The server holds {psutil.Process(server.pid).memory_info().rss / 2**30:.1f} GiB.")
+            finally:
+                server.send_signal(signal.SIGINT)
+
+
+if __name__ == "__main__":
+    main()

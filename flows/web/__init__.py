@@ -1,0 +1,1 @@
+"""`zsl web`: the page, and the JSON interface behind it."""

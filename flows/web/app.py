@@ -1,0 +1,37 @@
+"""The application: the page's files, and the routes of the other modules."""
+
+from pathlib import Path
+
+from fastapi import FastAPI, Request
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+
+import zsl
+from features.errors import TransientError, ZslError
+from flows.web import browsing, classifying, reviewing
+from flows.web.guard import Guard
+from flows.web.options import WebOptions
+from flows.web.published import Published
+
+PAGE = Path(__file__).with_name("page")
+
+
+def make_app(options: WebOptions) -> FastAPI:
+    # FastAPI's own pages of documentation load their scripts from the internet.
+    app = FastAPI(title="zsl", version=zsl.__version__, docs_url=None, redoc_url=None)
+    app.state.published = published = Published(options)
+    published.warm_up()
+    app.add_middleware(Guard, options=options)
+    for routes in (classifying, reviewing, browsing):
+        app.include_router(routes.router)
+    app.mount("/page", StaticFiles(directory=PAGE))
+
+    @app.get("/", include_in_schema=False)
+    def page() -> FileResponse:
+        return FileResponse(PAGE / "index.html")
+
+    @app.exception_handler(ZslError)
+    def explain(request: Request, error: ZslError) -> JSONResponse:
+        return JSONResponse({"detail": error.with_flags()}, 503 if isinstance(error, TransientError) else 400)
+
+    return app

@@ -1,0 +1,118 @@
+"""Routes for looking at classes, photos and the report."""
+
+import io
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Header, HTTPException, Query, Response
+from fastapi.responses import HTMLResponse
+
+from features.decode import BrokenPhoto, decode
+from features.photos import stamp
+from flows.web.messages import Classes, ClassRow, Overview, Photos
+from flows.web.published import Current
+from zsl.options.review import FindOptions
+from zsl.report.page import report_run
+from zsl.stages.gallery import Gallery
+from zsl.stages.steps.known_photos import ADDED, INBOX, TEST, TRAINING
+from zsl.storage.run import REPORT
+
+router = APIRouter(tags=["browse"])
+
+SIDES = {"small": 256, "large": 1024}  # the short side of a photo of the usual shape
+# The report has a policy of its own. This one gives it an origin from which the interface is out of reach.
+REPORT_POLICY = "sandbox allow-scripts allow-downloads; frame-ancestors 'none'"
+
+Offset = Annotated[int, Query(ge=0)]
+Limit = Annotated[int, Query(ge=1, le=200)]
+
+
+def card(gallery: Gallery, name: str) -> dict[str, Any]:
+    return {"class_name": name, "n_photos": gallery.cards.n_photos[name], "examples": gallery.examples.get(name, [])}
+
+
+@router.get("/overview")
+def overview(published: Current) -> Overview:
+    """What the published run has."""
+    gallery = published.gallery()
+    record = gallery.run.record
+    return Overview(
+        run_id=gallery.run.id,
+        title=Path(record.settings["data"] or record.settings["attributes"]).name,
+        n_classes=len(gallery.cards.matching("")),
+        n_photos=Counter(gallery.known.origins),
+        finds_text=bool(record.n_vlm_features),
+    )
+
+
+@router.get("/classes", response_model=Classes)
+def classes(published: Current, text: str = "", offset: Offset = 0, limit: Limit = 48) -> dict[str, Any]:
+    """The classes whose names, or else whose attributes, fit `text`."""
+    gallery = published.gallery()
+    names = gallery.cards.matching(text)
+    return {"total": len(names), "classes": [card(gallery, name) for name in names[offset : offset + limit]]}
+
+
+@router.get("/class", response_model=ClassRow)
+def class_row(published: Current, name: str) -> dict[str, Any]:
+    """One class, with its row of the sheet."""
+    gallery = published.gallery()
+    if name not in gallery.cards.number:
+        raise HTTPException(404, f'No class is named "{name}".')
+    return card(gallery, name) | {"sheet": list(gallery.cards.row(name).items()), "prose": gallery.cards.prose(name)}
+
+
+@router.get("/photos", response_model=Photos)
+def photos(
+    published: Current,
+    text: str | None = None,
+    like: Annotated[str | None, Query(description="The id of a stored photo.")] = None,
+    class_: Annotated[str | None, Query(alias="class")] = None,
+    origin: Annotated[list[str] | None, Query(description="Only training, test, added or inbox photos.")] = None,
+    label: Annotated[str | None, Query(description="Only the photos that have this label.")] = None,
+    offset: Offset = 0,
+    limit: Limit = 48,
+) -> dict[str, Any]:
+    """The stored photos, ranked as by `zsl find` if `text`, `like` or `class` is given."""
+    gallery, search = published.gallery(), None
+    if like and gallery.known.row_of(like) is None:  # `find` would take it for a path on this machine.
+        raise HTTPException(404, "There is no such photo.")
+    if text or like or class_:
+        search = FindOptions(text=text, like=like, class_=class_, top=offset + limit, device=published.options.device)
+    total, found = gallery.photos(
+        search, origin or [TRAINING, TEST, ADDED, INBOX], label, slice(offset, offset + limit)
+    )
+    return {"total": total, "photos": found}
+
+
+@router.get("/photo", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})
+def photo(
+    published: Current,
+    id: str,
+    size: Literal["small", "large"] = "small",
+    if_none_match: Annotated[str | None, Header(include_in_schema=False)] = None,
+) -> Response:
+    """A stored photo, drawn anew as a JPEG. The file itself, with its place and date, is never sent."""
+    if not (file := published.file_of(id)):
+        raise HTTPException(404, "There is no such photo.")
+    headers = {"ETag": f'"{stamp(Path(file))}"', "Cache-Control": "private, max-age=60"}
+    if if_none_match == headers["ETag"]:
+        return Response(status_code=304, headers=headers)
+    try:
+        picture, content = decode(Path(file), SIDES[size]), io.BytesIO()
+    except BrokenPhoto as error:
+        raise HTTPException(404, "The photo is gone or damaged.") from error
+    picture.thumbnail((SIDES[size] * 3 // 2,) * 2)
+    picture.info.clear()
+    picture.save(content, "JPEG", quality=85)
+    return Response(content.getvalue(), headers=headers, media_type="image/jpeg")
+
+
+@router.get("/report", response_class=HTMLResponse)
+def report(published: Current) -> HTMLResponse:
+    """The published run's report."""
+    run = published.loaded().run
+    if not (run.folder / REPORT).exists():
+        report_run(run)
+    return HTMLResponse(run.read(REPORT, Path.read_bytes), headers={"Content-Security-Policy": REPORT_POLICY})

@@ -1,0 +1,87 @@
+"""The JSON that the interface takes and gives. The OpenAPI description is made from these."""
+
+from pydantic import BaseModel, Field
+
+
+class Health(BaseModel):
+    run_id: str
+
+
+class Overview(Health):
+    title: str
+    n_classes: int
+    n_photos: dict[str, int] = Field(description="By origin: training, test, added or inbox.")
+    finds_text: bool = Field(description="Whether the run can find photos by a text.")
+
+
+class Prediction(BaseModel):
+    id: str = Field(description="The file's name.")
+    rank: int
+    class_name: str
+    probability: float
+
+
+class Classified(Health):
+    predictions: list[Prediction]
+    skipped: list[str] = Field(description="The names of the files that are no readable photos.")
+
+
+class ClassCard(BaseModel):
+    class_name: str
+    n_photos: int
+    examples: list[str] = Field(description="The ids of typical photos.")
+
+
+class ClassRow(ClassCard):
+    sheet: list[tuple[str, str]] = Field(description="Each column's title and value.")
+    prose: str
+
+
+class Classes(BaseModel):
+    total: int
+    classes: list[ClassCard]
+
+
+class Photo(BaseModel):
+    id: str
+    score: float | None
+    origin: str
+    label: str | None
+    predicted: str
+
+
+class Photos(BaseModel):
+    total: int
+    photos: list[Photo]
+
+
+class Choice(ClassCard):
+    probability: float | None
+
+
+class Question(BaseModel):
+    id: str
+    reason: str
+    label: str | None
+    suggested: str
+    duplicate_of: str | None
+    choices: list[Choice] = Field(description="The suggested class, the label and other likely classes.")
+
+
+class Decision(BaseModel):
+    id: str
+    label: str = Field(description='A class, or "reject" to drop the photo.')
+
+
+class Queue(Health):
+    counts: dict[str, int] = Field(description="The undecided photos, by reason.")
+    n_pending: int = Field(description="The decisions that are not yet published.")
+    last: Decision | None = Field(description="The one that an undo would take back.")
+    reason: str
+    offset: int
+    questions: list[Question]
+
+
+class Publication(Health):
+    n_published: int
+    n_dropped: int = Field(description="Decisions on photos or classes that have gone since.")

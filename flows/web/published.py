@@ -1,0 +1,128 @@
+"""The published run, kept loaded and followed as it changes."""
+
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from typing import Annotated, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from fastapi import Depends, Request
+from PIL import Image
+
+from features.errors import ZslError
+from features.photos import stamp
+from flows.web.options import WebOptions
+from zsl.data.memory import Query
+from zsl.options import ClassifyOptions
+from zsl.stages.classify import classify
+from zsl.stages.gallery import Gallery
+from zsl.stages.steps.loaded_run import LoadedRun
+from zsl.storage.inbox import Predictions
+from zsl.storage.run import Run
+from zsl.storage.workspace import Workspace
+
+log = logging.getLogger("zsl")
+
+SECONDS_FOR_FRESH = 1.0  # After this, a request makes do with the inbox as it was.
+
+Result = TypeVar("Result")
+
+
+class Building(NamedTuple):
+    run_id: str
+    inbox: str  # the stamp of its predictions
+    gallery: Future[Gallery]
+
+
+class Published:
+    def __init__(self, options: WebOptions) -> None:
+        self.options, self.workspace = options, Workspace(options.workspace)
+        self._switching, self._classifying, self._building = threading.Lock(), threading.Lock(), threading.Lock()
+        self._loaded = self._load(self.workspace.find())
+        self._failed: set[str] = set()
+        self._latest: Building | None = None
+        self._ready: Gallery | None = None
+
+    def loaded(self) -> LoadedRun:
+        """A new run takes over once it has answered a trial. Until then, or if it cannot, the last one answers."""
+        with self._switching:
+            run = None
+            with suppress(ZslError, OSError):  # A run may be deleted while the runs are listed.
+                run = self.workspace.published()
+            if run and run != self._loaded.run and run.id not in self._failed:
+                try:
+                    self._loaded = self._load(run)
+                except ZslError as error:
+                    self._failed.add(run.id)
+                    log.warning("Staying with run %s. %s", self._loaded.run.id, error.with_flags())
+            return self._loaded
+
+    def _load(self, run: Run) -> LoadedRun:
+        """Afterwards it reads none of the run's files to classify, so pruning cannot fail a request."""
+        loaded = LoadedRun(run)
+        classify(loaded, [np.ones((1, run.record.n_features), np.float32)], ClassifyOptions.pick(vars(self.options)))
+        return loaded
+
+    def classify(self, queries: list[Query], top: int) -> tuple[str, pa.Table]:
+        loaded = self.loaded()
+        with self._classifying:  # One request already keeps the cores busy.
+            return loaded.run.id, classify(loaded, queries, ClassifyOptions.pick(vars(self.options) | {"top": top}))
+
+    def warm_up(self) -> None:
+        """Load the backbone and the photos before they are asked for. What fails now says so then."""
+        self._build()
+        if self._loaded.run.record.backbone_key or not self._loaded.run.record.has_photos:
+            _in_background(lambda: self.classify([Image.new("RGB", (64, 64))], 1))
+
+    def gallery(self) -> Gallery:
+        latest, ready = self._build(), self._ready
+        if ready and ready.run.id == latest.run_id and not wait([latest.gallery], SECONDS_FOR_FRESH).done:
+            return ready
+        return latest.gallery.result()
+
+    def file_of(self, id: str) -> str:
+        """A known photo's path, or "". The last gallery mostly knows it, which spares a look at the runs."""
+        if (gallery := self._ready) is None or gallery.known.row_of(id) is None:
+            gallery = self.gallery()
+        return "" if (row := gallery.known.row_of(id)) is None else gallery.known.files[row]
+
+    def _build(self) -> Building:
+        loaded, inbox = self.loaded(), stamp(Predictions(self.workspace).file)
+        with self._building:
+            last = self._latest
+            if last and last[:2] == (loaded.run.id, inbox) and not (last.gallery.done() and last.gallery.exception()):
+                return last
+            self._latest = Building(loaded.run.id, inbox, _in_background(lambda: self._new_gallery(loaded)))
+            return self._latest
+
+    def _new_gallery(self, loaded: LoadedRun) -> Gallery:
+        gallery = Gallery(loaded, self.options.device)
+        if self._ready and self._ready.run == loaded.run:
+            gallery.queue()  # Whoever is reviewing goes on with the old one meanwhile.
+        else:
+            _in_background(gallery.queue)
+        self._ready = gallery
+        return gallery
+
+
+def _in_background(work: Callable[[], Result]) -> Future[Result]:
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run).start()
+    return future
+
+
+def _of_request(request: Request) -> Published:
+    return request.app.state.published
+
+
+Current = Annotated[Published, Depends(_of_request)]

@@ -1,0 +1,65 @@
+"""A catalogue of paints with a wrong label, a copy and an inbox, and real servers on the loopback address."""
+
+import shutil
+import socket
+import threading
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import httpx
+import pytest
+
+import zsl
+from flows.web.options import WebOptions
+from flows.web.server import make_server
+from tests.helpers import write_csv, write_photo, write_tiny_vlm
+
+MARKUP = "<img src=x onerror=alert(1)> & co"
+PAINTS = {"Red": (220, 30, 30), "Green": (30, 200, 40), "Blue": (30, 40, 220), MARKUP: (230, 220, 40)}
+PAINTS |= {"Violet": (200, 40, 210), "Teal": (30, 200, 200)}  # The last has no photos.
+
+
+@pytest.fixture(scope="session")
+def _paints(tmp_path_factory, tiny_backbone):
+    folder = tmp_path_factory.mktemp("paints")
+    for number, (name, colour) in enumerate(list(PAINTS.items())[:-1]):
+        for photo in range(8):
+            write_photo(folder / "photos" / name / f"{photo}.png", colour, [number, photo])
+    write_photo(folder / "photos/Blue/stray.png", PAINTS["Red"], 1)
+    shutil.copy(folder / "photos/Green/0.png", folder / "photos/Green/0 again.png")
+    for number, name in enumerate(["<b>#1?.png", "2.png", "3.png"]):
+        write_photo(folder / "inbox" / name, PAINTS["Teal"], 100 + number)
+    rows = [["class", "red", "green", "blue"], *([name, *colour] for name, colour in PAINTS.items())]
+    options = {"backbone": tiny_backbone, "vlm": write_tiny_vlm(folder / "vlm"), "precision": "fp32"}
+    zsl.train(folder / "photos", attributes=write_csv(folder / "paints.csv", rows), workspace=folder / "ws", **options)
+    zsl.inbox(folder / "inbox", workspace=folder / "ws", precision="fp32")
+    return folder
+
+
+@pytest.fixture
+def paints(_paints):
+    """With a copy of the workspace in the default place."""
+    shutil.copytree(_paints / "ws", "workspace")
+    return SimpleNamespace(folder=_paints, markup=MARKUP, colours=PAINTS, model=zsl.load())
+
+
+@contextmanager
+def _serving(**options):
+    server = make_server(WebOptions(workspace=Path("workspace"), precision="fp32", **options))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        (thread := threading.Thread(target=server.run, args=([listener],))).start()
+        try:
+            with httpx.Client(base_url=address, trust_env=False, timeout=120) as client:
+                yield client
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@pytest.fixture
+def serve(paints):
+    """Starts a server, in place of the last one, and gives a client of it."""
+    with ExitStack() as stack:
+        yield lambda **options: stack.close() or stack.enter_context(_serving(**options))

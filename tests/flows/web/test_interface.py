@@ -1,0 +1,128 @@
+import io
+import json
+import shutil
+import signal
+import socket
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import pytest
+from PIL import Image
+
+import zsl
+from tests.helpers import BIN, cli, wait_for, write_photo
+
+TOKEN = "a-long-secret"
+
+
+def test_eight_clients_get_the_answers_of_classify_while_runs_are_published_and_pruned(serve, paints):
+    client, photos = serve(), sorted((paints.folder / "photos").glob("*/[01].png"))[:8]
+    answers, done = [], threading.Event()
+
+    def keep_asking(photo):
+        while not done.is_set():
+            answers.append((photo, client.post("/classify", files={"files": ("mine.png", photo.read_bytes())})))
+
+    def rows_of(model):
+        return {(model.run_id, photo): model.classify(photo, precision="fp32").to_pylist() for photo in photos}
+
+    def all_have_heard_from(model):
+        return {photo for photo, reply in answers[:] if model.run_id in reply.text} == set(photos)
+
+    expected, model = rows_of(paints.model), paints.model
+    with ThreadPoolExecutor(8) as pool:
+        clients = [pool.submit(keep_asking, photo) for photo in photos]
+        try:
+            wait_for(lambda: all_have_heard_from(model), pause=0.02)
+            write_photo("Crimson/1.png", paints.colours["Red"], 7)
+            model = model.add(photos="Crimson", precision="fp32")
+            zsl.prune(keep=1)
+            wait_for(lambda: all_have_heard_from(model), pause=0.02)
+        finally:
+            done.set()
+    expected |= rows_of(model)
+    assert not any(each.exception() for each in clients) and {reply.status_code for _, reply in answers} == {200}
+    for photo, reply in answers:
+        rows = expected[reply.json()["run_id"], photo]
+        assert reply.json()["predictions"] == [pytest.approx(row | {"id": "mine.png"}, abs=1e-4) for row in rows]
+    assert client.get("/health").json() == {"run_id": model.run_id}
+
+
+def test_a_damaged_run_does_not_take_over(serve, paints, caplog):
+    client, broken = serve(), Path(shutil.copytree(paints.model.run_dir, "broken"))
+    (broken / "model.safetensors").write_text("?")
+    broken.rename("workspace/runs/99990101-000000-000")
+    assert client.get("/health").json() == {"run_id": paints.model.run_id} and "is damaged" in caplog.text
+
+
+def test_uploads_keep_their_names_and_broken_or_large_ones_get_a_message(serve, paints):
+    client, photo = serve(max_upload=1), (paints.folder / "photos/Red/0.png").read_bytes()
+    files = [
+        ("files", (name, content)) for name, content in [("../a.csv", photo), ("b.png", b"?"), ("../a.csv", photo)]
+    ]
+    reply = client.post("/classify?top=1", files=files).json()
+    assert [row["id"] for row in reply["predictions"]] == ["../a.csv"] * 2 and reply["skipped"] == ["b.png"]
+    reply = client.post("/classify", files=files[1:2])
+    assert reply.status_code == 400 and reply.json()["detail"].startswith('"b.png" cannot be read as a photo')
+    assert client.post("/classify").status_code == 422
+
+    large = client.build_request("POST", "/classify", files={"files": ("large.png", bytes(2**20))})
+    in_chunks = client.post(
+        "/classify", content=iter([large.read()]), headers={"Content-Type": large.headers["Content-Type"]}
+    )
+    assert [(each.status_code, "1 MB" in each.text) for each in (client.send(large), in_chunks)] == [(413, True)] * 2
+
+
+def test_only_known_photos_are_served_and_only_to_this_site(serve, paints):
+    client, private = serve(), write_photo("private.png", (1, 2, 3), 0).resolve()
+    assert Image.open(io.BytesIO(client.get("/photo", params={"id": "<b>#1?.png"}).content)).size == (48, 40)
+    for id in (str(private), "../paints.csv", "Red/../../inbox/2.png"):
+        assert client.get("/photo", params={"id": id}).status_code == 404
+        assert client.get("/photos", params={"like": id}).status_code == 404
+    assert client.get("/page/%2e%2e/app.py").status_code == 404
+
+    own = str(client.base_url).rstrip("/")
+    assert client.get("/health", headers={"Origin": own}).is_success
+    assert client.get("/health", headers={"Host": "localhost:9"}).is_success
+    foreign = [{"Host": "example.test"}, {"Host": "localhost.example.test"}, {"Origin": "null"}]
+    for headers in [*foreign, {"Origin": "http://example.test"}, {"Origin": "http://127.0.0.1:9"}]:
+        assert client.get("/health", headers=headers).status_code == 403
+        assert client.post("/review/undo", headers=headers).status_code == 403
+    assert {"/classify", "/health"} < client.get("/openapi.json").json()["paths"].keys()
+    assert client.get("/docs").status_code == 404
+
+
+def test_another_host_needs_a_token(serve):
+    refused = cli("web", "--host", "127.0.0.2")
+    assert refused.returncode == 1 and "--token" in refused.stderr
+    client = serve(host="127.0.0.2", token=TOKEN)
+    for headers in ({}, {"Authorization": "Bearer wrong"}):
+        assert {client.get(path, headers=headers).status_code for path in ("/", "/health", "/?token=x")} == {401}
+    assert client.get("/health", headers={"Authorization": f"Bearer {TOKEN}"}).is_success
+    assert client.get(f"/?token={TOKEN}", follow_redirects=True).is_success and client.get("/health").is_success
+    statuses = [client.get("/health", headers={"Host": host}).status_code for host in ("127.0.0.3:80", "example.test")]
+    assert statuses == [200, 403]
+
+
+def test_new_inbox_photos_join_the_queue(serve, paints):
+    client = serve()
+    assert client.get("/review").json()["counts"]["uncertain"] == 3
+    write_photo(Path(shutil.copytree(paints.folder / "inbox", "inbox"), "4.png"), (9, 9, 9), 0)
+    zsl.inbox("inbox", precision="fp32")
+    wait_for(lambda: client.get("/review").json()["counts"]["uncertain"] == 4)
+
+
+def test_the_command_serves_until_it_is_interrupted(paints):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "Choose another --port" in cli("web", "--port", taken.getsockname()[1]).stderr
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([BIN / "zsl", "web", "--port", "0", "--json"], text=True, **pipes) as process:
+        try:
+            address = json.loads(process.stdout.readline())["url"]
+            assert httpx.get(f"{address}health", trust_env=False, timeout=60).json() == {"run_id": paints.model.run_id}
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=60) == ("", "") and process.returncode == 0

@@ -1,0 +1,37 @@
+"""The decisions that were made on the page and are not yet published, oldest first."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from features.errors import ZslError
+from features.files import check_version, locked, write_json
+from zsl.storage.workspace import Workspace
+
+FORMAT_VERSION = 1
+
+Decision = tuple[str, str]  # a photo's id and its label
+
+
+class Pending:
+    def __init__(self, workspace: Workspace) -> None:
+        self.file = workspace.path / "pending.json"
+        self._lock = workspace.path / ".pending.lock"
+
+    def read(self) -> list[Decision]:
+        try:
+            content = json.loads(self.file.read_bytes())
+            check_version(self.file, content["format_version"], FORMAT_VERSION)
+            return [(str(each["id"]), str(each["label"])) for each in content["decisions"]]
+        except FileNotFoundError:
+            return []
+        except (ValueError, KeyError, TypeError) as error:
+            raise ZslError(f"{self.file} is damaged. Mend it, or delete it to drop its decisions.") from error
+
+    @contextmanager
+    def changing(self) -> Iterator[list[Decision]]:
+        """Yield the list, and store it as it is afterwards if the block succeeds."""
+        with locked(self._lock):
+            yield (decisions := self.read())
+            listed = [{"id": id, "label": label} for id, label in decisions]
+            write_json(self.file, {"format_version": FORMAT_VERSION, "decisions": listed})
