@@ -5,10 +5,10 @@ import logging
 import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -18,6 +18,12 @@ log = logging.getLogger("zsl")
 
 PARTIAL = ".partial-"
 URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+:)/(/?)")  # A `Path` keeps one slash of the two.
+
+Content = TypeVar("Content")
+
+
+class DamagedError(ZslError):
+    """A stored file is not as it was written."""
 
 
 def local_path(given: str | os.PathLike[str]) -> Path:
@@ -58,6 +64,16 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
     write_bytes(path, json.dumps(content, indent=1, allow_nan=False).encode())
+
+
+def read_json(path: Path, newest: int, remedy: str, parse: Callable[[dict[str, Any]], Content]) -> Content:
+    """What `parse` makes of a file that `write_json` wrote, with a format version of at most `newest`."""
+    try:
+        content = json.loads(path.read_bytes())
+        check_version(path, content["format_version"], newest)
+        return parse(content)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise DamagedError(f"{path} is damaged. {remedy}") from error
 
 
 def check_version(path: Path, found: int, newest: int) -> None:

@@ -1,8 +1,10 @@
-"""`add`: a new run with more classes or photos, and the same encoder."""
+"""`add`: a new run with more classes, photos or decisions, or with fewer, and the same encoder."""
 
 import logging
 import re
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,9 @@ from PIL import Image
 from features.backbones import find_backbone
 from features.embed import load_embedder
 from features.errors import ZslError
+from features.photos import digest
 from zsl.data.class_texts import ClassText
+from zsl.data.decisions import read_decisions
 from zsl.data.readers import feature_table, open_export
 from zsl.data.readers.feature_table import is_parquet
 from zsl.data.sheets.attributes import vectorise
@@ -20,64 +24,174 @@ from zsl.data.sheets.later_sheet import read_later_sheet
 from zsl.data.source import Source
 from zsl.data.vectors import Vectors
 from zsl.names import closest, listing, name_key, suggestion
-from zsl.options import AddOptions, InMemory, located
+from zsl.options import AddOptions, InMemory, Input, located
 from zsl.report.page import report_run
+from zsl.stages.steps.adoption import adopt_additions
+from zsl.stages.steps.data_photos import DataPhotos
+from zsl.stages.steps.decisions import decided_photos
 from zsl.stages.steps.describer import Describer
-from zsl.stages.steps.inheritance import with_text_vectors
+from zsl.stages.steps.inheritance import Inheritance, units_of
 from zsl.stages.steps.inputs import InputReader, vlm_of
-from zsl.storage.additions import Addition, load_additions, without_repeats, write_record
-from zsl.storage.examples import load_examples
+from zsl.stages.steps.kinship import profile_of_run
+from zsl.stages.steps.overlay import overlay
+from zsl.storage.additions import load_additions
+from zsl.storage.ledger import GIVEN, Entry, Ledger, Photo, Row, Space, mark_of
 from zsl.storage.run import Record, Run
-from zsl.storage.weights import copy_training, load_current, write_class_tables
+from zsl.storage.weights import load_current
 from zsl.storage.workspace import Workspace
 
 log = logging.getLogger("zsl")
 
 CPU = torch.device("cpu")
 
+# From a new run's id to what it is to hold, and to the function that records this.
+Plan = Callable[[str], tuple[Inheritance, Callable[[], None]]]
+
 
 def add(workspace: Workspace, run_id: str, options: AddOptions) -> Run:
-    if not options.attributes and not options.photos:
-        raise ZslError("Nothing to add. Give `--attributes SHEET`, `--photos FOLDER` or both.")
+    given = [each for each in (options.attributes, options.photos, options.labels) if each]
+    if bool(given) + bool(options.undo) + bool(options.restore) != 1:
+        raise ZslError(
+            f"{'That is too much at once' if options.undo or options.restore else 'Nothing to add'}. Give any of "
+            "`--attributes SHEET`, `--photos FOLDER` and `--labels TABLE`, or else `--undo ID` or `--restore ID`."
+        )
     parent = workspace.find(run_id)
     was_published = parent == workspace.published()
     with workspace.training_turn():
-        # Neither a run that was published during the wait nor an earlier addition to this run must be undone.
+        # A run that was published during the wait must not be undone.
         latest = workspace.published()
-        if latest and (was_published or _descends(workspace, latest, parent)):
+        if latest and (was_published or workspace.training_of(latest) == workspace.training_of(parent)):
             parent = latest
-        return _add(workspace, parent, options)
+        adopt_additions(workspace, parent)
+        inheritance = _inheritance(workspace, parent, options.undo)
+        if given:
+            return _add(workspace, parent, inheritance, options, " and ".join(map(_shown, given)))
+        if options.undo:
+            return _undo(workspace, parent, inheritance, options.undo, options.device)
+        return _restore(workspace, parent, inheritance, str(options.restore), options.device)
 
 
-def _descends(workspace: Workspace, run: Run, ancestor: Run) -> bool:
-    parents = {each.id: each.record.parent for each in workspace.runs() if ancestor.id < each.id <= run.id}
-    id: str | None = run.id
-    while id in parents:
-        id = parents[id]
-    return id == ancestor.id
+def promote_with_additions(workspace: Workspace, run_id: str) -> Run:
+    """Another training gets the standing additions. Among the runs of one training, additions are all that differs."""
+    with workspace.training_turn():
+        run = workspace.whole(run_id)
+        adopt_additions(workspace, run)
+        inheritance, published = _inheritance(workspace, run), workspace.published()
+        ledger, catalogue, training = inheritance.ledger, inheritance.catalogue, workspace.training_of(run)
+        changes: dict[str, bool] = {}
+        if catalogue and published and workspace.training_of(published) == training:
+            held = ledger.held_by(published)
+            later = [each for each in inheritance.entries if each.training == training and each.id > run.id]
+            changes = {each.id: False for each in later if each.id in held}
+            changes |= {id: True for id in ledger.held_by(run) if id in ledger.ids(catalogue) and run != published}
+            ids = sorted(id for id in {*ledger.standing(catalogue), *changes} if changes.get(id, True))
+            for each in inheritance.entries:
+                if each.id not in ids:
+                    names = listing(each.names)
+                    log.warning("This takes back %s (%s). To keep it: zsl add --restore %s", each.given, names, each.id)
+            inheritance = replace(inheritance, entries=[ledger.entry(catalogue, id) for id in ids])
+
+        def keep() -> None:
+            for id, stands in changes.items():
+                ledger.set_standing(str(catalogue), id, stands)
+
+        if [each.id for each in inheritance.entries] == ledger.held_by(run):
+            promoted = workspace.promote(run.id)
+            keep()
+            return promoted
+        log.info("Run %s is published with the additions that stand now, as a new run.", run.id)
+        return _publish(workspace, run, run.record, lambda _: (inheritance, keep), "auto")
 
 
-def _add(workspace: Workspace, parent: Run, options: AddOptions) -> Run:
-    earlier, describer = load_additions(parent, CPU), Describer.of(parent, options.device)
-    record, new = parent.record, _new_rows(parent, options, describer) if options.attributes else []
-    if options.photos:
-        if not record.has_photos and not any(len(each.features) for each in earlier):
-            record = _with_backbone(record, located(options.photos), options)
-        new += _new_photos(parent, earlier, _photos(parent, record, options, [each.name for each in new]))
-    if not new:
-        given = " and ".join(str(each) for each in (options.attributes, options.photos) if each)
-        raise ZslError(f"{given}: run {parent.id} has all of this already. Give new classes or new photos.")
+def _inheritance(workspace: Workspace, run: Run, without: str | None = None) -> Inheritance:
+    return Inheritance.of(workspace, profile_of_run(run), run.record.catalogue, without)
+
+
+def _publish(workspace: Workspace, parent: Run, record: Record, plan: Plan, device: str) -> Run:
+    """The record of additions changes last. A kill before the run appears leaves it ahead, and the next run follows."""
     with workspace.draft() as draft:
-        copy_training(parent, draft)
-        record = replace(record, run_id=draft.id, parent=parent.id, held_back=None)
-        write_record(draft, record, earlier + with_text_vectors(new, describer))
-        write_class_tables(draft)
+        inheritance, keep = plan(draft.id)
+        overlay(parent, draft, record, inheritance, device)
         report_run(draft)
+        keep()
+        inheritance.keep_profile()
     workspace.publish()
     return workspace.find(draft.id)
 
 
-def _new_rows(run: Run, options: AddOptions, describer: Describer | None) -> list[Addition]:
+def _with_entry(inheritance: Inheritance, entry: Entry) -> tuple[Inheritance, Callable[[], None]]:
+    """A catalogue is named after its first entry."""
+    catalogue = inheritance.catalogue or entry.id
+    extended = replace(inheritance, catalogue=catalogue, entries=[*inheritance.entries, entry])
+    return extended, lambda: inheritance.ledger.write(catalogue, entry)
+
+
+def _undo(workspace: Workspace, parent: Run, inheritance: Inheritance, id: str, device: str) -> Run:
+    ledger, catalogue = inheritance.ledger, inheritance.catalogue
+    if id not in ledger.held_by(parent):
+        if (owner := _owner(ledger, id)) != catalogue:  # It may be what stops that catalogue's training.
+            ledger.set_standing(owner, id, False)
+            log.info("Addition %s is taken back from another catalogue. This run stays as it is.", id)
+            return parent
+        if id not in ledger.standing(owner):
+            raise ZslError(f"Addition {id} has been taken back already. `zsl additions` lists those that stand.")
+    return _publish(
+        workspace,
+        parent,
+        parent.record,
+        lambda _: (inheritance, partial(ledger.set_standing, str(catalogue), id, False)),
+        device,
+    )
+
+
+def _restore(workspace: Workspace, parent: Run, inheritance: Inheritance, id: str, device: str) -> Run:
+    ledger = inheritance.ledger
+    entry = ledger.entry(owner := _owner(ledger, id), id)
+    if owner != inheritance.catalogue:
+        copy = partial(replace, entry, training=workspace.training_of(parent))
+        return _publish(workspace, parent, parent.record, lambda new: _with_entry(inheritance, copy(id=new)), device)
+    if id in ledger.held_by(parent) and id in ledger.standing(owner):
+        raise ZslError(f"Run {parent.id} has addition {id} already. `zsl additions` lists the others.")
+    entries = sorted({each.id: each for each in [*inheritance.entries, entry]}.values(), key=lambda each: each.id)
+    restored = replace(inheritance, entries=entries), partial(ledger.set_standing, owner, id, True)
+    return _publish(workspace, parent, parent.record, lambda _: restored, device)
+
+
+def _owner(ledger: Ledger, id: str) -> str:
+    if catalogue := ledger.owner(id):
+        return catalogue
+    raise ZslError(f'{ledger.folder.parent} has no addition "{id}". `zsl additions` lists them.')
+
+
+def _shown(given: Input) -> str:
+    return str(located(given)).replace("The table", "the table", isinstance(given, InMemory))
+
+
+def _add(workspace: Workspace, parent: Run, inheritance: Inheritance, options: AddOptions, given: str) -> Run:
+    record = inheritance.recorded(parent.record)
+    rows = _new_rows(parent, options, Describer.of(parent, options.device)) if options.attributes else []
+    described = [each.name for each in rows]
+    if options.photos and not record.has_photos and not inheritance.photos():
+        record = _with_backbone(record, located(options.photos), options)
+    photos, features = list[Photo](), np.zeros((0, record.n_features), np.float32)
+    if options.photos:
+        photos, features = _new_photos(parent, inheritance, *_photos(parent, record, options, described))
+    if options.labels:
+        decisions = read_decisions(located(options.labels), options.encoding)
+        classes = [*described, *(str(each.label) for each in photos), *load_current(parent, CPU)[0]]
+        decided, more = decided_photos(parent, inheritance, decisions, classes)
+        photos, features = photos + decided, np.concatenate([features, more]) if len(more) else features
+    if rows or photos:
+        entry = Entry("", workspace.training_of(parent), given, Space.of(record), rows, photos, features)
+        return _publish(
+            workspace, parent, record, lambda id: _with_entry(inheritance, replace(entry, id=id)), options.device
+        )
+    if record.entries == inheritance.ledger.held_by(parent):
+        raise ZslError(f"{given}: run {parent.id} has all of this already. Give new classes, photos or decisions.")
+    return _publish(workspace, parent, record, lambda _: (inheritance, lambda: None), options.device)
+
+
+def _new_rows(run: Run, options: AddOptions, describer: Describer | None) -> list[Row]:
     """The rows that the run lacks, so that the whole sheet can be given again with a row more."""
     assert options.attributes
     sheet = read_later_sheet(located(options.attributes), run.training_sheet, options, names_suffice=bool(describer))
@@ -98,7 +212,7 @@ def _new_rows(run: Run, options: AddOptions, describer: Describer | None) -> lis
                     f'{sheet.place_of(name)}: "{name}" was trained on with other attributes. To change them, edit '
                     "the training sheet and train again; to add a class, give it another name."
                 )
-        new.append(Addition(name, description, torch.zeros(0, run.record.n_features), [], text))
+        new.append(Row(name, description, units_of(run.record), asdict(text)))
     return new
 
 
@@ -112,19 +226,26 @@ def _with_backbone(record: Record, photos: Path | InMemory, options: AddOptions)
     return replace(record, n_features=len(vector), backbone_key=backbone.key)
 
 
-def _new_photos(run: Run, earlier: list[Addition], given: list[Addition]) -> list[Addition]:
-    (features, labels), trained = load_examples(run, CPU), list(map(name_key, run.record.classes))
-    new = []
-    for addition in given:
-        key = name_key(addition.name)
-        same_class = [each.features for each in earlier if name_key(each.name) == key]
-        same_class += [features[labels == trained.index(key)]] if key in trained else []
-        addition = without_repeats(addition, torch.cat([addition.features[:0], *filter(len, same_class)]))
-        new += [addition] if len(addition.features) else []
-    return new
+def _new_photos(
+    run: Run, inheritance: Inheritance, photos: list[Photo], features: np.ndarray
+) -> tuple[list[Photo], np.ndarray]:
+    """Those that neither the record nor the training data has in the same class."""
+    labels = {key: photo.label for key, (_, photo, _) in inheritance.photos().items()}
+    is_trained = DataPhotos.of_run(run).holds(photos, features)
+    first: dict[str, int] = {}
+    for row, photo in enumerate(photos):
+        twin = photos[first.setdefault(photo.key, row)]
+        if twin.label != photo.label:
+            raise ZslError(
+                f'"{twin.id}" and "{photo.id}" are one photo, given as "{twin.label}" and "{photo.label}". Keep one.'
+            )
+    rows = [row for key, row in first.items() if labels.get(key) != photos[row].label and not is_trained[row]]
+    if 0 < len(rows) < len(photos):
+        log.info("%d of the %d photos are known already, or are given twice.", len(photos) - len(rows), len(photos))
+    return [photos[row] for row in rows], features[rows]
 
 
-def _photos(run: Run, record: Record, options: AddOptions, described: list[str]) -> list[Addition]:
+def _photos(run: Run, record: Record, options: AddOptions, described: list[str]) -> tuple[list[Photo], np.ndarray]:
     assert options.photos
     known, classifier = load_current(run, CPU)
     without_photos = [name for name, seen in zip(known, classifier.seen.tolist(), strict=True) if not seen]
@@ -143,7 +264,6 @@ def _photos(run: Run, record: Record, options: AddOptions, described: list[str])
         labels, files = _folder_labels(path, vectors, set(spelling), described), [str(path / id) for id in vectors.ids]
     given = set(map(name_key, labels))
     waiting = [name for name in [*described, *without_photos] if name_key(name) not in given]
-    additions, features = [], torch.from_numpy(vectors.whole())
     for label in dict.fromkeys(labels):
         if name_key(label) not in spelling:
             if near := closest(label, _same_numbers(label, waiting), cutoff=0.85):
@@ -152,10 +272,12 @@ def _photos(run: Run, record: Record, options: AddOptions, described: list[str])
                     f'are of that class; if not, add a row for "{label}" with `--attributes`.'
                 )
             log.info('"%s" is a new class, with no row in the sheet.%s', label, suggestion(label, known))
-        rows = [row for row, each in enumerate(labels) if each == label]
-        own_files = [files[row] for row in rows if files]
-        additions.append(Addition(spelling.get(name_key(label), label), {}, features[rows], own_files))
-    return additions
+            spelling[name_key(label)] = label
+    features, files = vectors.whole(), files or [""] * len(labels)
+    return [
+        Photo(GIVEN, id, spelling[name_key(label)], digest(Path(file)) if file else mark_of(vector), file)
+        for id, label, file, vector in zip(vectors.ids, labels, files, features, strict=True)
+    ], features
 
 
 def _fitted_part(reader: InputReader, export: Source, options: AddOptions) -> Vectors:

@@ -40,7 +40,8 @@ def embed(loaded: LoadedRun, queries: Sequence[Query], options: EmbedOptions) ->
     else:
         vectors = loaded.inputs.read(queries, options, options.encoding)
         ids, parts = vectors.ids, (classifier.embed(torch.as_tensor(each, device=device)) for each in vectors.chunks())
-    return pa.table({"id": ids, "embedding": pa.chunked_array([vector_column(part.cpu().numpy()) for part in parts])})
+    embeddings = pa.chunked_array([vector_column(part.cpu().numpy()) for part in parts])
+    return pa.table({"id": ids, "embedding": embeddings}, metadata=loaded.mark().metadata())
 
 
 def _sheet_among(run: Run, queries: Sequence[Query], encoding: str | None) -> Path | InMemory | None:

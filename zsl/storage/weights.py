@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from zsl.encoders import encoder_named
-from zsl.storage.additions import apply_additions, load_additions
+from zsl.storage.additions import apply_additions, apply_corrections, load_additions, load_corrections, moved_photos
 from zsl.storage.run import (
     ATTRIBUTES,
     EXAMPLES,
@@ -58,7 +58,9 @@ def load_current(run: Run, device: torch.device, with_vlm: bool = True) -> tuple
     additions = load_additions(run, device)
     if not with_vlm:
         additions = [each.without_vlm(run.record.n_vlm_features) for each in additions]
-    return apply_additions(run, load_trained(run, device, with_vlm), additions)
+    names, classifier = apply_additions(run, load_trained(run, device, with_vlm), additions)
+    like = torch.zeros(run.record.n_features if with_vlm else run.record.n_backbone_features, device=device)
+    return names, apply_corrections(classifier, *moved_photos(load_corrections(run, device), names, like))
 
 
 def write_weights(

@@ -1,6 +1,5 @@
 """The workspace: its runs, and which of them is published."""
 
-import json
 import logging
 import os
 import shutil
@@ -12,9 +11,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from features.errors import ZslError
-from features.files import PARTIAL, check_version, local_path, locked, write_bytes, write_json
+from features.files import PARTIAL, DamagedError, local_path, locked, read_json, write_bytes, write_json
 from zsl.options import AUTO, NO_VLM, WorkspaceOptions, absolute
-from zsl.storage.run import FORMAT_VERSION, PROTOTYPES, Run
+from zsl.storage.run import FORMAT_VERSION, PROTOTYPES, REMEDY, Run
 
 log = logging.getLogger("zsl")
 
@@ -32,6 +31,7 @@ class Workspace:
             raise ZslError(f"{self.path} is a file. Give `--workspace` a folder.")
         self.features = self.path / "features"
         self.crops = self.path / "crops"
+        self.additions = self.path / "additions"
         self.demo = self.path / "demo"
         self.table = self.path / PROTOTYPES
         self.training_lock = self.path / ".training.lock"
@@ -54,35 +54,58 @@ class Workspace:
 
         This is worked out, never stored, so no kill can leave it at odds with the runs.
         """
-        runs = [run for run in self.runs() if not run.missing()]
-        promoted, until = None, ""
+        runs, promoted, until = self.runs(), None, ""
         if self._promotion.exists():
-            promotion = json.loads(self._promotion.read_bytes())
-            check_version(self._promotion, promotion["format_version"], FORMAT_VERSION)
-            promoted = next((run for run in runs if run.id == promotion["run_id"]), None)
-            until = promotion["newest_run_id"] if promoted else ""
-        return next((run for run in reversed(runs) if run.id > until and not run.record.held_back), promoted)
+            remedy = "Delete it, which publishes the newest run; `zsl promote` then chooses another."
+            id, newest = read_json(self._promotion, FORMAT_VERSION, remedy, _promotion)
+            promoted = next((run for run in runs if run.id == id and not run.fault()), None)
+            until = newest if promoted else ""
+        newer = (run for run in reversed(runs) if run.id > until)
+        return next((run for run in newer if not run.fault() and not run.record.held_back), promoted)
 
     def find(self, run_id: str | None = None) -> Run:
         run = next((run for run in self.runs() if run.id == run_id), None) if run_id else self.published()
-        if run:
-            for damaged in [] if run_id else [each for each in self.runs() if each.id > run.id and each.missing()]:
-                log.warning("Using run %s, because %s lacks %s.", run.id, damaged.folder, damaged.missing()[0])
-            return run
         if run_id:
-            raise ZslError(f'{self.path} has no run "{run_id}". `zsl runs` lists them.')
-        raise ZslError(f"{self.path} has no finished run. Train one with `zsl run DATA`, or set `--workspace`.")
+            if not run:
+                raise ZslError(f'{self.path} has no run "{run_id}". `zsl runs` lists them.')
+            return run
+        faults = [fault for each in self.runs() if (not run or each.id > run.id) and (fault := each.fault())]
+        if not run and faults:
+            raise ZslError(f"{faults[-1]}, and no other run is published. {REMEDY}")
+        if not run:
+            raise ZslError(f"{self.path} has no finished run. Train one with `zsl run DATA`, or set `--workspace`.")
+        for fault in faults:
+            log.warning("Using run %s, because %s.", run.id, fault)
+        if faults and self.additions.exists():
+            log.warning(
+                "It may lack additions, which `zsl additions` shows as kept. To publish them: zsl promote %s", run.id
+            )
+        return run
+
+    def readable_runs(self) -> list[Run]:
+        """Those whose record can be read, oldest first."""
+        readable = []
+        for run in self.runs():
+            with suppress(DamagedError):
+                readable += [run] if run.record else []
+        return readable
+
+    def training_of(self, run: Run) -> str:
+        """The id of the run that fitted this one's encoder. The first release recorded only each run's parent."""
+        if run.record.training or not run.record.parent:
+            return run.record.training or run.id
+        parent = next((each for each in self.readable_runs() if each.id == run.record.parent), None)
+        return self.training_of(parent) if parent else run.record.parent
+
+    def has_unrecorded_additions(self) -> bool:
+        return not self.additions.exists() and any(run.record.has_additions for run in self.readable_runs())
 
     def vlm_choice(self) -> str:
         """The last `--vlm`. A workspace from before there was such an option stays without the model."""
         if not self._settings.exists():
             return NO_VLM if self._runs.exists() or self.features.exists() else AUTO
-        try:
-            settings = json.loads(self._settings.read_bytes())
-            check_version(self._settings, settings["format_version"], FORMAT_VERSION)
-            return str(settings["vlm"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise ZslError(f"{self._settings} is damaged. Delete it, and give `--vlm` once more.") from error
+        remedy = "Delete it, and give `--vlm` once more."
+        return read_json(self._settings, FORMAT_VERSION, remedy, lambda settings: str(settings["vlm"]))
 
     def keep_vlm_choice(self, given: str | None) -> None:
         """Call this before the first store or run is made."""
@@ -104,6 +127,7 @@ class Workspace:
         draft.folder.mkdir(parents=True)
         try:
             yield draft
+            draft.seal()
             draft.folder.rename(self._runs / draft.id)
         finally:
             shutil.rmtree(draft.folder, ignore_errors=True)
@@ -124,12 +148,20 @@ class Workspace:
             if run := self.published():
                 table = run.file(PROTOTYPES).read_bytes()
                 if not self.table.exists() or self.table.read_bytes() != table:
+                    if not run.record.checksums:
+                        run.table(PROTOTYPES)  # The first release's can only be seen to open.
                     write_bytes(self.table, table)
 
-    def promote(self, run_id: str) -> Run:
+    def whole(self, run_id: str) -> Run:
+        """The run, with every file checked."""
         run = self.find(run_id)
-        if missing := run.missing():
-            raise ZslError(f"{run.folder / missing[0]} is missing. Promote another run, or train again.")
+        if fault := run.fault(is_thorough=True):
+            raise ZslError(f"{fault}. {REMEDY}")
+        run.table(PROTOTYPES)
+        return run
+
+    def promote(self, run_id: str) -> Run:
+        run = self.whole(run_id)
         with locked(self._publishing_lock):
             promotion = {"format_version": FORMAT_VERSION, "run_id": run.id, "newest_run_id": self.runs()[-1].id}
             write_json(self._promotion, promotion)
@@ -139,11 +171,18 @@ class Workspace:
     def prune(self, keep: int) -> list[str]:
         """Delete all but the newest `keep` runs and the published one. Returns the ids deleted."""
         with self.training_turn(), locked(self._publishing_lock):
-            published = self.published()
-            old = [run for run in self.runs()[:-keep] if run != published]
+            spared = [self.published()]
+            if self.has_unrecorded_additions():  # The newest run of each catalogue is all that holds them.
+                newest = {tuple(run.record.classes): run for run in self.readable_runs()}
+                spared += [run for run in newest.values() if run.record.has_additions]
+            old = [run for run in self.runs()[:-keep] if run not in spared]
             for run in old:
                 shutil.rmtree(run.folder.rename(self._runs / f"{PARTIAL}{run.id}"))
         return [run.id for run in old]
+
+
+def _promotion(content: dict[str, Any]) -> tuple[str, str]:
+    return content["run_id"].strip(), content["newest_run_id"].strip()
 
 
 def is_workspaces_own(path: Path) -> bool:

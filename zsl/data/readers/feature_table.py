@@ -1,5 +1,6 @@
 """Feature tables: Parquet with `id`, `label` and `embedding`, in one file or in a folder of parts."""
 
+import json
 import os
 import sys
 import uuid
@@ -7,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -26,9 +28,36 @@ from zsl.options import InMemory
 READ_BUFFER = 2**20
 ROWS_TO_JUDGE_WIDTH = 255
 PART_ENDINGS = (".parquet", ".parq", ".pq")
+EMBEDDED_BY = b"zsl.embedded_by"
 NULL_PARTITIONS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
 
 Part = Path | InMemory
+
+
+class Mark(NamedTuple):
+    """On what `zsl embed` gives, whose vectors are no backbone's features."""
+
+    run_id: str
+    training: str  # the run that fitted the encoder; those that `add` makes from it share its space
+    with_vlm: bool
+
+    def metadata(self) -> dict[bytes, str]:
+        return {EMBEDDED_BY: json.dumps(self._asdict())}
+
+
+def mark_on(given: Path | InMemory) -> Mark | None:
+    try:
+        schemas = (each.table.schema if isinstance(each, InMemory) else pq.read_schema(each) for each in _parts(given))
+        return next(map(_mark, schemas), None)
+    except (pa.ArrowException, OSError):
+        return None
+
+
+def _mark(schema: pa.Schema) -> Mark | None:
+    try:
+        return Mark(**json.loads((schema.metadata or {})[EMBEDDED_BY]))
+    except (KeyError, ValueError, TypeError):
+        return None
 
 
 def accepts(given: Path | InMemory) -> bool:
@@ -64,10 +93,10 @@ def column_names(given: Path | InMemory) -> list[str]:
         return []
 
 
-def read(path: Path | InMemory, labelled: bool, column: str = "embedding") -> Vectors:
+def read(path: Path | InMemory, labelled: bool, column: str = "embedding", mark: Mark | None = None) -> Vectors:
     """The rows in the order of the parts' names, and within a part in its own.
 
-    A fault among the embeddings shows when its chunk is read.
+    A fault among the embeddings shows when its chunk is read. With `mark`, they must be of that space.
     """
     needed, key = ["id", "label", column] if labelled else ["id", column], name_key(column)
     versions = {part: _version(part) for part in _parts(path) or [path]}
@@ -76,6 +105,7 @@ def read(path: Path | InMemory, labelled: bool, column: str = "embedding") -> Ve
     starts, dim = {}, 0
     for part in versions:
         with _opened(part, needed) as file:
+            _check_mark(part, _mark(file.schema_arrow), mark)
             titles, partition = _titles(file.schema_arrow), _partition(path, part)
             counted = _counted_ids(file.schema_arrow)
             if missing := [name for name in needed if name_key(name) not in titles | partition | counted]:
@@ -109,6 +139,16 @@ def read(path: Path | InMemory, labelled: bool, column: str = "embedding") -> Ve
                     first_row += len(batch)
 
     return Vectors(ids, labels, dim, chunks)
+
+
+def _check_mark(part: Part, found: Mark | None, wanted: Mark | None) -> None:
+    if found and (not wanted or found[1:] != wanted[1:]):
+        raise ZslError(
+            f"{part} is the output of `zsl embed`: its vectors are in the space of run {found.run_id}, and only that "
+            "run can classify them. Give the photos, or the features that they were made from."
+        )
+    if wanted and not found:
+        raise ZslError(f"{part} is not the output of `zsl embed`, as other inputs are. Give it by itself.")
 
 
 def _parts(given: Path | InMemory) -> list[Part]:

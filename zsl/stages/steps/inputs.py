@@ -185,6 +185,26 @@ class InputReader:
         return vectors
 
 
+class EmbeddingReader(InputReader):
+    """Reads what `zsl embed` gave, and nothing else."""
+
+    def __init__(self, record: Record, mark: feature_table.Mark, dim: int) -> None:
+        super().__init__(record)
+        self.mark, self.dim = mark, dim
+
+    def read(self, queries: Sequence[Query], hardware: HardwareOptions, encoding: str | None = None) -> Vectors:
+        tables = [
+            each.expanduser() if isinstance(each, Path) else each
+            for each in queries
+            if isinstance(each, Path | InMemory)
+        ]
+        if len(tables) < len(queries) or not all(map(feature_table.is_feature_table, tables)):
+            raise ZslError(f"{tables[0]} is the output of `zsl embed`, and other inputs are not. Give it by itself.")
+        return Vectors.join(
+            [self._checked(feature_table.read(each, False, mark=self.mark), str(each)) for each in tables]
+        )
+
+
 def vlm_of(record: Record) -> Backbone:
     vlm = find_vlm(record.settings["vlm"], record.settings["quality"] == "best", record.is_fast)
     if vlm.key != record.vlm_key:

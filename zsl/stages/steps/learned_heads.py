@@ -11,7 +11,7 @@ from zsl.encoders import Encoder
 from zsl.few_shot.head_training import train_head
 from zsl.heads import Head, Task, head_named
 from zsl.names import name_key
-from zsl.storage.additions import load_additions
+from zsl.storage.additions import load_additions, load_corrections, moved_photos
 from zsl.storage.examples import load_examples
 from zsl.storage.run import Run
 from zsl.storage.weights import load_head, write_head
@@ -49,6 +49,13 @@ def head_scorer(run: Run, name: str, names: list[str], classifier: Classifier) -
     head, (features, labels) = kept_head(run, name, classifier.encoder, device), load_examples(run, device)
     index = {name_key(each): label for label, each in enumerate(names)}
     added = load_additions(run, device)
+    (taken_out, _), (put_in, new_labels) = moved_photos(load_corrections(run, device), names, features)
+    kept = torch.ones_like(labels, dtype=torch.bool)
+    for photo in taken_out:
+        kept &= ~(features == photo).all(1)
+    kept |= ~torch.isin(labels, labels[kept])  # A class of which the sample has no other photo still needs one.
+    kept &= seen[labels]
+    features, labels = torch.cat([put_in, features[kept]]), torch.cat([new_labels, labels[kept]])
     features = torch.cat([*(each.features for each in added), features])
     added_labels = [index[name_key(each.name)] for each in added for _ in each.features]
     labels = torch.cat([labels.new_tensor(added_labels), labels])

@@ -1,7 +1,5 @@
 """Making a run from a sheet or a list of names alone."""
 
-from dataclasses import replace
-
 import torch
 
 from zsl.data.class_texts import ClassText, are_codes
@@ -9,13 +7,15 @@ from zsl.data.vectors import Vectors
 from zsl.options import TrainOptions
 from zsl.stages.extract import Features
 from zsl.stages.steps.catalogue import logged, read_catalogue_without_photos
+from zsl.stages.steps.data_photos import DataPhotos
 from zsl.stages.steps.describer import Describer
-from zsl.stages.steps.inheritance import inherit, latest_of_catalogue, with_text_vectors
+from zsl.stages.steps.inheritance import Inheritance, described_classes
+from zsl.stages.steps.kinship import profile_of_data
 from zsl.stages.steps.record import new_record
 from zsl.stages.steps.vlm import vlm_for_sheet
-from zsl.storage.additions import load_additions, write_record
+from zsl.storage.additions import write_record
 from zsl.storage.examples import write_examples
-from zsl.storage.run import Record, Run
+from zsl.storage.run import Run
 from zsl.storage.scores import write_estimates
 from zsl.storage.weights import write_class_tables, write_weights
 from zsl.storage.withheld import write_withheld
@@ -43,26 +43,16 @@ def fit_without_photos(draft: Run, options: TrainOptions) -> None:
     encoder = UntrainedEncoder.of(descriptions, phrases, names_are_codes)
     classifier = Classifier.of(encoder, Calibration(), features, labels, descriptions)
     loaded = Features(Vectors.of([], [], features.numpy()), "", vlm=vlm, n_vlm=n_vlm)
-    previous = latest_of_catalogue(workspace, catalogue.names)
-    record = _with_backbone_of(previous, new_record(draft, options, catalogue, loaded))
-    additions = inherit(previous, record, catalogue, lambda _: (features.new_zeros(0, record.n_features), labels))
+    record = new_record(draft, options, catalogue, loaded)
+    inheritance = Inheritance.for_training(workspace, lambda: profile_of_data(record, catalogue, loaded.vectors))
+    record, data = inheritance.recorded(record), DataPhotos.of_catalogue(catalogue, loaded.vectors, None)
+    additions = inheritance.additions(
+        record, described_classes(catalogue), lambda: data, [], workspace.published(), describer
+    )
 
-    write_record(draft, record, with_text_vectors(additions, describer))
+    write_record(draft, record, additions)
     write_weights(draft, (classifier, Familiarity(features[:, 0], features[:, 0])))
     write_class_tables(draft)
     write_examples(draft, features, labels)
     write_withheld(draft, catalogue, loaded.vectors)
     write_estimates(draft, Outcomes.of(classifier, classifier.embed(features), labels), [], {}, {})
-
-
-def _with_backbone_of(previous: Run | None, record: Record) -> Record:
-    """Photos that were added to the catalogue keep the backbone that they came with."""
-    if previous is None or not any(len(each.features) for each in load_additions(previous, torch.device("cpu"))):
-        return record
-    before = previous.record
-    return replace(
-        record,
-        settings=record.settings | {"backbone": before.settings["backbone"]},
-        backbone_key=before.backbone_key,
-        n_features=before.n_backbone_features + record.n_vlm_features,
-    )

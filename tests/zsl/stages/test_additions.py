@@ -1,0 +1,240 @@
+"""The record of additions: each way in which they were lost, and decisions."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import zsl
+from tests.compatibility import offers
+from tests.helpers import (
+    World,
+    cli,
+    cli_json,
+    prototypes_of,
+    write_csv,
+    write_paints,
+    write_photo,
+    write_tiny_backbone,
+)
+from zsl.options import TrainOptions
+from zsl.stages.evaluate import score_run
+from zsl.stages.train import fit_run
+from zsl.storage.additions import standing_decisions
+from zsl.storage.weights import load_current
+from zsl.storage.workspace import Workspace
+
+
+class Small(World):
+    def __init__(self, folder, **changes):
+        Path(folder).mkdir(exist_ok=True)
+        super().__init__(Path(folder).resolve(), **{"n_class": 8, "n_unseen": 2, "n_photo": 6, "dim": 8} | changes)
+
+    def train(self, **changes):
+        return zsl.train(**self.options(**{"encoder": "eszsl", "workspace": "workspace"} | changes))
+
+    def photos(self, label, n_photo=3):
+        ids = [f"{label}-{number}" for number in range(n_photo)]
+        return pd.DataFrame({"id": ids, "label": label, "embedding": list(self.draw(self.attributes[[0] * n_photo]))})
+
+
+@pytest.fixture
+def small(tmp_path):
+    return Small(tmp_path)
+
+
+def counts(model):
+    return {row["class_name"]: row["n_photos"] for row in model.prototypes().to_pylist()}
+
+
+def decisions(**labels):
+    return pd.DataFrame({"id": list(labels), "label": list(labels.values())})
+
+
+def test_additions_are_listed_taken_back_and_restored(small):
+    small.train().add(photos=small.photos("One"))
+    cli_json("add", "--attributes", write_csv("two.csv", [small.rows()[0], ["Two", *range(6)]]))
+    first, second = cli_json("additions")["additions"]
+    assert [(each["classes"], each["n_photos"], each["n_rows"]) for each in (first, second)] == [
+        (["One"], 3, 0),
+        (["Two"], 0, 1),
+    ]
+    assert cli_json("add", "--undo", first["id"])["added"] == ["Two"]
+    assert [each["state"] for each in zsl.additions()] == ["undone", "published"] and "two.csv" in cli(
+        "additions"
+    ).stdout
+    model = small.train()
+    assert "One" not in counts(model)
+    for options, message in (({"undo": first["id"]}, "taken back already"), ({"undo": "../x"}, "has no addition")):
+        with pytest.raises(zsl.ZslError, match=message):
+            model.add(**options)
+    assert counts(model.add(restore=first["id"]))["One"] == 3
+
+
+def test_they_outlive_a_training_on_part_of_the_data_and_the_pruning_of_their_runs(small):
+    small.train().add(photos=small.photos("Class 0007")).add(photos=small.photos("New"))
+    part = small.train(data=small.write_table("part.parquet", small.labels < 3), attributes=None)
+    assert counts(part)["New"] == 3
+    zsl.prune(keep=1)
+    assert {"New": 3, "Class 0007": 9}.items() <= counts(small.train()).items()
+
+
+def test_they_outlive_the_promotion_of_a_run_that_was_held_back(small):
+    model = small.train()
+    with Workspace().draft() as draft:
+        fit_run(draft, TrainOptions(**small.options(encoder="eszsl")), -1)
+        score_run(draft, "cpu")
+    model.add(photos=small.photos("New"))
+    for _ in range(2):
+        assert counts(zsl.promote(draft.id))["New"] == counts(zsl.load())["New"] == 3
+    assert counts(small.train())["New"] == 3
+
+
+def test_promoting_the_run_before_an_addition_still_takes_it_back(small, caplog):
+    model = small.train()
+    added = model.add(photos=small.photos("New"))
+    assert zsl.promote(model.run_id).run_id == model.run_id and f"--restore {added.run_id}" in caplog.text
+    assert zsl.additions()[0]["state"] == "undone"
+    assert zsl.promote(added.run_id).run_id == added.run_id and "New" in counts(small.train())
+
+
+@pytest.mark.parametrize("n_renamed", [2, 8])
+def test_they_follow_a_class_that_is_renamed(small, n_renamed):
+    small.write_table("table.parquet", small.labels > 0)  # One class is known by its row alone.
+    small.train().add(photos=pd.concat([small.photos("Class 0000"), small.photos("Class 0001")]))
+    small.names[:n_renamed] = "ABCDEFGH"[:n_renamed]
+    small.write_table("table.parquet", small.labels > 0)
+    write_csv(small.sheet, small.rows())
+    for found in (counts(small.train()), counts(small.train())):
+        assert len(found) == 8 and (found["A"], found["B"]) == (3, 9)
+
+
+def test_they_stay_out_of_a_catalogue_that_only_shares_names(small, tmp_path, caplog):
+    added = small.train().add(photos=small.photos("New"))
+    other = Small(tmp_path / "other", n_attribute=5)
+    model = other.train()
+    assert "New" not in counts(model) and added.run_id in caplog.text
+    model.add(photos=other.photos("Theirs"))
+    assert counts(small.train()).keys() - small.names == {"New"}
+    assert counts(other.train().add(restore=added.run_id)).keys() - small.names == {"New", "Theirs"}
+
+
+def test_photos_that_are_alike_are_not_taken_for_one(small):
+    photos = small.photos("Class 0000", 6)
+    photos["embedding"] = [each + 1000 for each in photos["embedding"]]
+    model = small.train(data=small.write_table("table.parquet", features=small.features + 1000))
+    assert counts(model.add(photos=photos[:3]).add(photos=photos))["Class 0000"] == 12
+    assert counts(small.train())["Class 0000"] == 12
+
+
+def test_an_added_row_takes_the_unit_of_the_sheet_or_stops_the_training(small):
+    def sheet(unit, scale, extra=()):
+        rows = [[name, f"{a * scale:.4f} {unit}", b] for name, a, b, *_ in [*small.rows()[1:], *extra]]
+        return write_csv(small.sheet, [["class", "length", "cover"], *rows])
+
+    small.train(attributes=sheet("mm", 1)).add(attributes=write_csv("new.csv", [["class", "length"], ["New", "50 mm"]]))
+    table = pd.read_parquet(small.train(attributes=sheet("cm", 0.1)).run_dir / "attributes.parquet")
+    assert table.set_index("class_name")["length"]["New"] == 5
+    with pytest.raises(zsl.ZslError, match='"New" has "length" in mm, and the sheet now has it in no unit'):
+        small.train(attributes=sheet("", 1))
+    assert "New" in counts(small.train(attributes=sheet("", 1, [["New", 50, 1]])))
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:-300] + bytes(300))])
+def test_a_lost_entry_stops_the_training_until_it_is_given_up(small, harm):
+    id = small.train().add(photos=small.photos("New")).run_id
+    harm(next(Path("workspace/additions").glob("*/*.safetensors")))
+    with pytest.raises(zsl.ZslError, match=f"zsl add --undo {id}"):
+        small.train()
+    zsl.load().add(undo=id)
+    assert "New" not in counts(small.train())
+
+
+def test_a_released_workspace_keeps_its_additions_in_the_record(tmp_path):
+    offers.unpack(offers.RELEASES[0], tmp_path)
+    _, lilac, both, _ = (run["run_id"] for run in zsl.runs())
+    assert [(each["id"], each["classes"]) for each in zsl.additions()] == [(both, ["Lilac", "Black"])]
+    assert zsl.promote(lilac).run_id == lilac
+    zsl.prune(keep=1)
+    assert {"Lilac", "Black"} & counts(zsl.load().add(photos="later")).keys() == {"Lilac"}
+    shutil.rmtree("Black")
+    zsl.load().add(restore=both)
+    assert counts(zsl.train("photos", attributes="paints.csv", backbone=write_tiny_backbone("other")))["Black"] == 2
+
+
+def test_decisions_count_at_once_as_if_trained_on_and_can_be_undone_after_a_training(small):
+    model, (moved, rejected, right) = small.train(), small.ids[:3]
+    table = decisions(**{moved: "class_0001", rejected: "Reject", right: "Class 0000", small.ids[3]: None})
+    decided = model.add(labels=table)
+    expected = counts(model) | {"Class 0000": 4, "Class 0001": 7}
+    assert counts(decided) == expected and decided.classify(small.table, head="matching").num_rows
+    with pytest.raises(zsl.ZslError, match="has all of this already"):
+        decided.add(labels=table)
+
+    assert standing_decisions(decided._run) == {moved: "Class 0001", rejected: "reject", right: "Class 0000"}
+    classifier = load_current(decided._run, "cpu")[1]
+    for label, rows in enumerate([[2, 3, 4, 5], [0, *range(6, 12)]]):
+        mean = classifier.encoder.embed(classifier.means.new_tensor(small.features[rows])).mean(0)
+        np.testing.assert_allclose(classifier.means[label], mean, atol=1e-4)
+
+    retrained = small.train()
+    small.labels[0] = 1
+    mended = small.train(data=small.write_table("mended.parquet", np.arange(48) != 1), workspace="other")
+    np.testing.assert_allclose(prototypes_of(retrained)[1], prototypes_of(mended)[1], atol=1e-4)
+    assert counts(retrained.add(undo=decided.run_id)) == counts(model) == counts(small.train())
+
+
+def test_decisions_on_added_photos_and_into_added_classes(small):
+    model = small.train().add(photos=small.photos("New"))
+    model = model.add(labels=decisions(**{"added:New-0": "reject", "added:New-1": "Class 0001", small.ids[0]: "New"}))
+    for found in (counts(model), counts(small.train())):
+        assert (found["New"], found["Class 0000"], found["Class 0001"]) == (2, 5, 7)
+    found = counts(zsl.load().add(labels=decisions(**{"added:New-0": "New", small.ids[0]: "Class 0000"})))
+    assert (found["New"], found["Class 0000"]) == (2, 6)
+
+
+def test_a_decision_lapses_when_its_id_goes_to_another_photo(small, caplog):
+    small.train().add(labels=decisions(**{small.ids[0]: "reject"}))
+    small.features[0] += 1
+    assert counts(small.train(data=small.write_table("table.parquet")))["Class 0000"] == 6 and "lapse" in caplog.text
+
+
+def test_the_inbox_gives_photos_though_its_names_are_used_again(tmp_path, tiny_backbone):
+    paints = write_paints(tmp_path, n_class=5, n_photo=3, n_unseen=1)
+    options = {"data": "photos", "attributes": "paints.csv", "encoder": "eszsl"}
+    zsl.train(**options, backbone=tiny_backbone)
+    for turn in range(2):
+        for name in ("=a", "b"):
+            write_photo(f"inbox/{name}.png", paints["Paint 4"], [turn, len(name)])
+        zsl.inbox("inbox")
+        cli_json("review", "--output", "review.csv", "--reason", "uncertain")
+        table = pd.read_csv("review.csv").sort_values("id").assign(label=["Paint 4", "reject"])
+        assert counts(zsl.load().add(labels=table))["Paint 4"] == turn + 1
+        assert "uncertain" not in zsl.load().review()["reason"].to_pylist()
+    zsl.load().add(labels=decisions(**{"Paint 0/0.png": "reject"}))
+    shutil.rmtree("inbox")
+    Path("photos/Paint 0").rename("photos/Zero")
+    Path("paints.csv").write_text(Path("paints.csv").read_text().replace("Paint 0", "Zero"))
+    shutil.copy(next(Path("workspace/additions/photos").iterdir()), write_photo("photos/Paint 4/x.png", (0, 0, 0), 0))
+    found = counts(zsl.train(**options, backbone=write_tiny_backbone("other", seed=1)))
+    assert (found["Paint 4"], found["Zero"]) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,label\nnone.jpg,reject", 'row 2: run .* knows no photo "none.jpg"'),
+        ("Review\n\nLabel;ID\nClas 0009;{id}", 'row 4: no class is named "Clas 0009". Did you mean'),
+        ("id,label\n{id},reject\n{id},Class 0009", 'row 3: .* and "reject" in .* row 2. Keep one'),
+        ("id,label\n,reject", "row 2: .* has no id"),
+        ("id,label\n{id},", "holds no decision"),
+        ("id,suggested\n{id},reject", 'has no columns "id" and "label"'),
+    ],
+)
+def test_a_faulty_table_decides_nothing(model, text, message):
+    Path("labels.csv").write_text(text.format(id=model.review()["id"][0]))
+    with pytest.raises(zsl.ZslError, match=message):
+        model.add(labels="labels.csv")
+    assert zsl.additions(model.run_dir.parents[1]) == []
