@@ -10,7 +10,7 @@ from zsl.options.preview import PreviewOptions
 import zsl
 from flows import display
 from flows.command import Result, command, load_model, run_app
-from flows.commands import export, inbox, review, scoring  # noqa: F401
+from flows.commands import additions, export, inbox, review, scoring  # noqa: F401
 from flows.options import ClusterOptions, ServeOptions
 from zsl import options as declared
 from zsl.papers.options import ReproduceOptions
@@ -101,7 +101,7 @@ def prototypes(**options: Any) -> Result:
 
 @command(declared.AddOptions, declared.RunOptions, show=display.added)
 def add(**options: Any) -> Result:
-    """Add classes from a sheet, photos or both, without training. This makes a new run."""
+    """Add classes, photos or decisions without training, or take an addition back. This makes a new run."""
     model = load_model(options).add(**options)
     added = list(dict.fromkeys(each["name"] for each in Run(model.run_dir).record.additions))
     return {"run_id": model.run_id, "run_dir": str(model.run_dir), "added": added}

@@ -9,7 +9,7 @@ import pkgutil
 from typing import TYPE_CHECKING
 
 from features.errors import ZslError
-from zsl.api import check, compare, extract, inbox, load, promote, prune, reproduce, runs, train
+from zsl.api import additions, check, compare, extract, inbox, load, promote, prune, reproduce, runs, train
 from zsl.model import Model
 
 __version__ = "0.2.0"
@@ -18,6 +18,7 @@ __all__ = [
     "Model",
     "ZeroShotClassifier",
     "ZslError",
+    "additions",
     "check",
     "class_means",
     "compare",

@@ -260,18 +260,36 @@ def runs(workspace: StrPath | None = None) -> list[dict[str, Any]]:
             "data": run.record.settings["data"],
             "validation": run.record.validation,
         }
-        for run in place.runs()
+        for run in place.readable_runs()
     ]
 
 
 def promote(run: str, *, workspace: StrPath | None = None) -> Model:
     """Publish a run: one that was held back, or an older one to roll back.
 
+    If it lacks additions, it is published with them as a new run, unless they were made on top of it since.
+
     Args:
         run: The run's id.
         workspace: As for `train`.
     """
-    return Model(Workspace(workspace).promote(run))
+    from zsl.stages import promote as stage
+
+    return Model(stage.promote(Workspace(workspace), run))
+
+
+def additions(workspace: StrPath | None = None) -> list[dict[str, Any]]:
+    """List what `Model.add` was given, oldest first.
+
+    Args:
+        workspace: As for `train`.
+
+    Returns:
+        For each call `id`, `catalogue`, `state`, `given`, `classes`, `n_rows`, `n_photos` and `n_decisions`.
+    """
+    from zsl.stages.promote import list_additions
+
+    return list_additions(Workspace(workspace))
 
 
 def prune(*, keep: int = PruneOptions.keep, workspace: StrPath | None = None) -> list[str]:

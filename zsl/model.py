@@ -42,7 +42,7 @@ Chosen = TypeVar("Chosen", bound=Options)
 def options_from(kind: type[Chosen], keywords: dict[str, Any]) -> Chosen:
     """A function's keywords as options. Those that take a file's path also take its content in memory."""
     given = dict(keywords)
-    for name in ("data", "attributes", "photos"):
+    for name in ("data", "attributes", "photos", "labels"):
         if name in given and not isinstance(given[name], str | os.PathLike | None):
             from zsl.data.memory import as_input
 
@@ -250,17 +250,23 @@ class Model:
         *,
         attributes: "PathOrTable | None" = None,
         photos: "PathOrTable | None" = None,
+        labels: "PathOrTable | None" = None,
+        undo: str | None = None,
+        restore: str | None = None,
         column: Mapping[str, str] | None = None,
         missing: Codes | None = None,
         encoding: str | None = None,
         precision: str = AddOptions.precision,
         device: str = AddOptions.device,
     ) -> "Model":
-        """Add classes, photos or both, without training.
+        """Add classes, photos or decisions without training, or take an addition back.
 
         Args:
             attributes: A sheet with a row for each new class: a file, or a pandas or Arrow table.
             photos: A folder of class folders, one class's folder, or a feature table (a file, pandas or Arrow).
+            labels: Decisions: a table with the columns `id` and `label`, which is a class, "reject" or empty.
+            undo: The id of an addition to take back, from `zsl.additions`.
+            restore: The id of an addition that was taken back, or is another catalogue's, to have here.
             column: As for `zsl.train`, for columns of the sheet that the run does not know.
             missing: As for `zsl.train`, besides the run's own.
             encoding: As for `zsl.train`.

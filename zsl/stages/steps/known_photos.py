@@ -19,8 +19,9 @@ from zsl.data.vectors import Vectors
 from zsl.names import name_key
 from zsl.options import absolute
 from zsl.stages.steps.vlm import VLM_COLUMN
-from zsl.storage.additions import load_additions
+from zsl.storage.additions import load_additions, settled_photos
 from zsl.storage.inbox import Inbox
+from zsl.storage.ledger import Ledger
 from zsl.storage.run import Record, Run
 from zsl.storage.weights import load_trained
 from zsl.storage.withheld import Withheld
@@ -102,13 +103,17 @@ def _of_data(run: Run, withheld: set[str], with_test: bool) -> Iterator[KnownPho
     spelling = {name_key(name): name for name in record.classes}
     spelling = {key.replace("+", " "): name for key, name in spelling.items()} | spelling
     class_of = {label: spelling.get(name_key(label), "") for label in set(vectors.labels)}
-    vectors = replace(vectors, labels=[class_of[label] for label in vectors.labels])
+    decided = {each["id"]: each["label"] or "" for each in record.corrections}
+    labels = [decided.get(id, class_of[label]) for id, label in zip(vectors.ids, vectors.labels, strict=True)]
+    vectors = replace(vectors, labels=labels)
     seen = set(compress(record.classes, load_trained(run, CPU).seen.tolist()))
     listed = set(source.split.train) if source.split and record.settings["split"] is None else None
 
     def origin_of(id: str, label: str) -> str:
         if id in withheld:
             return TEST if with_test else ""
+        if id in decided:
+            return TRAINING if label else ""
         return TRAINING if label in seen and not source.is_test(id) and (listed is None or id in listed) else ""
 
     origins = list(map(origin_of, vectors.ids, vectors.labels))
@@ -124,14 +129,18 @@ def _added(run: Run) -> Iterator[KnownPhotos]:
         if n_photo := len(addition.features):
             start = counts.get(name, 0)
             counts[name] = start + n_photo
-            ids = addition.files or [f"{ADDED}:{name}/{start + number + 1}" for number in range(n_photo)]
+            ids = (
+                addition.ids or addition.files or [f"{ADDED}:{name}/{start + number + 1}" for number in range(n_photo)]
+            )
             vectors = Vectors.of(ids, [name] * n_photo, addition.features.numpy())
-            yield KnownPhotos(vectors, [ADDED] * n_photo, addition.files or [""] * n_photo)
+            files = Ledger(Workspace.of(run)).copies(addition.files, addition.keys)
+            yield KnownPhotos(vectors, [ADDED] * n_photo, files or [""] * n_photo)
 
 
 def _inbox(run: Run) -> Iterator[KnownPhotos]:
     if inbox := Inbox.of(Workspace.of(run)):
-        vectors = inbox.vectors(run)
+        vectors, is_settled = inbox.vectors(run), settled_photos(run)
+        vectors = _only(vectors, [not is_settled(inbox.folder / id) for id in vectors.ids])
         yield _below(str(inbox.folder), vectors, [INBOX] * len(vectors.ids))
 
 
