@@ -129,11 +129,14 @@ def _with_entry(inheritance: Inheritance, entry: Entry) -> tuple[Inheritance, Ca
 def _undo(workspace: Workspace, parent: Run, inheritance: Inheritance, id: str, device: str) -> Run:
     ledger, catalogue = inheritance.ledger, inheritance.catalogue
     if id not in ledger.held_by(parent):
-        if (owner := _owner(ledger, id)) != catalogue:  # It may be what stops that catalogue's training.
+        runs = (run for run in workspace.readable_runs() if id in run.record.entries)  # Its file may be lost.
+        if (
+            owner := ledger.owner(id) or next((run.record.catalogue for run in runs), None) or _owner(ledger, id)
+        ) != catalogue:  # It may be what stops that catalogue's training.
             ledger.set_standing(owner, id, False)
             log.info("Addition %s is taken back from another catalogue. This run stays as it is.", id)
             return parent
-        if id not in ledger.standing(owner):
+        if id in ledger.ids(owner) and id not in ledger.standing(owner):
             raise ZslError(f"Addition {id} has been taken back already. `zsl additions` lists those that stand.")
     return _publish(
         workspace,

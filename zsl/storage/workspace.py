@@ -76,11 +76,15 @@ class Workspace:
             raise ZslError(f"{self.path} has no finished run. Train one with `zsl run DATA`, or set `--workspace`.")
         for fault in faults:
             log.warning("Using run %s, because %s.", run.id, fault)
-        if faults and self.additions.exists():
-            log.warning(
-                "It may lack additions, which `zsl additions` shows as kept. To publish them: zsl promote %s", run.id
-            )
+        if faults and (lacking := self._additions_lacking(run)):
+            log.warning("It lacks the additions %s. To publish them: zsl promote %s", ", ".join(lacking), run.id)
         return run
+
+    def _additions_lacking(self, run: Run) -> list[str]:
+        """Of its own catalogue, or of any if it is older than they are."""
+        entries = self.additions.glob(f"{run.record.catalogue or '[0-9]*'}/[0-9]*.safetensors")
+        standing = (path.stem for path in entries if not path.with_suffix(".undone").exists())
+        return sorted(set(standing) - {run.id, *run.record.entries})
 
     def readable_runs(self) -> list[Run]:
         """Those whose record can be read, oldest first."""

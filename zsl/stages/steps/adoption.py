@@ -49,7 +49,7 @@ def _found(workspace: Workspace) -> None:
 def _entry_of(workspace: Workspace, run: Run) -> Entry:
     record, additions, photos = run.record, load_additions(run, CPU), list[Photo]()
     rows = [
-        Row(each.name, each.description, units_of(record), each.text and asdict(each.text))
+        Row(each.name, each.description, units_of(record), asdict(each.text) if each.text else None)
         for each in additions
         if each.is_row
     ]

@@ -128,5 +128,5 @@ def corrected(catalogue: Catalogue, corrections: list[Correction]) -> tuple[Cata
         settled.append(replace(each, fitted=each.label if labels[row] >= 0 else None))
     kept = labels >= 0
     ids = [id for id, is_kept in zip(catalogue.ids, kept, strict=True) if is_kept]
-    changes = {"rows": catalogue.rows[kept], "labels": labels[kept], "withheld": catalogue.withheld[kept]}
-    return replace(catalogue, ids=ids, **changes), settled
+    rows, withheld = catalogue.rows[kept], catalogue.withheld[kept]
+    return replace(catalogue, ids=ids, rows=rows, labels=labels[kept], withheld=withheld), settled

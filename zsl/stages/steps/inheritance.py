@@ -45,8 +45,10 @@ class Inheritance:
         if not catalogue:
             return cls(ledger, None, kinship)
         ids = set(ledger.standing(catalogue))
-        if (published := workspace.published()) and published.record.catalogue == catalogue:
-            ids |= set(ledger.held_by(published)) - set(ledger.ids(catalogue))  # Reading says that they are lost.
+        held = {
+            id for run in workspace.readable_runs() if run.record.catalogue == catalogue for id in run.record.entries
+        }
+        ids |= held - set(ledger.ids(catalogue))  # Reading says that they are lost.
         return cls(ledger, catalogue, kinship, [ledger.entry(catalogue, id) for id in sorted(ids - {without})])
 
     @classmethod
@@ -191,7 +193,7 @@ class Inheritance:
         self, record: Record, photos: list[tuple[Entry, Photo, np.ndarray]], earlier: Run | None
     ) -> np.ndarray:
         """(n_photo, n_feature), as the run's models give them."""
-        space, spare, files = Space.of(record), {}, {}
+        space, spare, files = Space.of(record), dict[str, np.ndarray](), {}
         if earlier and Space.of(earlier.record) == space:
             for each in load_additions(earlier, torch.device("cpu")):
                 spare |= zip(each.keys, each.features.numpy(), strict=False)
@@ -210,8 +212,8 @@ class Inheritance:
                 raise _not_at_hand(entry, photo)
         if files:
             vectors = InputReader(record).embed(files, HardwareOptions.pick(record.settings))
-            for row in files.keys() - vectors.ids:
-                raise _not_at_hand(*photos[int(row)][:2])
+            if unread := files.keys() - vectors.ids:
+                raise _not_at_hand(*photos[int(min(unread))][:2])
             features[list(map(int, vectors.ids))] = vectors.whole()
         return features
 

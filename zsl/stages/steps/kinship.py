@@ -71,7 +71,8 @@ def kinship(known: Profile | None, new: Profile) -> Kinship:
     by_row = {
         each.row: each for key, each in by_name.items() if each.row and n_alike[each.row] == 1 and key not in old_names
     }
-    names, shared, classes = {}, set(), []
+    names: dict[str, str] = {}
+    shared, classes = set(), []
     for old in known.classes:
         namesake = next((by_name[key] for key in map(name_key, reversed(old.names)) if key in by_name), None)
         votes = Counter(by_mark[mark] for mark in old.marks if mark in by_mark)
