@@ -10,7 +10,7 @@ from zsl.options.preview import PreviewOptions
 import zsl
 from flows import display
 from flows.command import Result, command, load_model, run_app
-from flows.commands import additions, export, inbox, review, scoring  # noqa: F401
+from flows.commands import additions, export, inbox, review, scoring, web  # noqa: F401
 from flows.options import ClusterOptions, ServeOptions
 from zsl import options as declared
 from zsl.papers.options import ReproduceOptions
