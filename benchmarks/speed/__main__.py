@@ -7,13 +7,13 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.speed import episodes, extraction, gpu, scale, sheets, startup, unchanged
+from benchmarks.speed import answers, episodes, extraction, gpu, scale, sheets, startup, unchanged
 from benchmarks.speed.measure import hardware
 from features.errors import ZslError
 from zsl.data.readers import open_source
 from zsl.stages.demo import draw_catalogue
 
-NAMES = ("extraction", "unchanged", "episodes", "startup", "scale", "sheets", "gpu")
+NAMES = ("extraction", "unchanged", "episodes", "picture", "vectors", "startup", "scale", "sheets", "gpu")
 
 
 def main() -> None:
@@ -34,6 +34,8 @@ def main() -> None:
             "extraction": lambda folder: extraction.table(photos(), folder),
             "unchanged": unchanged.table,
             "episodes": lambda folder: episodes.table(),
+            "picture": lambda folder: answers.one_picture(photos(), folder),
+            "vectors": answers.many_vectors,
             "startup": lambda folder: startup.table(photos(), folder),
             "scale": lambda folder: scale.table(folder, arguments.plot),
             "sheets": sheets.table,
