@@ -239,9 +239,7 @@ def _new_photos(
     for row, photo in enumerate(photos):
         twin = photos[first.setdefault(photo.key, row)]
         if twin.label != photo.label:
-            raise ZslError(
-                f'"{twin.id}" and "{photo.id}" are one photo, given as "{twin.label}" and "{photo.label}". Keep one.'
-            )
+            log.warning('"%s" is left out: it is the same photo as "%s", of "%s".', photo.id, twin.id, twin.label)
     rows = [row for key, row in first.items() if labels.get(key) != photos[row].label and not is_trained[row]]
     if 0 < len(rows) < len(photos):
         log.info("%d of the %d photos are known already, or are given twice.", len(photos) - len(rows), len(photos))

@@ -185,7 +185,8 @@ class Ledger:
         for leftover in self.folder.glob(f"*/{PARTIAL}*"):
             leftover.unlink()
         for photo in entry.photos:
-            if photo.is_new and photo.label and (file := self.file_of(photo)) not in (None, self.copy_of(photo)):
+            is_kept = photo.origin != TRAINING and photo.label
+            if is_kept and (file := self.file_of(photo)) not in (None, self.copy_of(photo)):
                 with replacing(self.copy_of(photo)) as partial:
                     shutil.copyfile(str(file), partial)
         about = {name: value for name, value in vars(entry).items() if name != "features"}
@@ -205,7 +206,8 @@ class Ledger:
         return [str(copy) if copy.is_file() else file for file, copy in zip(files, copies, strict=True)]
 
     def _copy(self, file: str, key: str) -> Path:
-        return self.folder / "photos" / f"{key}{Path(file).suffix.lower()}"
+        # Hidden, or a workspace that lies in the photo folder would pass for a class.
+        return self.folder / ".photos" / f"{key}{Path(file).suffix.lower()}"
 
     def file_of(self, photo: Photo) -> Path | None:
         """A file that has this photo's very content, if there is one."""

@@ -105,7 +105,7 @@ def test_added_photos_follow_a_change_of_backbone(tmp_path, tiny_backbone):
     write_photo("Black/0.png", (255, 255, 255), 0)
     model = zsl.train(**options, backbone=tiny_backbone)
     assert row_of(model, "Black")["n_photos"] == 3 and model.classify("ask.png")["class_name"][0].as_py() == "Black"
-    shutil.rmtree("workspace/additions/photos")
+    shutil.rmtree("workspace/additions/.photos")
     with pytest.raises(zsl.ZslError, match=r"Black/0.png is gone or has changed. Put it back, .* zsl add --undo 2"):
         zsl.train(**options, backbone=write_tiny_backbone("third", seed=1))
 

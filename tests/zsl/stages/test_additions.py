@@ -40,6 +40,11 @@ class Small(World):
         return pd.DataFrame({"id": ids, "label": label, "embedding": list(self.draw(self.attributes[[0] * n_photo]))})
 
 
+@pytest.fixture(autouse=True)
+def few_folds(monkeypatch):
+    monkeypatch.setattr("zsl.zero_shot.folds.WANTED_HELD_OUT", 1)
+
+
 @pytest.fixture
 def small(tmp_path):
     return Small(tmp_path)
@@ -164,6 +169,13 @@ def test_a_released_workspace_keeps_its_additions_in_the_record(tmp_path):
     assert counts(zsl.train("photos", attributes="paints.csv", backbone=write_tiny_backbone("other")))["Black"] == 2
 
 
+def test_a_workspace_in_the_photo_folder_is_no_class(tmp_path, tiny_backbone):
+    write_paints(tmp_path, n_class=3, n_photo=2, n_unseen=0)
+    options = {"data": "photos", "workspace": "photos/workspace", "backbone": tiny_backbone}
+    zsl.train(**options).add(photos=write_photo("Black/0.png", (0, 0, 0), 0))
+    assert list(counts(zsl.train(**options))) == ["Paint 0", "Paint 1", "Paint 2", "Black"]
+
+
 def test_decisions_count_at_once_as_if_trained_on_and_can_be_undone_after_a_training(small):
     model, (moved, rejected, right) = small.train(), small.ids[:3]
     table = decisions(**{moved: "class_0001", rejected: "Reject", right: "Class 0000", small.ids[3]: None})
@@ -217,7 +229,7 @@ def test_the_inbox_gives_photos_though_its_names_are_used_again(tmp_path, tiny_b
     shutil.rmtree("inbox")
     Path("photos/Paint 0").rename("photos/Zero")
     Path("paints.csv").write_text(Path("paints.csv").read_text().replace("Paint 0", "Zero"))
-    shutil.copy(next(Path("workspace/additions/photos").iterdir()), write_photo("photos/Paint 4/x.png", (0, 0, 0), 0))
+    shutil.copy(next(Path("workspace/additions/.photos").iterdir()), write_photo("photos/Paint 4/x.png", (0, 0, 0), 0))
     found = counts(zsl.train(**options, backbone=write_tiny_backbone("other", seed=1)))
     assert (found["Paint 4"], found["Zero"]) == (2, 2)
 

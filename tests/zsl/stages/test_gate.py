@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -13,6 +14,12 @@ from tests.helpers import World, cli, write_csv
 from zsl.options import TrainOptions
 from zsl.stages.train import fit_run
 from zsl.storage.workspace import Workspace
+
+
+@pytest.fixture(scope="module", autouse=True)
+def few_folds():
+    with patch("zsl.zero_shot.folds.WANTED_HELD_OUT", 20):
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Self
 
@@ -53,18 +54,20 @@ class DataPhotos:
 
     def holds(self, photos: list[Photo], features: np.ndarray) -> list[bool]:
         """Whether each was fitted on, in the same class. Likeness is not enough: files or features must be equal."""
-        wanted = {name_key(str(photo.label)) for photo in photos}
-        rows = np.flatnonzero(self.is_fitted & np.array([name_key(each) in wanted for each in self.labels], bool))
-        if not rows.size:
-            return [False] * len(photos)
-        known, classes = self.take(rows), np.array([name_key(self.labels[row]) for row in rows])
-        found = []
-        for photo, vector in zip(photos, features, strict=True):
-            of_class, shared = classes == name_key(str(photo.label)), ~np.isnan(vector)
-            others, vector = known[of_class][:, shared], vector[shared]
+        members: dict[str, list[int]] = {name_key(str(photo.label)): [] for photo in photos}
+        keys = {label: name_key(label) for label in set(self.labels)}
+        rows = np.flatnonzero(self.is_fitted & np.array([keys[each] in members for each in self.labels], bool))
+        for place, row in enumerate(rows):
+            members[keys[self.labels[row]]].append(place)
+        known, digest_of, found = self.take(rows), cache(self._digest), []
+        for photo, whole in zip(photos, features, strict=True):
+            if not (places := members[name_key(str(photo.label))]):
+                found.append(False)
+                continue
+            others, vector = known[places][:, ~np.isnan(whole)], whole[~np.isnan(whole)]
             is_near = others @ vector >= MIN_COSINE_OF_COPIES * np.linalg.norm(others, axis=1) * np.linalg.norm(vector)
             if photo.file and self.root:
-                found.append(any(self._digest(row) == photo.key for row in rows[of_class][is_near]))
+                found.append(any(digest_of(row) == photo.key for row in rows[places][is_near]))
             else:
                 found.append(bool((others[is_near] == vector).all(1).any()))
         return found

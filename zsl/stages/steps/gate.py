@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from features.files import DamagedError
 from zsl.data.sufficiency import MIN_DESCRIBED
 from zsl.encoders import Examples, encoder_named
 from zsl.names import listing
@@ -30,8 +31,12 @@ Figures = dict[str, Any]
 def reason_to_hold_back(
     published: Run, record: Record, profile: Profile, trained: Trained, n_photos: np.ndarray, margin: float
 ) -> str | None:
-    """n_photos: (n_class,), of the new training. Another catalogue's run is no yardstick."""
-    if published.fault(is_thorough=True) or not (kin := kinship(profile_of_run(published), profile)).is_same:
+    """n_photos: (n_class,), of the new training. A run on other classes from other paths is no yardstick."""
+    try:
+        known = profile_of_run(published)
+    except DamagedError:
+        return f"it cannot be compared with run {published.id}, which is damaged"
+    if not (kin := kinship(known, profile)).is_same and set(known.paths).isdisjoint(profile.paths):
         return None
     index, names = {name: k for k, name in enumerate(record.classes)}, published.record.classes
     heirs = np.array([index.get(kin.name(name), -1) for name in names])
