@@ -77,6 +77,7 @@ class Queue(Health):
     counts: dict[str, int] = Field(description="The undecided photos, by reason.")
     n_pending: int = Field(description="The decisions that are not yet published.")
     last: Decision | None = Field(description="The one that an undo would take back.")
+    rejection: str = Field(description='The label that drops a photo: "reject", unless a class has that name.')
     reason: str
     offset: int
     questions: list[Question]

@@ -12,8 +12,8 @@ from flows.web.messages import Decision, Publication, Queue
 from flows.web.published import Current
 from zsl.options.review import DUPLICATE, LABEL, UNCERTAIN
 from zsl.stages.gallery import Gallery
-from zsl.stages.review import REJECT
 from zsl.stages.steps.known_photos import TEST
+from zsl.storage.additions import standing_decisions
 from zsl.storage.pending import Pending
 
 router = APIRouter(prefix="/review", tags=["review"])
@@ -44,6 +44,7 @@ def queue(
         "counts": {each: len(section) for each, section in sections.items()},
         "n_pending": len(dict(pending)),
         "last": {"id": pending[-1][0], "label": pending[-1][1]} if pending else None,
+        "rejection": gallery.rejection,
         "reason": shown,
         "offset": offset,
         "questions": [_question(gallery, row) for row in sections[shown][offset : offset + limit].to_pylist()],
@@ -61,8 +62,8 @@ def _question(gallery: Gallery, row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_valid(gallery: Gallery, id: str, label: str) -> bool:
-    row = gallery.known.row_of(id)
-    return row is not None and gallery.known.origins[row] != TEST and (label == REJECT or label in gallery.cards.number)
+    row, is_label = gallery.known.row_of(id), label == gallery.rejection or label in gallery.cards.number
+    return is_label and row is not None and gallery.known.origins[row] != TEST
 
 
 @router.post("/decide")
@@ -92,9 +93,11 @@ def publish(published: Current) -> Publication:
         if not pending:
             raise HTTPException(409, "There is nothing to publish.")
         gallery, options, decided = published.gallery(), published.options, dict(pending)
-        labels = [{"id": id, "label": label} for id, label in decided.items() if _is_valid(gallery, id, label)]
+        standing = standing_decisions(gallery.run)  # A kill may have come between the last new run and the clearing.
+        valid = {id: label for id, label in decided.items() if _is_valid(gallery, id, label)}
+        labels = [{"id": id, "label": label} for id, label in valid.items() if standing.get(id) != label]
         model = zsl.load(published.workspace.path)
         if labels:
             model = model.add(labels=pa.Table.from_pylist(labels), precision=options.precision, device=options.device)
         pending.clear()
-    return Publication(run_id=model.run_id, n_published=len(labels), n_dropped=len(decided) - len(labels))
+    return Publication(run_id=model.run_id, n_published=len(valid), n_dropped=len(decided) - len(valid))

@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 from features.hardware import compute_device
 from zsl.options.review import FindOptions
 from zsl.stages.find import ranked
-from zsl.stages.review import needs_a_look, review_table
+from zsl.stages.review import needs_a_look, rejection, review_table
 from zsl.stages.steps.class_cards import ClassCards
 from zsl.stages.steps.known_photos import ADDED, TRAINING, known_photos
 from zsl.stages.steps.loaded_run import LoadedRun
@@ -27,7 +27,7 @@ class Gallery:
         self.run, self.known = loaded.run, known_photos(loaded.run, with_test=True)
         self.index = index = PhotoIndex(loaded, self.known, compute_device(device))
         self.cards = ClassCards(self.run, index.names, index.classifier)
-        self.examples = self._typical_photos()
+        self.examples, self.rejection = self._typical_photos(), rejection(index.names)
         self._origins = np.array(self.known.origins, str)
         self._reviewing, self._searching = threading.Lock(), threading.Lock()
 
@@ -56,12 +56,9 @@ class Gallery:
     def likeliest(self, id: str, top: int) -> dict[str, float]:
         """A stored photo's classes, with their probabilities."""
         index = self.index
-        best = index.classifier.scores(index.embeddings[[self.known.row_of(id)]])[0].softmax(0)
-        best = best.topk(min(top, int(index.classifier.known.sum())))
-        return {
-            index.names[number]: value
-            for number, value in zip(best.indices.tolist(), best.values.tolist(), strict=True)
-        }
+        scores = index.classifier.scores(index.embeddings[[self.known.row_of(id)]])[0]
+        values, numbers = (each.tolist() for each in scores.softmax(0).topk(min(top, int(scores.isfinite().sum()))))
+        return {index.names[number]: value for number, value in zip(numbers, values, strict=True)}
 
     def photos(
         self, search: FindOptions | None, origins: list[str], label: str | None, page: slice

@@ -9,13 +9,14 @@ from torch import Tensor
 
 from features.errors import ZslError
 from features.hardware import compute_device
+from zsl.names import name_key
 from zsl.options.review import DUPLICATE, LABEL, UNCERTAIN, ReviewOptions
 from zsl.stages.steps.known_photos import ADDED, INBOX, TRAINING, known_photos
 from zsl.stages.steps.loaded_run import LoadedRun
 from zsl.stages.steps.photo_index import PhotoIndex
+from zsl.storage.additions import REJECT
 from zsl.zero_shot.review import centred, duplicates, held_out, lack_of_knowledge, most_instructive
 
-REJECT = "reject"
 COLUMNS = pa.schema(
     dict.fromkeys(["id", "reason", "label", "suggested"], pa.string())
     | {"probability": pa.float32(), "duplicate_of": pa.string(), "file": pa.string()}
@@ -43,12 +44,19 @@ def review(loaded: LoadedRun, options: ReviewOptions) -> pa.Table:
 
 
 def review_table(index: PhotoIndex) -> pa.Table:
-    """Doubted labels, the inbox, near-duplicates, and last the labels that the model agrees with."""
+    """Doubted labels, the inbox, near-duplicates, and last the labels that the model agrees with. None is decided."""
     labelled, inbox = index.rows_from(TRAINING, ADDED), index.rows_from(INBOX)
     sections = _of_labelled(index, labelled) if len(labelled) else []
     if len(inbox):
         sections.insert(1, _of_inbox(index, inbox))
-    return pa.concat_tables([COLUMNS.empty_table(), *(_table(index, section) for section in sections)])
+    table = pa.concat_tables([COLUMNS.empty_table(), *(_table(index, section) for section in sections)])
+    decided = pa.array(index.loaded.run.record.decisions.keys(), pa.string())
+    return table.filter((pc.field("reason") == UNCERTAIN) | ~pc.field("id").isin(decided))
+
+
+def rejection(names: list[str]) -> str:
+    """The label that drops a photo. A class may be named "reject" too."""
+    return f"({REJECT})" if REJECT in map(name_key, names) else REJECT
 
 
 def needs_a_look(table: pa.Table) -> pa.Table:
@@ -91,7 +99,7 @@ def _table(index: PhotoIndex, section: Section) -> pa.Table:
         [known.ids[row] for row in rows],
         [section.reason] * len(rows),
         [known.labels[row] or None for row in rows],
-        [REJECT if is_duplicate else index.names[best] for best in section.best.tolist()],
+        [rejection(index.names)] * len(rows) if is_duplicate else [index.names[best] for best in section.best.tolist()],
         pa.array([None] * len(rows) if is_duplicate else section.probability.cpu().numpy(), from_pandas=True),
         [known.ids[twin] if twin >= 0 else None for twin in section.twins.tolist()],
         [known.files[row] or None for row in rows],

@@ -1,11 +1,10 @@
 """The decisions that were made on the page and are not yet published, oldest first."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from features.errors import ZslError
-from features.files import check_version, locked, write_json
+from features.files import locked, read_json, write_json
 from zsl.storage.workspace import Workspace
 
 FORMAT_VERSION = 1
@@ -19,14 +18,9 @@ class Pending:
         self._lock = workspace.path / ".pending.lock"
 
     def read(self) -> list[Decision]:
-        try:
-            content = json.loads(self.file.read_bytes())
-            check_version(self.file, content["format_version"], FORMAT_VERSION)
-            return [(str(each["id"]), str(each["label"])) for each in content["decisions"]]
-        except FileNotFoundError:
+        if not self.file.exists():
             return []
-        except (ValueError, KeyError, TypeError) as error:
-            raise ZslError(f"{self.file} is damaged. Mend it, or delete it to drop its decisions.") from error
+        return read_json(self.file, FORMAT_VERSION, "Mend it, or delete it to drop its decisions.", _decisions)
 
     @contextmanager
     def changing(self) -> Iterator[list[Decision]]:
@@ -35,3 +29,7 @@ class Pending:
             yield (decisions := self.read())
             listed = [{"id": id, "label": label} for id, label in decisions]
             write_json(self.file, {"format_version": FORMAT_VERSION, "decisions": listed})
+
+
+def _decisions(content: dict[str, Any]) -> list[Decision]:
+    return [(str(each["id"]), str(each["label"])) for each in content["decisions"]]

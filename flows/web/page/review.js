@@ -3,7 +3,6 @@ import {
   count, empty, examples, fill, frame, get, h, icon, notify, number, openDialog, percent, photoAddress, photoCount, post,
 } from "./parts.js";
 
-const REJECT = "reject";
 const TABS = { label: "Doubtful labels", uncertain: "New photos", duplicate: "Duplicates" };
 const QUESTIONS = { label: "Where does this belong?", uncertain: "What is this?", duplicate: "Is this a copy?" };
 const NOTHING = {
@@ -33,7 +32,7 @@ export async function review(view, { signal, showOverview }) {
   });
   const accept = () => decide((question) => question.suggested);
   const keep = () => decide((question) => question.label);
-  const reject = () => decide(() => REJECT);
+  const reject = () => decide(() => queue.rejection);
   const choose = (place) => decide((question) => question.reason !== "duplicate" && question.choices[place]?.class_name);
   const chooseOther = () => decide(pickClass);
   const open = inTurn((reason) => load({ reason, offset: 0 }));
@@ -130,7 +129,7 @@ export async function review(view, { signal, showOverview }) {
 
   function pendingBar() {
     const { last, n_pending: n } = queue;
-    const latest = last && (last.label === REJECT ? `Rejected ${last.id}` : `${last.label} for ${last.id}`);
+    const latest = last && (last.label === queue.rejection ? `Rejected ${last.id}` : `${last.label} for ${last.id}`);
     return h(
       ".card.pending",
       h("", h("b", n ? `${count(n, "decision")} to publish` : "Nothing to publish yet"),

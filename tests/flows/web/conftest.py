@@ -13,7 +13,7 @@ import pytest
 import zsl
 from flows.web.options import WebOptions
 from flows.web.server import make_server
-from tests.helpers import write_csv, write_photo, write_tiny_vlm
+from tests.helpers import write_csv, write_photo
 
 MARKUP = "<img src=x onerror=alert(1)> & co"
 PAINTS = {"Red": (220, 30, 30), "Green": (30, 200, 40), "Blue": (30, 40, 220), MARKUP: (230, 220, 40)}
@@ -31,7 +31,7 @@ def _paints(tmp_path_factory, tiny_backbone):
     for number, name in enumerate(["<b>#1?.png", "2.png", "3.png"]):
         write_photo(folder / "inbox" / name, PAINTS["Teal"], 100 + number)
     rows = [["class", "red", "green", "blue"], *([name, *colour] for name, colour in PAINTS.items())]
-    options = {"backbone": tiny_backbone, "vlm": write_tiny_vlm(folder / "vlm"), "precision": "fp32"}
+    options = {"backbone": tiny_backbone, "precision": "fp32"}
     zsl.train(folder / "photos", attributes=write_csv(folder / "paints.csv", rows), workspace=folder / "ws", **options)
     zsl.inbox(folder / "inbox", workspace=folder / "ws", precision="fp32")
     return folder

@@ -54,6 +54,8 @@ def test_eight_clients_get_the_answers_of_classify_while_runs_are_published_and_
 def test_a_damaged_run_does_not_take_over(serve, paints, caplog):
     client, broken = serve(), Path(shutil.copytree(paints.model.run_dir, "broken"))
     (broken / "model.safetensors").write_text("?")
+    record = json.loads((broken / "run.json").read_text())
+    (broken / "run.json").write_text(json.dumps(record | {"checksums": {}}))  # as in a run of the first release
     broken.rename("workspace/runs/99990101-000000-000")
     assert client.get("/health").json() == {"run_id": paints.model.run_id} and "is damaged" in caplog.text
 
@@ -126,3 +128,23 @@ def test_the_command_serves_until_it_is_interrupted(paints):
         finally:
             process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=60) == ("", "") and process.returncode == 0
+
+
+def test_decided_photos_leave_the_queue_until_they_are_taken_back(serve, paints):
+    inbox = Path(shutil.copytree(paints.folder / "inbox", "inbox"))
+    shutil.copy(inbox / "2.png", inbox / "same.png")
+    zsl.inbox(inbox, precision="fp32")
+    client, before = serve(), paints.model.review()["id"].to_pylist()
+    decisions = {"Blue/stray.png": "Blue", "Green/0 again.png": "Green", "2.png": "Teal", "3.png": "reject"}
+    for id, label in decisions.items():
+        assert client.post("/review/decide", json={"id": id, "label": label}).is_success
+    assert client.post("/review/decide", json={"id": "2.png", "label": "Mauve"}).status_code == 404
+    pending = Path("workspace/pending.json").read_bytes()
+    published = client.post("/review/publish").json()
+    after = zsl.load().review().to_pandas().set_index("id")
+    assert set(after.index) == set(before) - {*decisions, "same.png"} and after.reason["Green/0.png"] == "label"
+
+    Path("workspace/pending.json").write_bytes(pending)  # as after a kill just before it was cleared
+    assert client.post("/review/publish").json()["run_id"] == published["run_id"]
+    assert client.post("/review/publish").status_code == 409
+    assert zsl.load().add(undo=published["run_id"]).review()["id"].to_pylist() == before

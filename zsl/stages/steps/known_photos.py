@@ -20,7 +20,7 @@ from zsl.names import name_key
 from zsl.options import absolute
 from zsl.stages.steps.vlm import VLM_COLUMN
 from zsl.storage.additions import load_additions, settled_photos
-from zsl.storage.inbox import Inbox
+from zsl.storage.inbox import Inbox, Predictions
 from zsl.storage.ledger import Ledger
 from zsl.storage.run import Record, Run
 from zsl.storage.weights import load_trained
@@ -140,8 +140,17 @@ def _added(run: Run) -> Iterator[KnownPhotos]:
 def _inbox(run: Run) -> Iterator[KnownPhotos]:
     if inbox := Inbox.of(Workspace.of(run)):
         vectors, is_settled = inbox.vectors(run), settled_photos(run)
-        vectors = _only(vectors, [not is_settled(inbox.folder / id) for id in vectors.ids])
+        copies = _copies_of_decided(run)
+        vectors = _only(vectors, [id not in copies and not is_settled(inbox.folder / id) for id in vectors.ids])
         yield _below(str(inbox.folder), vectors, [INBOX] * len(vectors.ids))
+
+
+def _copies_of_decided(run: Run) -> set[str]:
+    """The inbox's photos that were decided on under another name."""
+    keys = {each["key"] for each in run.record.decisions.values() if "key" in each}
+    predictions = Predictions(Workspace.of(run))
+    state = predictions.state() if keys else None
+    return {id for id, digest in predictions.digests(state[0]).items() if digest in keys} if state else set()
 
 
 def _below(root: str | None, vectors: Vectors, origins: list[str]) -> KnownPhotos:

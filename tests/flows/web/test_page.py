@@ -1,0 +1,79 @@
+import shutil
+
+import pytest
+
+import zsl
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 360, "height": 700})
+        page.set_default_timeout(60_000)
+        noise = []
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda what: noise.append(what))
+        page.on("request", lambda request: "//127.0.0.1:" in request.url or noise.append(request))
+        yield page
+        assert noise == []
+
+
+def shows(page, selector, text=None):
+    page.locator(selector, has_text=text).first.wait_for()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_the_page_does_its_three_jobs(serve, paints, page):
+    page.goto(str(serve().base_url))
+    page.set_input_files("input[type=file]", paints.folder / "photos" / paints.markup / "0.png")
+    shows(page, ".candidate[open] .name", paints.markup)
+    assert page.locator(".candidate").count() == 3 and page.locator(".candidate[open] .examples img").count() == 4
+    assert page.locator(".candidate[open] dd").all_inner_texts() == ["40", "220", "230"]
+    page.wait_for_function("() => document.querySelector('.examples img').naturalWidth > 0")
+
+    page.click("nav >> text=Review")
+    shows(page, ".question[data-id='Blue/stray.png'] .suggested", "Red")
+    page.keyboard.press("r")
+    shows(page, ".pending", "Rejected Blue/stray.png")
+    page.goto("about:blank")
+    page.goto(f"{serve().base_url}#review")  # The decision and its undo outlive the server.
+    shows(page, ".pending", "1 decision")
+    page.keyboard.press("u")
+    shows(page, ".question[data-id='Blue/stray.png']")
+    page.keyboard.press("Enter")
+    page.click("text=Go on to new photos")
+    shows(page, ".question", "1 of 3")
+    page.keyboard.press("ArrowRight")
+    shows(page, ".question", "2 of 3")
+    page.keyboard.press("c")
+    page.locator("dialog input").fill("tea")
+    page.keyboard.press("Enter")
+    shows(page, ".pending", "Teal for")
+    page.click("text=Duplicates")
+    shows(page, ".question[data-id='Green/0 again.png']")
+    page.keyboard.press("a")
+    shows(page, ".pending", "3 decisions")
+    page.click("button:text-is('Publish')")
+    shows(page, "#notice", "Published")
+    counts = {row["class_name"]: row["n_photos"] for row in zsl.load().prototypes().to_pylist()}
+    assert [counts[name] for name in ("Red", "Blue", "Green", "Teal")] == [9, 8, 8, 1]
+    assert page.locator(".tabs .count").all_inner_texts()[:2] == ["0", "2"]
+
+    page.click("nav >> text=Browse")
+    page.locator(".classes .tile", has_text=paints.markup).click()
+    shows(page, ".profile h1", paints.markup)
+    page.locator(".photos .tile", has_text="3.png").first.click()
+    page.click("text=Find similar photos")
+    shows(page, ".list:has(.tile)", "Photos like this one")
+    page.fill("input[type=search]", "viol")
+    page.keyboard.press("Enter")
+    shows(page, ".note", "cannot search photos by words")
+    shows(page, ".classes .tile", "Violet")
+    assert page.locator(".classes .tile").count() == 1
+    with page.expect_popup() as report:
+        page.click("nav >> text=Report")
+    report.value.locator("body", has_text=zsl.load().run_id).wait_for()
