@@ -15,10 +15,12 @@ from tests.helpers import (
     cli_json,
     prototypes_of,
     write_csv,
+    write_features,
     write_paints,
     write_photo,
     write_tiny_backbone,
 )
+from zsl.heads import head_named
 from zsl.options import TrainOptions
 from zsl.stages.evaluate import score_run
 from zsl.stages.train import fit_run
@@ -35,9 +37,10 @@ class Small(World):
     def train(self, **changes):
         return zsl.train(**self.options(**{"encoder": "eszsl", "workspace": "workspace"} | changes))
 
-    def photos(self, label, n_photo=3):
-        ids = [f"{label}-{number}" for number in range(n_photo)]
-        return pd.DataFrame({"id": ids, "label": label, "embedding": list(self.draw(self.attributes[[0] * n_photo]))})
+    def photos(self, *classes, offset=0):
+        """Three new ones of each."""
+        ids, labels = [f"{name}-{number}" for name in classes for number in range(3)], np.repeat(classes, 3)
+        return write_features(f"{classes[0]}.parquet", ids, labels, self.draw(self.attributes[[0] * len(ids)]) + offset)
 
 
 @pytest.fixture(autouse=True)
@@ -108,7 +111,7 @@ def test_promoting_the_run_before_an_addition_still_takes_it_back(small, caplog)
 @pytest.mark.parametrize("n_renamed", [2, 8])
 def test_they_follow_a_class_that_is_renamed(small, n_renamed):
     small.write_table("table.parquet", small.labels > 0)  # One class is known by its row alone.
-    small.train().add(photos=pd.concat([small.photos("Class 0000"), small.photos("Class 0001")]))
+    small.train().add(photos=small.photos("Class 0000", "Class 0001"))
     small.names[:n_renamed] = "ABCDEFGH"[:n_renamed]
     small.write_table("table.parquet", small.labels > 0)
     write_csv(small.sheet, small.rows())
@@ -127,10 +130,10 @@ def test_they_stay_out_of_a_catalogue_that_only_shares_names(small, tmp_path, ca
 
 
 def test_photos_that_are_alike_are_not_taken_for_one(small):
-    photos = small.photos("Class 0000", 6)
-    photos["embedding"] = [each + 1000 for each in photos["embedding"]]
     model = small.train(data=small.write_table("table.parquet", features=small.features + 1000))
-    assert counts(model.add(photos=photos[:3]).add(photos=photos))["Class 0000"] == 12
+    for _ in range(2):
+        model = model.add(photos=small.photos("Class 0000", offset=1000))
+    assert counts(model)["Class 0000"] == 12
     assert counts(small.train())["Class 0000"] == 12
 
 
@@ -181,7 +184,7 @@ def test_decisions_count_at_once_as_if_trained_on_and_can_be_undone_after_a_trai
     table = decisions(**{moved: "class_0001", rejected: "Reject", right: "Class 0000", small.ids[3]: None})
     decided = model.add(labels=table)
     expected = counts(model) | {"Class 0000": 4, "Class 0001": 7}
-    assert counts(decided) == expected and decided.classify(small.table, head="matching").num_rows
+    assert counts(decided) == expected
     with pytest.raises(zsl.ZslError, match="has all of this already"):
         decided.add(labels=table)
 
@@ -196,6 +199,16 @@ def test_decisions_count_at_once_as_if_trained_on_and_can_be_undone_after_a_trai
     mended = small.train(data=small.write_table("mended.parquet", np.arange(48) != 1), workspace="other")
     np.testing.assert_allclose(prototypes_of(retrained)[1], prototypes_of(mended)[1], atol=1e-4)
     assert counts(retrained.add(undo=decided.run_id)) == counts(model) == counts(small.train())
+
+
+def test_a_learned_head_knows_a_class_by_the_photos_that_were_moved_there(small, monkeypatch):
+    monkeypatch.setattr(
+        "zsl.stages.steps.learned_heads.train_head", lambda name, *_: head_named(name, small.features.shape[1])
+    )
+    model = small.train(data=small.write_table("table.parquet", slice(42)))
+    model = model.add(labels=decisions(**dict.fromkeys(small.ids[:6], "Class 0007")))
+    answers = model.classify(small.table, head="matching", top=9)["class_name"].to_pylist()
+    assert set(answers) == set(small.names[1:])
 
 
 def test_decisions_on_added_photos_and_into_added_classes(small):

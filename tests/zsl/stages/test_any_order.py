@@ -10,14 +10,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow.parquet as pq
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 import zsl
-from tests.helpers import World, write_csv
+from tests.helpers import World, write_csv, write_features
 from zsl.options import TrainOptions
 from zsl.stages.evaluate import score_run
 from zsl.stages.train import fit_run
@@ -97,7 +96,9 @@ class User(RuleBasedStateMachine):
             whose = choice % N_CLASS if choice % N_CLASS in trained and choice % 2 else name
             features = list(self.world.draw(self.world.attributes[[0] * n_photo]))
             return model.add(
-                photos=pd.DataFrame({"label": trained.get(whose, name), "embedding": features})
+                photos=write_features(
+                    "more.parquet", map(str, range(n_photo)), [trained.get(whose, name)] * n_photo, features
+                )
             ).run_id, whose
 
         if done := self.attempt(act):

@@ -115,7 +115,7 @@ def test_a_record_with_a_value_of_another_kind_is_damaged(copy):
 def test_what_embed_gave_is_answered_by_its_own_training_alone(model, shared_world, published, copy):
     table = model.embed(shared_world.table, output="out.parquet")
     expected = model.classify(shared_world.table, explain=True).drop_columns("probability")
-    for given in (table, "out.parquet"):
+    for given in ("out.parquet", table):
         assert model.classify(given, explain=True).drop_columns("probability") == expected
     assert zsl.load().add(photos=published.table).classify("out.parquet").num_rows
     pq.write_table(table.append_column("label", pq.read_table(shared_world.table)["label"]), "labelled.parquet")
