@@ -1,0 +1,171 @@
+"""Exports, opened with zsl on "another machine" and with ONNX Runtime."""
+
+import json
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import zsl
+from features.backbones import find_backbone, find_vlm
+from features.backbones.portable import PortableModel
+from features.embed import Embedder
+from tests.features.checkpoints import SIZES, write_clip
+from tests.helpers import cli, cli_json, write_csv, write_paints, write_photo, write_tiny_backbone, write_tiny_vlm
+
+WITHOUT_ZSL = "import sys, runpy; sys.modules |= dict.fromkeys(['torch', 'zsl', 'features', 'onnx']); del sys.argv[0]"
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """A workspace whose published run has both models, mirror images and an added class."""
+    folder = tmp_path_factory.mktemp("paints")
+    write_paints(folder, n_class=6, n_photo=4, n_unseen=1)
+    models = {"backbone": write_tiny_backbone(folder / "dino"), "vlm": write_tiny_vlm(folder / "vlm")}
+    options = {"attributes": folder / "paints.csv", "workspace": folder / "workspace", "precision": "fp32"}
+    model = zsl.train(folder / "photos", **models, **options, quality="best")
+    model.add(photos=write_photo(folder / "Rosé, 50% off/0.png", [200, 90, 120], 0).parent, precision="fp32")
+    return folder
+
+
+@pytest.fixture
+def queries():
+    """Of several shapes; one lies on its side, and one is half transparent."""
+    chance, folder = np.random.default_rng(0), Path("queries")
+    folder.mkdir()
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    for number, shape in enumerate([(40, 48, 3), (75, 41, 3), (50, 67, 3), (33, 33, 4)]):
+        pixels = chance.normal(chance.uniform(50, 200, shape[2]), 30, shape).clip(0, 255).astype(np.uint8)
+        Image.fromarray(pixels).save(folder / f"{number}.png", **({"exif": turned} if number == 2 else {}))
+    return folder
+
+
+def probabilities(model, queries):
+    rows = model.classify(queries, top=99, precision="fp32").to_pylist()
+    return {(row["id"], row["class_name"]): row["probability"] for row in rows}
+
+
+def assert_onnx_agrees(model, queries):
+    """On a batch, though the graph was traced on one photo. Logarithms, since most probabilities are tiny."""
+    script = runpy.run_path(model.export("onnx", format="onnx") / "classify.py")
+    classifier, paths = script["Classifier"](), sorted(queries.iterdir())
+    found = classifier.probabilities([script["read"](path) for path in paths])
+    expected = probabilities(model, queries)
+    assert len(expected) == found.size
+    ordered = np.array([[expected[path.name, name] for name in classifier.classes] for path in paths])
+    np.testing.assert_allclose(np.log(found + 1e-20), np.log(ordered + 1e-20), atol=0.02)
+
+
+def test_an_export_works_after_a_move_without_workspace_photos_or_model_folders(home, queries):
+    model = zsl.load(home / "workspace")
+    expected = probabilities(model, queries)
+    assert cli_json("export", "--output", "shipped", "--workspace", home / "workspace")["run_id"] == model.run_id
+    Path("shipped").rename("there")
+    away = home.rename(home.with_name("away"))
+    try:
+        shipped = zsl.load("there")
+        assert probabilities(shipped, queries) == pytest.approx(expected) and shipped.metrics["zero_shot"]
+        shipped.add(attributes=write_csv("new.csv", [["class", "red", "green", "blue"], ["Slate", 90, 90, 110]]))
+        Path("there").rename("further")
+        assert ("0.png", "Slate") in probabilities(zsl.load("further"), queries)
+    finally:
+        away.rename(home)
+    assert "which no export wrote" in cli("export", "--output", "further", "--workspace", home / "workspace").stderr
+
+
+def test_a_run_on_ready_made_features_is_exported_without_a_backbone_that_does_not_fit(world, tiny_backbone, caplog):
+    model = zsl.train(**world.options(backbone=tiny_backbone, encoder="eszsl"))
+    assert zsl.load(model.export("shipped")).classify(world.table) == model.classify(world.table)
+    assert "has no backbone" in caplog.text and not Path("shipped/models").exists()
+    with pytest.raises(zsl.ZslError, match="gives 32 numbers"):
+        model.export("shipped", format="onnx")
+    assert zsl.load("shipped").run_id == model.run_id
+
+
+def test_an_export_replaces_an_export_and_nothing_else(home):
+    model = zsl.load(home / "workspace")
+    Path("shipped/.git/refs").mkdir(parents=True)
+    model.export("shipped")
+    model.export("shipped", format="onnx")
+    expected = {".git", "classes.txt", "classify.py", "export.json", "model.onnx", "preprocessing.json"}
+    assert {path.name for path in Path("shipped").iterdir()} == expected and Path("shipped/.git/refs").exists()
+    for taken in (home / "photos", home / "paints.csv", home / "workspace", home, model.run_dir / "inside"):
+        with pytest.raises(zsl.ZslError, match="`output`"):
+            model.export(taken)
+
+
+def test_the_script_names_zsls_classes_without_zsl(home, queries):
+    model = zsl.load(home / "workspace")
+    assert_onnx_agrees(model, queries)
+    expected = model.classify(queries, top=1, precision="fp32").to_pylist()
+    (queries / "broken.jpg").write_text("no photo")
+    program = f"{WITHOUT_ZSL}; runpy.run_path(sys.argv[0], run_name='__main__')"
+    done = subprocess.run([sys.executable, "-c", program, "onnx/classify.py", queries], capture_output=True, text=True)
+    rows = [line.split("\t")[:2] for line in done.stdout.splitlines()]
+    assert rows == [[f"queries/{row['id']}", row["class_name"]] for row in expected]
+    assert done.returncode == 1 and "Skipped queries/broken.jpg" in done.stderr
+
+
+def test_onnx_of_a_run_without_photos(home, queries):
+    assert_onnx_agrees(zsl.train(attributes=home / "paints.csv", vlm=home / "vlm"), queries)
+
+
+@pytest.mark.parametrize("encoder", ["kernel", "eszsl", "linear", "relation", None])
+def test_onnx_of_each_encoder(home, queries, encoder, short_training):
+    """Without a sheet, the withheld class is no answer."""
+    shutil.copytree(home / "workspace/features", "workspace/features")
+    options = {"attributes": home / "paints.csv", "encoder": encoder} if encoder else {"split": ["Paint 1", "Paint 2"]}
+    model = zsl.train(home / "photos", backbone=home / "dino", quality="best", precision="fp32", **options)
+    assert_onnx_agrees(model, queries)
+
+
+def write_resnet(folder):
+    import transformers
+
+    transformers.ResNetModel(transformers.ResNetConfig(hidden_sizes=[8], depths=[1])).save_pretrained(folder)
+    transformers.ConvNextImageProcessor(size={"shortest_edge": 32}, crop_pct=0.875).save_pretrained(folder)
+
+
+def write_vit(folder, **steps):
+    import transformers
+
+    transformers.ViTModel(transformers.ViTConfig(**SIZES, image_size=32)).save_pretrained(folder)
+    transformers.ViTImageProcessor(size={"height": 32, "width": 32}, **steps).save_pretrained(folder)
+
+
+def write_timm(folder):
+    import timm
+
+    model = timm.create_model("test_resnet")
+    timm.models._hub.save_for_hf(model, folder, safe_serialization=True)
+
+
+def write_torchvision(folder):
+    from safetensors.torch import save_model
+    from torchvision.models import get_model
+
+    folder.mkdir()
+    save_model(get_model("shufflenet_v2_x0_5"), folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps({"torchvision": "shufflenet_v2_x0_5"}))
+
+
+@pytest.mark.parametrize("write", [write_clip, write_resnet, write_vit, write_timm, write_torchvision])
+def test_other_families_frame_a_photo_as_their_libraries_do(write, queries):
+    write(Path("model"))
+    backbone, picture = (find_vlm if write is write_clip else find_backbone)("model"), Image.open(queries / "1.png")
+    portable, (expected,) = PortableModel(backbone), Embedder(backbone, "fp32", "cpu")([picture])
+    (ours,) = portable(portable.framing(picture).permute(1, 2, 0)[None])
+    assert (ours - torch.tensor(expected)).norm() < 0.02 * ours.norm()
+
+
+def test_preprocessing_that_cannot_be_described_is_refused():
+    write_vit("model", rescale_factor=1 / 100)
+    with pytest.raises(zsl.ZslError, match="does more to a photo"):
+        PortableModel(find_backbone("model"))
