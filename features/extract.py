@@ -1,7 +1,7 @@
 """Extraction: give every photo below a folder exactly one vector in each of its stores."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -47,6 +47,7 @@ class Extraction:
     reused: int  # photos that needed none
     skipped: dict[str, str]  # id: reason
     fingerprint: str  # of the ids and contents of the photos that have a vector
+    is_whole: bool = True  # False if some photos were left for later
 
 
 RunJobs = Callable[[Iterable[Job]], Iterable[Outcome]]
@@ -98,24 +99,30 @@ def update(
     run_jobs: RunJobs = run_here,
     progress: Progress | None = None,
     vlm_store: Store | None = None,
+    only: Container[str] | None = None,
 ) -> Extraction:
-    """Compute the vectors that the stores lack, after which they hold the same ids. The caller holds their locks."""
+    """Compute the vectors that the stores lack, after which they hold the same ids. The caller holds their locks.
+
+    With `only`, the photos of other ids keep the vectors that they have, and get no new ones.
+    """
     stores = [store, vlm_store] if vlm_store else [store]
     for each in stores:
         each.load()
-    extracted, fingerprint = 0, _settled_fingerprint(stores)
+    extracted, fingerprint, is_whole = 0, _settled_fingerprint(stores), True
     if fingerprint is None:
         fill = partial(_fill, precision=precision, device=device, run_jobs=run_jobs, progress=progress)
-        extracted, fingerprint = _bring_up_to_date(stores, fill)
+        extracted, fingerprint, is_whole = _bring_up_to_date(stores, fill, only)
     for each in stores:
         each.forget_long_missing()
     stored = sum(shard.rows for shard in store.shards)
     skipped = {id: skip.reason for id, skip in sorted(store.skipped.items())}
-    return Extraction(extracted, stored - extracted, skipped, fingerprint)
+    return Extraction(extracted, stored - extracted, skipped, fingerprint, is_whole)
 
 
-def _bring_up_to_date(stores: Sequence[Store], fill: Callable[[Sequence[Survey]], int]) -> tuple[int, str]:
-    """Returns how many photos were extracted, and the fingerprint."""
+def _bring_up_to_date(
+    stores: Sequence[Store], fill: Callable[[Sequence[Survey]], int], only: Container[str] | None
+) -> tuple[int, str, bool]:
+    """Returns how many photos were extracted, the fingerprint, and whether none was left for later."""
     store = stores[0]
     # A photo is broken for both models or for neither.
     remembered = {id: skip for id, skip in store.skipped.items() if stores[-1].skipped.get(id) == skip}
@@ -126,16 +133,18 @@ def _bring_up_to_date(stores: Sequence[Store], fill: Callable[[Sequence[Survey]]
             # The folder is listed once: photos may arrive meanwhile.
             photos = surveys[0].listed() if surveys else photos_of(store)
             surveys.append(stack.enter_context(closing(Survey(each, photos))))
-        extracted = fill(surveys)
+            if only is not None:
+                surveys[-1].postpone_all_but(only)
+        extracted, is_whole = fill(surveys), not any(survey.n_postponed for survey in surveys)
         skipped = stores[-1].skipped | store.skipped
         for each in stores:
             each.skip(skipped)
         fingerprints = [_verify(survey.store, survey) for survey in surveys]
-    if all(skip.stamp for skip in skipped.values()):
+    if is_whole and all(skip.stamp for skip in skipped.values()):
         for survey, fingerprint in zip(surveys, fingerprints, strict=True):
             survey.store.settled = {survey.store.state(survey.listing): fingerprint}
             survey.store.save()
-    return extracted, fingerprints[0]
+    return extracted, fingerprints[0], is_whole
 
 
 def _settled_fingerprint(stores: Sequence[Store]) -> str | None:

@@ -6,7 +6,7 @@ many photos there are.
 
 import logging
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from itertools import groupby
 
@@ -41,7 +41,7 @@ class Survey:
     """Brings the store in line with the photos on disk, as far as that needs no backbone."""
 
     def __init__(self, store: Store, photos: Iterable[Photo]) -> None:
-        self.store, self.listing = store, 0
+        self.store, self.listing, self.n_postponed = store, 0, 0
         self.misnamed: list[Photo] = []
         self.db = sqlite3.connect("")
         self.db.executescript(SCHEMA)
@@ -70,6 +70,11 @@ class Survey:
         """The photos that have no vector yet, in order."""
         return map(Photo._make, self.db.execute(f"SELECT id, stamp {PENDING} ORDER BY id"))
 
+    def postpone_all_but(self, ids: Container[str]) -> None:
+        self.db.create_function("is_wanted", 1, ids.__contains__)
+        others = f"id IN (SELECT id {PENDING}) AND NOT is_wanted(id)"
+        self.n_postponed = self.db.execute(f"UPDATE photo SET skipped = 1 WHERE {others}").rowcount
+
     def lacks(self, photo: Photo) -> bool:
         return self.db.execute(f"SELECT 1 {PENDING} AND id = ?", [photo.id]).fetchone() is not None
 
@@ -83,7 +88,7 @@ class Survey:
 
     def each_has_one_vector(self) -> bool:
         """Whether the ids ticked off are the photos that were not skipped, each of them once."""
-        expected = self.n_photos - len(self.store.skipped)
+        expected = self.n_photos - len(self.store.skipped) - self.n_postponed
         return self._count("FROM ticked") == self._count("FROM photo WHERE id IN ticked") == expected
 
     def _count(self, rows: str) -> int:

@@ -6,6 +6,7 @@ from dataclasses import MISSING, Field, dataclass, fields
 from typing import Any, Literal
 
 from zsl.options import CatalogueOptions, ExtractOptions, Options, TrainOptions, option
+from zsl.options.preview import PreviewOptions
 
 # The options that belong to one catalogue, which a run on other data must not inherit.
 CATALOGUE = ("data", "attributes", "split", "column", "missing", "encoding")
@@ -31,7 +32,7 @@ class ExtractFlowOptions(ClusterOptions, ExtractOptions, CatalogueOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainFlowOptions(PublishOptions, ClusterOptions, TrainOptions):
+class TrainFlowOptions(PreviewOptions, PublishOptions, ClusterOptions, TrainOptions):
     triggered: bool = option(False, "Set by the trigger: do nothing if the data is unchanged, and apply the margin.")
 
 

@@ -5,7 +5,7 @@ import inspect
 import logging
 import os
 from collections.abc import Callable
-from dataclasses import Field, asdict
+from dataclasses import Field, asdict, replace
 from functools import wraps
 from typing import Annotated, Any, TypeVar
 
@@ -27,12 +27,14 @@ from flows.options import (
     value_type,
 )
 from flows.schedule import is_scan_redundant
+from zsl import ZslError
 from zsl.data.readers import open_source
 from zsl.options import EvaluateOptions, Options, RunOptions
 from zsl.options.inbox import InboxOptions
 from zsl.stages.demo import draw_catalogue, with_demo
 from zsl.stages.extract import store_for
 from zsl.stages.steps.freshness import is_trained
+from zsl.stages.steps.preview import has_model_of_data
 from zsl.storage.inbox import Inbox, Predictions
 from zsl.storage.workspace import Workspace, with_absolute_paths
 
@@ -92,6 +94,8 @@ def train(**values: Any) -> Result:
         values = with_demo(values, draw_catalogue(workspace.demo))
     options = TrainFlowOptions.pick(values | {"data": values.get("data") or ""})
     tasks.check(options)
+    n_early = _preview(workspace, options) if options.preview and options.data else 0
+    options = replace(options, preview=False)
     extraction = tasks.extract(options) if options.data else NO_EXTRACTION
     with workspace.training_turn():
         # Judged in turn, because the run ahead in the queue may have done this one's work.
@@ -99,12 +103,37 @@ def train(**values: Any) -> Result:
             log.info("The newest run was trained on this data already.")
             workspace.publish()
             return {}
-        with workspace.draft() as draft:
-            tasks.fit(draft, options)
-            tasks.score(draft, options.device)
-            tasks.report(draft)
-    result = tasks.publish(workspace, draft.id, options.keep_runs)
-    return result | {count: extraction[count] for count in NO_EXTRACTION}
+        run_id = _make_run(workspace, options)
+    result = tasks.publish(workspace, run_id, options.keep_runs) | {count: extraction[count] for count in NO_EXTRACTION}
+    return result | {"extracted": result["extracted"] + n_early, "reused": result["reused"] - n_early}
+
+
+def _make_run(workspace: Workspace, options: TrainFlowOptions) -> str:
+    with workspace.draft() as draft:
+        tasks.fit(draft, options)
+        tasks.score(draft, options.device)
+        tasks.report(draft)
+    return draft.id
+
+
+def _preview(workspace: Workspace, options: TrainFlowOptions) -> int:
+    """Publish a first model, where that brings one sooner. Returns how many photos it extracted."""
+    if has_model_of_data(options):
+        log.info("No preview: the published run is of this data, and answers meanwhile.")
+        return 0
+    extraction = tasks.extract(options)
+    if extraction.get("is_whole", True):
+        log.info("No preview: there is nothing more to extract.")
+        return extraction["extracted"]
+    try:
+        with workspace.training_turn():
+            run_id = _make_run(workspace, options)
+    except ZslError as error:  # The few may be too few, or broken. What is wrong with all the data shows again.
+        log.warning("No preview: %s", error.with_flags())
+    else:
+        tasks.publish(workspace, run_id, options.keep_runs)
+        log.info("Published the preview %s, which `zsl classify` can use now. Extracting the other photos.", run_id)
+    return extraction["extracted"]
 
 
 @_flow("zsl-extract", ExtractFlowOptions)

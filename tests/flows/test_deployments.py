@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 
 import zsl
 from flows.cluster import device_of_worker
-from tests.helpers import cli, cli_json, read_store, wait_for, write_csv, write_photo, zsl_json
+from tests.helpers import cli, cli_json, read_store, wait_for, write_csv, write_paints, write_photo, zsl_json
 from tests.served import HOSTILE
 
 
@@ -82,6 +82,17 @@ def test_new_photos_trigger_training_and_a_worse_model_is_held_back(served, home
     assert "fell" in worse["held_back"] and published(home) == good and "HELD BACK" in served.artifact("zsl-outputs")
     cli_json("promote", worse["run_id"], "--workspace", home / "workspace")
     assert published(home)["run_id"][0] == worse["run_id"]
+
+
+def test_a_preview_is_published_first_and_its_vectors_are_kept(served, home, tmp_path):
+    write_paints(tmp_path, n_class=5, n_photo=12, n_unseen=0)
+    id = served.start("zsl-train/default", data=f"{tmp_path}/photos", workspace=f"{tmp_path}/early", preview=True)
+    assert served.finish(id)["type"] == "COMPLETED"
+    runs = [zsl.load("early", run=run["run_id"]) for run in zsl.runs("early")]
+    assert [set(run.prototypes()["n_photos"].to_pylist()) for run in runs] == [{5}, {12}]
+    assert zsl.load("early").run_id == runs[1].run_id
+    logs = wait_for(lambda: "35 photos extracted, 25 reused" in (found := served.logs(id)) and found)
+    assert f"Published the preview {runs[0].run_id}" in logs
 
 
 def test_two_dask_workers_give_the_vectors_of_one_process(served, home, tiny_backbone):

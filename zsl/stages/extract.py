@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from features.backbones import Backbone, find_backbone
 from features.errors import ZslError
 from features.extract import Extraction, Progress, RunJobs, run_here, update
@@ -20,7 +22,9 @@ from zsl.data.sheets.formats import files_of
 from zsl.data.source import Source
 from zsl.data.vectors import Vectors
 from zsl.options import PHOTO_BACKBONE, TEXT_BACKBONE, CatalogueOptions, ExtractOptions, InMemory, absolute
+from zsl.options.preview import PREVIEW_PHOTOS
 from zsl.registry import FAST
+from zsl.stages.steps.preview import preview_ids
 from zsl.stages.steps.vlm import VLM_COLUMN, open_vlm
 from zsl.storage.workspace import Workspace
 
@@ -65,7 +69,8 @@ def photo_root(source: Source, options: ExtractOptions) -> Path | None:
 def extract(options: ExtractOptions, run_jobs: RunJobs = run_here, progress: Progress | None = None) -> dict[str, Any]:
     source = open_source(options.data, options.encoding)
     vlm = None if source.vectors else open_vlm(source, options)
-    with _updated(source, options, vlm, run_jobs, progress) as (stores, done):
+    only = preview_ids(source, options)
+    with _updated(source, options, vlm, only, run_jobs, progress) as (stores, done):
         folders = [*(str(store.folder) for store in stores), None, None]
     log_skipped(done.skipped)
     return {
@@ -76,23 +81,26 @@ def extract(options: ExtractOptions, run_jobs: RunJobs = run_here, progress: Pro
         "vlm_store": folders[1],
         "skipped_photos": done.skipped,
         "fingerprint": done.fingerprint,
-    }
+    } | ({} if only is None else {"is_whole": done.is_whole})
 
 
 @contextmanager
 def open_features(source: Source, options: ExtractOptions) -> Iterator[Features]:
     """The features of DATA, extracting what is missing. No other extraction changes them within the block."""
-    vlm = open_vlm(source, options)
-    with _updated(source, options, vlm) as (stores, done):
+    vlm, only = open_vlm(source, options), preview_ids(source, options)
+    with _updated(source, options, vlm, only) as (stores, done):
         if source.vectors:
             parts = [source.vectors, *([feature_table.read(source.path, True, VLM_COLUMN)] if vlm else [])]
         elif stores[0].shards:
-            parts = [_stored_vectors(source, store) for store in stores]
+            parts = [_stored_vectors(source, store, only) for store in stores]
         else:
             id, reason = next(iter(done.skipped.items()))
             raise ZslError(f"{stores[0].root}: no photo can be read ({id}: {reason}). Copy the photos again.")
         vectors, backbone = parts[0].beside(parts[1]) if vlm else parts[0], stores[0].backbone if stores else None
-        yield Features(vectors, done.fingerprint, backbone, done.skipped, vlm, vectors.dim - parts[0].dim)
+        if only is not None:
+            source.warnings.append(f"This run is a preview, from at most {PREVIEW_PHOTOS} photos of each class.")
+        fingerprint = done.fingerprint if only is None else "preview"  # so that the data still counts as untrained
+        yield Features(vectors, fingerprint, backbone, done.skipped, vlm, vectors.dim - parts[0].dim)
 
 
 @contextmanager
@@ -100,6 +108,7 @@ def _updated(
     source: Source,
     options: ExtractOptions,
     vlm: Backbone | None,
+    only: set[str] | None,
     run_jobs: RunJobs = run_here,
     progress: Progress | None = None,
 ) -> Iterator[tuple[list[Store], Extraction]]:
@@ -111,13 +120,17 @@ def _updated(
         return
     vlm_store = Store(store.folder.parent, store.root, vlm) if vlm else None
     with store.lock(), vlm_store.lock() if vlm_store else nullcontext():
-        done = update(store, options.precision, options.device, run_jobs, progress, vlm_store)
+        done = update(store, options.precision, options.device, run_jobs, progress, vlm_store, only)
         yield [store, vlm_store] if vlm_store else [store], done
 
 
-def _stored_vectors(source: Source, store: Store) -> Vectors:
+def _stored_vectors(source: Source, store: Store, only: set[str] | None) -> Vectors:
     ids = store.ids()
-    return Vectors(ids, source.labels_of(ids), next(store.chunks()).shape[1], store.chunks)
+    vectors = Vectors(ids, source.labels_of(ids), next(store.chunks()).shape[1], store.chunks)
+    if only is None:
+        return vectors
+    rows = np.flatnonzero([id in only for id in ids])
+    return Vectors.of([ids[row] for row in rows], [vectors.labels[row] for row in rows], vectors.take(rows))
 
 
 def data_fingerprint(source: Source, options: CatalogueOptions, of_photos: str) -> str:
