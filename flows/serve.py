@@ -113,7 +113,7 @@ def _check(options: ServeOptions, home: Path) -> None:
         raise ZslError("--attributes and --split need DATA. Give the folder of photos too.")
     if options.inbox:
         inbox = open_inbox(Workspace(options.workspace), options.inbox).folder
-        if options.data and absolute(options.data) in inbox.parents:
+        if options.data and absolute(str(options.data)) in inbox.parents:
             log.warning("The inbox lies inside %s, where training may take it for a class.", options.data)
     if options.cron:
         from cronsim import CronSim, CronSimError

@@ -54,7 +54,7 @@ def _steps_of(backbone: Backbone, network: Network) -> tuple[Framing, Any, Any]:
         resize, crop, _, scale = prepare.transforms
         return _framing(resize.size, crop.size[::-1], resize.interpolation), scale.mean, scale.std
     if backbone.family == "torchvision":
-        return _framing(*prepare.resize_size, prepare.crop_size * 2, prepare.interpolation), prepare.mean, prepare.std
+        return _framing(prepare.resize_size[0], prepare.crop_size * 2, prepare.interpolation), prepare.mean, prepare.std
     return _steps_of_processor(prepare.args[0].to_dict())
 
 
@@ -71,5 +71,5 @@ def _steps_of_processor(settings: dict[str, Any]) -> tuple[Framing, Any, Any]:
     )
     if short and settings.get("crop_pct"):  # ConvNeXt's, which ResNets use too
         resize, crop = int(short / settings["crop_pct"]) if short < 384 else (short, short), (short, short)
-    scale = (settings["image_mean"], settings["image_std"]) if settings.get("do_normalize") else (0.0, 1.0)
-    return Framing(resize, crop, int(settings["resample"]), rounds_down=True), *scale
+    mean, std = (settings["image_mean"], settings["image_std"]) if settings.get("do_normalize") else (0.0, 1.0)
+    return Framing(resize, crop, int(settings["resample"]), rounds_down=True), mean, std
