@@ -12,18 +12,11 @@ import torch
 from torch import Tensor
 
 from features.backbones import Backbone, Network
-from features.backbones.layers import tuned
+from features.backbones.layers import choose_arithmetic, tuned
 from features.batches import Batch, Decoder, DecoderPool
 from features.decode import Picture
 from features.errors import ZslError
-from features.hardware import (
-    batch_size,
-    choose_device,
-    choose_precision,
-    decoding_processes,
-    decoding_threads,
-    is_out_of_memory,
-)
+from features.hardware import batch_size, choose_device, decoding_processes, decoding_threads, is_out_of_memory
 
 Result = np.ndarray | str  # a photo's vector (dim,), or the reason why it has none
 Results = list[np.ndarray] | str  # the same, with a vector of each model
@@ -33,12 +26,13 @@ Computed = tuple[list[str | None], list[Tensor]]  # a batch's faults, and each m
 class LoadedModel:
     """One model on its device."""
 
-    def __init__(self, backbone: Backbone, device: torch.device, dtype: torch.dtype) -> None:
-        self.backbone, self.device, self.dtype = backbone, device, dtype
+    def __init__(self, backbone: Backbone, precision: str, device: torch.device) -> None:
+        arithmetic = choose_arithmetic(precision, device, may_use_int8=backbone.fast and not backbone.legacy)
+        self.backbone, self.device, self.dtype = backbone, device, arithmetic.dtype
         self.network: Network = backbone.load()
         self.max_batch = batch_size(device)
         try:
-            self.module = tuned(self.network.module, device, dtype)
+            self.module = tuned(self.network.module, device, arithmetic)
         except RuntimeError as error:
             if is_out_of_memory(error):
                 raise self._no_room() from error
@@ -85,8 +79,7 @@ class Embedder:
 
     def __init__(self, backbone: Backbone, precision: str, device: str, vlm: Backbone | None = None) -> None:
         self.device = choose_device(device)
-        self.dtype = choose_precision(precision, self.device)
-        self.models = [LoadedModel(each, self.device, self.dtype) for each in (backbone, vlm) if each]
+        self.models = [LoadedModel(each, precision, self.device) for each in (backbone, vlm) if each]
         self.decoder = Decoder([model.network for model in self.models])
         self.batch_size = batch_size(self.device)
         n_worker = decoding_processes(self.device)
@@ -125,7 +118,7 @@ class Embedder:
         found = [torch.cat(each).cpu().numpy() for each in zip(*(each for _, each in batches if each), strict=True)]
         for model, vectors in zip(self.models, found, strict=False):
             if not np.isfinite(vectors).all():
-                raise model.error(f"overflows in {self.dtype}. Use `--precision fp32`.")
+                raise model.error(f"overflows in {model.dtype}. Use `--precision fp32`.")
         rows = zip(*found, strict=True)
         return [list(next(rows)) if fault is None else fault for faults, _ in batches for fault in faults]
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from features.backbones import Backbone
 from features.backbones.files import TOKENIZER, TOKENIZER_CONFIG
-from features.backbones.layers import tuned
+from features.backbones.layers import choose_arithmetic, tuned
 from features.hardware import choose_device, choose_precision
 from features.progress import progress_bar
 from features.store import batched
@@ -40,10 +40,11 @@ def embed_texts(vlm: Backbone, texts: Sequence[str], device: str) -> np.ndarray:
 def _load(vlm: Backbone, device_name: str) -> Callable[[list[str]], np.ndarray]:
     device = choose_device(device_name)
     # fp16 can overflow, and the GPUs that lack bf16 are quick enough in fp32 for a catalogue's texts.
-    in_bf16 = choose_precision("auto", device) == torch.bfloat16
+    arithmetic = choose_arithmetic("fp32" if choose_precision("auto", device) == torch.float16 else "auto", device)
+    in_bf16 = arithmetic.dtype == torch.bfloat16
     with vlm.loading("a text"):
         tokenize = _tokenizer(vlm)
-    tower = tuned(vlm.load_text(), device, torch.bfloat16 if in_bf16 else torch.float32)
+    tower = tuned(vlm.load_text(), device, arithmetic)
 
     @torch.inference_mode()
     def embed(texts: list[str]) -> np.ndarray:

@@ -34,12 +34,15 @@ FAMILIES: dict[str, Callable[[dict[str, Any]], bool]] = {
 }
 # By `model_type`. SigLIP 2 at a fixed size is of type "siglip"; type "siglip2" keeps a photo's aspect ratio.
 VLM_FAMILIES = {"siglip": "siglip", "siglip2": "towers", "clip": "towers"}
+WITH_FAST_FORM = ("dinov2", "siglip")
 
 # The first release pooled these models of transformers, and those with two towers, otherwise than their makers do.
 REPOOLED = {"cvt", "data2vec-vision", "ijepa", "vit_mae"}
 
 # Raise this when a change to preprocessing changes most vectors, so that stores do not mix them.
 PREPROCESSING_VERSION = 1
+# A large JPEG is decoded to no less than this many times the size that the model sees.
+ENOUGH_DETAIL = 2
 
 
 class Network(NamedTuple):
@@ -56,7 +59,7 @@ class Backbone:
     family: str
     key: str  # a digest of the weights, the architecture and the preprocessing
     mirrored: bool = False  # whether a vector is the mean over the photo and its mirror image
-    fast: bool = False  # whether it sees a smaller picture, for vectors that only resemble the exact ones
+    fast: bool = False  # whether it computes in int8 where it can, and as DINOv2 sees a smaller picture
     role: Role = BACKBONE
     legacy: bool = False  # whether it gives the vectors of the first release, for a run that was trained on those
     paths: tuple[Path, ...] = ()  # the files that make up the model
@@ -117,16 +120,17 @@ def find_backbone(name: str, mirrored: bool = False, fast: bool = False, key: st
         raise ZslError(
             f"{checkpoint.config_file} describes no transformers, timm or torchvision model. Choose another."
         )
-    if fast and family != "dinov2":
-        raise ZslError(f'`--precision fast` is for DINOv2, and the backbone is "{name}". Leave it out.')
+    if fast and family not in WITH_FAST_FORM:
+        raise ZslError(f'`--precision fast` is for DINOv2 and SigLIP, and the backbone is "{name}". Leave it out.')
     if family == "sentence":
         inputs = checkpoint.tokenizer()
     else:
         inputs = [checkpoint.preprocessor()] if "model_type" in config else []
     paths = (checkpoint.config_file, *inputs, *checkpoint.weights())
     digests = list(map(remembered_digest, paths))
+    repooled = family == "transformers" and _is_repooled(config)
     first_key = _key(digests, mirrored=mirrored, fast=fast)
-    new_key = _key(digests, mirrored=mirrored, fast=fast, repooled=family == "transformers" and _is_repooled(config))
+    new_key = _key(digests, mirrored=mirrored, fast=fast, int8=fast, repooled=repooled)
     legacy = key == first_key != new_key
     key = first_key if legacy else new_key
     return Backbone(name, checkpoint.config_file.parent, family, key, mirrored, fast, BACKBONE, legacy, paths)
@@ -143,7 +147,8 @@ def is_projected_clip_tower(config: dict[str, Any]) -> bool:
 def find_vlm(name: str, mirrored: bool = False, fast: bool = False) -> Backbone:
     """Find a SigLIP or CLIP model's files, downloading them unless they are on this machine.
 
-    Its key is never that of the same model as a backbone, so the two never share a store.
+    Its key is never that of the same model as a backbone, so the two never share a store. A model without a
+    fast form gives its exact vectors.
     """
     checkpoint = Checkpoint(name := _resolved(name), VLM)
     family = VLM_FAMILIES.get(str(checkpoint.config.get("model_type")))
@@ -153,8 +158,9 @@ def find_vlm(name: str, mirrored: bool = False, fast: bool = False) -> Backbone:
             "such as google/siglip2-base-patch16-224, or use `--vlm none`."
         )
     paths = (checkpoint.config_file, checkpoint.preprocessor(), *checkpoint.tokenizer(), *checkpoint.weights())
-    key = _key(list(map(remembered_digest, paths)), mirrored=mirrored)
-    return Backbone(name, checkpoint.config_file.parent, family, key, mirrored, role=VLM, paths=paths)
+    fast = fast and family in WITH_FAST_FORM
+    key = _key(list(map(remembered_digest, paths)), mirrored=mirrored, fast=fast)
+    return Backbone(name, checkpoint.config_file.parent, family, key, mirrored, fast, VLM, paths=paths)
 
 
 def _resolved(name: str) -> str:

@@ -5,14 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from features.backbones import Backbone, Network
+from features.backbones import ENOUGH_DETAIL, Backbone, Network
 from features.backbones.blocks import Names, Patches, Transformer, Weights
 from features.backbones.framing import Framing
 
-# A large JPEG is decoded to no less than this many times the size that the model sees.
-ENOUGH_DETAIL = 2
-# The fast form sees the same crop at this share of the side. At 12 / 16 it loses over a point on validation folds.
-FAST_SIDE = 13 / 16
+# The fast form sees the same crop at this share of the side. Dropping patches moves the vector further.
+FAST_SIDE, LEGACY_FAST_SIDE = 14 / 16, 13 / 16
 
 NAMES = Names(
     attention_norm="norm1",
@@ -41,7 +39,8 @@ def load(backbone: Backbone) -> Network:
         return transformers.load(backbone)  # a variant, such as a fine-tuned classifier
     short, crop = settings["size"]["shortest_edge"], settings["crop_size"]["height"]
     if backbone.fast:
-        smaller = config["patch_size"] * round(FAST_SIDE * crop / config["patch_size"])
+        share = LEGACY_FAST_SIDE if backbone.legacy else FAST_SIDE
+        smaller = config["patch_size"] * round(share * crop / config["patch_size"])
         short, crop = short * smaller // crop, smaller
     module = Dinov2(Weights(tensors, config), crop, settings)
     return Network(Framing(short, (crop, crop), settings["resample"]), module, ENOUGH_DETAIL * short)

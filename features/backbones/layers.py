@@ -1,21 +1,34 @@
-"""A linear layer with what follows it, and its faster form on a CPU."""
+"""A linear layer with what follows it, and its faster forms on an x86 CPU.
+
+Those call the operators that `torch.compile` and quantisation would emit, without a compiler and its long wait.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from features.hardware import PRECISIONS, choose_precision
+
 TYPICAL_ROWS = 1024  # a hint for the packing; any number works
-# transformers' names for the forms of GELU, and torch's.
-GELUS = {"gelu": "none", "gelu_pytorch_tanh": "tanh"}
+# Without VNNI, pairs of products are summed in 16 bits, which weights of 8 bits would overflow.
+MAX_INT8_WEIGHTS = (127, 63)
+TRAILER = 8  # the bytes of a token's step and lowest value
+MAX_LEVEL_KEPT_AT_ZERO = 8
+
+Form = Callable[["Dense"], nn.Module]
 
 
 class Dense(nn.Module):
-    """A linear layer, then a GELU of the given form or else a residual sum."""
+    """A linear layer, then a GELU or else a residual sum."""
 
-    def __init__(self, weight: Tensor, bias: Tensor, gelu: str | None = None) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor, gelu: bool = False) -> None:
         super().__init__()
         self.linear = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
-        self.linear.load_state_dict({"weight": weight.float(), "bias": bias.float()}, assign=True)
+        self.linear.load_state_dict({"weight": weight, "bias": bias}, assign=True)
         self.gelu = gelu
 
     def forward(self, inputs: Tensor, residual: Tensor | None = None) -> Tensor:
@@ -23,54 +36,99 @@ class Dense(nn.Module):
         outputs = self.linear(inputs)
         if residual is not None:
             return residual + outputs
-        return functional.gelu(outputs, approximate=self.gelu) if self.gelu else outputs
+        return functional.gelu(outputs) if self.gelu else outputs
 
 
 class PackedDense(nn.Module):
-    """`Dense` as one oneDNN call. These are the operators that `torch.compile` would emit, without its long wait."""
+    """`Dense` in fp32 or bf16, with its weights laid out for the kernel once."""
 
-    def __init__(self, dense: Dense) -> None:
+    def __init__(self, dense: Dense, dtype: torch.dtype) -> None:
         super().__init__()
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(dense.linear.weight, TYPICAL_ROWS)
-        self.bias = dense.linear.bias.clone()
-        self.activation: tuple[str, list[float], str] = ("gelu", [], dense.gelu) if dense.gelu else ("none", [], "")
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(dense.linear.weight.to(dtype), TYPICAL_ROWS)
+        self.bias, self.gelu = dense.linear.bias.to(dtype), dense.gelu
 
     def forward(self, inputs: Tensor, residual: Tensor | None = None) -> Tensor:
-        if residual is None:
-            return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, *self.activation)
-        return torch.ops.mkldnn._linear_pointwise.binary(inputs, residual.contiguous(), self.weight, self.bias, "add")
+        linear, inputs = torch.ops.mkldnn._linear_pointwise, inputs.to(self.bias.dtype)
+        if self.gelu:
+            return linear(inputs, self.weight, self.bias, "gelu", [], "none")
+        if residual is not None and residual.dtype == inputs.dtype:
+            return linear.binary(inputs, residual.contiguous(), self.weight, self.bias, "add")
+        outputs = linear(inputs, self.weight, self.bias, "none", [], "")
+        return outputs if residual is None else residual + outputs  # The sum over all blocks stays in fp32.
 
 
-def pack(module: nn.Module) -> None:
-    """Replace every `Dense` of a frozen fp32 module, on the CPUs for which PyTorch has oneDNN's x86 kernels."""
-    if torch.backends.cpu.get_cpu_capability().startswith("AVX") and _packing_works():
-        for name, layer in list(module.named_modules()):
-            if isinstance(layer, Dense):
-                module.set_submodule(name, PackedDense(layer))
+class Int8Dense(nn.Module):
+    """`Dense` in 8-bit integers. Each token gets a scale of its own, because a few are far larger than the rest."""
 
+    def __init__(self, dense: Dense, max_weight: int) -> None:
+        super().__init__()
+        weight, self.bias, self.gelu = dense.linear.weight, dense.linear.bias, dense.gelu
+        self.steps = weight.abs().amax(1).clamp_(min=1e-20) / max_weight
+        levels = (weight / self.steps[:, None]).round_()
+        self.weight = torch.ops.onednn.qlinear_prepack(functional.pad(levels.to(torch.int8), (0, TRAILER)), None)
+        self.sums, self.zeros = levels.sum(1) * self.steps, torch.zeros_like(self.steps, dtype=torch.long)
 
-@torch.no_grad()
-def _packing_works() -> bool:
-    """The operators are private, so another build or version of PyTorch may lack them or have changed them."""
-    values = torch.linspace(-1, 1, 64, device="cpu").reshape(8, 8)
-    cases = [(gelu, None) for gelu in GELUS.values()] + [(None, values)]
-    try:
-        return all(
-            torch.allclose(PackedDense(dense)(values, residual), dense(values, residual), atol=1e-3)
-            for gelu, residual in cases
-            for dense in [Dense(values, values[0], gelu)]
+    def forward(self, inputs: Tensor, residual: Tensor | None = None) -> Tensor:
+        # In one pass, each token becomes levels from 0 to 255, and a trailer, which meets weights of zero.
+        levels = torch.ops.quantized.embedding_bag_byte_prepack(inputs.flatten(end_dim=-2).contiguous())
+        step, lowest = levels[:, -TRAILER:].contiguous().view(torch.float32).split(1, dim=1)
+        # After a GELU, a token with one huge value has most others at zero. Their errors would add up.
+        level_of_zero = (-lowest / step).round_()
+        lowest = torch.where(level_of_zero.abs() <= MAX_LEVEL_KEPT_AT_ZERO, -level_of_zero * step, lowest)
+        outputs = torch.ops.onednn.qlinear_pointwise(
+            levels, 1.0, 0, self.weight, self.steps, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
         )
-    except (AttributeError, RuntimeError, TypeError):
-        return False
+        torch.addcmul(self.bias, outputs, step, out=outputs).addcmul_(lowest, self.sums)
+        outputs = outputs.unflatten(0, inputs.shape[:-1])
+        if residual is not None:
+            return outputs.add_(residual)
+        return torch.ops.aten.gelu_(outputs) if self.gelu else outputs
 
 
-def tuned(module: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
-    """Freeze the module and move it to the device, to be run under autocast to `dtype`."""
+class Arithmetic(NamedTuple):
+    dtype: torch.dtype  # to autocast to
+    form: Form | None = None  # what each `Dense` becomes
+
+
+def choose_arithmetic(precision: str, device: torch.device, may_use_int8: bool = False) -> Arithmetic:
+    """The fastest that works here. A precision that is asked for by name is kept to."""
+    dtype = choose_precision(precision, device)
+    if device.type != "cpu":
+        return Arithmetic(dtype)
+    for max_weight in MAX_INT8_WEIGHTS if may_use_int8 and precision not in PRECISIONS else ():
+        if works(int8 := partial(Int8Dense, max_weight=max_weight)):
+            return Arithmetic(torch.float32, int8)
+    packed = partial(PackedDense, dtype=dtype)
+    return Arithmetic(dtype, packed if works(packed) else None)
+
+
+def tuned(module: nn.Module, device: torch.device, arithmetic: Arithmetic) -> nn.Module:
+    """Freeze the module and move it to the device, to be run under autocast."""
     module.eval().requires_grad_(False).to(device)
-    if device.type == "cpu" and dtype == torch.float32:
-        pack(module)
+    if arithmetic.form:
+        # By name, so that each layer's old weights are freed before the next is converted.
+        for name in [name for name, layer in module.named_modules() if isinstance(layer, Dense)]:
+            module.set_submodule(name, arithmetic.form(cast(Dense, module.get_submodule(name))))
     for layer in module.modules():
         # Autocast would convert these weights again for every batch.
         if type(layer) is nn.Linear:
-            layer.to(dtype)
+            layer.to(arithmetic.dtype)
     return module
+
+
+@torch.inference_mode()
+def works(convert: Form) -> bool:
+    """The operators are private, so a CPU, a build or a version of PyTorch may lack them or have changed them."""
+    if not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        return False
+    values = torch.arange(64.0 * 64, device="cpu").sin().reshape(64, 64)
+    values[0] = values[0].sign()  # Its product with itself is the largest sum.
+    try:
+        for gelu, residual in ((True, None), (False, None), (False, values[None])):
+            dense = Dense(values / 32, values[0], gelu).requires_grad_(False)
+            expected = dense(values[None], residual)
+            if not (convert(dense)(values[None], residual) - expected).abs().max() < 0.05:
+                return False
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+    return True

@@ -5,10 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from features.backbones import Backbone, Network
-from features.backbones.blocks import Names, Patches, Transformer, Weights
+from features.backbones import ENOUGH_DETAIL, Backbone, Network
+from features.backbones.blocks import GELUS, Names, Patches, Transformer, Weights
 from features.backbones.framing import Framing
-from features.backbones.layers import GELUS
 
 # A configuration leaves out what equals these.
 DEFAULTS = {
@@ -40,7 +39,8 @@ def load(backbone: Backbone) -> Network:
         from features.backbones import towers
 
         return towers.load(backbone)
-    return Network(Framing((side, side), (side, side), settings["resample"]), VisionTower(weights, side, settings))
+    module = VisionTower(weights, side, settings)
+    return Network(Framing((side, side), (side, side), settings["resample"]), module, ENOUGH_DETAIL * side)
 
 
 def load_text(backbone: Backbone) -> nn.Module:

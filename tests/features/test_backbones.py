@@ -11,7 +11,7 @@ from PIL import Image
 from safetensors.torch import save_model
 
 from features.backbones import find_backbone
-from features.backbones.layers import pack
+from features.backbones.layers import choose_arithmetic, tuned
 from features.embed import Embedder
 from features.errors import ZslError
 from tests.helpers import run, write_photo
@@ -39,7 +39,7 @@ def test_our_dinov2_computes_what_transformers_does(real_backbone):
     with torch.no_grad():
         expected = AutoModel.from_pretrained(real_backbone.folder)((pixels / 255 - mean) / std).pooler_output
         torch.testing.assert_close(module(pixels), expected, atol=2e-4, rtol=0)
-        pack(module)
+        tuned(module, torch.device("cpu"), choose_arithmetic("fp32", torch.device("cpu")))
         torch.testing.assert_close(module(pixels), expected, atol=2e-4, rtol=0)
 
 

@@ -11,12 +11,12 @@ from PIL import Image
 
 import zsl
 from benchmarks.speed import gpu
-from features import embed
+from features import embed, hardware
 from features.backbones import find_backbone
 from features.batches import Decoder
 from features.decode import decode
 from features.embed import Embedder
-from tests.helpers import read_store, write_paints, write_photo, write_tiny_backbone
+from tests.helpers import write_photo
 
 
 @pytest.fixture
@@ -99,11 +99,14 @@ def test_a_dask_worker_with_a_gpu_decodes_in_several_threads(embedder, paths, mo
     assert len(loaded(paths[8:])) == 8
 
 
-@pytest.mark.parametrize("operator", ["_linear_pointwise", "_reorder_linear_weight"])
-def test_a_torch_without_the_private_operators_gives_the_same_vectors(embedder, paths, monkeypatch, operator):
-    expected = embedder()(paths)
-    monkeypatch.setattr(torch.ops.mkldnn, operator, None, raising=False)
-    assert_same(embedder()(paths), expected)
+@pytest.mark.parametrize("precision", ["fp32", "auto", "fast"])
+def test_a_torch_without_the_private_operators_gives_the_same_vectors(tiny_backbone, paths, monkeypatch, precision):
+    backbone = find_backbone(str(tiny_backbone), fast=precision == "fast")
+    expected = Embedder(backbone, "fp32", "cpu")(paths)
+    monkeypatch.setattr(hardware, "cpu_has_bf16", lambda: False)
+    for library in ("mkldnn", "onednn", "quantized"):
+        monkeypatch.setattr(torch.ops, library, object())
+    assert_same(Embedder(backbone, precision, "cpu")(paths), expected)
 
 
 def test_no_tensor_is_made_on_the_default_device(embedder, paths):
@@ -135,28 +138,7 @@ def test_decoding_smaller_keeps_the_vector(real_backbone):
     assert not torch.equal(*vectors) and torch.cosine_similarity(*vectors, dim=0) > 0.999
 
 
-def test_fast_vectors_never_meet_exact_ones(tmp_path):
-    write_paints(tmp_path)
-    options = {"backbone": write_tiny_backbone("model", crop=56), "attributes": "paints.csv"}
-    exact, fast = (zsl.train("photos", precision=each, **options) for each in ("fp32", "fast"))
-    one, other = map(read_store, Path("workspace/features").iterdir())
-    assert one.keys() == other.keys() and not any(np.allclose(one[id], other[id], atol=1e-3) for id in one)
-    assert fast.embed("photos") == fast.embed("photos", precision="fast")
-    for work in (
-        lambda **given: exact.classify("photos", **given),
-        lambda **given: exact.add(photos="photos", **given),
-    ):
-        with pytest.raises(zsl.ZslError, match="trained on exact features"):
-            work(precision="fast")
-
-
-def test_fast_is_refused_for_a_backbone_that_has_no_such_form(tmp_path):
-    (write_tiny_backbone("model") / "config.json").write_text('{"torchvision": "resnet18"}')
-    with pytest.raises(zsl.ZslError, match="is for DINOv2"):
-        zsl.extract(tmp_path, backbone="model", precision="fast")
-
-
 def test_the_gpu_benchmark_runs(tmp_path, monkeypatch):
     monkeypatch.setattr(gpu, "N_BLOCK", 1)
     _, *rows = gpu.table(tmp_path, "cpu", n_photo=16, n_episode=200)
-    assert len(rows) == 3 and all(float(row[1].replace(",", "")) > 0 for row in rows)
+    assert len(rows) == 5 and all(float(row[1].replace(",", "")) > 0 for row in rows)

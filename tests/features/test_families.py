@@ -81,7 +81,7 @@ def test_a_model_with_two_towers_gives_the_vector_in_their_shared_space(write):
 
     pixels = AutoImageProcessor.from_pretrained(write(FOLDER))(PICTURE, return_tensors="pt")
     expected = AutoModel.from_pretrained(FOLDER).get_image_features(**pixels).pooler_output[0]
-    np.testing.assert_allclose(embed(), expected, atol=1e-4)
+    np.testing.assert_allclose(embed(), expected, atol=2e-3)
 
 
 @pytest.mark.parametrize(

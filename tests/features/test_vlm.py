@@ -11,7 +11,7 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 
-from features import batches, extract, texts
+from features import batches, extract, hardware
 from features.backbones import digests, files, find_backbone, find_vlm
 from features.embed import load_embedder
 from features.errors import TransientError, ZslError
@@ -55,7 +55,7 @@ def test_photos_and_texts_get_the_vectors_of_plain_transformers(write, monkeypat
     from transformers import AutoImageProcessor, AutoModel, CLIPTokenizer, PreTrainedTokenizerFast
     from transformers.utils import logging
 
-    monkeypatch.setattr(texts, "choose_precision", lambda *_: torch.float32)
+    monkeypatch.setattr(hardware, "cpu_has_bf16", lambda: False)
     torch.manual_seed(0)
     folder = write(Path("model"))
     model, processor = AutoModel.from_pretrained(folder), AutoImageProcessor.from_pretrained(folder)
