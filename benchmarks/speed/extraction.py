@@ -1,90 +1,115 @@
 """Photos per second on the CPU, from files to vectors. zsl's time includes writing its store."""
 
 import shutil
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image, ImageOps
 
-import zsl
-from benchmarks.speed.measure import Table, peak_operations, seconds
-from features.hardware import choose_precision
+from benchmarks.speed.measure import Table, seconds
+from features.backbones import Backbone, find_backbone, find_vlm
+from features.embed import load_embedder
+from features.extract import update
 from features.photos import find_photos
-from zsl.data.readers import open_source
-from zsl.options import ExtractOptions
-from zsl.stages.extract import open_features
+from features.store import Store, batched
+from zsl.options import AUTO_VLM, PHOTO_BACKBONE
 
 N_ROUNDS = 3
-# Size and number of photos, a multiple of the peers' batch.
-SETS = {"as given": (None, 64), "500 pixels": ((500, 375), 64), "12 megapixels": ((4000, 3000), 32)}
+MIN_COSINE = 0.999
 GRAIN = 4
+DINOV2, SIGLIP = partial(find_backbone, PHOTO_BACKBONE), partial(find_vlm, AUTO_VLM)
+OURS, FAST = "zsl", "zsl `--precision fast`"
 
 
-def operations_per_photo(n_token: int = 257, dim: int = 384, n_block: int = 12) -> int:
-    """The multiplications and additions in zsl's DINOv2-small, whose last block has only keys and values to make."""
-    block = 24 * n_token * dim**2 + 4 * n_token**2 * dim
-    return 2 * (n_token - 1) * 3 * 14**2 * dim + (n_block - 1) * block + 4 * n_token * dim**2
+class Case(NamedTuple):
+    find: Callable[..., Backbone]
+    size: tuple[int, int]
+    n_photo: int  # a multiple of the batch
 
 
-def lay_out(root: Path, folder: Path, size: tuple[int, int] | None, count: int) -> list[Path]:
-    """Some of the photos below `root`. Enlarged ones get a sensor's grain, so that they cost as much to decode."""
+CASES = {
+    "DINOv2, 500 pixels": Case(DINOV2, (500, 375), 64),
+    "DINOv2, 12 megapixels": Case(DINOV2, (4000, 3000), 24),
+    "SigLIP 2, 500 pixels": Case(SIGLIP, (500, 375), 32),
+}
+
+
+def lay_out(root: Path, folder: Path, size: tuple[int, int], count: int) -> list[Path]:
+    """Some of the photos below `root`, resized. They get a sensor's grain, so that they cost as much to decode."""
     ids = sorted(photo.id for photo in find_photos(root))
     folder.mkdir()
-    grain = np.random.default_rng(0).normal(0, GRAIN, (*size[::-1], 1)).astype(np.int16) if size else None
+    grain = np.random.default_rng(0).normal(0, GRAIN, (*size[::-1], 1)).astype(np.int16)
     for number in range(count):
-        photo = root / ids[number * len(ids) // count]
-        if size:
-            pixels = np.asarray(ImageOps.fit(Image.open(photo).convert("RGB"), size)) + grain
-            Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / f"{number:03}.jpg", quality=90)
-        else:
-            shutil.copy(photo, folder / f"{number:03}{photo.suffix}")
+        photo = Image.open(root / ids[number * len(ids) // count]).convert("RGB")
+        pixels = np.asarray(ImageOps.fit(photo, size)) + grain
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / f"{number:03}.jpg", quality=90)
     return sorted(folder.iterdir())
 
 
-def _ours(photos: Path, workspace: Path, precision: str) -> tuple[float, np.ndarray]:
-    options = {"workspace": workspace, "precision": precision, "device": "cpu"}
-    shutil.rmtree(workspace, ignore_errors=True)
-    zsl.extract(photos.with_name("warm-up"), **options)  # loads the model
-    taken = seconds(lambda: zsl.extract(photos, **options))
-    with open_features(open_source(str(photos)), ExtractOptions(data=photos, **options)) as loaded:
-        return taken, loaded.vectors.take(np.argsort(loaded.vectors.ids))
+def _extract(paths: Sequence[Path], precision: str, *models: Backbone) -> tuple[float, np.ndarray]:
+    """The seconds that it takes to fill new stores, with the models loaded, and the first store's vectors."""
+    photos = paths[0].parent
+    shutil.rmtree(parent := photos.with_name("stores"), ignore_errors=True)
+    store, *others = (Store(parent, photos, model) for model in models)
+    load_embedder(models[0], precision, "cpu", *models[1:])(paths[:8])
+    taken = seconds(lambda: update(store, precision, "cpu", vlm_store=others[0] if others else None))
+    return taken, np.concatenate(list(store.chunks()))[np.argsort(store.ids())]
+
+
+def _timed(embed: Callable[[Sequence[Path]], np.ndarray], paths: Sequence[Path]) -> tuple[float, np.ndarray]:
+    found = []
+    return seconds(lambda: found.append(embed(paths))), found[0]
+
+
+def _compare(case: Case, paths: Sequence[Path], folder: Path) -> tuple[dict[str, float], dict[str, float]]:
+    """Each contender's best rate, and its lowest cosine to the plain loop. They take turns."""
+    from benchmarks.speed.peers import BATCH, PEERS, PLAIN
+
+    contenders = {}
+    for name, load in PEERS.items():
+        (embed := load(case.find(), folder))(paths[: 2 * BATCH])
+        contenders[name] = partial(_timed, embed, paths)
+    contenders[OURS] = partial(_extract, paths, "auto", case.find())
+    contenders[FAST] = partial(_extract, paths, "fast", case.find(fast=True))
+    rounds = [{name: run() for name, run in contenders.items()} for _ in range(N_ROUNDS)]
+    vectors = {name: torch.tensor(found) for name, (_, found) in rounds[0].items()}
+    rates = {name: len(paths) / min(each[name][0] for each in rounds) for name in contenders}
+    return rates, {name: float(torch.cosine_similarity(vectors[name], vectors[PLAIN]).min()) for name in contenders}
+
+
+def _bare_passes(paths: Sequence[Path], models: Sequence[Backbone]) -> float:
+    """The seconds that the two networks alone take, on pixels that are ready in memory."""
+    embedder, threads = load_embedder(models[0], "auto", "cpu", models[1]), torch.get_num_threads()
+    batches = [embedder.decoder[batch].pixels for batch in batched(paths, embedder.batch_size)]
+    with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+        pixels_by_model = zip(embedder.models, zip(*batches, strict=True), strict=True)
+        taken = seconds(lambda: [list(pool.map(model, pixels)) for model, pixels in pixels_by_model])
+    torch.set_num_threads(threads)
+    return taken
 
 
 def table(root: Path, folder: Path) -> Table:
-    from benchmarks.speed.peers import BATCH, PEERS
+    from benchmarks.speed.peers import PEERS, PLAIN
 
-    warm_up = lay_out(root, folder / "warm-up", None, BATCH)
-    sets = [lay_out(root, folder / name, *shape) for name, shape in SETS.items()]
-    peers = {name: load(folder) for name, load in PEERS.items()}
-    ours = {"zsl": "auto", "zsl `--precision fast`": "fast"}
-    times, vectors = {name: np.full(len(sets), np.inf) for name in peers | ours}, {}
-    for embed in peers.values():
-        embed(warm_up)
-    for _ in range(N_ROUNDS):
-        for number, paths in enumerate(sets):
-            for name in times:
-                if name in ours:
-                    taken, found = _ours(paths[0].parent, folder / "workspace", ours[name])
-                else:
-                    results = []
-                    taken = seconds(lambda: results.append(peers[name](paths)))  # noqa: B023
-                    (found,) = results
-                times[name][number], vectors[name, number] = min(times[name][number], taken), torch.tensor(found)
-    rates = {name: np.array([len(paths) for paths in sets]) / each for name, each in times.items()}
-    exact = next(iter(peers))
-    cosines = {
-        name: min(torch.cosine_similarity(vectors[name, k], vectors[exact, k]).min() for k in range(len(sets)))
-        for name in rates
-    }
-    best = np.max([rates[name] for name in peers if cosines[name] >= 0.999], axis=0)
-    peak = peak_operations(choose_precision("auto", torch.device("cpu")))
-
-    yield ["photos per second", *SETS, "lowest cosine to fp32"]
-    for name, rate in rates.items():
-        yield [name, *(f"{each:.1f}" for each in rate), f"{cosines[name]:.4f}"]
-    default, fast = (rates[name] for name in ours)
-    yield ["**zsl against the best peer at cosine 0.999**", *(f"{each:.2f}×" for each in default / best), ""]
-    yield ["**`fast` against zsl**", *(f"{each:.2f}×" for each in fast / default), ""]
-    shares = default * operations_per_photo() / peak
-    yield [f"**zsl's share of the peak**, {peak / 1e9:.0f} GFLOP/s", *(f"{each:.0%}" for each in shares), ""]
+    sets = [lay_out(root, folder / name, case.size, case.n_photo) for name, case in CASES.items()]
+    results = [_compare(case, paths, folder) for case, paths in zip(CASES.values(), sets, strict=True)]
+    yield ["photos per second (lowest cosine to fp32)", *CASES]
+    for name in results[0][0]:
+        yield [name, *(f"{rates[name]:.1f} ({cosines[name]:.4f})" for rates, cosines in results)]
+    best = [max(rates[name] for name in PEERS if cosines[name] >= MIN_COSINE) for rates, cosines in results]
+    default = np.array([rates[OURS] for rates, _ in results])
+    for name, ratios in {
+        f"zsl against the best peer at cosine {MIN_COSINE}": default / best,
+        "zsl against the plain fp32 loop": default / [rates[PLAIN] for rates, _ in results],
+        "`fast` against zsl": [rates[FAST] for rates, _ in results] / default,
+    }.items():
+        yield [f"**{name}**", *(f"{ratio:.2f}×" for ratio in ratios)]
+    both = DINOV2(), SIGLIP()
+    rounds = [(_extract(sets[-1], "auto", *both)[0], _bare_passes(sets[-1], both)) for _ in range(N_ROUNDS)]
+    together, bare = np.min(rounds, axis=0)
+    yield ["**time of extracting with both, against their two bare passes**", "", "", f"{together / bare:.2f}×"]

@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 import torch
 
+from features.hardware import cpu_has_bf16
+
 Table = Iterator[list[str]]  # the header, then the rows
 
 ZSL = (sys.executable, "-c", "from flows.cli import main; main()")
@@ -57,7 +59,7 @@ def peak_operations(dtype: torch.dtype = torch.float32) -> float:
 def hardware() -> str:
     info = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    bf16 = "with" if torch.cpu._is_avx512_bf16_supported() else "without"
+    bf16 = "with" if cpu_has_bf16() else "without"
     GPU = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
     cpu = name[1] if name else platform.machine()
     return f"{os.cpu_count()} cores of {cpu} {bf16} avx512_bf16, {GPU}, torch {torch.__version__}"
