@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from zsl.options.preview import PreviewOptions
 
 import zsl
 from flows import display
@@ -13,6 +12,7 @@ from flows.command import Result, command, load_model, run_app
 from flows.commands import additions, export, inbox, review, scoring, web  # noqa: F401
 from flows.options import ClusterOptions, ServeOptions
 from zsl import options as declared
+from zsl.options.preview import PreviewOptions
 from zsl.papers.options import ReproduceOptions
 from zsl.storage.run import Run
 from zsl.storage.workspace import Workspace

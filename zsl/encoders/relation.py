@@ -56,8 +56,7 @@ class RelationNetwork:
     def __call__(self, photos: Tensor, attributes: Tensor) -> Tensor:
         """photos: (n_photo, n_feature). attributes: (n_class, n_attribute). Returns logits (n_photo, n_class)."""
         classes = _layer(_layer(_layer(attributes, self.class_in).relu(), self.class_out).relu(), self.pair_class)
-        size = max(1, UNITS_PER_BATCH // max(1, classes.numel()))
-        parts = photos.split(size) if len(photos) > size else [photos]  # An ONNX export would fix a split's sizes.
+        parts = photos.split(max(1, UNITS_PER_BATCH // max(1, classes.numel())))
         pairs = ((_layer(part, self.pair_photo)[:, None] + classes).relu_() for part in parts)
         return torch.cat([_layer(hidden, self.score)[..., 0] for hidden in pairs])
 

@@ -5,10 +5,12 @@ import os
 import warnings
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 from PIL import Image
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from features.backbones import Backbone
 from features.backbones.files import VLM
@@ -74,7 +76,16 @@ class WholeModel(nn.Module):
     def forward(self, *pixels: Tensor) -> Tensor:
         """pixels: for each model, bytes (batch, height, width, 3). Returns probabilities (batch, n_class)."""
         features = torch.cat([model(each) for model, each in zip(self.models, pixels, strict=True)], dim=1)
-        return (self.embed(features) @ self.weights + self.offsets).softmax(-1)
+        with InOnePart():
+            return (self.embed(features) @ self.weights + self.offsets).softmax(-1)
+
+
+class InOnePart(TorchFunctionMode):
+    """Encoders cut their photos into parts to bound memory. A trace would fix the parts' sizes, and so the batch's."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        return (args[0],) if function is Tensor.split and len(result) == 1 else result
 
 
 def _write_onnx(folder: Path, record: Record, names: list[str], classifier: Classifier) -> None:
