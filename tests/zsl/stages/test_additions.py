@@ -19,6 +19,7 @@ from tests.helpers import (
     write_paints,
     write_photo,
     write_tiny_backbone,
+    write_tiny_vlm,
 )
 from zsl.heads import head_named
 from zsl.options import TrainOptions
@@ -115,8 +116,10 @@ def test_they_follow_a_class_that_is_renamed(small, n_renamed):
     small.names[:n_renamed] = "ABCDEFGH"[:n_renamed]
     small.write_table("table.parquet", small.labels > 0)
     write_csv(small.sheet, small.rows())
-    for found in (counts(small.train()), counts(small.train())):
-        assert len(found) == 8 and (found["A"], found["B"]) == (3, 9)
+    found = counts(small.train())
+    assert len(found) == 8 and (found["A"], found["B"]) == (3, 9)
+    with pytest.raises(zsl.ZslError, match='"Class 0001" is the earlier name of "B"'):
+        zsl.load().add(photos=small.photos("Class 0001"))
 
 
 def test_they_stay_out_of_a_catalogue_that_only_shares_names(small, tmp_path, caplog):
@@ -170,6 +173,19 @@ def test_a_released_workspace_keeps_its_additions_in_the_record(tmp_path):
     shutil.rmtree("Black")
     zsl.load().add(restore=both)
     assert counts(zsl.train("photos", attributes="paints.csv", backbone=write_tiny_backbone("other")))["Black"] == 2
+
+
+@pytest.mark.parametrize("data", ["photos", None])
+def test_decisions_reach_every_table_of_a_run_with_a_vision_language_model(tmp_path, tiny_backbone, data):
+    paints = write_paints(tmp_path, n_class=4, n_photo=3, n_unseen=0)
+    options = {"attributes": "paints.csv", "backbone": tiny_backbone, "vlm": write_tiny_vlm("vlm"), "encoder": "eszsl"}
+    zsl.train(data, **options)
+    write_photo("inbox/a.png", paints["Paint 3"], 9)
+    zsl.inbox("inbox")
+    table = decisions(**{"a.png": "Paint 3"}, **{"Paint 0/0.png": "Paint 1"} if data else {})
+    for model in (zsl.load().add(labels=table), zsl.train(data, **options)):
+        tables = [pd.read_parquet(file)["n_photos"].tolist() for file in model.run_dir.glob("prototypes*")]
+        assert tables == ([[2, 4, 3, 4]] * 2 if data else [[0, 0, 0, 1]])
 
 
 def test_a_workspace_in_the_photo_folder_is_no_class(tmp_path, tiny_backbone):

@@ -155,6 +155,8 @@ class Inheritance:
             ]
             if lost := [title for title in unread if name_key(title) in row.units]:
                 log.warning('This sheet cannot read %s in the row added for "%s". Add it again.', listing(lost), name)
+            elif len(unread) == len(description) and not record.n_vlm_features:
+                log.warning('The row added for "%s" has no column of this sheet, and is not used. Add it again.', name)
             yield name, description, row
 
     def _photos(self, record: Record, data: Callable[[], DataPhotos], earlier: Run | None) -> Iterator[Addition]:
