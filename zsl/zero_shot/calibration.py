@@ -77,7 +77,11 @@ def _scatter(folds: Sequence[FittedFold]) -> float:
 
 def _prior_weight(folds: Sequence[FittedFold], seed: int) -> float:
     """The weight with the lowest loss in one-shot episodes over the held-out classes."""
-    scores: list[list[Tensor]] = [[] for _ in PRIOR_WEIGHTS]
+    # The seen penalty is set where classes rest on the photos that they have. Were that a small share, the penalty
+    # would be a large one, and would crush any class that is given more photos later.
+    n_photos = torch.cat([fold.classifier.n_photos[fold.classifier.seen] for fold in folds])
+    weights = [weight for weight in PRIOR_WEIGHTS if weight <= n_photos.median()]
+    scores: list[list[Tensor]] = [[] for _ in weights]
     labels = []
     for fold in folds:
         rows = ~fold.classifier.seen[fold.labels]
@@ -87,7 +91,7 @@ def _prior_weight(folds: Sequence[FittedFold], seed: int) -> float:
         n_query = min(10, int(counts[counts > 1].min()) - 1)
         embeddings, candidates = (
             fold.embeddings[rows],
-            [fold.classifier.calibrated(prior_weight=w) for w in PRIOR_WEIGHTS],
+            [fold.classifier.calibrated(prior_weight=w) for w in weights],
         )
         for batch in draw_episodes(fold.labels[rows], n_way, 1, n_query, EPISODES_PER_FOLD, seed):
             labels.append(batch.query_labels.repeat(len(batch.classes)))
@@ -98,7 +102,7 @@ def _prior_weight(folds: Sequence[FittedFold], seed: int) -> float:
     if not labels:
         return Calibration.prior_weight
     losses = [best_inverse_temperature(list(zip(each, labels, strict=True)))[1] for each in scores]
-    return PRIOR_WEIGHTS[losses.index(min(losses))]
+    return weights[losses.index(min(losses))]
 
 
 def _seen_penalty(folds: Sequence[FittedFold], calibration: Calibration) -> float:

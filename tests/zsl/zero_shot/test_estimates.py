@@ -118,3 +118,14 @@ def test_the_best_scores_are_those_of_a_full_sort(k, n_class, seed):
     scores = torch.randn(7, max(k, n_class), generator=torch.Generator().manual_seed(seed))
     values, classes = best_scores(scores, k)
     assert values.equal(scores.sort(descending=True).values[:, :k]) and scores.gather(1, classes).equal(values)
+
+
+def test_more_photos_of_some_classes_do_not_cost_them_their_answers(tmp_path):
+    """With two photos each and a sheet that says everything, the folds would want photos to count for nothing."""
+    world = World(tmp_path, n_class=40, n_photo=30, blur=2)
+    place, some = np.arange(len(world.ids)) % 30, world.labels < 8
+    model = zsl.train(**world.options(data=world.write_table("few.parquet", place < 2)))
+    assert Run(model.run_dir).record.chosen["prior_weight"] <= 1
+    asked = world.write_table("asked.parquet", some & (place >= 15))
+    grown = model.add(photos=world.write_table("more.parquet", some & (place >= 2) & (place < 15)))
+    assert grown.evaluate(asked)["accuracy"] >= model.evaluate(asked)["accuracy"]
