@@ -103,8 +103,9 @@ def prototypes(**options: Any) -> Result:
 def add(**options: Any) -> Result:
     """Add classes, photos or decisions without training, or take an addition back. This makes a new run."""
     model = load_model(options).add(**options)
-    added = list(dict.fromkeys(each["name"] for each in Run(model.run_dir).record.additions))
-    return {"run_id": model.run_id, "run_dir": str(model.run_dir), "added": added}
+    record = Run(model.run_dir).record
+    added = list(dict.fromkeys(each["name"] for each in record.additions))
+    return {"run_id": model.run_id, "run_dir": str(model.run_dir), "added": added, "n_decisions": len(record.decisions)}
 
 
 @command(declared.RunOptions, show=display.written)

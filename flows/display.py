@@ -117,7 +117,8 @@ def prototypes(result: Result) -> None:
 
 
 def added(result: Result) -> None:
-    say(f"Published run {result['run_id']}. Added so far:", *(f"  {name}" for name in result["added"]))
+    lines = [*result["added"], *[f"decisions on {result['n_decisions']} photos"] * bool(result["n_decisions"])]
+    say(f"Published run {result['run_id']}. Added so far:", *(f"  {line}" for line in lines or ["nothing"]))
 
 
 def reproduced(result: Result) -> None:
