@@ -219,14 +219,16 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--small-disk", type=Path, help="an empty file system of 200 MB or so, to fill for real")
     parser.add_argument("--only", nargs="+", choices=[*DAMAGE, *KILLS], default=[*DAMAGE, *KILLS])
+    parser.add_argument("--times", type=int, help="strike with each fault this often, for a shorter trial")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), arguments.seed, arguments.small_disk)
         try:
             for fault in arguments.only:
-                for number in range((DAMAGE | KILLS)[fault]):
+                for number in range(arguments.times or (DAMAGE | KILLS)[fault]):
+                    started = time.monotonic()
                     bench.strike(fault)
-                    print(f"{fault} {number + 1}: recovered", flush=True)
+                    print(f"{fault} {number + 1}: recovered, {time.monotonic() - started:.0f} s", flush=True)
         finally:
             bench.close()
     print(f"The reader read the table {bench.reader.reads} times, and never a broken one.")

@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -161,6 +162,15 @@ def test_a_lost_entry_stops_the_training_until_it_is_given_up(small, harm):
         small.train()
     zsl.load().add(undo=id)
     assert "New" not in counts(small.train())
+
+
+def test_an_addition_that_was_cut_off_after_it_was_recorded_is_published_once(small):
+    model, photos = small.train(), small.photos("New")
+    with patch("zsl.storage.run.Run.seal", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        model.add(photos=photos)
+    assert [each["state"] for each in zsl.additions()] == ["kept"]
+    assert counts(model.add(photos=photos))["New"] == 3
+    assert [each["state"] for each in zsl.additions()] == ["published"]
 
 
 def test_a_released_workspace_keeps_its_additions_in_the_record(tmp_path):
