@@ -6,7 +6,6 @@ DATA is as for benchmarks.names.
 """
 
 import argparse
-import shutil
 import tempfile
 from pathlib import Path
 from unittest.mock import patch
@@ -58,7 +57,7 @@ def gains(
     def gain(answered: pd.DataFrame) -> float:
         taught = model.add(photos=answered)
         after = accuracy(taught)
-        shutil.rmtree(taught.run_dir)  # or the next answers would be added on top of these
+        taught.add(undo=taught.run_id)  # or the next answers would be added on top of these
         return after - before
 
     # The tables have no photos to put in a folder, so their vectors take the place of the inbox's stored ones.

@@ -96,7 +96,7 @@ def _of_data(run: Run, withheld: set[str], with_test: bool) -> Iterator[KnownPho
             vectors = _stored(run, Path(record.photo_root or str(source.path)))
             vectors = replace(vectors, labels=source.labels_of(vectors.ids))
         if not vectors.ids or vectors.dim != record.n_features:
-            raise ZslError(f"The features that it had of {data} are gone. Train again.")
+            raise ZslError(f"This workspace lacks the features that it had of {data}. Train on that again.")
     except ZslError as error:
         log.warning("The training photos of run %s are left out. %s", run.id, error.with_flags())
         return
