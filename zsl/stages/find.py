@@ -13,7 +13,7 @@ from features.texts import embed_texts
 from zsl.names import suggestion
 from zsl.options.review import FindOptions
 from zsl.prototypes import prototype_scores
-from zsl.stages.prototypes import _row_of
+from zsl.stages.prototypes import class_row
 from zsl.stages.steps.inputs import vlm_of
 from zsl.stages.steps.known_photos import known_photos
 from zsl.stages.steps.loaded_run import LoadedRun
@@ -46,7 +46,7 @@ def ranked(index: PhotoIndex, options: FindOptions, among: Tensor | None = None)
     elif options.like:
         fit = index.points @ _point_of(index, options.like, options)
     else:
-        fit = _log_odds(index, _row_of(str(options.class_), index.names))  # Probabilities would tie at 1.
+        fit = _log_odds(index, class_row(str(options.class_), index.names))  # Probabilities would tie at 1.
     fit = fit if among is None else fit.where(among, -torch.inf)
     best = fit.nan_to_num(-torch.inf, neginf=-torch.inf).topk(min(options.top, len(fit)))
     values, rows = (each[best.values > -torch.inf] for each in best)

@@ -23,7 +23,7 @@ def find_prototypes(run: Run, options: SearchOptions) -> pa.Table:
     table = run.table(PROTOTYPES)
     rows = np.arange(len(table))
     if options.near:
-        target = _row_of(options.near, table["class_name"].to_pylist())
+        target = class_row(options.near, table["class_name"].to_pylist())
         points = vectors_of(table["prototype"])
         distances = np.linalg.norm(points - points[target], axis=1)
         table = table.append_column("distance", [distances.tolist()])
@@ -39,7 +39,7 @@ def find_prototypes(run: Run, options: SearchOptions) -> pa.Table:
     return pa.concat_tables([table.slice(0, 0), *(table.slice(row, 1) for row in rows)]).combine_chunks()
 
 
-def _row_of(name: str, names: list[str]) -> int:
+def class_row(name: str, names: list[str]) -> int:
     """The class with this name, or else the only one whose name contains it."""
     keys, wanted = list(map(name_key, names)), name_key(name)
     rows = [keys.index(wanted)] if wanted in keys else [row for row, key in enumerate(keys) if wanted in key]
