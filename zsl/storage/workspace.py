@@ -18,8 +18,8 @@ from zsl.storage.run import FORMAT_VERSION, PROTOTYPES, REMEDY, Run
 log = logging.getLogger("zsl")
 
 RUN_ID = "%Y%m%d-%H%M%S-%f"
-OWN_FILES = (PROTOTYPES, "settings.json", "promotion.json", "inbox.json", "export.json")
-OWN_FOLDERS = ("runs", "features", "crops", "texts", "additions", "predictions", "models", "demo", ".prefect")
+OWN_FILES = (PROTOTYPES, "settings.json", "promotion.json", "inbox.json", "pending.json", "export.json")
+OWN_FOLDERS = ("runs", "features", "crops", "texts", "additions", "predictions", "models", "papers", "demo", ".prefect")
 
 Chosen = TypeVar("Chosen", bound=WorkspaceOptions)
 
