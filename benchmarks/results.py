@@ -117,16 +117,6 @@ def features(options: TrainOptions) -> Table:
         yield [name, *percent(*(validate.accuracies(seen, each, 4).mean() for each in BASELINES)), gain]
 
 
-def fast(options: TrainOptions) -> Table:
-    yield ["`--precision`", "zero-shot", "harmonic mean", "5-way 1-shot", "zero-shot against the default, 20 folds"]
-    default = validate.accuracies(validate.seen_classes(options), "weighted")
-    for variant in (options, replace(options, precision="fast")):
-        result = trained(variant)[0].metrics
-        shares = result["zero_shot"]["accuracy"], result["generalized"]["harmonic"], result["few_shot"][0]["accuracy"]
-        gain = validate.difference(validate.accuracies(validate.seen_classes(variant), "weighted"), default)
-        yield [f"`{variant.precision}`", *percent(*shares), "" if variant is options else gain]
-
-
 TABLES = {
     "proposed": proposed,
     "splits": splits,
@@ -136,7 +126,6 @@ TABLES = {
     "parts": lambda options: validate.ablations(validate.seen_classes(options)),
     "conditions": conditions,
     "features": features,
-    "fast": fast,
 }
 
 
@@ -148,7 +137,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES)
     arguments = vars(parser.parse_args())
     for name in arguments["only"]:
-        if name in ("features", "fast") and not open_source(arguments["data"]).photos:
+        if name == "features" and not open_source(arguments["data"]).photos:
             continue
         header, *rows = TABLES[name](TrainOptions.pick(arguments | {"split": "proposed"}))
         table = "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])

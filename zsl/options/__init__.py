@@ -111,7 +111,7 @@ class DeviceOptions(Options):
 class HardwareOptions(DeviceOptions):
     precision: str = option(
         "auto",
-        "The backbone's arithmetic. auto is the fastest accurate one; fast trades about a point for speed.",
+        "The backbone's arithmetic. auto is the fastest accurate one; fast trades a little accuracy for speed.",
         ["auto", "fp32", "bf16", "fp16", FAST],
     )
 

@@ -58,7 +58,7 @@ def _backbone(record: Record) -> list[Backbone]:
     reader = InputReader(record, with_vlm=False)
     if not record.backbone_key:  # The backbone is only presumed, so see that its vectors fit.
         reader.embed({"": Image.new("RGB", (64, 64))}, HardwareOptions(device="cpu"))
-    return reader._models
+    return reader.models
 
 
 def _vlm(record: Record) -> list[Backbone]:

@@ -83,7 +83,7 @@ def open_inbox(workspace: Workspace, given: str | None) -> Inbox:
 def _stores(inbox: Inbox, run: Run) -> list[Store]:
     if run.record.reads_text:
         raise ZslError(f"Run {run.id} was trained on texts, and an inbox holds photos. Use `zsl classify`.")
-    models = InputReader(run.record)._models
+    models = InputReader(run.record).models
     return [Store(inbox.workspace.features, inbox.folder, model, may_be_empty=True) for model in models]
 
 

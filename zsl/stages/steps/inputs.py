@@ -139,7 +139,7 @@ class InputReader:
             raise ZslError(f"{place} cannot be read: {reason}. {REMEDY}")
         log_skipped(skipped)
         found = Vectors.of(list(vectors), list(map(label_of, vectors)), np.stack(list(vectors.values())))
-        return self._checked(found, f'The backbone "{self._models[0].name}"')
+        return self._checked(found, f'The backbone "{self.models[0].name}"')
 
     def _embedder(self, hardware: HardwareOptions) -> Callable[[Any], list[np.ndarray | str]]:
         from features.embed import load_embedder
@@ -150,11 +150,11 @@ class InputReader:
                 "`--precision fast`, or train with it."
             )
         if (key := (hardware.precision, hardware.device)) not in self._embedders:
-            self._embedders[key] = load_embedder(self._models[0], *key, *self._models[1:])
+            self._embedders[key] = load_embedder(self.models[0], *key, *self.models[1:])
         return self._embedders[key]
 
     @cached_property
-    def _models(self) -> list[Backbone]:
+    def models(self) -> list[Backbone]:
         backbones = [self._backbone()] if self.record.n_backbone_features else []
         return [*backbones, vlm_of(self.record)] if self.n_vlm else backbones
 
