@@ -9,7 +9,7 @@ from benchmarks.speed.catalogues import Catalogue, write_table
 from benchmarks.speed.measure import ZSL, Table, cost_of
 from features.backbones import find_backbone
 from features.photos import find_photos
-from flows.services import prefect_environment
+from flows.settings import NO_TELEMETRY
 from zsl.options import PHOTO_BACKBONE
 
 N_ROUNDS, N_CLASS = 2, 200
@@ -45,7 +45,12 @@ def table(photos: Path, folder: Path) -> Table:
     rounds = []
     for number in range(N_ROUNDS):
         # Both of Prefect's servers are temporary ones, and start with no database. Nothing may use the network.
-        environment = prefect_environment(folder / f"prefect-{number}", api_url="") | {
+        environment = NO_TELEMETRY | {
+            "PREFECT_API_URL": "",
+            "PREFECT_HOME": str(folder / f"prefect-{number}"),
+            "PREFECT_PROFILES_PATH": str(folder / "profiles.toml"),
+            "PREFECT_PROFILE": "ephemeral",  # the built-in one
+            "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
             "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "300",
             "ZSL_WORKSPACE": str(folder / "workspace"),
             "HF_HUB_OFFLINE": "1",
