@@ -21,6 +21,7 @@ PRIOR_WEIGHTS = (0.1, 0.2, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 3.0, 4.5, 7.0, 10.0)
 EPISODES_PER_FOLD = 12
 # Penalties whose harmonic mean is this close to the best count as equally good, and their middle is taken.
 HARMONIC_TOLERANCE = 0.01
+MAX_SCORES_JOINED = 2**22
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,7 @@ def best_inverse_temperature(problems: Sequence[tuple[Tensor, Tensor]]) -> tuple
 
     problems: pairs of scores (n_query, n_way) and labels (n_query,).
     """
+    problems = _joined(problems)
     spread = float(torch.cat([scores.std(-1) for scores, _ in problems]).mean().clamp(min=1e-12))
     n_query = sum(len(labels) for _, labels in problems)
 
@@ -149,3 +151,12 @@ def best_inverse_temperature(problems: Sequence[tuple[Tensor, Tensor]]) -> tuple
 
     best = minimize_scalar(loss, bounds=(-4, 5), method="bounded", options={"xatol": 0.005})
     return math.exp(best.x) / spread, float(best.fun)
+
+
+def _joined(problems: Sequence[tuple[Tensor, Tensor]]) -> Sequence[tuple[Tensor, Tensor]]:
+    """Small problems of one width as one, whose loss takes a fraction of the time."""
+    if sum(scores.numel() for scores, _ in problems) > MAX_SCORES_JOINED:
+        return problems
+    widths = sorted({scores.shape[1] for scores, _ in problems})
+    groups = ([each for each in problems if each[0].shape[1] == width] for width in widths)
+    return [(torch.cat([each[0] for each in group]), torch.cat([each[1] for each in group])) for group in groups]
