@@ -18,6 +18,7 @@ import zsl
 from docs import build_reference
 from tests.helpers import ROOT, prototypes_of, write_paints
 from zsl import options
+from zsl.options.review import FindOptions, ReviewOptions
 from zsl.papers.options import ReproduceOptions
 
 DECLARED = {
@@ -30,6 +31,9 @@ DECLARED = {
     zsl.Model.embed: options.EmbedOptions,
     zsl.Model.prototypes: options.SearchOptions,
     zsl.Model.evaluate: options.EvaluateOptions,
+    zsl.Model.review: ReviewOptions,
+    zsl.Model.find: FindOptions,
+    zsl.compare: options.ScoringOptions,
     zsl.Model.add: options.AddOptions,
 }
 

@@ -20,7 +20,8 @@ def find_bursts(features: Tensor, labels: Tensor) -> np.ndarray:
     if not groups:
         return np.arange(len(labels))
     # Twice the variance is the mean squared distance between two photos.
-    usual = torch.stack([2 * features[rows].var(0).sum() for rows in groups]).mean()
+    spreads = torch.stack([2 * features[rows].var(0).sum() for rows in groups])
+    usual = spreads.mean().minimum(2 * spreads.median())  # A stray photo must not make bursts of all tight classes.
     pairs = []
     for rows in groups:
         centred = features[rows] - features[rows[0]]

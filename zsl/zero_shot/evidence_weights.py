@@ -13,7 +13,7 @@ from zsl.zero_shot.fusion import START, FusedEncoder
 
 # Both pulls are divided by the number of seen classes: toward `START`, and of a kind's two weights toward each other.
 PULL, TIE = 0.3, 3.0
-OFFSET_FREEDOM = 100
+OFFSET_FREEDOM, BARRIER = 100, 100
 MAX_PHOTOS, MAX_CLASSES = 2000, 600  # of each group, over all folds; and in a fold
 STEPS = 60
 
@@ -49,6 +49,8 @@ def learn_weights(folds: Sequence[FittedFold], n_seen: float) -> Tensor:
         weights = start + change * steps
         gaps = (weights[0] - weights[1]) * (is_free.all(0) & ~is_offset)
         total = (PULL * change.square().sum() + TIE * gaps.square().sum()) / n_seen
+        # A few wrong labels must not teach that a class's own photos speak against it.
+        total = total + BARRIER * (-weights[1, -2:].sum()).relu().square()
         for group in filter(None, groups):
             losses = [prototype_loss(problem.scores(weights), problem.labels) for problem in group]
             total = total + torch.stack(losses).mean() / sum(is_tested)

@@ -129,3 +129,10 @@ def test_more_photos_of_some_classes_do_not_cost_them_their_answers(tmp_path):
     asked = world.write_table("asked.parquet", some & (place >= 15))
     grown = model.add(photos=world.write_table("more.parquet", some & (place >= 2) & (place < 15)))
     assert grown.evaluate(asked)["accuracy"] >= model.evaluate(asked)["accuracy"]
+
+
+def test_a_stray_photo_does_not_make_bursts_of_tight_classes():
+    chance, labels = torch.Generator().manual_seed(0), torch.arange(5).repeat_interleave(8)
+    features = torch.randn(5, 64, generator=chance)[labels] + 0.02 * torch.randn(40, 64, generator=chance)
+    features[0] = features[-1]
+    assert find_bursts(features, labels).tolist() == list(range(40))
