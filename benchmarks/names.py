@@ -14,10 +14,12 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 import zsl
 
 CATALOGUES = ("grocery", "dogs", "cub")
+TITLES = {"grocery": "grocery products", "dogs": "dog breeds", "cub": "bird species"}
 KINDS = {"quarter": "a quarter unseen", "twenty-seen": "20 seen"}
 VARIANTS = ("plain", "codes", "shuffled")
 SHOTS = (1, 2, 5)
@@ -69,6 +71,24 @@ def without_photos_row(data: Path, name: str, workspace: Path) -> list[str]:
     return row
 
 
+def plot(rows: list[list[str]], path: Path) -> None:
+    """rows: of `evidence_rows`."""
+    rows = [row for row in rows if row[1:3] == ["plain", KINDS["quarter"]]]
+    axes = Figure(figsize=(8, 2.8), layout="constrained").subplots()
+    parts = {"the sheet alone": (4, "#b9c2ca"), "names alone (SigLIP 2)": (3, "#2a6f97"), "zsl: both": (5, "#d9730d")}
+    for place, (label, (column, colour)) in enumerate(parts.items()):
+        heights = [float(row[column].partition("/")[0]) for row in rows]
+        axes.bar_label(
+            axes.bar(np.arange(len(rows)) + 0.27 * (place - 1), heights, 0.25, color=colour, label=label), fmt="%.0f%%"
+        )
+    axes.set_xticks(range(len(rows)), [TITLES[row[0]] for row in rows])
+    axes.set(yticks=[], ylim=(0, 105))
+    axes.set_title("Photos of classes that had none, named rightly among those classes", loc="left", size=11)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    axes.figure.savefig(path, dpi=110)
+
+
 def show(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
@@ -91,13 +111,17 @@ def main() -> None:
     parser.add_argument("--catalogues", nargs="+", choices=CATALOGUES, default=CATALOGUES)
     parser.add_argument("--variants", nargs="*", choices=VARIANTS, default=VARIANTS)
     parser.add_argument("--workspace", type=Path, help="keeps the texts' vectors for the next time")
-    arguments = parser.parse_args()
+    parser.add_argument("--plot", type=Path, help="where the README's picture goes")
+    arguments, rows = parser.parse_args(), []
     with quick_trainings(arguments.workspace) as workspace:
         show("catalogue", "sheet", "split", "names alone", "`--vlm none`", "default")
         for variant in arguments.variants:
             for name in arguments.catalogues:
                 for row in evidence_rows(arguments.data, name, variant, workspace):
                     show(*row)
+                    rows.append(row)
+        if arguments.plot:
+            plot(rows, arguments.plot)
         show("catalogue", "no photos", *(f"{n} of each class" for n in SHOTS))
         for name in arguments.catalogues:
             show(*without_photos_row(arguments.data, name, workspace))

@@ -18,7 +18,6 @@ from benchmarks import behaviour, validate
 from zsl.data.readers import open_source
 from zsl.options import TrainOptions
 from zsl.registry import ENCODERS, HEADS
-from zsl.stages.demo import draw_catalogue
 from zsl.storage.workspace import Workspace
 
 PAGE = Path(__file__).parents[1] / "docs/results.md"
@@ -62,11 +61,9 @@ def splits(options: TrainOptions) -> Table:
     files = [Workspace(options.workspace).path / f"random-{seed}.txt" for seed in range(N_RANDOM_SPLITS)]
     for seed, file in enumerate(files):
         file.write_text("\n".join(np.random.default_rng(seed).permutation(names)[:50]))
-    demo = replace(options, **draw_catalogue(Workspace(options.workspace).demo))
     rows = {
         "standard split": [replace(options, split="standard")],
         f"mean of {N_RANDOM_SPLITS} random splits, 50 unseen classes": [replace(options, split=file) for file in files],
-        "the demo, 8 unseen classes": [demo],
     }
     for name, variants in rows.items():
         cells = []
@@ -139,7 +136,7 @@ def main() -> None:
     for name in arguments["only"]:
         if name == "features" and not open_source(arguments["data"]).photos:
             continue
-        header, *rows = TABLES[name](TrainOptions.pick(arguments | {"split": "proposed"}))
+        header, *rows = TABLES[name](TrainOptions.pick(arguments | {"split": "proposed", "vlm": "none"}))
         table = "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
         before, marker, after = PAGE.read_text().partition(f"<!-- table: {name} -->\n")
         PAGE.write_text(before + marker + table + re.sub(r"\A(\|.*\n)*", "", after))
