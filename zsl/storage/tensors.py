@@ -25,7 +25,9 @@ def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
 
 
 def read_tensors(run: Run, name: str, device: torch.device) -> dict[str, Tensor]:
-    return {key: tensor.to(device) for key, tensor in run.read(name, load_file).items()}
+    with torch.device("cpu"):  # safetensors 0.5 reads onto the default device.
+        tensors = run.read(name, load_file)
+    return {key: tensor.to(device) for key, tensor in tensors.items()}
 
 
 def stored_name(field: str) -> str:

@@ -61,7 +61,7 @@ class Withheld:
 
     def _read(self, file: str, name: str, default: int | None = None) -> Tensor:
         def read(path: Path) -> Tensor:
-            with safe_open(path, "pt") as tensors:
+            with torch.device("cpu"), safe_open(path, "pt") as tensors:
                 names = tensors.keys()
                 return (
                     torch.tensor(default, device="cpu") if default and name not in names else tensors.get_tensor(name)

@@ -110,6 +110,7 @@ def test_a_run_without_a_count_of_withheld_files_has_one(world):
     model = zsl.train(**world.options(split=world.split))
     expected, path = model.evaluate(episodes=20)["few_shot"], model.run_dir / "withheld.safetensors"
     save_file({name: each.copy() for name, each in load_file(path).items() if name != "n_files"}, path)
+    model._run.seal()
     assert model.evaluate(episodes=20)["few_shot"] == expected
 
 
