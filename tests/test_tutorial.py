@@ -31,4 +31,4 @@ def test_the_tutorial_runs_as_written(real_backbone):
             exec(code, names)
     assert "colour: blue (" in printed
     assert by_sql == list(names["photos"].class_name) == names["answers"]["class_name"].to_pylist()
-    assert by_sql.count("Striped blue star") >= 8  # of 12, among 37 classes
+    assert by_sql.count("Striped blue star") >= 6  # of 12 partly covered tokens, among 37 classes

@@ -67,7 +67,8 @@ def test_new_photos_trigger_training_and_a_worse_model_is_held_back(served, home
     quiet = scan(served)
     assert "0 photos extracted, 160 reused" in quiet and "asked for training" not in quiet
 
-    shutil.copyfile(write_photo(home / "new.png", [90, 90, 90], 0), home / "photos/Paint 1/new.png")
+    colour = list(map(int, (home / "paints.csv").read_text().splitlines()[2].split(",")[1:]))
+    shutil.copyfile(write_photo(home / "new.png", colour, 0), home / "photos/Paint 1/new.png")
     assert "1 photos extracted, 160 reused" in scan(served)
     wait_for(lambda: published(home)["n_photos"][1] == 21, seconds=200)
     settings = json.loads((zsl.load(home / "workspace").run_dir / "run.json").read_text())["settings"]

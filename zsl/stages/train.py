@@ -63,7 +63,7 @@ def fit_run(draft: Run, options: TrainOptions, margin: float | None = None) -> N
         record = _with_source(new_record(draft, options, catalogue, loaded), source, options)
         given, profile = catalogue, cache(partial(profile_of_data, record, catalogue, vectors))
         inheritance = Inheritance.for_training(workspace, profile)
-        data = DataPhotos.of_catalogue(catalogue, vectors, record.photo_root)
+        data = DataPhotos.of_catalogue(given, vectors, record.photo_root)
         catalogue, corrections = corrected(
             given, data.corrections(inheritance.decisions(), record, inheritance.name_now)
         )
@@ -91,11 +91,16 @@ def fit_run(draft: Run, options: TrainOptions, margin: float | None = None) -> N
             log.warning("Run %s is held back: %s. To publish it: zsl promote %s", draft.id, record.held_back, draft.id)
 
         write_record(draft, record, additions, corrections)
-        write_weights(draft, *(each.with_familiarity() for each in (trained, trained.without_vlm) if each))
-        write_class_tables(draft)
-        write_examples(draft, *trained.sample, compress(catalogue.ids, ~catalogue.withheld))
-        write_withheld(draft, catalogue, vectors)
-        write_fold_estimates(draft, photos, trained)
+        _write_model(draft, photos, trained)
+
+
+def _write_model(draft: Run, photos: TrainingPhotos, trained: Trained) -> None:
+    catalogue, vectors = photos.catalogue, photos.vectors
+    write_weights(draft, *(each.with_familiarity() for each in (trained, trained.without_vlm) if each))
+    write_class_tables(draft)
+    write_examples(draft, *trained.sample, compress(catalogue.ids, ~catalogue.withheld))
+    write_withheld(draft, catalogue, vectors)
+    write_fold_estimates(draft, photos, trained)
 
 
 def _with_source(record: Record, source: Source, options: TrainOptions) -> Record:
