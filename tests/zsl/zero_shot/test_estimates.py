@@ -88,9 +88,9 @@ def test_no_photo_is_scored_on_a_calibration_that_its_class_chose(shared_world):
         assert (fold.classifier.calibration == calibration) == bool((fold.labels[scored] % 2 == 0).all())
 
 
-@given(st.lists(st.lists(st.integers(1, 4), min_size=1, max_size=6), min_size=3, max_size=8), st.integers(0, 99))
+@given(st.lists(st.lists(st.integers(1, 4), min_size=2, max_size=6), min_size=3, max_size=8), st.integers(0, 99))
 def test_a_burst_stays_on_one_side_of_every_fold(sizes, seed):
-    chance, sizes = np.random.default_rng(seed), [*sizes, [1] * 8]
+    chance, sizes = np.random.default_rng(seed), [*sizes, [3]]  # The last is one burst.
     burst = np.repeat(np.arange(sum(map(len, sizes))), np.concatenate(sizes))
     labels = np.repeat(np.arange(len(sizes)), list(map(sum, sizes)))
     features = chance.normal(size=(burst.max() + 1, 64))[burst] + 0.02 * chance.normal(size=(len(burst), 64))
