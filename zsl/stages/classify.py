@@ -82,7 +82,9 @@ class Ranker:
             raise ZslError(f"The head {options.head} needs {needs}. Leave out `--head`.")
         if options.explain and not (run.attributes or run.record.n_vlm_features):
             raise ZslError(f"Run {run.id} has no attributes to explain with. Train with `--attributes SHEET`.")
-        if options.unknown:
+        if options.unknown and not run.record.has_photos:
+            log.warning('Run %s was made without photos, so it cannot call any "unknown". Train with photos.', run.id)
+        elif options.unknown:
             lowest = self.loaded.familiarity(self.device).lowest(self.allowed, self.classifier.seen)
             if options.unknown < lowest:
                 log.warning(

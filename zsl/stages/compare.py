@@ -1,6 +1,7 @@
 """`compare`: two runs on the same photos."""
 
 from collections import defaultdict
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ class Marks(NamedTuple):
     """By each photo's id and its class's key: the share of its trials in which it was named rightly."""
 
     right: dict[tuple[str, str], float]
-    names: dict[str, str]  # by key
+    names: dict[str, str]  # of the classes that the run may answer, by key
 
 
 def compare(first: Run, second: Run, data: Input | None, options: ScoringOptions) -> dict[str, Any]:
@@ -33,11 +34,11 @@ def compare(first: Run, second: Run, data: Input | None, options: ScoringOptions
     elif all(run.record.has_test_split for run in runs):
         marks, photos = [_marked(_answer_withheld(run, options)) for run in runs], "photos that both runs withheld"
     else:
-        marks, photos = [_validation_marks(run, options) for run in runs], "photos of both runs' validation folds"
+        marks, photos = [_validation_marks(run, options) for run in runs], "validation or test photos of both runs"
     names = marks[0].names | marks[1].names
     if not (shared := sorted(photo for photo in marks[0].right.keys() & marks[1].right.keys() if photo[1] in names)):
         raise ZslError(
-            f"Runs {first.id} and {second.id} share no labelled photo that neither was trained on. Give others as DATA."
+            f"Runs {first.id} and {second.id} have no labelled photo on which both can be scored. Give some as DATA."
         )
     figures = {"runs": [first.id, second.id], "photos": photos} | _paired(marks, shared, names)
     n_left_out = len(marks[0].right.keys() | marks[1].right.keys()) - len(shared)
@@ -64,8 +65,9 @@ def _marked(answered: Answered) -> Marks:
     is_known = answered.labels >= 0
     rows = (answered.given != "") & ~answered.is_trained_on & (answered.allowed[answered.labels] | ~is_known)
     is_right = answered.answers[:, 0] == answered.labels
-    photos = zip(answered.ids[rows], map(name_key, answered.given[rows]), strict=True)
-    names = {name_key(name): name for name in answered.names}
+    classes = np.where(is_known, np.array(answered.names, object)[answered.labels], answered.given)
+    photos = zip(answered.ids[rows], map(name_key, classes[rows]), strict=True)
+    names = {name_key(name): name for name in compress(answered.names, answered.allowed)}
     return Marks(dict(zip(photos, is_right[rows].astype(float), strict=True)), names)
 
 
@@ -81,10 +83,11 @@ def _answer_withheld(run: Run, options: ScoringOptions) -> Answered:
 
 def _validation_marks(run: Run, options: ScoringOptions) -> Marks:
     """Among all classes, or, for photos whose class played unseen, among the unseen ones."""
-    if run.record.additions or options.among not in ("all", "unseen"):
+    among = str(options.among).lower()
+    if run.record.additions or among not in ("all", "unseen"):
         what = "what was added to it" if run.record.additions else f"`--among {options.among}`"
         raise ZslError(f"Run {run.id}'s validation photos do not cover {what}. Give labelled photos as DATA.")
-    among_unseen, trials = options.among == "unseen", defaultdict(list)
+    among_unseen, trials = among == "unseen", defaultdict(list)
     for row in run.table(PREDICTIONS).to_pylist():
         if row["seen"] != among_unseen:
             predicted = row["predicted_among_unseen" if among_unseen else "predicted"]

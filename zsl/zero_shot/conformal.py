@@ -48,10 +48,8 @@ class Margins:
         rows, chance = (self.seen == seen).numpy(), np.random.default_rng(0)
         n_photo = len(self.rows[rows].unique())
         level = math.ceil((n_photo + 1) * confidence - 1e-9) / max(1, n_photo)
-        if level > 1:
+        if level > 1 or not n_photo:
             return -math.inf
-        if not n_photo:
-            return 0.0
         rivals = [
             _drawn(self.seen_gaps.numpy()[rows], self.n_seen_rivals.numpy()[rows], n_seen_rivals, chance),
             _drawn(self.unseen_gaps.numpy()[rows], self.n_unseen_rivals.numpy()[rows], n_unseen_rivals, chance),

@@ -59,7 +59,8 @@ def paired_interval(differences: np.ndarray, labels: np.ndarray) -> list[float] 
     each = np.array(list(by_class(differences, labels).values()))
     if len(each) < 2:
         return None
-    half = stdtrit(len(each) - 1, 0.975) * each.std(ddof=1) / math.sqrt(len(each))
+    # Classes that all change alike would give no width. One photo more or less still does.
+    half = stdtrit(len(each) - 1, 0.975) * max(each.std(ddof=1) / math.sqrt(len(each)), 1 / len(differences))
     return [max(-1.0, float(each.mean() - half)), min(1.0, float(each.mean() + half))]
 
 

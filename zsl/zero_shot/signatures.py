@@ -10,9 +10,12 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from zsl.sampling import spread
+
 N_NUMBERS = 16
 # Of the photos' spread. Another precision moves a vector by half of this, and a burst's next photo by several times it.
 SAME_PHOTO = 0.06
+SHARE_OF_GAP, N_SAMPLED, N_NEIGHBOURS = 0.3, 200, 8  # of the usual distance to the nearest other photo
 
 
 @dataclass(frozen=True)
@@ -34,9 +37,17 @@ class Signatures:
         """Whether each photo is among these. features: (n_photo, n_feature or more). Returns (n_photo,)."""
         if not len(self.points):
             return np.zeros(len(features), bool)
-        spread = self.points.var(0).sum().sqrt().nan_to_num(0)
-        radius = max(SAME_PHOTO * float(spread), 1e-5 * float(self.points.norm(dim=1).mean()))
-        return np.isfinite(self._tree.query(self._project(features).numpy(), distance_upper_bound=radius)[0])
+        distances = self._tree.query(self._project(features).numpy(), distance_upper_bound=self._radius)[0]
+        return np.isfinite(distances)
+
+    @cached_property
+    def _radius(self) -> float:
+        rounding = 1e-5 * float(self.points.norm(dim=1).mean())
+        radius = SAME_PHOTO * float(self.points.var(0, correction=0).sum().sqrt())
+        # Photos from a fixed camera lie so close together that new ones would pass for old.
+        neighbours = self._tree.query(spread(self.points, N_SAMPLED).numpy(), N_NEIGHBOURS)[0]
+        gaps = np.where(neighbours > rounding, neighbours, np.inf).min(1)
+        return max(rounding, min(radius, SHARE_OF_GAP * float(np.median(gaps))))
 
     def _project(self, features: Tensor) -> Tensor:
         return features[:, : len(self.projection)].cpu().nan_to_num(0) @ self.projection

@@ -199,6 +199,7 @@ def test_among_takes_names_a_file_or_a_value(regional, among, classes):
         ("Region=East", 'no value "East"'),
         ("Eggs=1,000", "a plain number"),
         ("Eggs=99", "no usable class"),
+        ("~nobody9=" + "x" * 300, "no attribute column"),
         ([], "names no class"),
     ],
 )

@@ -11,7 +11,7 @@ from sklearn.metrics import balanced_accuracy_score, top_k_accuracy_score
 from sklearn.utils.class_weight import compute_sample_weight
 
 import zsl
-from tests.helpers import cli, write_features
+from tests.helpers import World, cli, write_features
 
 
 @pytest.fixture(scope="module")
@@ -112,3 +112,15 @@ def test_compare_without_data_takes_the_withheld_photos_and_sees_additions(blurr
     rest = added.evaluate(world.table)
     assert result["accuracy"][0] != result["accuracy"][1] == pytest.approx(rest["accuracy"])
     assert f"differs by {100 * result['difference']:+.1f} points" in cli(*arguments).stdout
+
+
+def test_tight_classes_without_a_sheet(tmp_path):
+    world = World(tmp_path, n_class=8, n_unseen=2, n_photo=10, blur=0.1, names=["a", "b", "killer+whale"])
+    model = zsl.train(world.table, split=world.split)
+    labels = [world.names[label].replace("+", " ") for label in world.labels]
+    write_features("new.parquet", world.ids, labels, world.draw(world.attributes[world.labels]))
+    result = model.evaluate("new.parquet")
+    assert (result["trained_on"], result["n_photos"]) == ([], 60)
+    compared = zsl.compare(model, model, "new.parquet")
+    assert (compared["n_classes"], compared["accuracy"][0]) == (6, result["accuracy"])
+    assert zsl.compare(model, model, among="Seen")["accuracy"] == [1, 1]

@@ -136,3 +136,9 @@ def test_a_stray_photo_does_not_make_bursts_of_tight_classes():
     features = torch.randn(5, 64, generator=chance)[labels] + 0.02 * torch.randn(40, 64, generator=chance)
     features[0] = features[-1]
     assert find_bursts(features, labels).tolist() == list(range(40))
+
+
+def test_without_validation_photos_a_set_keeps_every_class(tmp_path, caplog):
+    world = World(tmp_path, n_class=6, n_photo=1)
+    assert len(zsl.train(world.table).classify(world.features[:1], confidence=0.9)) == 6
+    assert "too few photos to rule classes out" in caplog.text

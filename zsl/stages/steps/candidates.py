@@ -1,5 +1,6 @@
 """Which classes may be the answer: what `--among` says."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -24,8 +25,8 @@ def candidates(among: Names, run: Run, names: list[str], classifier: Classifier,
         allowed = np.isin(names, list(named_classes(among, names, "`--among`")))
     elif among.lower() in groups:
         allowed = groups[among.lower()].cpu().numpy()
-    elif Path(among).expanduser().is_file():
-        allowed = np.isin(names, list(listed_classes(Path(among).expanduser(), names, encoding)))
+    elif os.path.isfile(path := os.path.expanduser(among)):  # noqa: PTH111, PTH113 (Path raises for odd text.)
+        allowed = np.isin(names, list(listed_classes(Path(path), names, encoding)))
     elif "=" in among:
         allowed = _with_value(among, run.attributes, classifier.attributes.cpu().numpy())
     else:
