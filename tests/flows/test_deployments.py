@@ -20,7 +20,7 @@ def published(home):
 def scan(served):
     id = served.start("zsl-extract/scheduled")
     assert served.finish(id)["type"] == "COMPLETED"
-    return served.logs(id)
+    return wait_for(lambda: "photos extracted" in (logs := served.logs(id)) and logs)  # Logs arrive in batches.
 
 
 def test_the_deployment_publishes_a_table_and_artifacts(served, home):
