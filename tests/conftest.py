@@ -62,13 +62,22 @@ def tiny_backbone(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def real_backbone():
+    return _from_the_hub("facebook/dinov2-small")
+
+
+@pytest.fixture(scope="session")
+def sentence_model():
+    return _from_the_hub(zsl.options.TEXT_BACKBONE)
+
+
+def _from_the_hub(name):
     from features.backbones import find_backbone
     from features.errors import TransientError
 
     try:
-        return find_backbone("facebook/dinov2-small")
+        return find_backbone(name)
     except TransientError:
-        pytest.skip("needs facebook/dinov2-small, and the hub does not answer")
+        pytest.skip(f"needs {name}, and the hub does not answer")
 
 
 @pytest.fixture(scope="session")

@@ -211,6 +211,7 @@ def reproduce(
     full_schedule: bool = False,
     glove: StrPath | None = None,
     word_model: StrPath = ReproduceOptions.word_model,
+    sentence_model: StrPath | None = None,
     seed: int = ReproduceOptions.seed,
     workspace: StrPath | None = None,
     device: str = ReproduceOptions.device,
@@ -227,6 +228,7 @@ def reproduce(
         full_schedule: Train as long as the paper does, which needs a GPU.
         glove: A GloVe text file of word vectors. Default: those of `word_model`.
         word_model: A BERT-like model, by hub name or folder, that lends word vectors.
+        sentence_model: On fewrel and arsc, a pretrained sentence encoder in place of the paper's. It stays frozen.
         seed: As for `train`.
         workspace: Where checkpoints are kept.
         device: As for `train`.

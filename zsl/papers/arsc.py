@@ -1,6 +1,6 @@
 """ARSC: Amazon reviews (Blitzer et al.) as two-class tasks (Yu et al.), one for each kind of product and threshold."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,38 +13,45 @@ from features.hardware import compute_device
 from zsl.data.sheets.grid import read_utf8
 from zsl.episodes import Episodes, draw_episodes
 from zsl.few_shot.training_loop import Learner, Schedule
-from zsl.heads.induction import MAX_SLICES, InductionHead
+from zsl.heads.induction import InductionHead
 from zsl.papers.options import ReproduceOptions
+from zsl.papers.pretrained import frozen_learner, sentence_vectors
 from zsl.papers.sentences import AttentiveBiLstm
 from zsl.papers.trials import Recipe, Row, Shape, data_folder, head_for, mean_and_interval, train
-from zsl.papers.words import Vocabulary
+from zsl.papers.words import FrozenWords, Vocabulary
 
 TARGETS, KINDS = "workspace.target.list", "workspace.filtered.list"
 THRESHOLDS = ("t2", "t4", "t5")
-LENGTH, WORD_WIDTH = 96, 300
+LENGTH, WORD_WIDTH, N_SLICE = 128, 300, 16
+# An untrained LSTM gives all reviews much the same vector, on which sharp scores would saturate the sigmoid.
+INVERSE_TEMPERATURE = 5.0
 SHAPE = Shape(2, 5, 16)
 VALIDATION_REVIEWS, VALIDATION_EPISODES = 1500, 50  # of each task
+EARLY_SHARE = 0.75  # of the training episodes; with no others, training never gets started
+EMBEDDED_REVIEWS = 300  # of each task that trains or validates a head on a sentence encoder
 PUBLISHED = {"induction": 0.8563}
-QUICK = Schedule(steps=4500, learning_rate=2e-3, check_every=750, clip=1.0)
+QUICK = Schedule(steps=7200, learning_rate=2e-3, check_every=1200, clip=1.0)
+ON_SENTENCES = Schedule(steps=3000, learning_rate=1e-3, check_every=500, clip=1.0)
 FULL = Schedule(steps=30_000, learning_rate=1e-3, check_every=500, patience=20, clip=1.0)
 
 Review = tuple[str, int]  # the text, and 1 for positive or 0
+Encode = Callable[[list[str]], Tensor]
 
 
 @dataclass(frozen=True)
 class Reviews:
     """One task's reviews, or several tasks' one after the other."""
 
-    words: Tensor  # (n_review, LENGTH)
+    inputs: Tensor  # (n_review, ...)
     labels: Tensor  # (n_review,)
     tasks: Tensor  # (n_review,)
 
     @classmethod
-    def of(cls, tasks: list[list[Review]], vocabulary: Vocabulary, device: torch.device) -> "Reviews":
-        words = [vocabulary.encode(text.split(), LENGTH) for task in tasks for text, _ in task]
+    def of(cls, tasks: list[list[Review]], encode: Encode, device: torch.device) -> "Reviews":
+        inputs = encode([text for task in tasks for text, _ in task])
         labels = [label for task in tasks for _, label in task]
         numbers = [number for number, task in enumerate(tasks) for _ in task]
-        return cls(*(torch.tensor(each, device=device) for each in (words, labels, numbers)))
+        return cls(*(torch.as_tensor(each, device=device) for each in (inputs, labels, numbers)))
 
     def episode(self, task: int, n_query: int, seed: int, early: bool = False) -> Episodes:
         """Five examples of each class, and queries in the task's own proportions, as the test's are.
@@ -68,12 +75,19 @@ def rows(options: ReproduceOptions) -> Iterator[Row]:
     if any(options.noise or []):
         raise ZslError("ARSC's test examples are fixed, so it takes no `--noise`. Leave it out, or use fewrel.")
     vocabulary, device = Vocabulary(), compute_device(options.device)
-    training, validation, tests = read_tasks(data_folder(options, TARGETS))
-    parts = [Reviews.of(tasks, vocabulary, device) for tasks in (training, validation)]
-    targets = {name: Reviews.of(list(files), vocabulary, device) for name, files in tests.items()}
-    vectors = vocabulary.vectors(WORD_WIDTH, options)
-    for head in options.head or PUBLISHED:
-        learner, budget = train_on_tasks(head, vectors, parts[0], parts[1], options)
+    *sources, tests = read_tasks(data_folder(options, TARGETS), EMBEDDED_REVIEWS if options.sentence_model else None)
+    encode = partial(sentence_vectors, options=options) if options.sentence_model else in_numbers(vocabulary)
+    training, validation = (Reviews.of(tasks, encode, device) for tasks in sources)
+    targets = {name: Reviews.of(list(files), encode, device) for name, files in tests.items()}
+    if options.sentence_model:
+        heads, schedule = ["prototype", "induction"], ON_SENTENCES
+        build = partial(frozen_learner, vectors=training.inputs, labels=2 * training.tasks + training.labels)
+    else:
+        heads, schedule = ["induction"], QUICK
+        build = partial(review_learner, vectors=vocabulary.vectors(WORD_WIDTH, options))
+    for head in options.head or heads:
+        recipe = Recipe(head, SHAPE, FULL if options.full_schedule else schedule).within(options)
+        learner, budget = train_on_tasks(partial(build, head), recipe, training, validation, options)
         tasks = {name: score_task(learner, reviews) for name, reviews in targets.items()}
         means = {key: sum(task[key] for task in tasks.values()) / len(tasks) for key in next(iter(tasks.values()))}
         row = {"n_way": 2, "n_shot": SHAPE.n_shot, "head": head, "noise": 0.0, "paper": PUBLISHED.get(head)}
@@ -81,34 +95,40 @@ def rows(options: ReproduceOptions) -> Iterator[Row]:
         yield row | spread | means | budget | {"tasks": tasks}
 
 
+def in_numbers(vocabulary: Vocabulary) -> Encode:
+    return lambda texts: torch.tensor([vocabulary.encode(text.split(), LENGTH) for text in texts])
+
+
 def review_learner(head: str, vectors: Tensor) -> Learner:
-    network = AttentiveBiLstm(vectors)
+    network = AttentiveBiLstm(FrozenWords(vectors), vectors.shape[1])
     if head == "induction":
-        # An untrained LSTM gives all reviews much the same vector, on which sharp scores would saturate the sigmoid.
-        return Learner(network, InductionHead(network.dim, MAX_SLICES, inverse_temperature=5.0))
+        return Learner(network, InductionHead(network.dim, N_SLICE, INVERSE_TEMPERATURE))
     return Learner(network, head_for(head, network.dim))
 
 
 def train_on_tasks(
-    head: str, vectors: Tensor, training: Reviews, validation: Reviews, options: ReproduceOptions
+    build: Callable[[], Learner], recipe: Recipe, training: Reviews, validation: Reviews, options: ReproduceOptions
 ) -> tuple[Learner, Row]:
-    checks = [
-        validation.episode(task, VALIDATION_REVIEWS, options.seed + task * VALIDATION_EPISODES + number, early=True)
-        for task in validation.tasks.unique().tolist()
-        for number in range(VALIDATION_EPISODES)
-    ]
+    checks = validation_episodes(validation, options.seed)
 
     def draw(seed: int) -> Episodes:
         # The task of a random review: a task of a hundred reviews would soon be known by heart.
-        lot, review = divmod(seed, len(training.tasks))
-        # From early examples alone, training never gets started.
-        return training.episode(int(training.tasks[review]), 2 * SHAPE.n_query, seed, early=lot % 3 == 0)
+        key, review = divmod(seed, len(training.tasks))
+        return training.episode(int(training.tasks[review]), 2 * SHAPE.n_query, seed, key % 12 < 12 * EARLY_SHARE)
 
     def validate(learner: Learner) -> float:
-        return learner.accuracies(learner.embed(validation.words), checks).mean().item()
+        return learner.accuracies(learner.embed(validation.inputs), checks).mean().item()
 
-    recipe = Recipe(head, SHAPE, FULL if options.full_schedule else QUICK).within(options)
-    return train(partial(review_learner, head, vectors), recipe, training.words, draw, validate, options)
+    return train(build, recipe, training.inputs, draw, validate, options)
+
+
+def validation_episodes(validation: Reviews, seed: int) -> list[Episodes]:
+    """Those of each task, one task after the other."""
+    return [
+        validation.episode(task, VALIDATION_REVIEWS, seed + task * VALIDATION_EPISODES + number, early=True)
+        for task in validation.tasks.unique().tolist()
+        for number in range(VALIDATION_EPISODES)
+    ]
 
 
 def score_task(learner: Learner, reviews: Reviews) -> Row:
@@ -116,7 +136,7 @@ def score_task(learner: Learner, reviews: Reviews) -> Row:
     support, queries = ((reviews.tasks == part).nonzero()[:, 0] for part in (0, 1))
     support, truth = support[reviews.labels[support].argsort(stable=True)], reviews.labels[queries]
     batch = Episodes(truth.new_tensor([[0, 1]]), support[None], reviews.labels[support], queries[None], truth)
-    hits = learner.hits(learner.embed(reviews.words), batch)[0].float()
+    hits = learner.hits(learner.embed(reviews.inputs), batch)[0].float()
     return {
         "accuracy": hits.mean().item(),
         "balanced_accuracy": torch.stack([hits[truth == label].mean() for label in truth.unique()]).mean().item(),
@@ -125,7 +145,7 @@ def score_task(learner: Learner, reviews: Reviews) -> Row:
 
 
 def read_tasks(
-    folder: Path,
+    folder: Path, max_reviews: int | None = None
 ) -> tuple[list[list[Review]], list[list[Review]], dict[str, tuple[list[Review], list[Review]]]]:
     """The training tasks, the validation tasks, and each test task's examples and queries."""
     targets = _text(folder / TARGETS).split()
@@ -143,8 +163,8 @@ def read_tasks(
     for kind, threshold in ((kind, threshold) for kind in sources for threshold in THRESHOLDS):
         paths = filter(Path.exists, (folder / f"{kind}.{threshold}.{ending}" for ending in ("train", "dev", "test")))
         task = [review for path in paths for review in _read(path) if review[0] not in tested]
-        if kind in held:  # Spread over the files, which keeps the classes in proportion.
-            task = task[:: max(1, -(-len(task) // VALIDATION_REVIEWS))]
+        if limit := max_reviews or (kind in held and VALIDATION_REVIEWS):
+            task = task[:: max(1, -(-len(task) // limit))]  # Spread over the files, it keeps the classes' proportions.
         if SHAPE.n_shot < sum(label for _, label in task) < len(task) - SHAPE.n_shot:
             (validation if kind in held else training).append(task)
     if not (training and validation and tests):

@@ -34,4 +34,7 @@ class ReproduceOptions(WorkspaceOptions, DeviceOptions):
     word_model: str = option(
         "sentence-transformers/all-MiniLM-L6-v2", "A BERT-like model, by hub name or folder, that lends word vectors."
     )
+    sentence_model: str | None = option(
+        None, "On fewrel and arsc: a pretrained sentence encoder, by hub name or folder, in place of the paper's."
+    )
     seed: int = option(0, "Fixes episodes and initial weights.", least=0, most=2**32 - 1)

@@ -3,6 +3,7 @@
 import pkgutil
 from typing import Any
 
+from features.errors import ZslError
 from features.hardware import compute_device
 from zsl.papers.options import DATASETS, ReproduceOptions
 
@@ -13,6 +14,8 @@ def reproduce(options: ReproduceOptions) -> dict[str, Any]:
     Each `few_shot` row has n_way, n_shot, head, noise, accuracy, ci95, paper (None where the paper has no such figure)
     and what the training took.
     """
+    if options.sentence_model and (options.glove or options.dataset not in ("fewrel", "arsc")):
+        raise ZslError("`--sentence-model` is for fewrel and arsc, and takes no `--glove`. Leave one of them out.")
     device = compute_device(options.device)
     rows = list(pkgutil.resolve_name(DATASETS[options.dataset])(options))
     notes = [
@@ -25,4 +28,7 @@ def reproduce(options: ReproduceOptions) -> dict[str, Any]:
         notes.append(
             "Ours are FewRel's validation relations. The paper's are its test relations, which are not public."
         )
-    return {"dataset": options.dataset, "device": str(device), "seed": options.seed, "few_shot": rows, "notes": notes}
+    if options.sentence_model:
+        notes.append(f"Ours are on the pretrained sentence encoder {options.sentence_model}, which the paper had not.")
+    settings = {"device": str(device), "seed": options.seed, "sentence_model": options.sentence_model}
+    return {"dataset": options.dataset, **settings, "few_shot": rows, "notes": notes}

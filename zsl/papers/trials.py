@@ -105,7 +105,10 @@ def train(
 ) -> tuple[Learner, Row]:
     """Train, or go on from the workspace's checkpoint. Returns the learner, and what its training took."""
     with seeded(options.seed, inputs.device):
-        learner = build()
+        learner = build().to(inputs.device)
+    if not list(learner.parameters()):
+        budget = {"train_episodes": 0, "kept_episode": 0, "cpu_seconds": 0.0, "checkpoint": None}
+        return learner, budget | {"validation_accuracy": validate(learner)}
     # Other data, word vectors or settings must not take up this checkpoint.
     fingerprint = hashlib.sha256(repr((recipe, options.seed)).encode())
     stored = learner.state_dict()
@@ -114,7 +117,6 @@ def train(
     name = f"{options.dataset}-{recipe.head}-{fingerprint.hexdigest()[:12]}"
     checkpoint = Workspace(options.workspace).path / "papers" / f"{name}.safetensors"
     log.info("Training %s, %d-way %d-shot, with noise %g", recipe.head, *recipe.shape[:2], recipe.noise)
-    learner.to(inputs.device)
     with locked(checkpoint.with_suffix(".lock")):
         kept = CheckpointFile(checkpoint)
         progress = fit(learner, inputs, draw, lambda: validate(learner), recipe.schedule, options.seed, kept)

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import torch
-from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch import Tensor, nn
+from torch.nn.functional import embedding, embedding_bag
 
 from features.errors import ZslError
 from zsl.options import absolute
@@ -36,6 +36,19 @@ class Vocabulary:
         words = list(self.numbers)
         table = _glove(absolute(options.glove), words) if options.glove else _lent(options.word_model, words, width)
         return torch.cat([torch.zeros_like(table[:1]), table])
+
+
+class FrozenWords(nn.Module):
+    """From words' numbers (...) to their vectors (..., width), which are not in checkpoints."""
+
+    vectors: Tensor
+
+    def __init__(self, vectors: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("vectors", vectors, persistent=False)
+
+    def forward(self, words: Tensor) -> Tensor:
+        return embedding(words, self.vectors)
 
 
 def _glove(path: Path, words: list[str]) -> Tensor:

@@ -6,8 +6,6 @@ import pandas as pd
 import pytest
 
 import zsl
-from features.backbones import find_backbone
-from features.errors import TransientError
 from tests.helpers import read_store, write_csv, write_paints
 from zsl.data.readers import text_table
 from zsl.options import TEXT_BACKBONE
@@ -18,14 +16,6 @@ TOPICS = {
     "weather": ["Heavy rain is due; stay in", "Snow fell all night", "A hot and sunny afternoon"],
 }
 ROWS = [["text", "label"], *([text, label] for label, each in TOPICS.items() for text in each)]
-
-
-@pytest.fixture(scope="module")
-def sentence_model():
-    try:
-        return find_backbone(TEXT_BACKBONE)
-    except TransientError:
-        pytest.skip(f"needs {TEXT_BACKBONE}, and the hub does not answer")
 
 
 def test_texts_go_through_the_store_and_the_commands(sentence_model):

@@ -59,13 +59,17 @@ def drawings(tmp_path):
 
 @pytest.fixture
 def relations(tmp_path):
-    """The word between the entities names the relation. Elsewhere, other relations' words mislead."""
+    """The word after the head entity names the relation. Elsewhere, other relations' words mislead."""
     chance, cues = random.Random(0), [f"cue{n}" for n in range(40)]
 
     def sentence(cue):
-        before, after = (chance.choices(cues, k=chance.randint(6, 8)) for _ in range(2))
-        tokens = [*before, chance.choice(FILLERS), cue.upper(), chance.choice(FILLERS), *after]
-        return {"tokens": tokens, "h": ["h", "Q1", [[len(before)]]], "t": ["t", "Q2", [[len(before) + 2]]]}
+        before, between, after = (chance.choices(cues, k=chance.randint(4, 5)) for _ in range(3))
+        tokens = [*before, chance.choice(FILLERS), cue.upper(), *between, chance.choice(FILLERS), *after]
+        return {
+            "tokens": tokens,
+            "h": ["h", "Q1", [[len(before)]]],
+            "t": ["t", "Q2", [[len(before) + len(between) + 2]]],
+        }
 
     for name, own in (("train_wiki_subset", cues[:34]), ("val_wiki", cues[34:])):
         (tmp_path / f"{name}.json").write_text(json.dumps({cue: [sentence(cue) for _ in range(15)] for cue in own}))
@@ -75,7 +79,7 @@ def relations(tmp_path):
 @pytest.fixture
 def reviews(tmp_path, monkeypatch):
     monkeypatch.setattr(arsc, "LENGTH", 8)
-    monkeypatch.setattr(arsc, "MAX_SLICES", 4)
+    monkeypatch.setattr(arsc, "N_SLICE", 4)
     monkeypatch.setattr(arsc, "VALIDATION_EPISODES", 2)
     chance = random.Random(0)
 
@@ -151,7 +155,7 @@ def test_a_folder_of_colour_photos(tmp_path, monkeypatch):
     assert rows[1]["accuracy"] > 0.9 and rows[3]["accuracy"] > 0.5
 
 
-def test_fewrel_learns_to_read_between_the_entities(relations, tmp_path, monkeypatch):
+def test_fewrel_learns_which_word_to_read(relations, tmp_path, monkeypatch):
     monkeypatch.setattr(fewrel, "LENGTH", 19)
     monkeypatch.setattr(fewrel, "QUICK", replace(fewrel.QUICK, learning_rate=0.02))
     options = {"glove": relations, "head": "prototype"}
@@ -162,9 +166,9 @@ def test_fewrel_learns_to_read_between_the_entities(relations, tmp_path, monkeyp
 
 
 def test_fewrel_validates_on_held_out_training_relations(relations, tmp_path):
-    training, validation, test = fewrel.read_parts(tmp_path, Vocabulary())
+    training, validation, test = fewrel.read_parts(tmp_path, fewrel.in_numbers(Vocabulary()))
     cues = [
-        set(part.inputs.gather(1, part.inputs[:, :1] + 3).flatten().tolist()) for part in (training, validation, test)
+        set(part.inputs.gather(1, part.inputs[:, :1] + 5).flatten().tolist()) for part in (training, validation, test)
     ]
     assert [len(each) for each in cues] == [27, 7, 6] and len(set.union(*cues)) == 40
 
@@ -188,6 +192,41 @@ def test_induction_learns_sentiment_and_reads_it_from_the_examples(reviews, tmp_
     assert rows_of("arsc", tmp_path, glove=reviews, train_episodes=100)[0]["tasks"]["dvd.t2"]["accuracy"] < 0.05
 
 
+def test_a_sentence_encoder_stands_in_for_the_lstm_and_embeds_each_text_once(
+    reviews, sentence_model, tmp_path, monkeypatch
+):
+    options = {"sentence_model": sentence_model.name, "train_episodes": 30}
+    plain, learned = rows = rows_of("arsc", tmp_path, **options)
+    assert [(row["head"], row["train_episodes"]) for row in rows] == [("prototype", 0), ("induction", 30)]
+    assert plain["balanced_accuracy"] > 0.9 and learned["balanced_accuracy"] > 0.9
+    monkeypatch.setattr("zsl.papers.pretrained.load_embedder", None)
+    assert rows_of("arsc", tmp_path, **options) == rows
+
+
+def test_a_sentence_encoder_is_told_the_entities(relations, tmp_path, monkeypatch):
+    sentence = fewrel.Sentence(["the", "blue", "nile", "crosses", "sudan"], range(4, 5), range(1, 3))
+    assert sentence.as_text() == "sudan and blue nile: the blue nile crosses sudan"
+
+    def by_cue(texts, options):
+        entities_and_words = (text.split(": ") for text in texts)
+        cues = [words.split(f"{entities.split()[0]} cue")[1].split()[0] for entities, words in entities_and_words]
+        return torch.eye(40)[list(map(int, cues))]
+
+    monkeypatch.setattr(fewrel, "sentence_vectors", by_cue)
+    rows = rows_of("fewrel", tmp_path, sentence_model="any", noise=0.0, train_episodes=1)
+    assert [(row["head"], row["accuracy"]) for row in rows] == [("prototype", 1), ("hatt", 1)]
+
+
+def test_a_misplaced_sentence_model_is_refused(reviews, tiny_backbone, tmp_path):
+    for dataset, options, message in [
+        ("omniglot", {}, "is for fewrel and arsc"),
+        ("arsc", {"glove": reviews}, "takes no `glove`"),
+        ("arsc", {}, "reads no texts"),
+    ]:
+        with pytest.raises(ZslError, match=message):
+            rows_of(dataset, tmp_path, sentence_model=tiny_backbone, **options)
+
+
 def test_no_test_review_is_trained_on(reviews, tmp_path):
     before = arsc.read_tasks(tmp_path)
     (tmp_path / "baby.t4.dev").write_text((tmp_path / "dvd.t2.test").read_text())
@@ -196,7 +235,7 @@ def test_no_test_review_is_trained_on(reviews, tmp_path):
 
 
 def test_an_arsc_episode_keeps_to_its_task_and_its_proportions(reviews, tmp_path):
-    part = arsc.Reviews.of(arsc.read_tasks(tmp_path)[0], Vocabulary(), torch.device("cpu"))
+    part = arsc.Reviews.of(arsc.read_tasks(tmp_path)[0], arsc.in_numbers(Vocabulary()), torch.device("cpu"))
     episodes = [part.episode(1, 999, seed) for seed in range(10)]
     assert {int(each.classes[0, 0]) for each in episodes} == {0, 1}
     for each in episodes:

@@ -2,12 +2,14 @@
 
 import pytest
 import torch
+from torch import nn
+from torch.nn.functional import conv1d
 from torch.testing import assert_close
 
 from features.errors import ZslError
 from zsl.papers.options import ReproduceOptions
-from zsl.papers.sentences import AttentiveBiLstm, PositionCnn
-from zsl.papers.words import Vocabulary
+from zsl.papers.sentences import SPAN_LENGTH, AttentiveBiLstm, PositionCnn
+from zsl.papers.words import PADDING, FrozenWords, Vocabulary
 
 
 def vectors_of(words, width=8, **options):
@@ -58,23 +60,43 @@ def test_a_model_lends_the_mean_of_a_words_pieces(tmp_path):
         vectors_of(["cat"], word_model=tmp_path)
 
 
-def test_the_cnn_takes_the_maximum_over_real_words():
+@pytest.mark.parametrize(("head", "tail"), [((4, 5), (0, 1)), ((0, 0), (1, 1)), ((1, 1), (3, 5))])
+@pytest.mark.parametrize("n_padding", [0, 3])
+def test_the_cnn_is_a_convolution_beside_the_means_of_three_spans(head, tail, n_padding):
     torch.manual_seed(0)
-    vectors, words = torch.randn(9, 4), [3, 1, 7, 2]
-    network = PositionCnn(vectors, length=6).eval()
-    rows = [
-        torch.cat([vectors[word], network.from_head.weight[6 + at - 2], network.from_tail.weight[6 + at]])
-        for at, word in enumerate(words)
+    vectors, words, length = torch.randn(9, 4), [3, 1, 7, 2, 8, 5], 6 + n_padding
+    vectors[PADDING] = 0
+    network = PositionCnn(FrozenWords(vectors), 4, length).eval()
+
+    def offset(at, span):
+        return length + (at - span[0] if at < span[0] else max(0, at - span[1]))
+
+    def convolved(layer, rows):
+        return conv1d(torch.stack(rows, 1), layer.weight.unflatten(1, (3, -1)).mT, layer.bias, padding=1)
+
+    offsets = [
+        torch.cat([network.from_head.weight[offset(at, head)], network.from_tail.weight[offset(at, tail)]])
+        for at in range(6)
     ]
-    expected = network.convolve(torch.stack(rows, 1)).amax(1).relu()
-    assert_close(network(torch.tensor([[2, 0, *words, 0, 0]]))[0], expected)
+    expected = [(convolved(network.of_words, list(vectors[words])) + convolved(network.of_offsets, offsets)).amax(1)]
+    left, right = sorted([head, tail])
+    spans = words[head[0] : head[1] + 1], words[tail[0] : tail[1] + 1], words[left[1] + 1 : right[0]]
+    for layer, span in zip(network.of_spans, spans, strict=True):
+        mean = vectors[span].mean(0)
+        expected.append(layer(SPAN_LENGTH * mean / mean.norm() if span else torch.zeros(4)))
+    sentence = [head[0], tail[0], head[1], tail[1], *words, *[0] * n_padding]
+    other = [0, 1, 0, 1, 4, 6, *[0] * (length - 2)]
+    assert_close(network(torch.tensor([other, sentence]))[1], torch.cat([expected[0].relu(), *expected[1:]]))
 
 
-def test_self_attention_pools_real_words():
+def test_self_attention_pools_a_bidirectional_lstm_over_each_text_alone():
     torch.manual_seed(0)
-    vectors, words = torch.randn(9, 4), torch.tensor([3, 1, 7, 0, 0])
-    network = AttentiveBiLstm(vectors, hidden=3).eval()
-    states = network.lstm(vectors[words])[0][:3]
+    vectors, texts = torch.randn(9, 4), [torch.randint(1, 9, [size]) for size in torch.randint(1, 12, [25])]
+    network, plain = AttentiveBiLstm(FrozenWords(vectors), 4, hidden=3).eval(), nn.LSTM(4, 3, bidirectional=True)
+    backwards = {f"{name}_reverse": each for name, each in network.backwards.state_dict().items()}
+    plain.load_state_dict(network.forwards.state_dict() | backwards)
     first, second = network.attend.parameters()
-    attention = torch.cat([second @ (first @ state).tanh() for state in states]).softmax(0)
-    assert_close(network(words[None])[0], attention @ states)
+    for text, found in zip(texts, network(nn.utils.rnn.pad_sequence(texts, batch_first=True)), strict=True):
+        states = plain(vectors[text])[0]
+        attention = torch.cat([second @ (first @ state).tanh() for state in states]).softmax(0)
+        assert_close(found, attention @ states)
