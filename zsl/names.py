@@ -17,6 +17,12 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_]+", " ", visible.replace("’", "'")).strip()
 
 
+def spellings(names: Iterable[str]) -> dict[str, str]:
+    """Classes' names by the keys of the labels that stand for them. Animals with Attributes writes a space as "+"."""
+    exact = {name_key(name): name for name in names}
+    return {key.replace("+", " "): name for key, name in exact.items()} | exact
+
+
 def closest(name: str, candidates: Iterable[str], cutoff: float = 0.6) -> str | None:
     by_key = {name_key(candidate): candidate for candidate in candidates}
     matches = difflib.get_close_matches(name_key(name), by_key, n=1, cutoff=cutoff)

@@ -17,7 +17,7 @@ from zsl.data.sheets.hints import NO_HINTS, Hints
 from zsl.data.sheets.sheet import Sheet, read_sheet
 from zsl.data.source import ExactSplit, Source
 from zsl.data.splits import read_split, withheld_fifth
-from zsl.names import closest, listing, name_key
+from zsl.names import closest, listing, name_key, spellings
 from zsl.options import InMemory, Input, Names
 
 MAX_BYTES_TO_DIGEST = 10**7  # A larger sheet takes so long to write that its time shows any change.
@@ -159,9 +159,7 @@ def _merged_labels(source: Source, class_of: dict[str, str]) -> list[str]:
 
 def _join(source: Source, labels: list[str], sheet: Sheet | None) -> dict[str, str]:
     """The class that each label stands for, spelt as in the sheet."""
-    spelling = {name_key(name): name for name in (sheet.descriptions if sheet else reversed(labels))}
-    if sheet:  # Animals with Attributes writes a space as "+".
-        spelling = {key.replace("+", " "): name for key, name in spelling.items()} | spelling
+    spelling = spellings(sheet.descriptions) if sheet else {name_key(name): name for name in reversed(labels)}
     unmatched = [label for label in labels if name_key(label) not in spelling]
     if sheet and unmatched:
         what = "photo folder" if _labels_are_folders(source) else "label"

@@ -18,6 +18,7 @@ from features.backbones.portable import PortableModel
 from features.errors import ZslError
 from zsl.options import HardwareOptions
 from zsl.options.export import ONNX, ExportOptions
+from zsl.prototypes import relative_scorer
 from zsl.stages.steps.inputs import InputReader, vlm_of
 from zsl.storage.export import GRAPH, exporting, write_onnx_companions, write_workspace
 from zsl.storage.run import Record, Run
@@ -68,16 +69,14 @@ def _vlm(record: Record) -> list[Backbone]:
 class WholeModel(nn.Module):
     def __init__(self, models: list[PortableModel], classifier: Classifier) -> None:
         super().__init__()
-        prototypes, bias = (each[classifier.known] for each in classifier.table)
         self.models, self.embed = nn.ModuleList(models), classifier.embed
-        # A photo's own squared length is the same for every class, so the softmax needs only the rest of the distance.
-        self.weights, self.offsets = 2 * prototypes.T, bias - prototypes.square().sum(-1)
+        self.scores = relative_scorer(*(each[classifier.known] for each in classifier.table))
 
     def forward(self, *pixels: Tensor) -> Tensor:
         """pixels: for each model, bytes (batch, height, width, 3). Returns probabilities (batch, n_class)."""
         features = torch.cat([model(each) for model, each in zip(self.models, pixels, strict=True)], dim=1)
         with InOnePart():
-            return (self.embed(features) @ self.weights + self.offsets).softmax(-1)
+            return self.scores(self.embed(features)).softmax(-1)
 
 
 class InOnePart(TorchFunctionMode):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,7 +14,6 @@ from zsl.sampling import spread
 from zsl.zero_shot.bursts import find_bursts
 from zsl.zero_shot.calibration import FittedFold, balance, calibrate
 from zsl.zero_shot.classifier import Calibration, Classifier
-from zsl.zero_shot.evidence import backbone_part
 from zsl.zero_shot.evidence_weights import learn_weights
 from zsl.zero_shot.folds import Fold, make_folds, subset, teachable, trial
 from zsl.zero_shot.fusion import FusedEncoder, Fusion, by_names_alone
@@ -30,6 +30,7 @@ class Fit:
     classifier: Classifier  # over the seen classes, from the sample
     settings: Settings
     folds: list[FittedFold]  # over the seen classes, then any rivals
+    bursts: np.ndarray  # (n_photo,), from `find_bursts`
     reweigh: Reweigh | None = None  # learns the weights of evidence from folds, given their share of the classes
 
     @cached_property
@@ -48,7 +49,8 @@ class Fit:
                 if self.reweigh:
                     weigh = self.reweigh(others, 0.5)
                     folds = [fold.with_encoder(weigh(fold.classifier.encoder)) for fold in folds]
-                calibration = balance(_of_half(folds, 1 - half), calibration)
+                    others = _of_half(folds, 1 - half)
+                calibration = balance(others, calibration)
             scored += [
                 (replace(fold, classifier=fold.calibrated(calibration)[0]), fold.labels % 2 == half) for fold in folds
             ]
@@ -69,21 +71,21 @@ def fit(seen: Examples, kind: type[AttributeEncoder], seed: int, others: Iterabl
     `others` are the seen classes' photos beyond the sample `seen`. They join the folds' class means, as they will the
     final ones, so that calibration and estimates are those of the published model.
     """
-    folds = make_folds(seen, kind.max_folds, seed, find_bursts(seen.features, seen.labels))
+    bursts = find_bursts(seen.features, seen.labels)
+    folds = make_folds(seen, kind.max_folds, seed, bursts)
     settings = kind.choose((trial(seen, fold) for fold in folds), seed)
     fitted = _fit_folds(seen, seen.attributes, folds, lambda examples: kind.fit(examples, settings, seed), others)
     everything = torch.arange(len(seen.labels), device=seen.labels.device)
     encoder = kind.fit(subset(seen, everything, teachable(seen)), settings, seed)
-    return Fit(_calibrated(encoder, seen, fitted, seed), settings, fitted)
+    return Fit(_calibrated(encoder, seen, fitted, seed), settings, fitted, bursts)
 
 
-def fit_fusion(seen: Examples, unseen: Tensor, fusion: Fusion, seed: int, others: Iterable[Photos] = ()) -> Fit:
+def fit_fusion(
+    seen: Examples, unseen: Tensor, fusion: Fusion, bursts: np.ndarray, seed: int, others: Iterable[Photos] = ()
+) -> Fit:
     """As `fit`. The descriptions of the classes without photos, `unseen`, compete in the folds as they will later."""
-    bursts = find_bursts(backbone_part(seen.features, fusion.phrases.shape[1]), seen.labels)
-    folds, attributes = (
-        make_folds(seen, fusion.base.max_folds, seed, bursts),
-        torch.cat([seen.attributes, rivals_among(unseen)]),
-    )
+    folds = make_folds(seen, fusion.base.max_folds, seed, bursts)
+    attributes = torch.cat([seen.attributes, rivals_among(unseen)])
     fitted = _fit_folds(seen, attributes, folds, lambda examples: fusion.fit(examples, seed), others)
 
     def reweigh(folds: list[FittedFold], share: float) -> Callable[[Encoder], Encoder]:
@@ -92,7 +94,7 @@ def fit_fusion(seen: Examples, unseen: Tensor, fusion: Fusion, seed: int, others
 
     weigh = reweigh(fitted, 1)
     fitted = [each.with_encoder(weigh(each.classifier.encoder)) for each in fitted]
-    return Fit(_calibrated(weigh(fusion.fit(seen, seed)), seen, fitted, seed), fusion.settings, fitted, reweigh)
+    return Fit(_calibrated(weigh(fusion.fit(seen, seed)), seen, fitted, seed), fusion.settings, fitted, bursts, reweigh)
 
 
 def rivals_among(unseen: Tensor) -> Tensor:

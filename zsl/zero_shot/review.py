@@ -1,6 +1,5 @@
 """Which photos deserve a person's time: doubtful labels, near-duplicates, and the most instructive unlabelled ones."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -45,10 +44,7 @@ def held_out(classifier: Classifier, embeddings: Tensor, labels: Tensor) -> Held
         n_out = of.bincount(minlength=n_class)
         n_left = counts + n_absent - n_out
         left = sums - class_means(own, of, n_class) / classifier.scale * n_out[:, None]
-        without = replace(
-            classifier, n_photos=n_left, means=left * (n_left > 0)[:, None] / n_left.clamp(min=1)[:, None]
-        )
-        vars(without)["_priors"] = classifier._priors  # They are costly, and do not depend on the photos.
+        without = classifier.changed(n_photos=n_left, means=left * (n_left > 0)[:, None] / n_left.clamp(min=1)[:, None])
         batches = zip(without.batches(own), without.batches(of), strict=True)
         return [rows, *gather_rows((_judged(without.scores(part), given) for part, given in batches), len(rows))]
 

@@ -144,8 +144,8 @@ def read(path: Path | InMemory, labelled: bool, column: str = "embedding", mark:
 def _check_mark(part: Part, found: Mark | None, wanted: Mark | None) -> None:
     if found and (not wanted or found[1:] != wanted[1:]):
         raise ZslError(
-            f"{part} is the output of `zsl embed`: its vectors are in the space of run {found.run_id}, and only that "
-            "run can classify them. Give the photos, or the features that they were made from."
+            f"{part} is the output of `zsl embed`: its vectors are in the space of run {found.run_id}, and only "
+            "`zsl classify` with that run takes them. Give the photos, or the features that they were made from."
         )
     if wanted and not found:
         raise ZslError(f"{part} is not the output of `zsl embed`, as other inputs are. Give it by itself.")

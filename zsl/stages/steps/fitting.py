@@ -95,6 +95,8 @@ def fit_catalogue(
         return plain
     fusion = Fusion(kind, plain.fit.settings, photos.tensor(texts[1]))
     fused = trained(
-        photos.vectors.dim, texts[0], lambda seen, unseen, others: fit_fusion(seen, unseen, fusion, seed, others)
+        photos.vectors.dim,
+        texts[0],
+        lambda seen, unseen, others: fit_fusion(seen, unseen, fusion, plain.fit.bursts, seed, others),
     )
     return replace(fused, without_vlm=plain)

@@ -16,7 +16,7 @@ from features.errors import TransientError, ZslError
 from features.store import Store
 from zsl.data.readers import feature_table, open_source
 from zsl.data.vectors import Vectors
-from zsl.names import name_key
+from zsl.names import name_key, spellings
 from zsl.options import absolute
 from zsl.stages.steps.vlm import VLM_COLUMN
 from zsl.storage.additions import load_additions, settled_photos
@@ -100,8 +100,7 @@ def _of_data(run: Run, withheld: set[str], with_test: bool) -> Iterator[KnownPho
     except ZslError as error:
         log.warning("The training photos of run %s are left out. %s", run.id, error.with_flags())
         return
-    spelling = {name_key(name): name for name in record.classes}
-    spelling = {key.replace("+", " "): name for key, name in spelling.items()} | spelling
+    spelling = spellings(record.classes)
     class_of = {label: spelling.get(name_key(label), "") for label in set(vectors.labels)}
     decided = {each["id"]: each["label"] or "" for each in record.corrections}
     labels = [decided.get(id, class_of[label]) for id, label in zip(vectors.ids, vectors.labels, strict=True)]

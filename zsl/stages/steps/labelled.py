@@ -10,7 +10,7 @@ from features.errors import ZslError
 from zsl.data.readers import open_source
 from zsl.data.source import Source
 from zsl.data.vectors import Vectors
-from zsl.names import name_key
+from zsl.names import name_key, spellings
 from zsl.options import ClassifyOptions, Input, ScoringOptions
 from zsl.stages.classify import Ranker
 from zsl.stages.steps.loaded_run import LoadedRun
@@ -51,8 +51,8 @@ def top_ranker(loaded: LoadedRun, options: ScoringOptions) -> Ranker:
 
 def answer(ranker: Ranker, vectors: Vectors) -> Answered:
     ranking, signatures = ranker.rank(vectors), load_signatures(ranker.loaded.run)
-    index = {name_key(name): label for label, name in enumerate(ranker.names) if ranker.classifier.known[label]}
-    index = {key.replace("+", " "): label for key, label in index.items()} | index  # as training joins them
+    index = {name: label for label, name in enumerate(ranker.names) if ranker.classifier.known[label]}
+    index = {key: index[name] for key, name in spellings(index).items()}
     label_of = {label: index.get(name_key(label), -1) for label in set(vectors.labels)}
     return Answered(
         names=ranker.names,
