@@ -1,92 +1,70 @@
-"""What `--precision fast` costs each model, on folds of the seen classes: `python -m benchmarks.fast --help`.
+"""What `--precision fast` costs on a run's own validation folds: `python -m benchmarks.fast DATA`.
 
-Only training photos of seen classes are read. Both kinds of vector meet the same photos and the same folds.
+DATA is as for `benchmarks.names`, whose tables hold the exact vectors. Only photos of the seen classes of one split are
+read, and both kinds of run are trained on the same photos.
 """
 
 import argparse
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import pyarrow.parquet as pq
-import torch
-from torch import Tensor
-from torch.nn.functional import normalize, one_hot
+import pandas as pd
 
-from benchmarks import validate
-from benchmarks.speed.extraction import DINOV2, SIGLIP
-from features.backbones import Backbone
-from features.embed import load_embedder
-from features.texts import embed_texts
-from zsl.encoders import Examples
-from zsl.options import TrainOptions
-from zsl.stages.check import preview_catalogue
+import zsl
+from benchmarks.names import quick_trainings, read_catalogue, show
+from benchmarks.validate import difference
+from zsl.names import name_key
+
+PHOTOS = {"grocery": "grocery/photos", "cub": "cub/CUB_200_2011/images"}
+FIGURES = ("zero_shot", "seen", "harmonic")
+PER_CLASS, N_SEEDS = 12, 6
 
 
-def exact_vectors(tables: list[Path], column: str, ids: list[str]) -> Tensor:
-    table = pq.read_table(next(each for each in tables if column in pq.read_schema(each).names))
-    rows = {id: row for row, id in enumerate(table["id"].to_pylist())}
-    return torch.tensor(table[column].take([rows[id] for id in ids]).to_pylist())
+def sample(data: Path, name: str, folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Link some photos into `folder`. Returns their exact vectors, and their classes' rows of the sheet."""
+    features, sheet, splits = read_catalogue(data, name)
+    unseen = set(map(name_key, (splits / "quarter-1.txt").read_text().splitlines()))
+    photos = (data / PHOTOS[name]).resolve()
+    is_usable = ~features.label.map(name_key).isin(unseen) & features.id.map(lambda id: (photos / id).exists())
+    features = features[is_usable].groupby("label").head(PER_CLASS)
+    for id, label in zip(features.id, features.label, strict=True):
+        (folder / label).mkdir(parents=True, exist_ok=True)
+        if not (link := folder / label / Path(id).name).exists():
+            link.symlink_to(photos / id)
+    return features, sheet[~sheet.index.map(name_key).isin(unseen)]
 
 
-def fast_vectors(model: Backbone, paths: list[Path]) -> Tensor:
-    return torch.tensor(np.stack(load_embedder(model, "fast", "cpu")(paths)))
+def validation(workspace: Path, data: Path | pd.DataFrame, **options: object) -> np.ndarray:
+    """Returns (n_figure, n_seed)."""
+    found = [
+        zsl.train(data, workspace=workspace, seed=seed, **options).metrics["validation"] for seed in range(N_SEEDS)
+    ]
+    return np.array([[each[figure] for each in found] for figure in FIGURES])
 
 
-def hits_by_photos(features: Tensor, labels: Tensor) -> Tensor:
-    """Whether each photo is nearest to the mean of the other photos of its class."""
-    unit, members = normalize(features), one_hot(labels).float()
-    sums = members.T @ unit
-    own = (unit * normalize(sums[labels] - unit)).sum(1, keepdim=True)
-    return (unit @ normalize(sums).T).scatter(1, labels[:, None], own).argmax(1) == labels
-
-
-def by_class(hits: Tensor, labels: Tensor) -> np.ndarray:
-    return (labels.bincount(hits.float()) / labels.bincount()).numpy()
-
-
-def hits_by_names(features: Tensor, labels: Tensor, names: Tensor) -> Tensor:
-    return (features @ normalize(names).T).argmax(1) == labels
-
-
-def table(photos: Path, tables: list[Path], attributes: str, split: str, per_class: int) -> Iterator[list[str]]:
-    catalogue = preview_catalogue(TrainOptions(data=tables[0], attributes=attributes, split=split))
-    seen, ids, numbers = np.flatnonzero(catalogue.n_photos), [], []
-    for number, label in enumerate(seen):
-        found = (catalogue.ids[row] for row in np.flatnonzero(catalogue.labels == label))
-        chosen = sorted(id for id in found if (photos / id).exists())[:per_class]
-        ids, numbers = ids + chosen, numbers + [number] * len(chosen)
-    labels, descriptions = torch.tensor(numbers), torch.as_tensor(catalogue.descriptions[seen])
-    spoken = [re.sub(r"^\d+\.|[_-]", " ", catalogue.names[label]).strip() for label in seen]
-    names = torch.tensor(embed_texts(SIGLIP(), [f"a photo of a {name}." for name in spoken], "cpu"))
-
-    yield [f"{len(ids):,} photos of {len(seen)} classes", "exact", "`fast`, against exact"]
-    models = {
-        model: (exact_vectors(tables, column, ids), fast_vectors(find(fast=True), [photos / id for id in ids]))
-        for model, column, find in (("DINOv2", "embedding", DINOV2), ("SigLIP 2", "vlm_embedding", SIGLIP))
-    }
-    both = [torch.cat([normalize(part) for part in kind], 1) for kind in zip(*models.values(), strict=True)]
-    for model, kinds in (models | {"both": both}).items():
-        rows = {
-            "from the sheet": [validate.accuracies(Examples(each, labels, descriptions), "weighted") for each in kinds],
-            "from photos": [by_class(hits_by_photos(each, labels), labels) for each in kinds],
-        }
-        if model == "SigLIP 2":
-            rows["from names"] = [by_class(hits_by_names(each, labels, names), labels) for each in kinds]
-        for evidence, (exact, fast) in rows.items():
-            yield [f"{model}, {evidence}", f"{100 * exact.mean():.1f}", validate.difference(fast, exact)]
+def rows(data: Path, name: str, workspace: Path) -> Iterator[list[str]]:
+    features, sheet = sample(data, name, folder := workspace.with_name(f"{workspace.name}-{name}"))
+    for vlm, title in (("auto", "both"), ("none", "DINOv2")):
+        fast = validation(workspace, folder, attributes=sheet, vlm=vlm, precision="fast")
+        exact = validation(workspace, features, attributes=sheet, vlm=vlm)
+        yield [
+            *(f"{name}, {len(features):,} photos of {len(sheet)} classes", title),
+            *(f"{100 * old.mean():.1f}, {difference(new, old)}" for new, old in zip(fast, exact, strict=True)),
+        ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photos", type=Path, help="the folder below which the tables' ids lie")
-    parser.add_argument("tables", type=Path, nargs="+", help="exact vectors: `embedding`, then `vlm_embedding`")
-    parser.add_argument("--attributes", required=True)
-    parser.add_argument("--split", required=True)
-    parser.add_argument("--per-class", type=int, default=8)
-    for row in table(**vars(parser.parse_args())):
-        print(*row, sep="\t", flush=True)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--catalogues", nargs="+", choices=PHOTOS, default=PHOTOS)
+    parser.add_argument("--workspace", type=Path, help="keeps the vectors for the next time")
+    arguments = parser.parse_args()
+    with quick_trainings(arguments.workspace) as scratch:
+        show("catalogue", "models", "zero-shot", "seen classes", "harmonic mean")
+        for name in arguments.catalogues:
+            for row in rows(arguments.data, name, scratch / "fast"):
+                show(*row)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any
@@ -17,6 +16,7 @@ from features.batches import Batch, Decoder, DecoderPool
 from features.decode import Picture
 from features.errors import ZslError
 from features.hardware import batch_size, choose_device, decoding_processes, decoding_threads, is_out_of_memory
+from features.lanes import in_lanes
 
 Result = np.ndarray | str  # a photo's vector (dim,), or the reason why it has none
 Results = list[np.ndarray] | str  # the same, with a vector of each model
@@ -98,14 +98,8 @@ class Embedder:
         if self.pool and self.pool.works:
             with self.pool_turn:
                 return self._results(map(self._compute, self.pool(batches)))
-        threads = torch.get_num_threads()
-        lanes = min(decoding_threads(self.device), len(batches))
-        pool = ThreadPoolExecutor(lanes, initializer=torch.set_num_threads, initargs=(max(1, threads // lanes),))
-        try:
-            return self._results(pool.map(lambda batch: self._compute(self.decoder[batch]), batches))
-        finally:
-            pool.shutdown(cancel_futures=True)
-            torch.set_num_threads(threads)
+        n_lane = min(decoding_threads(self.device), len(batches))
+        return self._results(in_lanes(lambda batch: self._compute(self.decoder[batch]), batches, n_lane))
 
     def _compute(self, batch: Batch) -> Computed:
         if None not in batch.faults:

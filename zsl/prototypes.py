@@ -51,14 +51,19 @@ def prototype_scores(
     return -distances if bias is None else bias[..., None, :] - distances
 
 
-def relative_scorer(prototypes: Tensor, bias: Tensor) -> Callable[[Tensor], Tensor]:
+class RelativeScorer:
     """`prototype_scores` as one matrix product. It leaves out each query's own length, which no softmax sees.
 
-    prototypes: (n_way, dim). bias: (n_way,). The function takes (n_query, dim) and gives (n_query, n_way).
+    prototypes: (n_way, dim). bias: (n_way,).
     """
-    # The bias is one more column, so that it takes no pass over the scores.
-    weights = torch.cat([2 * prototypes, (bias - prototypes.square().sum(-1))[:, None]], 1)
-    return lambda queries: functional.pad(queries, (0, 1), value=1) @ weights.T
+
+    def __init__(self, prototypes: Tensor, bias: Tensor) -> None:
+        # The bias is one more column, so that it takes no pass over the scores.
+        self.weights = torch.cat([2 * prototypes, (bias - prototypes.square().sum(-1))[:, None]], 1)
+
+    def __call__(self, queries: Tensor, out: Tensor | None = None) -> Tensor:
+        """queries: (n_query, dim). Returns (n_query, n_way)."""
+        return torch.mm(functional.pad(queries, (0, 1), value=1), self.weights.T, out=out)
 
 
 def prototype_loss(scores: Tensor, labels: Tensor) -> Tensor:

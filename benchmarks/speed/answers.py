@@ -3,23 +3,33 @@
 import sys
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 import torch
 from PIL import Image
 
 import zsl
-from benchmarks.speed.catalogues import DIM, PHOTOS_PER_CLASS, Catalogue, write_table
-from benchmarks.speed.measure import ZSL, Table, cost_of, seconds
+from benchmarks.speed.catalogues import PHOTOS_PER_CLASS, VLM_DIM, Catalogue, write_table
+from benchmarks.speed.measure import Table, cost_of, seconds
 from features.backbones import find_backbone
 from features.embed import load_embedder
 from features.photos import find_photos
 from zsl.options import PHOTO_BACKBONE
 from zsl.storage.tables import vectors_of
 
-SIZES = ((200_000, 10_000), (1_200_000, 20_000))  # vectors and classes
+# Vectors, classes, and whether there are vectors of both models.
+SIZES = ((200_000, 10_000, False), (1_200_000, 20_000, False), (1_200_000, 20_000, True))
 N_SEEN, N_TAUGHT = 1000, 3  # From this many seen classes on, embedding a vector costs the most that it can.
 ROWS_PER_PRODUCT, N_CALLS = 4096, 30
+N_PRODUCT_ROWS = 100_000  # that `torch.mm` is timed on, before and after
+CLASSIFY = """
+import sys, time, zsl, zsl.stages.classify
+model, started = zsl.load(sys.argv[1]), time.perf_counter()
+model.classify(sys.argv[2], output=sys.argv[3], device="cpu")
+print(time.perf_counter() - started)
+"""
 
 
 def one_picture(photos: Path, folder: Path) -> Table:
@@ -37,32 +47,47 @@ def one_picture(photos: Path, folder: Path) -> Table:
     yield ["`model.classify`", f"{1000 * ours:.0f}", f"{1000 * bare:.0f}", f"{ours / bare:.2f}"]
 
 
-def many_vectors(folder: Path, sizes: tuple[tuple[int, int], ...] = SIZES) -> Table:
-    yield ["vectors", "classes", "`torch.mm`", "`model.classify`", "ratio", "the whole command", "ratio"]
-    for n_vector, n_class in sizes:
-        (own := folder / str(n_class)).mkdir()
-        catalogue, workspace = Catalogue(own, n_class), own / "workspace"
-        model = zsl.train(
-            write_table(own / "seen.parquet", _taught(catalogue)), attributes=catalogue.sheet, workspace=workspace
-        )
-        asked = write_table(own / "asked.parquet", islice(catalogue.classes(), n_vector // PHOTOS_PER_CLASS))
-        prototypes = torch.tensor(vectors_of(model.prototypes()["prototype"]))
-        bare = seconds(lambda n=n_vector, p=prototypes: _products(n, p))
-        ours = seconds(lambda m=model, table=asked: m.classify(table, device="cpu"))
-        command = cost_of(*ZSL, "classify", asked, "--output", own / "answers.parquet", "--workspace", workspace)
-        print(f"{n_class:,} classes are done", file=sys.stderr)
-        yield [
-            *(f"{n_vector:,}", f"{n_class:,}", f"{bare:.1f} s", f"{ours:.1f} s", f"{ours / bare:.2f}"),
-            *(f"{command.seconds:.1f} s, {command.gibibytes:.1f} GiB", f"{command.seconds / bare:.2f}"),
-        ]
+def many_vectors(folder: Path, sizes: tuple[tuple[int, int, bool], ...] = SIZES) -> Table:
+    yield ["vectors", "their width", "classes", "`torch.mm`", "`model.classify`", "ratio", "peak memory"]
+    for n_vector, n_class, with_vlm in sizes:
+        with TemporaryDirectory(dir=folder) as own:
+            yield timed_row(Path(own), prepared(Path(own), n_vector, n_class, with_vlm))
+
+
+def prepared(folder: Path, n_vector: int, n_class: int, with_vlm: bool) -> int:
+    """Leave a workspace and a table to classify in the folder. Returns the table's rows."""
+    catalogue, chance = Catalogue(folder, n_class), np.random.default_rng(0)
+    seen = write_table(folder / "seen.parquet", _taught(catalogue), with_vlm)
+
+    def made_up(vlm: object, texts: list[str], device: str) -> np.ndarray:
+        return chance.standard_normal((len(texts), VLM_DIM), np.float32)
+
+    with patch("zsl.stages.steps.describer.embed_texts", made_up):  # So many names would take an hour.
+        zsl.train(seen, attributes=catalogue.sheet, workspace=folder / "workspace")
+    write_table(folder / "asked.parquet", islice(catalogue.classes(), n_vector // PHOTOS_PER_CLASS), with_vlm)
+    return n_vector // PHOTOS_PER_CLASS * PHOTOS_PER_CLASS
+
+
+def timed_row(folder: Path, n_vector: int) -> list[str]:
+    prototypes = torch.tensor(vectors_of(zsl.load(folder / "workspace").prototypes()["prototype"]))
+    before = _seconds_per_vector(prototypes)
+    cost = cost_of(
+        sys.executable, "-c", CLASSIFY, *(folder / each for each in ("workspace", "asked.parquet", "out.parquet"))
+    )
+    bare, ours = n_vector * (before + _seconds_per_vector(prototypes)) / 2, float(cost.output)
+    return [
+        *(f"{each:,}" for each in (n_vector, *prototypes.T.shape)),
+        *(f"{bare:.1f} s", f"{ours:.1f} s", f"{ours / bare:.2f}", f"{cost.gibibytes:.1f} GiB"),
+    ]
 
 
 def _taught(catalogue: Catalogue) -> list[tuple[str, np.ndarray]]:
     return [(name, features[:N_TAUGHT]) for name, features in islice(catalogue.classes(), N_SEEN)]
 
 
-def _products(n_vector: int, prototypes: torch.Tensor) -> None:
-    """The products alone: nothing is read, and they go into one buffer."""
-    vectors, scores = torch.randn(ROWS_PER_PRODUCT, DIM), torch.zeros(ROWS_PER_PRODUCT, len(prototypes))
-    for start in range(0, n_vector, ROWS_PER_PRODUCT):
-        torch.mm(vectors[: n_vector - start], prototypes.T, out=scores[: n_vector - start])
+def _seconds_per_vector(prototypes: torch.Tensor) -> float:
+    """Of the products alone: nothing is read, and they go into one buffer."""
+    vectors, n_product = torch.randn(ROWS_PER_PRODUCT, prototypes.shape[1]), N_PRODUCT_ROWS // ROWS_PER_PRODUCT
+    scores = torch.zeros(ROWS_PER_PRODUCT, len(prototypes))
+    taken = seconds(lambda: [torch.mm(vectors, prototypes.T, out=scores) for _ in range(n_product)])
+    return taken / (n_product * ROWS_PER_PRODUCT)

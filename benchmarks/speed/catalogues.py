@@ -17,7 +17,7 @@ from zsl.options import ExtractOptions
 from zsl.stages.extract import store_for
 from zsl.storage.tables import vector_column
 
-DIM, N_ATTRIBUTE, N_TRAIT, PHOTOS_PER_CLASS = 384, 312, 24, 60
+DIM, VLM_DIM, N_ATTRIBUTE, N_TRAIT, PHOTOS_PER_CLASS = 384, 768, 312, 24, 60
 QUIRK, BLUR = 0.3, 2.0  # how much of a class its attributes leave out, and how much its photos differ
 
 Classes = Iterable[tuple[str, np.ndarray]]  # each name, with its photos' features (n_photo, DIM)
@@ -43,13 +43,17 @@ class Catalogue:
             yield name, centre + BLUR * chance.standard_normal((PHOTOS_PER_CLASS, DIM), np.float32)
 
 
-def write_table(path: Path, classes: Classes) -> Path:
-    schema = pa.schema({"id": pa.string(), "label": pa.string(), "embedding": pa.list_(pa.float32())})
+def write_table(path: Path, classes: Classes, with_vlm: bool = False) -> Path:
+    """The vision-language model's vectors are another curved view of the backbone's."""
+    mixing = np.random.default_rng(2).standard_normal((DIM, VLM_DIM if with_vlm else 0), np.float32) / DIM**0.5
+    vectors = dict.fromkeys(["embedding", "vlm_embedding"][: 1 + with_vlm], pa.list_(pa.float32()))
+    schema = pa.schema({"id": pa.string(), "label": pa.string()} | vectors)
     with pq.ParquetWriter(path, schema, use_dictionary=False) as writer:
         for group in batched(classes, 1000):
             ids = [f"{name}/{number}.jpg" for name, features in group for number in range(len(features))]
-            embeddings = vector_column(np.concatenate([features for _, features in group]))
-            writer.write_table(pa.table([ids, [id.partition("/")[0] for id in ids], embeddings], schema=schema))
+            features = np.concatenate([features for _, features in group])
+            columns = map(vector_column, [features, np.tanh(features @ mixing)][: len(vectors)])
+            writer.write_table(pa.table([ids, [id.partition("/")[0] for id in ids], *columns], schema=schema))
     return path
 
 

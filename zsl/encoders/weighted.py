@@ -6,9 +6,10 @@ The constants were chosen on folds of seen classes, and docs/results.md says wha
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import embedding_bag, normalize
 
 from zsl.encoders import AttributeEncoder, Examples, Settings, without_bias
 from zsl.encoders.columns import WeightedColumns
@@ -18,6 +19,7 @@ from zsl.prototypes import class_means
 
 SHRINKAGE = 0.75
 DAMPING, DAMPING_FROM_COSINE = 0.6, 0.2
+MIN_ANCHORS_TO_SKIP, MAX_SHARE_TO_SKIP = 256, 0.05
 WIDTH, RIDGES = 0.2, (0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64)
 STRETCH = 0.75
 CLASSES_FOR_HALF_TRUST = 60
@@ -42,8 +44,18 @@ class Damping:
         return torch.cat([self._damped(part) for part in whitened.split(4096)])
 
     def _damped(self, whitened: Tensor) -> Tensor:
-        likeness = (whitened @ self.directions.T).sub_(DAMPING_FROM_COSINE).relu_()
-        return normalize(whitened - likeness @ self.removal, dim=-1)
+        cosines = whitened @ self.directions.T
+        # Among many classes a photo resembles few. NumPy finds those ten times as fast as torch, but cannot be traced.
+        if cosines.is_cpu and len(self.directions) >= MIN_ANCHORS_TO_SKIP and not torch.jit.is_tracing():
+            places = torch.from_numpy(np.flatnonzero(cosines.numpy() > DAMPING_FROM_COSINE))
+            if len(places) < MAX_SHARE_TO_SKIP * cosines.numel():
+                starts = torch.searchsorted(places, torch.arange(len(cosines), device="cpu") * len(self.directions))
+                likeness = cosines.flatten()[places] - DAMPING_FROM_COSINE
+                removed = embedding_bag(
+                    places % len(self.directions), self.removal, starts, mode="sum", per_sample_weights=likeness
+                )
+                return normalize(whitened - removed, dim=-1)
+        return normalize(whitened - cosines.sub_(DAMPING_FROM_COSINE).relu_() @ self.removal, dim=-1)
 
 
 @dataclass(frozen=True)

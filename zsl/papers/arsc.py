@@ -30,7 +30,7 @@ VALIDATION_REVIEWS, VALIDATION_EPISODES = 1500, 50  # of each task
 EARLY_SHARE = 0.75  # of the training episodes; with no others, training never gets started
 EMBEDDED_REVIEWS = 300  # of each task that trains or validates a head on a sentence encoder
 PUBLISHED = {"induction": 0.8563}
-QUICK = Schedule(steps=7200, learning_rate=2e-3, check_every=1200, clip=1.0)
+QUICK = Schedule(steps=2400, learning_rate=2e-3, check_every=600, clip=1.0)
 ON_SENTENCES = Schedule(steps=3000, learning_rate=1e-3, check_every=500, clip=1.0)
 FULL = Schedule(steps=30_000, learning_rate=1e-3, check_every=500, patience=20, clip=1.0)
 

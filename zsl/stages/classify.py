@@ -1,8 +1,9 @@
 """`classify`: the likeliest classes of each photo."""
 
 import logging
+import threading
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +12,11 @@ from torch import Tensor
 
 from features.errors import ZslError
 from features.hardware import compute_device
+from features.lanes import in_lanes
 from zsl.data.memory import Query
 from zsl.data.vectors import Vectors
 from zsl.options import ClassifyOptions
-from zsl.prototypes import relative_scorer
+from zsl.prototypes import RelativeScorer
 from zsl.registry import PLAIN, WITH_ATTRIBUTES
 from zsl.report.explanations import BY_PHOTOS, explain
 from zsl.stages.steps.candidates import candidates
@@ -27,7 +29,10 @@ from zsl.zero_shot.transductive import check_size, refined_scores
 log = logging.getLogger("zsl")
 
 UNKNOWN = "unknown"
-SCORES_PER_BATCH = 2**23
+SCORES_PER_BATCH = 2**24
+MAX_LANES = 4  # Each holds a batch of scores.
+
+Columns = dict[str, Tensor | list[str]]  # of `Ranking`, for one batch
 
 
 class Ranking:
@@ -38,9 +43,12 @@ class Ranking:
         self.familiarity = array("f")
         self.reasons: list[str] = []
 
-    def extend(self, **columns: Tensor) -> None:
+    def extend(self, columns: Columns) -> None:
         for name, column in columns.items():
-            getattr(self, name).frombytes(column.cpu().numpy().tobytes())
+            if isinstance(column, list):
+                self.reasons += column
+            else:
+                getattr(self, name).frombytes(column.cpu().numpy().tobytes())
 
 
 def classify(loaded: LoadedRun, queries: Sequence[Query], options: ClassifyOptions) -> pa.Table:
@@ -63,7 +71,7 @@ class Ranker:
             self.allowed &= classifier.seen
         self.classes = self.allowed.nonzero()[:, 0]
         self._check()
-        self._scores = relative_scorer(*(each[self.classes] for each in self.classifier.table))
+        self._scores = RelativeScorer(*(each[self.classes] for each in self.classifier.table))
         self._thresholds = None if options.confidence is None else self._set_thresholds(options.confidence)
 
     def _check(self) -> None:
@@ -106,34 +114,47 @@ class Ranker:
         return thresholds
 
     def rank(self, vectors: Vectors) -> Ranking:
-        if self.options.transductive:
-            check_size(len(vectors.ids), len(self.names), "Give them in smaller batches.")
-        ranking, size = Ranking(), max(1, SCORES_PER_BATCH // len(self.names))
-        for chunk in [vectors.whole()] if self.options.transductive else vectors.chunks():
-            features = torch.as_tensor(chunk, device=self.device)
-            parts = [features, embeddings := self.classifier.embed(features)]
-            if self.options.transductive:
-                parts.append(refined_scores(self.classifier, embeddings, self.allowed)[:, self.classes])
-            for batch in zip(*(part.split(size) for part in parts), strict=True):
-                self._rank_batch(ranking, *batch)
+        ranking, size = Ranking(), max(1, min(SCORES_PER_BATCH // len(self.names), len(vectors.ids)))
+        for columns in self._refined(vectors, size) if self.options.transductive else self._streamed(vectors, size):
+            ranking.extend(columns)
         return ranking
 
-    def _rank_batch(self, ranking: Ranking, features: Tensor, embeddings: Tensor, scores: Tensor | None = None) -> None:
+    def _refined(self, vectors: Vectors, size: int) -> Iterator[Columns]:
+        check_size(len(vectors.ids), len(self.names), "Give them in smaller batches.")
+        embeddings = self.classifier.embed(torch.as_tensor(vectors.whole(), device=self.device))
+        scores = refined_scores(self.classifier, embeddings, self.allowed)[:, self.classes]
+        return map(self._answers, embeddings.split(size), scores.split(size))
+
+    def _streamed(self, vectors: Vectors, size: int) -> Iterator[Columns]:
+        head = self.loaded.head(self.options.head, self.device) if self.by_head else None
+        lane = threading.local()
+
+        def answer(features: Tensor) -> Columns:
+            embeddings = self.classifier.embed(features)
+            if head:
+                return self._answers(embeddings, head(features)[:, self.classes])
+            # New memory for each batch would cost the system half as much as the product does.
+            if len(getattr(lane, "scores", ())) < len(features):
+                lane.scores = embeddings.new_empty(len(features), len(self.classes))
+            return self._answers(embeddings, self._scores(embeddings, out=lane.scores[: len(features)]))
+
+        chunks = (torch.as_tensor(chunk, device=self.device) for chunk in vectors.chunks())
+        batches = (batch for chunk in chunks for batch in chunk.tensor_split(-(-len(chunk) // size)))
+        n_lane = min(MAX_LANES, torch.get_num_threads(), len(vectors.ids) // size) if self.device.type == "cpu" else 1
+        return in_lanes(answer, batches, n_lane) if n_lane > 1 else map(answer, batches)
+
+    def _answers(self, embeddings: Tensor, scores: Tensor) -> Columns:
+        """embeddings: (n_photo, dim). scores: (n_photo, n_allowed), which this overwrites."""
         options, classifier = self.options, self.classifier
-        if self.by_head:
-            scores = self.loaded.head(options.head, self.device)(features)[:, self.classes]
-        elif scores is None:
-            scores = self._scores(embeddings)
-        if options.explain:
-            ranking.reasons += self._reasons(embeddings, scores)
+        columns: Columns = {"reasons": self._reasons(embeddings, scores)} if options.explain else {}
         if options.unknown is not None:
             familiarity = self.loaded.familiarity(self.device)
-            ranking.extend(familiarity=familiarity(classifier.scores(embeddings), self.allowed, classifier.seen))
+            columns["familiarity"] = familiarity(classifier.scores(embeddings), self.allowed, classifier.seen)
         if self._thresholds is None:
             answers = likeliest(scores, min(options.top, len(self.classes)))
         else:
             answers = likely_enough(scores, self._thresholds)
-        ranking.extend(**answers._replace(classes=self.classes[answers.classes])._asdict())
+        return columns | answers._replace(classes=self.classes[answers.classes])._asdict()
 
     def _reasons(self, embeddings: Tensor, scores: Tensor) -> list[str]:
         if self.by_head:

@@ -18,7 +18,7 @@ from features.backbones.portable import PortableModel
 from features.errors import ZslError
 from zsl.options import HardwareOptions
 from zsl.options.export import ONNX, ExportOptions
-from zsl.prototypes import relative_scorer
+from zsl.prototypes import RelativeScorer
 from zsl.stages.steps.inputs import InputReader, vlm_of
 from zsl.storage.export import GRAPH, exporting, write_onnx_companions, write_workspace
 from zsl.storage.run import Record, Run
@@ -70,7 +70,7 @@ class WholeModel(nn.Module):
     def __init__(self, models: list[PortableModel], classifier: Classifier) -> None:
         super().__init__()
         self.models, self.embed = nn.ModuleList(models), classifier.embed
-        self.scores = relative_scorer(*(each[classifier.known] for each in classifier.table))
+        self.scores = RelativeScorer(*(each[classifier.known] for each in classifier.table))
 
     def forward(self, *pixels: Tensor) -> Tensor:
         """pixels: for each model, bytes (batch, height, width, 3). Returns probabilities (batch, n_class)."""

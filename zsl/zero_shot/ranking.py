@@ -8,6 +8,7 @@ from torch import Tensor
 from zsl.zero_shot.classifier import top_probabilities
 
 GROUP = 64  # classes whose best score is found in one cheap pass
+SCORES_IN_CACHE = 2**18
 
 
 class Answers(NamedTuple):
@@ -35,7 +36,9 @@ def best_scores(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
 def likeliest(scores: Tensor, k: int) -> Answers:
     """scores: (n_photo, n_class), which this overwrites."""
     values, classes = best_scores(scores, k)
-    probabilities = top_probabilities(scores, values, overwrite=True)
+    size = max(1, SCORES_IN_CACHE // scores.shape[1]) if scores.is_cpu else len(scores)
+    parts = zip(scores.split(size), values.split(size), strict=True)
+    probabilities = torch.cat([top_probabilities(part, top, overwrite=True) for part, top in parts])
     return Answers(classes.new_full([len(scores)], k), classes.flatten(), probabilities.flatten())
 
 

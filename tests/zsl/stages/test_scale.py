@@ -1,17 +1,22 @@
 """The limits that only a large catalogue reaches, lowered so that a small one does."""
 
+import warnings
+
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load_file, save_file
+from torch.nn.functional import normalize
 
 import zsl
 from tests.helpers import prototypes_of, write_csv, write_features
 from zsl.data.readers import feature_table
 from zsl.data.vectors import Vectors
 from zsl.encoders import Examples, ridge
+from zsl.encoders.weighted import DAMPING_FROM_COSINE, Damping
 from zsl.sampling import even_sample
 from zsl.storage.run import Run
 from zsl.storage.weights import load_trained
@@ -148,3 +153,29 @@ def test_top_probabilities_are_those_of_the_softmax(inverse_temperature, seed):
     scores = inverse_temperature * torch.randn(4, 9, generator=torch.Generator().manual_seed(seed))
     scores[:, 0] = -torch.inf
     torch.testing.assert_close(top_probabilities(scores, scores.topk(3).values), scores.softmax(-1).topk(3).values)
+
+
+@pytest.mark.parametrize("options", [{}, {"explain": True, "unknown": 0.1}, {"confidence": 0.9}, {"among": "unseen"}])
+def test_batches_in_lanes_give_the_answers_of_one_batch(options, blurred, monkeypatch):
+    world, model = blurred
+    expected = model.classify(world.table, **options).to_pandas()
+    monkeypatch.setattr("zsl.data.vectors.NUMBERS_PER_CHUNK", 24 * 100)
+    monkeypatch.setattr("zsl.stages.classify.SCORES_PER_BATCH", 40 * 30)
+    monkeypatch.setattr("zsl.zero_shot.ranking.SCORES_IN_CACHE", 40 * 7)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    monkeypatch.setattr(torch, "set_num_threads", lambda threads: lanes.append(threads))
+    lanes = []
+    pd.testing.assert_frame_equal(model.classify(world.table, **options).to_pandas(), expected, atol=1e-5)
+    assert lanes.count(1) > 1
+
+
+@pytest.mark.parametrize("dim", [8, 120, 1000])  # in which a photo resembles many classes, few, and none
+def test_damping_among_many_classes_is_the_plain_sum_also_when_traced(dim):
+    directions, photos, others = normalize(torch.randn(3, 300, dim, generator=torch.Generator().manual_seed(0)), dim=-1)
+    damping = Damping(directions, directions.flip(0))
+    likeness = (photos @ directions.T - DAMPING_FROM_COSINE).clamp(min=0)
+    expected = normalize(photos - likeness @ damping.removal, dim=-1)
+    torch.testing.assert_close(damping(photos), expected)
+    with warnings.catch_warnings(action="ignore"):
+        traced = torch.jit.trace(lambda vectors: damping(vectors), others, check_trace=False)
+    torch.testing.assert_close(traced(photos), expected)
