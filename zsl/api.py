@@ -212,6 +212,7 @@ def reproduce(
     glove: StrPath | None = None,
     word_model: StrPath = ReproduceOptions.word_model,
     sentence_model: StrPath | None = None,
+    fixed_class_order: bool = False,
     seed: int = ReproduceOptions.seed,
     workspace: StrPath | None = None,
     device: str = ReproduceOptions.device,
@@ -229,6 +230,7 @@ def reproduce(
         glove: A GloVe text file of word vectors. Default: those of `word_model`.
         word_model: A BERT-like model, by hub name or folder, that lends word vectors.
         sentence_model: On fewrel and arsc, a pretrained sentence encoder in place of the paper's. It stays frozen.
+        fixed_class_order: On arsc, tell the network which class is the positive one.
         seed: As for `train`.
         workspace: Where checkpoints are kept.
         device: As for `train`.

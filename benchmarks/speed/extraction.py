@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -15,11 +14,12 @@ from benchmarks.speed.measure import Table, seconds
 from features.backbones import Backbone, find_backbone, find_vlm
 from features.embed import load_embedder
 from features.extract import update
+from features.lanes import in_lanes
 from features.photos import find_photos
 from features.store import Store, batched
 from zsl.options import AUTO_VLM, PHOTO_BACKBONE
 
-N_ROUNDS = 3
+N_ROUNDS, N_PAIRS, N_PAIRED_PHOTOS = 3, 9, 16
 MIN_COSINE = 0.999
 GRAIN = 4
 DINOV2, SIGLIP = partial(find_backbone, PHOTO_BACKBONE), partial(find_vlm, AUTO_VLM)
@@ -86,11 +86,8 @@ def _bare_passes(paths: Sequence[Path], models: Sequence[Backbone]) -> float:
     """The seconds that the two networks alone take, on pixels that are ready in memory."""
     embedder, threads = load_embedder(models[0], "auto", "cpu", models[1]), torch.get_num_threads()
     batches = [embedder.decoder[batch].pixels for batch in batched(paths, embedder.batch_size)]
-    with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-        pixels_by_model = zip(embedder.models, zip(*batches, strict=True), strict=True)
-        taken = seconds(lambda: [list(pool.map(model, pixels)) for model, pixels in pixels_by_model])
-    torch.set_num_threads(threads)
-    return taken
+    pixels_by_model = zip(embedder.models, zip(*batches, strict=True), strict=True)
+    return seconds(lambda: [list(in_lanes(model, pixels, threads)) for model, pixels in pixels_by_model])
 
 
 def table(root: Path, folder: Path) -> Table:
@@ -110,6 +107,9 @@ def table(root: Path, folder: Path) -> Table:
     }.items():
         yield [f"**{name}**", *(f"{ratio:.2f}×" for ratio in ratios)]
     both = DINOV2(), SIGLIP()
-    rounds = [(_extract(sets[-1], "auto", *both)[0], _bare_passes(sets[-1], both)) for _ in range(N_ROUNDS)]
-    together, bare = np.min(rounds, axis=0)
-    yield ["**time of extracting with both, against their two bare passes**", "", "", f"{together / bare:.2f}×"]
+    # A few percent are less than the machine wanders by, so each pair is compared by itself.
+    paths = sets[-1][:N_PAIRED_PHOTOS]
+    for extra in sets[-1][N_PAIRED_PHOTOS:]:
+        extra.unlink()
+    pairs = [_extract(paths, "auto", *both)[0] / _bare_passes(paths, both) for _ in range(N_PAIRS)]
+    yield ["**time of extracting with both, against their two bare passes**", "", "", f"{np.median(pairs):.2f}×"]

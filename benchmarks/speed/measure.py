@@ -50,12 +50,6 @@ def cost_of(*command: object, **environment: str) -> Cost:
         return Cost(time.perf_counter() - started, int(peak.read()) / unit, done.stdout)
 
 
-def peak_operations(dtype: torch.dtype = torch.float32) -> float:
-    """Per second, in the fastest of some large matrix products."""
-    matrices = [torch.randn(side, side).to(dtype) for side in (1024, 2048, 4096) for _ in range(4)]
-    return max(2 * len(each) ** 3 / seconds(lambda each=each: each @ each) for each in matrices)
-
-
 def hardware() -> str:
     info = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None

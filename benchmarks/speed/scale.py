@@ -6,22 +6,21 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.speed.catalogues import DIM, PHOTOS_PER_CLASS, Catalogue, write_store, write_table
-from benchmarks.speed.measure import ZSL, Cost, Table, cost_of, peak_operations
+from benchmarks.speed.catalogues import PHOTOS_PER_CLASS, Catalogue, write_store, write_table
+from benchmarks.speed.measure import ZSL, Cost, Table, cost_of
 
 CLASSES = (200, 2000, 20_000)
 LIMIT = 4  # GiB
 
 
 def costs(folder: Path, n_class: int) -> dict[str, Cost]:
-    """`train` reads an HDF5 store, with a split. The last two read a Parquet table, and use every photo."""
+    """`train` reads an HDF5 store, with a split. The last reads a Parquet table, and uses every photo."""
     catalogue, workspace = Catalogue(folder, n_class), folder / "workspace"
     photos = write_store(folder / "photos", workspace, catalogue.classes())
     everything = write_table(folder / "table.parquet", catalogue.classes())
     commands = {
         "train": ["train", photos, "--attributes", catalogue.sheet, "--split", catalogue.split],
         "evaluate": ["evaluate"],
-        "classify": ["classify", everything, "--output", folder / "answers.parquet"],
         "train --encoder kernel": ["train", everything, "--attributes", catalogue.sheet, "--encoder", "kernel"],
     }
     common = ["--workspace", workspace, "--device", "cpu", "--json"]
@@ -40,12 +39,6 @@ def table(folder: Path, plot: Path, classes: Sequence[int] = CLASSES) -> Table:
     yield ["command", *(f"{each * PHOTOS_PER_CLASS:,} photos, {each:,} classes" for each in classes)]
     for name in results[0]:
         yield [f"`{name}`", *(f"{each[name].seconds:.0f} s, {each[name].gibibytes:.1f} GiB" for each in results)]
-    peak = peak_operations()
-    floors = [2 * DIM * PHOTOS_PER_CLASS * n_class**2 / peak for n_class in classes]
-    yield [
-        "every photo's product with every class, at the peak",
-        *(f"{each:.2g} s" if each < 10 else f"{each:.0f} s" for each in floors),
-    ]
     scores = [json.loads(each["train"].output)["zero_shot"]["accuracy"] for each in results]
     yield ["zero-shot accuracy of `train`", *(f"{each:.1%}" for each in scores)]
     draw(classes, results, plot)

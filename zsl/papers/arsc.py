@@ -3,30 +3,29 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from features.errors import ZslError
 from features.hardware import compute_device
-from zsl.data.sheets.grid import read_utf8
 from zsl.episodes import Episodes, draw_episodes
 from zsl.few_shot.training_loop import Learner, Schedule
+from zsl.heads import Head, Task
 from zsl.heads.induction import InductionHead
+from zsl.papers.arsc_files import N_SHOT, TARGETS, VALIDATION_REVIEWS, Review, read_tasks
 from zsl.papers.options import ReproduceOptions
 from zsl.papers.pretrained import frozen_learner, sentence_vectors
 from zsl.papers.sentences import AttentiveBiLstm
 from zsl.papers.trials import Recipe, Row, Shape, data_folder, head_for, mean_and_interval, train
 from zsl.papers.words import FrozenWords, Vocabulary
 
-TARGETS, KINDS = "workspace.target.list", "workspace.filtered.list"
-THRESHOLDS = ("t2", "t4", "t5")
 LENGTH, WORD_WIDTH, N_SLICE = 128, 300, 16
 # An untrained LSTM gives all reviews much the same vector, on which sharp scores would saturate the sigmoid.
 INVERSE_TEMPERATURE = 5.0
-SHAPE = Shape(2, 5, 16)
-VALIDATION_REVIEWS, VALIDATION_EPISODES = 1500, 50  # of each task
+SHAPE = Shape(2, N_SHOT, 16)
+VALIDATION_EPISODES = 50  # of each task
+N_DRAWN = 50  # episodes of each test task whose examples come at random from its queries
 EARLY_SHARE = 0.75  # of the training episodes; with no others, training never gets started
 EMBEDDED_REVIEWS = 300  # of each task that trains or validates a head on a sentence encoder
 PUBLISHED = {"induction": 0.8563}
@@ -34,7 +33,6 @@ QUICK = Schedule(steps=2400, learning_rate=2e-3, check_every=600, clip=1.0)
 ON_SENTENCES = Schedule(steps=3000, learning_rate=1e-3, check_every=500, clip=1.0)
 FULL = Schedule(steps=30_000, learning_rate=1e-3, check_every=500, patience=20, clip=1.0)
 
-Review = tuple[str, int]  # the text, and 1 for positive or 0
 Encode = Callable[[list[str]], Tensor]
 
 
@@ -45,6 +43,7 @@ class Reviews:
     inputs: Tensor  # (n_review, ...)
     labels: Tensor  # (n_review,)
     tasks: Tensor  # (n_review,)
+    in_fixed_order: bool = False  # whether the negative class is the first of every episode
 
     @classmethod
     def of(cls, tasks: list[list[Review]], encode: Encode, device: torch.device) -> "Reviews":
@@ -64,11 +63,28 @@ class Reviews:
             classes = [rows[self.labels[rows] == label] for label in (0, 1)]
             pool = torch.cat([each[: max(SHAPE.n_shot, min(map(len, classes)) // 2)] for each in classes])
         drawn = next(draw_episodes(self.labels[pool], 2, SHAPE.n_shot, 0, 1, seed))
+        if self.in_fixed_order and drawn.classes[0, 0]:
+            drawn = replace(drawn, classes=drawn.classes.flip(1), support=drawn.support.flip(1))
         support = pool[drawn.support]
         order = torch.randperm(len(rows), generator=torch.Generator(rows.device).manual_seed(seed), device=rows.device)
         queries = rows[order][~torch.isin(rows[order], support)][:n_query]
         second = (self.labels[queries] == drawn.classes[0, 1]).long()
         return replace(drawn, support=support, queries=queries[None], query_labels=second)
+
+
+class ToldThePositiveClass(Head):
+    """Marks each example with its class's place in the episode, from which a head can learn which one is positive."""
+
+    def __init__(self, head: Head, dim: int) -> None:
+        super().__init__(dim)
+        self.head, self.marks = head, nn.Parameter(torch.randn(2, dim) / dim**0.5)
+
+    def forward(self, task: Task) -> Tensor:
+        marks = self.marks[task.support_labels] * task.support.norm(dim=-1, keepdim=True)
+        return self.head(replace(task, support=task.support + marks))
+
+    def loss(self, scores: Tensor, labels: Tensor) -> Tensor:
+        return self.head.loss(scores, labels)
 
 
 def rows(options: ReproduceOptions) -> Iterator[Row]:
@@ -109,6 +125,9 @@ def review_learner(head: str, vectors: Tensor) -> Learner:
 def train_on_tasks(
     build: Callable[[], Learner], recipe: Recipe, training: Reviews, validation: Reviews, options: ReproduceOptions
 ) -> tuple[Learner, Row]:
+    if options.fixed_class_order:
+        training, validation = (replace(each, in_fixed_order=True) for each in (training, validation))
+        build, recipe = partial(_told, build, training.inputs[:1]), replace(recipe, head=f"{recipe.head}-told")
     checks = validation_episodes(validation, options.seed)
 
     def draw(seed: int) -> Episodes:
@@ -120,6 +139,11 @@ def train_on_tasks(
         return learner.accuracies(learner.embed(validation.inputs), checks).mean().item()
 
     return train(build, recipe, training.inputs, draw, validate, options)
+
+
+def _told(build: Callable[[], Learner], example: Tensor) -> Learner:
+    learner = build().to(example.device)
+    return Learner(learner.network, ToldThePositiveClass(learner.head, learner.embed(example).shape[1]))
 
 
 def validation_episodes(validation: Reviews, seed: int) -> list[Episodes]:
@@ -136,57 +160,13 @@ def score_task(learner: Learner, reviews: Reviews) -> Row:
     support, queries = ((reviews.tasks == part).nonzero()[:, 0] for part in (0, 1))
     support, truth = support[reviews.labels[support].argsort(stable=True)], reviews.labels[queries]
     batch = Episodes(truth.new_tensor([[0, 1]]), support[None], reviews.labels[support], queries[None], truth)
-    hits = learner.hits(learner.embed(reviews.inputs), batch)[0].float()
+    embeddings = learner.embed(reviews.inputs)
+    hits = learner.hits(embeddings, batch)[0].float()
+    n_drawn = N_DRAWN if truth.bincount(minlength=2).min() > SHAPE.n_shot else 0
+    drawn = [replace(reviews, in_fixed_order=True).episode(1, len(truth), seed) for seed in range(n_drawn)]
     return {
         "accuracy": hits.mean().item(),
         "balanced_accuracy": torch.stack([hits[truth == label].mean() for label in truth.unique()]).mean().item(),
+        "with_drawn_examples": learner.accuracies(embeddings, drawn or [batch]).mean().item(),
         "always_positive": truth.float().mean().item(),
     }
-
-
-def read_tasks(
-    folder: Path, max_reviews: int | None = None
-) -> tuple[list[list[Review]], list[list[Review]], dict[str, tuple[list[Review], list[Review]]]]:
-    """The training tasks, the validation tasks, and each test task's examples and queries."""
-    targets = _text(folder / TARGETS).split()
-    tests = {}
-    for name in (f"{kind}.{threshold}" for kind in targets for threshold in THRESHOLDS):
-        support, _ = tests[name] = _read(folder / f"{name}.train"), _read(folder / f"{name}.test")
-        if sorted(label for _, label in support) != [0] * SHAPE.n_shot + [1] * SHAPE.n_shot:
-            raise ZslError(f"{folder / name}.train must hold five reviews of each class. Unpack the data set again.")
-    # A film's reviews can be listed under both dvd and video.
-    tested = {text for files in tests.values() for reviews in files for text, _ in reviews}
-    sources = sorted(set(_text(folder / KINDS).split()) - set(targets))
-    held = sources[2::10] or sources[-1:]
-    training: list[list[Review]] = []
-    validation: list[list[Review]] = []
-    for kind, threshold in ((kind, threshold) for kind in sources for threshold in THRESHOLDS):
-        paths = filter(Path.exists, (folder / f"{kind}.{threshold}.{ending}" for ending in ("train", "dev", "test")))
-        task = [review for path in paths for review in _read(path) if review[0] not in tested]
-        if limit := max_reviews or (kind in held and VALIDATION_REVIEWS):
-            task = task[:: max(1, -(-len(task) // limit))]  # Spread over the files, it keeps the classes' proportions.
-        if SHAPE.n_shot < sum(label for _, label in task) < len(task) - SHAPE.n_shot:
-            (validation if kind in held else training).append(task)
-    if not (training and validation and tests):
-        raise ZslError(
-            f"{folder} needs a kind of product each to train, validate and test on, with six reviews of each class. "
-            f"Check {KINDS} and {TARGETS}, or unpack the data set again."
-        )
-    return training, validation, tests
-
-
-def _text(path: Path) -> str:
-    if not path.is_file() or not (text := read_utf8(path)).strip():
-        raise ZslError(f"{path} is missing or empty. Unpack the data set again.")
-    return text
-
-
-def _read(path: Path) -> list[Review]:
-    reviews = []
-    for number, line in enumerate(_text(path).split("\n"), 1):
-        text, _, label = line.strip().rpartition("\t")
-        if text and label in ("1", "-1"):
-            reviews.append((text, int(label == "1")))
-        elif line.strip():
-            raise ZslError(f"{path}, line {number}: write a review, a tab, and 1 or -1.")
-    return reviews

@@ -37,4 +37,5 @@ class ReproduceOptions(WorkspaceOptions, DeviceOptions):
     sentence_model: str | None = option(
         None, "On fewrel and arsc: a pretrained sentence encoder, by hub name or folder, in place of the paper's."
     )
+    fixed_class_order: bool = option(False, "On arsc: tell the network which class is the positive one.")
     seed: int = option(0, "Fixes episodes and initial weights.", least=0, most=2**32 - 1)

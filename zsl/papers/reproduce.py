@@ -16,11 +16,14 @@ def reproduce(options: ReproduceOptions) -> dict[str, Any]:
     """
     if options.sentence_model and (options.glove or options.dataset not in ("fewrel", "arsc")):
         raise ZslError("`--sentence-model` is for fewrel and arsc, and takes no `--glove`. Leave one of them out.")
+    if options.fixed_class_order and options.dataset != "arsc":
+        raise ZslError("`--fixed-class-order` is for arsc, whose classes are the same in every task. Leave it out.")
     device = compute_device(options.device)
     rows = list(pkgutil.resolve_name(DATASETS[options.dataset])(options))
     notes = [
         f'{row["head"]}: balanced accuracy {row["balanced_accuracy"]:.2%}. Always answering "positive" scores '
-        f"{row['always_positive']:.2%}. The interval is over the tasks."
+        f"{row['always_positive']:.2%}. With examples drawn at random, in place of the protocol's, it scores "
+        f"{row['with_drawn_examples']:.2%}. The interval is over the tasks."
         for row in rows
         if "always_positive" in row
     ]
@@ -30,5 +33,10 @@ def reproduce(options: ReproduceOptions) -> dict[str, Any]:
         )
     if options.sentence_model:
         notes.append(f"Ours are on the pretrained sentence encoder {options.sentence_model}, which the paper had not.")
-    settings = {"device": str(device), "seed": options.seed, "sentence_model": options.sentence_model}
+    if options.fixed_class_order:
+        notes.append("Ours were told which class is positive, which few-shot tasks with new classes cannot be.")
+    settings = {
+        "device": str(device),
+        **{name: getattr(options, name) for name in ("seed", "sentence_model", "fixed_class_order")},
+    }
     return {"dataset": options.dataset, **settings, "few_shot": rows, "notes": notes}

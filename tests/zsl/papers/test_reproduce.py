@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 
 from features.errors import ZslError
-from zsl.papers import arsc, fewrel, mini_imagenet, omniglot, trials
+from zsl.papers import arsc, arsc_files, fewrel, mini_imagenet, omniglot, trials
 from zsl.papers.options import ReproduceOptions
 from zsl.papers.reproduce import reproduce
 from zsl.papers.trials import Shape
@@ -80,6 +80,7 @@ def relations(tmp_path):
 def reviews(tmp_path, monkeypatch):
     monkeypatch.setattr(arsc, "LENGTH", 8)
     monkeypatch.setattr(arsc, "N_SLICE", 4)
+    monkeypatch.setattr(arsc, "N_DRAWN", 2)
     monkeypatch.setattr(arsc, "VALIDATION_EPISODES", 2)
     chance = random.Random(0)
 
@@ -90,13 +91,13 @@ def reviews(tmp_path, monkeypatch):
             lines.append(f"{' '.join(chance.sample(words, len(words)))}\t{label}\n")
         (tmp_path / name).write_text("".join(lines))
 
-    for threshold in arsc.THRESHOLDS:
+    for threshold in arsc_files.THRESHOLDS:
         write(f"baby.{threshold}.train", 60, 30)
         write(f"toys.{threshold}.dev", 20, 10)
         write(f"dvd.{threshold}.train", 5, 5)
         write(f"dvd.{threshold}.test", 30, 10)
-    (tmp_path / arsc.KINDS).write_text("baby\ndvd\ntoys\n")
-    (tmp_path / arsc.TARGETS).write_text("dvd\n")
+    (tmp_path / arsc_files.KINDS).write_text("baby\ndvd\ntoys\n")
+    (tmp_path / arsc_files.TARGETS).write_text("dvd\n")
     return write_glove(tmp_path / "glove.txt", ["good", "bad", *FILLERS])
 
 
@@ -189,7 +190,16 @@ def test_induction_learns_sentiment_and_reads_it_from_the_examples(reviews, tmp_
     assert row["accuracy"] > 0.95 and row["balanced_accuracy"] > 0.95
     examples = tmp_path / "dvd.t2.train"
     examples.write_text(examples.read_text().replace("\t-1", "\t+").replace("\t1", "\t-1").replace("\t+", "\t1"))
-    assert rows_of("arsc", tmp_path, glove=reviews, train_episodes=100)[0]["tasks"]["dvd.t2"]["accuracy"] < 0.05
+    task = rows_of("arsc", tmp_path, glove=reviews, train_episodes=100)[0]["tasks"]["dvd.t2"]
+    assert task["accuracy"] < 0.05 and task["with_drawn_examples"] > 0.95
+
+
+def test_told_the_positive_class_induction_needs_no_examples(reviews, tmp_path):
+    (tmp_path / "dvd.t2.train").write_text("bad filler1\t1\nbad filler1\t-1\n" * 5)
+    (row,) = rows_of("arsc", tmp_path, glove=reviews, train_episodes=100, fixed_class_order=True)
+    assert row["tasks"]["dvd.t2"]["balanced_accuracy"] > 0.9
+    with pytest.raises(ZslError, match="is for arsc"):
+        rows_of("fewrel", tmp_path, fixed_class_order=True)
 
 
 def test_a_sentence_encoder_stands_in_for_the_lstm_and_embeds_each_text_once(
@@ -234,10 +244,11 @@ def test_no_test_review_is_trained_on(reviews, tmp_path):
     assert [[len(task) for task in tasks] for tasks in before[:2]] == [[90] * 3, [30] * 3]
 
 
-def test_an_arsc_episode_keeps_to_its_task_and_its_proportions(reviews, tmp_path):
+@pytest.mark.parametrize(("in_fixed_order", "first_classes"), [(False, {0, 1}), (True, {0})])
+def test_an_arsc_episode_keeps_to_its_task_and_its_proportions(in_fixed_order, first_classes, reviews, tmp_path):
     part = arsc.Reviews.of(arsc.read_tasks(tmp_path)[0], arsc.in_numbers(Vocabulary()), torch.device("cpu"))
-    episodes = [part.episode(1, 999, seed) for seed in range(10)]
-    assert {int(each.classes[0, 0]) for each in episodes} == {0, 1}
+    episodes = [replace(part, in_fixed_order=in_fixed_order).episode(1, 999, seed) for seed in range(10)]
+    assert {int(each.classes[0, 0]) for each in episodes} == first_classes
     for each in episodes:
         assert sorted(torch.cat([each.support, each.queries], 1)[0].tolist()) == list(range(90, 180))
         assert torch.equal(part.labels[each.support], each.classes[:, each.support_labels])
@@ -250,7 +261,7 @@ def test_an_arsc_episode_keeps_to_its_task_and_its_proportions(reviews, tmp_path
         ("baby.t2.train", "fine\t1\nno label\n", "baby.t2.train, line 2"),
         ("dvd.t4.train", "fine\t1\n", "dvd.t4.train must hold five"),
         ("dvd.t5.test", "", "dvd.t5.test is missing or empty"),
-        (arsc.KINDS, "baby\n", "needs a kind of product each"),
+        (arsc_files.KINDS, "baby\n", "needs a kind of product each"),
     ],
 )
 def test_arscs_faults_are_named(name, content, message, reviews, tmp_path):
