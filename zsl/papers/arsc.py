@@ -50,7 +50,7 @@ class Reviews:
         inputs = encode([text for task in tasks for text, _ in task])
         labels = [label for task in tasks for _, label in task]
         numbers = [number for number, task in enumerate(tasks) for _ in task]
-        return cls(*(torch.as_tensor(each, device=device) for each in (inputs, labels, numbers)))
+        return cls(inputs.to(device), torch.tensor(labels, device=device), torch.tensor(numbers, device=device))
 
     def episode(self, task: int, n_query: int, seed: int, early: bool = False) -> Episodes:
         """Five examples of each class, and queries in the task's own proportions, as the test's are.
