@@ -59,7 +59,7 @@ class Backbone:
     family: str
     key: str  # a digest of the weights, the architecture and the preprocessing
     mirrored: bool = False  # whether a vector is the mean over the photo and its mirror image
-    fast: bool = False  # whether it computes in int8 where it can, and as DINOv2 sees a smaller picture
+    fast: bool = False  # whether it computes in int8 where it can
     role: Role = BACKBONE
     legacy: bool = False  # whether it gives the vectors of the first release, for a run that was trained on those
     paths: tuple[Path, ...] = ()  # the files that make up the model
@@ -130,7 +130,7 @@ def find_backbone(name: str, mirrored: bool = False, fast: bool = False, key: st
     digests = list(map(remembered_digest, paths))
     repooled = family == "transformers" and _is_repooled(config)
     first_key = _key(digests, mirrored=mirrored, fast=fast)
-    new_key = _key(digests, mirrored=mirrored, fast=fast, int8=fast, repooled=repooled)
+    new_key = _key(digests, mirrored=mirrored, fast=fast, int8_at_full_size=fast, repooled=repooled)
     legacy = key == first_key != new_key
     key = first_key if legacy else new_key
     return Backbone(name, checkpoint.config_file.parent, family, key, mirrored, fast, BACKBONE, legacy, paths)
