@@ -82,6 +82,10 @@ def cpu_has_bf16() -> bool:
     return getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
 
 
+def cpu_has_amx() -> bool:
+    return getattr(torch.cpu, "_is_amx_tile_supported", lambda: False)()
+
+
 def is_out_of_memory(error: RuntimeError) -> bool:
     """MPS raises a plain RuntimeError."""
     return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)

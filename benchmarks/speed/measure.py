@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import torch
 
-from features.hardware import cpu_has_bf16
+from features.hardware import cpu_has_amx, cpu_has_bf16
 
 Table = Iterator[list[str]]  # the header, then the rows
 
@@ -53,7 +53,7 @@ def cost_of(*command: object, **environment: str) -> Cost:
 def hardware() -> str:
     info = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    bf16 = "with" if cpu_has_bf16() else "without"
+    bf16 = "with AMX and" if cpu_has_amx() else "with" if cpu_has_bf16() else "without"
     GPU = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
     cpu = name[1] if name else platform.machine()
     return f"{os.cpu_count()} cores of {cpu} {bf16} avx512_bf16, {GPU}, torch {torch.__version__}"

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from features.backbones.layers import Dense
+from features.hardware import cpu_has_amx
 
 ALL = slice(None)
 # The second is within 0.0005 of the first, and three times as slow on a CPU, so the first stands in for it.
@@ -63,8 +64,8 @@ class Names(NamedTuple):
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    """All (batch, n_head, n_token, head_dim). On a CPU, attention is faster in fp32 than in bf16."""
-    if query.device.type != "cpu":
+    """All (batch, n_head, n_token, head_dim). On a CPU without AMX, attention is faster in fp32 than in bf16."""
+    if query.device.type != "cpu" or cpu_has_amx():
         return functional.scaled_dot_product_attention(query, key, value)
     with torch.autocast("cpu", enabled=False):
         return functional.scaled_dot_product_attention(query.float(), key.float(), value.float())

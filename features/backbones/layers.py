@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from features.hardware import PRECISIONS, choose_precision
+from features.hardware import PRECISIONS, choose_precision, cpu_has_amx
 
 TYPICAL_ROWS = 1024  # a hint for the packing; any number works
 # Without VNNI, pairs of products are summed in 16 bits, which weights of 8 bits would overflow.
@@ -95,7 +95,9 @@ def choose_arithmetic(precision: str, device: torch.device, may_use_int8: bool =
     dtype = choose_precision(precision, device)
     if device.type != "cpu":
         return Arithmetic(dtype)
-    for max_weight in MAX_INT8_WEIGHTS if may_use_int8 and precision not in PRECISIONS else ():
+    # With AMX, bringing the tokens to int8 costs more than it saves over bf16.
+    in_int8 = may_use_int8 and precision not in PRECISIONS and not cpu_has_amx()
+    for max_weight in MAX_INT8_WEIGHTS if in_int8 else ():
         if works(int8 := partial(Int8Dense, max_weight=max_weight)):
             return Arithmetic(torch.float32, int8)
     packed = partial(PackedDense, dtype=dtype)

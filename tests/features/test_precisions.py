@@ -2,6 +2,7 @@ import hashlib
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,13 +10,15 @@ import torch
 from torch.nn.functional import gelu as gelu_of
 
 import zsl
-from features.backbones import find_backbone, find_vlm
+from features import hardware
+from features.backbones import blocks, find_backbone, find_vlm, layers
 from features.backbones.layers import Dense, PackedDense, choose_arithmetic, works
 from features.embed import Embedder
 from features.photos import digest
 from tests.helpers import read_store, write_paints, write_photo, write_tiny_backbone, write_tiny_vlm
 
-INT8 = choose_arithmetic("fast", torch.device("cpu"), may_use_int8=True).form
+with patch.object(layers, "cpu_has_amx", lambda: False):
+    INT8 = choose_arithmetic("fast", torch.device("cpu"), may_use_int8=True).form
 
 
 @pytest.fixture
@@ -79,6 +82,23 @@ def test_both_models_keep_close_to_their_vectors_in_fewer_bits(tiny_backbone, pa
         assert torch.cosine_similarity(*map(torch.tensor, pair), dim=0) > (0.99 if is_fast else 0.999)
     assert not (is_fast and INT8 and np.array_equal(ours[0][1], exact[0][1]))
     assert (vlm.key != find_vlm(folder).key) == is_fast
+
+
+def test_with_amx_attention_is_in_bf16_and_fast_is_the_default(tiny_backbone, paths, monkeypatch):
+    def vectors(precision):
+        embed = Embedder(find_backbone(str(tiny_backbone), fast=precision == "fast"), precision, "cpu")
+        return torch.tensor(np.array(embed(paths)))
+
+    def with_amx(answer):
+        for module in (blocks, layers):
+            monkeypatch.setattr(module, "cpu_has_amx", lambda: answer)
+
+    monkeypatch.setattr(hardware, "cpu_has_bf16", lambda: True)
+    with_amx(False)
+    without = vectors("auto")
+    with_amx(True)
+    assert torch.equal(default := vectors("auto"), vectors("fast")) and not torch.equal(default, without)
+    assert (torch.cosine_similarity(default, vectors("fp32")) > 0.999).all()
 
 
 def test_a_released_fast_run_keeps_its_vectors(paths):
