@@ -65,7 +65,7 @@ class Names(NamedTuple):
 
 def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     """All (batch, n_head, n_token, head_dim). On a CPU without AMX, attention is faster in fp32 than in bf16."""
-    if query.device.type != "cpu" or cpu_has_amx():
+    if query.dtype == torch.float32 or query.device.type != "cpu" or cpu_has_amx():
         return functional.scaled_dot_product_attention(query, key, value)
     with torch.autocast("cpu", enabled=False):
         return functional.scaled_dot_product_attention(query.float(), key.float(), value.float())

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from features.hardware import PRECISIONS, choose_precision, cpu_has_amx
+from features.hardware import PRECISIONS, batch_size, choose_precision, cpu_has_amx
 
 TYPICAL_ROWS = 1024  # a hint for the packing; any number works
 # Without VNNI, pairs of products are summed in 16 bits, which weights of 8 bits would overflow.
@@ -57,6 +57,28 @@ class PackedDense(nn.Module):
         return outputs if residual is None else residual + outputs  # The sum over all blocks stays in fp32.
 
 
+class MklDense(nn.Module):
+    """`Dense` in fp32 for a CPU without AVX-512, where MKL beats oneDNN and a fused GELU costs a fifth more.
+
+    MKL lays the weights out for one number of rows, that of a whole batch. Other inputs take the plain weights.
+    """
+
+    def __init__(self, dense: Dense) -> None:
+        super().__init__()
+        self.weight, self.bias, self.gelu = dense.linear.weight, dense.linear.bias, dense.gelu
+        self.packings: dict[int, Tensor] = {}
+
+    def forward(self, inputs: Tensor, residual: Tensor | None = None) -> Tensor:
+        n_row = inputs.shape[:-1].numel()
+        if not self.packings and len(inputs) == batch_size(inputs.device):
+            self.packings[n_row] = torch.ops.mkl._mkl_reorder_linear_weight(self.weight, n_row)
+        if n_row in self.packings:
+            outputs = torch.ops.mkl._mkl_linear(inputs, self.packings[n_row], self.weight, self.bias, n_row)
+        else:
+            outputs = functional.linear(inputs, self.weight, self.bias)
+        return _finished(outputs, residual, self.gelu)
+
+
 class Int8Dense(nn.Module):
     """`Dense` in 8-bit integers. Each token gets a scale of its own, because a few are far larger than the rest."""
 
@@ -79,10 +101,14 @@ class Int8Dense(nn.Module):
             levels, 1.0, 0, self.weight, self.steps, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
         )
         torch.addcmul(self.bias, outputs, step, out=outputs).addcmul_(lowest, self.sums)
-        outputs = outputs.unflatten(0, inputs.shape[:-1])
-        if residual is not None:
-            return outputs.add_(residual)
-        return torch.ops.aten.gelu_(outputs) if self.gelu else outputs
+        return _finished(outputs.unflatten(0, inputs.shape[:-1]), residual, self.gelu)
+
+
+def _finished(outputs: Tensor, residual: Tensor | None, gelu: bool) -> Tensor:
+    """What follows the linear layer, in place."""
+    if residual is not None:
+        return outputs.add_(residual)
+    return torch.ops.aten.gelu_(outputs) if gelu else outputs
 
 
 class Arithmetic(NamedTuple):
@@ -100,6 +126,8 @@ def choose_arithmetic(precision: str, device: torch.device, may_use_int8: bool =
     for max_weight in MAX_INT8_WEIGHTS if in_int8 else ():
         if works(int8 := partial(Int8Dense, max_weight=max_weight)):
             return Arithmetic(torch.float32, int8)
+    if dtype == torch.float32 and torch.backends.cpu.get_cpu_capability() == "AVX2" and works(MklDense):
+        return Arithmetic(dtype, MklDense)
     packed = partial(PackedDense, dtype=dtype)
     return Arithmetic(dtype, packed if works(packed) else None)
 
@@ -125,11 +153,12 @@ def works(convert: Form) -> bool:
         return False
     values = torch.arange(64.0 * 64, device="cpu").sin().reshape(64, 64)
     values[0] = values[0].sign()  # Its product with itself is the largest sum.
+    batch = values.unflatten(0, (batch_size(values.device), -1))
     try:
-        for gelu, residual in ((True, None), (False, None), (False, values[None])):
+        for gelu, residual in ((True, None), (False, None), (False, batch)):
             dense = Dense(values / 32, values[0], gelu).requires_grad_(False)
-            expected = dense(values[None], residual)
-            if not (convert(dense)(values[None], residual) - expected).abs().max() < 0.05:
+            expected = dense(batch, residual)
+            if not (convert(dense)(batch, residual) - expected).abs().max() < 0.05:
                 return False
     except (AttributeError, RuntimeError, TypeError):
         return False

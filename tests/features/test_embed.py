@@ -104,7 +104,7 @@ def test_a_torch_without_the_private_operators_gives_the_same_vectors(tiny_backb
     backbone = find_backbone(str(tiny_backbone), fast=precision == "fast")
     expected = Embedder(backbone, "fp32", "cpu")(paths)
     monkeypatch.setattr(hardware, "cpu_has_bf16", lambda: False)
-    for library in ("mkldnn", "onednn", "quantized"):
+    for library in ("mkl", "mkldnn", "onednn", "quantized"):
         monkeypatch.setattr(torch.ops, library, object())
     assert_same(Embedder(backbone, precision, "cpu")(paths), expected)
 

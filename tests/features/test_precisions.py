@@ -12,8 +12,9 @@ from torch.nn.functional import gelu as gelu_of
 import zsl
 from features import hardware
 from features.backbones import blocks, find_backbone, find_vlm, layers
-from features.backbones.layers import Dense, PackedDense, choose_arithmetic, works
+from features.backbones.layers import Dense, MklDense, PackedDense, choose_arithmetic, works
 from features.embed import Embedder
+from features.lanes import in_lanes
 from features.photos import digest
 from tests.helpers import read_store, write_paints, write_photo, write_tiny_backbone, write_tiny_vlm
 
@@ -47,22 +48,35 @@ def test_fast_vectors_never_meet_exact_ones(tmp_path):
     ("convert", "tolerance"),
     [
         (partial(PackedDense, dtype=torch.float32), 1e-5),
+        (MklDense, 1e-5),
         (partial(PackedDense, dtype=torch.bfloat16), 0.01),
         (INT8, 0.03),
     ],
-    ids=["fp32", "bf16", "int8"],
+    ids=["fp32", "mkl", "bf16", "int8"],
 )
 @torch.inference_mode()
 def test_each_form_of_a_layer_computes_its_formula_for_tokens_of_any_size(convert, tolerance, gelu):
     if not torch.backends.cpu.get_cpu_capability().startswith("AVX512" if tolerance == 0.01 else "AVX"):
         pytest.skip("this CPU lacks the instructions")
     draw = partial(torch.randn, generator=torch.Generator().manual_seed(0))
-    weight, bias, residual = draw(48, 64), draw(48), draw(2, 5, 48)
-    inputs = draw(2, 5, 64) * torch.tensor([0, 0.01, 1, 1, 1000])[:, None]
+    weight, bias, residual = draw(48, 64), draw(48), draw(4, 5, 48)
+    inputs = draw(4, 5, 64) * torch.tensor([0, 0.01, 1, 1, 1000])[:, None]
     inputs[0, 2], weight[0] = 1, 1  # the largest sum, which must not overflow
     layer, expected = convert(Dense(weight, bias, gelu).requires_grad_(False)), inputs @ weight.T + bias
     ours, expected = (layer(inputs), gelu_of(expected)) if gelu else (layer(inputs, residual), expected + residual)
     assert works(convert) and ((ours - expected).norm(dim=-1) < tolerance * expected.norm(dim=-1)).all()
+
+
+@pytest.mark.skipif(not works(MklDense), reason="this PyTorch lacks MKL")
+@torch.inference_mode()
+def test_weights_packed_for_one_batch_serve_any_other_in_any_number_of_threads():
+    draw = partial(torch.randn, generator=torch.Generator().manual_seed(0))
+    dense = Dense(draw(600, 400), draw(600)).requires_grad_(False)
+    layer, batches = MklDense(dense), [draw(*shape, 400) for shape in ((3, 50), (4, 50), (4, 50), (4, 7), (2, 100))]
+    for found in (list(in_lanes(layer, batches, 2)), map(layer, batches)):
+        for ours, batch in zip(found, batches, strict=True):
+            torch.testing.assert_close(ours, dense(batch), atol=1e-3, rtol=0)
+    assert layer.packings
 
 
 @pytest.mark.skipif(not INT8, reason="this CPU lacks the instructions")
