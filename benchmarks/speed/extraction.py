@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from features.photos import find_photos
 from features.store import Store, batched
 from zsl.options import AUTO_VLM, PHOTO_BACKBONE
 
-N_ROUNDS, N_PAIRS, N_PAIRED_PHOTOS = 3, 9, 16
+N_ROUNDS, N_PAIRS, N_PAIRED_PHOTOS = 5, 9, 16
 MIN_COSINE = 0.999
 GRAIN = 4
 DINOV2, SIGLIP = partial(find_backbone, PHOTO_BACKBONE), partial(find_vlm, AUTO_VLM)
@@ -67,7 +68,7 @@ def _timed(embed: Callable[[Sequence[Path]], np.ndarray], paths: Sequence[Path])
 
 
 def _compare(case: Case, paths: Sequence[Path], folder: Path) -> tuple[dict[str, float], dict[str, float]]:
-    """Each contender's best rate, and its lowest cosine to the plain loop. They take turns."""
+    """Each contender's median rate, and its lowest cosine to the plain loop. They take turns."""
     from benchmarks.speed.peers import BATCH, PEERS, PLAIN
 
     contenders = {}
@@ -78,7 +79,7 @@ def _compare(case: Case, paths: Sequence[Path], folder: Path) -> tuple[dict[str,
     contenders[FAST] = partial(_extract, paths, "fast", case.find(fast=True))
     rounds = [{name: run() for name, run in contenders.items()} for _ in range(N_ROUNDS)]
     vectors = {name: torch.tensor(found) for name, (_, found) in rounds[0].items()}
-    rates = {name: len(paths) / min(each[name][0] for each in rounds) for name in contenders}
+    rates = {name: len(paths) / median(each[name][0] for each in rounds) for name in contenders}
     return rates, {name: float(torch.cosine_similarity(vectors[name], vectors[PLAIN]).min()) for name in contenders}
 
 
@@ -112,4 +113,4 @@ def table(root: Path, folder: Path) -> Table:
     for extra in sets[-1][N_PAIRED_PHOTOS:]:
         extra.unlink()
     pairs = [_extract(paths, "auto", *both)[0] / _bare_passes(paths, both) for _ in range(N_PAIRS)]
-    yield ["**time of extracting with both, against their two bare passes**", "", "", f"{np.median(pairs):.2f}×"]
+    yield ["**time of extracting with both, against their two bare passes**", "", "", f"{median(pairs):.2f}×"]
