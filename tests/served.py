@@ -124,7 +124,14 @@ class Served:
         return self.ask("flow_runs/filter", flow_runs={"state": {"type": {"any_": ["RUNNING", "PENDING"]}}})
 
     def logs(self, id):
-        return "\n".join(each["message"] for each in self.ask("logs/filter", logs={"flow_run_id": {"any_": [id]}}))
+        """A run's whole log. It arrives in batches, the last of them after the run has ended."""
+
+        def whole():
+            lines = self.ask("logs/filter", logs={"flow_run_id": {"any_": [id]}})
+            has_ended = any(not line["task_run_id"] and line["message"].startswith("Finished in") for line in lines)
+            return has_ended and "\n".join(line["message"] for line in lines)
+
+        return wait_for(whole)
 
     def artifact(self, key):
         return self.ask("artifacts/filter", artifacts={"key": {"any_": [key]}}, sort="CREATED_DESC")[0]["data"]

@@ -20,7 +20,7 @@ def published(home):
 def scan(served):
     id = served.start("zsl-extract/scheduled")
     assert served.finish(id)["type"] == "COMPLETED"
-    return wait_for(lambda: "photos extracted" in (logs := served.logs(id)) and logs)  # Logs arrive in batches.
+    return served.logs(id)
 
 
 def test_the_deployment_publishes_a_table_and_artifacts(served, home):
@@ -47,7 +47,8 @@ def test_bad_data_fails_the_run_with_the_commands_message(served, home):
     id = served.start("zsl-train/default", attributes=str(sheet))
     state = served.finish(id)
     assert state["type"] == "FAILED" and "Piant 1" in message and message in state["message"]
-    assert message in wait_for(lambda: served.logs(id)) and "Traceback" not in served.logs(id)
+    logs = served.logs(id)
+    assert message in logs and "Traceback" not in logs
 
 
 def test_the_evaluation_deployment_scores_the_published_run(served, home):
@@ -70,7 +71,7 @@ def test_new_photos_trigger_training_and_a_worse_model_is_held_back(served, home
     colour = list(map(int, (home / "paints.csv").read_text().splitlines()[2].split(",")[1:]))
     shutil.copyfile(write_photo(home / "new.png", colour, 0), home / "photos/Paint 1/new.png")
     assert "1 photos extracted, 160 reused" in scan(served)
-    wait_for(lambda: published(home)["n_photos"][1] == 21, seconds=200)
+    wait_for(lambda: published(home)["n_photos"][1] == 21 and not served.unfinished(), seconds=200)
     settings = json.loads((zsl.load(home / "workspace").run_dir / "run.json").read_text())["settings"]
     assert (settings["missing"], settings["column"]) == (["-999", "n.k."], ["red=number"])
 
@@ -92,8 +93,8 @@ def test_a_preview_is_published_first_and_its_vectors_are_kept(served, home, tmp
     runs = [zsl.load("early", run=run["run_id"]) for run in zsl.runs("early")]
     assert [set(run.prototypes()["n_photos"].to_pylist()) for run in runs] == [{5}, {12}]
     assert zsl.load("early").run_id == runs[1].run_id
-    logs = wait_for(lambda: "35 photos extracted, 25 reused" in (found := served.logs(id)) and found)
-    assert f"Published the preview {runs[0].run_id}" in logs
+    logs = served.logs(id)
+    assert "35 photos extracted, 25 reused" in logs and f"Published the preview {runs[0].run_id}" in logs
 
 
 def test_two_dask_workers_give_the_vectors_of_one_process(served, home, tiny_backbone):
@@ -101,7 +102,8 @@ def test_two_dask_workers_give_the_vectors_of_one_process(served, home, tiny_bac
     shared = zsl_json("run", home / "photos", *options, "--workers", 2, env=served.environment)
     alone = read_store(zsl.extract(home / "photos", backbone=tiny_backbone, precision="fp32", workspace="one")["store"])
     together = read_store(shared["store"])
-    assert together.keys() == alone.keys() and served.ask("task_runs/count", task_runs={"name": {"like_": "shard"}})
+    assert together.keys() == alone.keys()
+    wait_for(lambda: served.ask("task_runs/count", task_runs={"name": {"like_": "shard"}}))  # They are recorded late.
     np.testing.assert_allclose([together[id] for id in alone], list(alone.values()), atol=1e-5)
 
 
