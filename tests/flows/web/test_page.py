@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 import zsl
+from tests.helpers import write_tiny_vlm
 
 
 @pytest.fixture
@@ -77,3 +78,18 @@ def test_the_page_does_its_three_jobs(serve, paints, page):
     with page.expect_popup() as report:
         page.click("nav >> text=Report")
     report.value.locator("body", has_text=zsl.load().run_id).wait_for()
+
+
+def test_words_find_the_photos_that_find_does(serve, paints, page, tiny_backbone):
+    options = {"attributes": paints.folder / "paints.csv", "backbone": tiny_backbone, "precision": "fp32"}
+    model = zsl.train(paints.folder / "photos", vlm=write_tiny_vlm("vlm"), **options)
+    page.goto(f"{serve().base_url}#browse")
+    orders = []
+    for words in ("a red & blue #1", "zigzag"):
+        page.fill("input[type=search]", words)
+        with page.expect_response(lambda response: "/photos?" in response.url):
+            page.keyboard.press("Enter")
+        shows(page, ".list:has(.photos .tile)", "Photos, the best fit first")
+        orders.append(page.locator(".photos .tile").evaluate_all("tiles => tiles.map(tile => tile.title)"))
+        assert orders[-1] == model.find(words, top=48)["id"].to_pylist()
+    assert orders[0] != orders[1]
