@@ -29,6 +29,7 @@ from tests.zsl.data.tables import (
 GROUPS = [["moth", "Size", "", "Habit", ""], ["", *HEADER[1:]]]
 UNITS = ["", "cm", "", "", ""]
 LEFT, RIGHT = [row[:3] for row in CLEAN], [[row[0].upper(), *row[3:]] for row in [HEADER, *ROWS[::-1]]]
+BARS = "| {} | {} | {} | {} | {} |"
 COVERED = b"<table:covered-table-cell/>"
 SPANNED = b'<table:table-cell table:number-rows-spanned="2" office:value-type="string"><text:p>red</text:p>'
 SPANNED += b"</table:table-cell>"
@@ -87,7 +88,11 @@ SHAPES = {
     "long, other titles": lambda: long_form(CLEAN, ("art", "merkmal", "wert")),
     "long, reordered": lambda: [[value, "guide", title, name] for name, title, value in long_form(CLEAN)],
     "long, named once": lambda: [[n if t in ("attribute", "wingspan") else "", t, v] for n, t, v in long_form(CLEAN)],
-    "markdown": lambda: typed("a.txt", lines("| {} | {} | {} | {} | {} |", [HEADER, ["---"] * 5, *ROWS])),
+    "markdown": lambda: typed("a.txt", lines(BARS, [HEADER, ["---"] * 5, *ROWS])),
+    "markdown, short rules": lambda: typed("a.md", lines(BARS, [HEADER, [":-", "-:", ":-:", "--", ":--"], *ROWS])),
+    "markdown, marked up": lambda: typed("a.md", lines("| **{}** | {} | `{}` | *{}* | ***{}*** |")),
+    "fenced": lambda: typed("a.csv", "```csv\n" + lines("{},{},{},{},{}") + "```\n"),
+    "fenced and aligned": lambda: typed("a.txt", "~~~\n" + lines("{:12}{:>9}{:>6}  {:8}{}") + "~~~\n"),
     "aligned": lambda: typed("a.txt", lines("{:12}{:>9}{:>6}  {:8}{}")),
     "spaces": lambda: typed("a.txt", lines("{} {} {} {} {}")),
     "spaced commas": lambda: typed("a.txt", "Moths\n" + lines("{}, {}, {}, {}, {}")),
@@ -155,6 +160,40 @@ def matrix(rows, name="predicate-matrix-continuous.txt"):
     typed("awa/predicates.txt", "     1\twing+span\n     2\teggs\n")
     typed("awa/predicate-matrix-binary.txt", "0 1\n" * 10)
     return typed(f"awa/{name}", "".join("".join(f"{value:8.2f}" for value in row) + "\n" for row in rows))
+
+
+def taken_for_summaries(rows, classes=SEEN):
+    sheet = read(rows, classes)
+    return [name for name in sheet.descriptions if any(f'"{name}" are totals' in each for each in sheet.warnings)]
+
+
+@pytest.mark.parametrize(
+    "footers",
+    [
+        [["Σ", 79.75, 2980]],
+        [["Alle Arten", "", 2980, "red"]],
+        [["Ø", 8.0, 298]],
+        [["Insgesamt", 79.75, 2980], ["Durchschnitt", 7.98, 298], ["Beides", 7.98, 2980]],
+    ],
+)
+def test_a_total_or_average_under_any_name_is_warned_of(footers):
+    names, rows = [row[0] for row in footers], [*CLEAN, *([*row, "", ""][:5] for row in footers)]
+    with_commas = typed("a.csv", lines("{};{};{};{};{}", rows).replace(".", ","))
+    assert taken_for_summaries(rows) == taken_for_summaries(turned(rows)) == taken_for_summaries(with_commas) == names
+    assert taken_for_summaries(rows, [*SEEN, *names]) == []  # They have photos.
+
+
+def test_a_class_is_not_taken_for_a_total_by_chance():
+    assert taken_for_summaries([*CLEAN, ["Hawk", 79.75, 90]]) == taken_for_summaries([*CLEAN, ["Hawk", 8.0]]) == []
+    lights = [["light", "r", "g", "b"], ["Red", 9, 0, 0], ["Green", 0, 9, 0], ["Blue", 0, 0, 9], ["White", 9, 9, 9]]
+    assert taken_for_summaries(lights, ["Red"]) == []
+
+
+def test_ratings_in_asterisks_are_no_markup():
+    ratings = ["*", "**", "***", "****", "* * *"]
+    rows = [["moth", "rating"], *([name, ratings[index % 5]] for index, name in enumerate(NAMES))]
+    with_bars, with_commas = (read(typed("a.txt", lines(pattern, rows))) for pattern in ("| {} | {} |", "{},{}"))
+    assert with_bars.descriptions == with_commas.descriptions
 
 
 def test_a_matrix_is_read_with_the_lists_beside_it():
@@ -269,6 +308,7 @@ def test_rows_with_only_a_name_are_classes_where_names_suffice():
         ("a.csv", "Name\nAtlas\nTiger, garden\nLuna\nPuss\n"),
         ("a.txt", "1\tAtlas\n2\tTiger, garden\n3\tLuna\n4\tPuss\n"),
         ("a.txt", "1. Atlas\n2. Tiger, garden\n3. Luna\n4. Puss\n"),
+        ("a.txt", "```text\nAtlas\nTiger, garden\nLuna\nPuss\n```\n"),
         ("a.json", '["Atlas", "Tiger, garden", "Luna", "Puss"]'),
     ],
 )

@@ -7,7 +7,7 @@ from zsl.data.sheets.shapes import class_columns, class_rows, long_form, name_li
 from zsl.data.sheets.shapes.header import find_layout
 from zsl.data.sheets.shapes.table import Expected, Table
 
-RULE = re.compile(r":?[-=_+]{3,}:?")  # the line below the header in Markdown and in a database's output
+RULE = re.compile(r":?[-=_+]{3,}:?|:-+:?|-+:|--")  # the line below the header in Markdown and in a database's output
 
 
 def table_of(grid: Grid, expected: Expected) -> Table:

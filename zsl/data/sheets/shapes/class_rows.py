@@ -8,6 +8,7 @@ from features.errors import ZslError
 from zsl.data.sheets.cells.numbers import read_number
 from zsl.data.sheets.column import Column, filled_down
 from zsl.data.sheets.grid import Cell, Row, text_of
+from zsl.data.sheets.shapes.summaries import summaries
 from zsl.data.sheets.shapes.table import Expected, Layout, Table, key_of
 from zsl.names import listing, name_key
 
@@ -29,6 +30,12 @@ def table_of(layout: Layout, expected: Expected) -> Table:
     _drop_margin(layout)
     rows = _class_rows(layout, expected)
     numbers = {name: row.number for name, row in rows.items()}
+    layout.warnings += [
+        f'{layout.place(numbers[name])}: the numbers of "{name}" are totals or averages of the classes before it. '
+        "Delete it if it is no class."
+        for name in summaries(rows, layout.name_column)
+        if name_key(name) not in expected.classes
+    ]
     cells: dict[int, dict[str, Cell]] = defaultdict(dict)
     for name, row in rows.items():
         for index, cell in row.cells.items():
