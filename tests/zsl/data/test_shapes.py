@@ -25,6 +25,9 @@ from tests.zsl.data.tables import (
     write_ods,
     write_xlsx,
 )
+from zsl.data.sheets.attributes import list_attributes
+from zsl.data.sheets.later_sheet import TrainingSheet, read_later_sheet
+from zsl.options import SheetOptions
 
 GROUPS = [["moth", "Size", "", "Habit", ""], ["", *HEADER[1:]]]
 UNITS = ["", "cm", "", "", ""]
@@ -187,6 +190,15 @@ def test_a_class_is_not_taken_for_a_total_by_chance():
     assert taken_for_summaries([*CLEAN, ["Hawk", 79.75, 90]]) == taken_for_summaries([*CLEAN, ["Hawk", 8.0]]) == []
     lights = [["light", "r", "g", "b"], ["Red", 9, 0, 0], ["Green", 0, 9, 0], ["Blue", 0, 0, 9], ["White", 9, 9, 9]]
     assert taken_for_summaries(lights, ["Red"]) == []
+
+
+def test_names_that_a_run_recorded_with_their_marks_keep_them():
+    """Earlier releases read a table with bars as one with commas is read."""
+    rows = [[f"**{title}**" for title in HEADER], *([f"**{n}**", a, b, f"`{c}`", d] for n, a, b, c, d in ROWS)]
+    first = read(rows, [row[0] for row in rows[1:]])
+    trained = TrainingSheet(list_attributes(first), first.recorded_columns(), [], list(first.descriptions))
+    later = read_later_sheet(typed("a.md", lines(BARS, rows)), trained, SheetOptions())
+    assert later.descriptions == first.descriptions and "**eggs**" in later.descriptions["**Atlas**"]
 
 
 def test_ratings_in_asterisks_are_no_markup():

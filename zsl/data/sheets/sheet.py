@@ -69,11 +69,13 @@ def read_sheet(
     """
     earlier = earlier or {}
     roles = [*hints.roles, *((title, reading.role) for title, reading in earlier.items())]
+    words = [*(title for title, _ in roles), *(word for reading in earlier.values() for word in reading.categories)]
     expected = Expected(
         frozenset(map(name_key, classes)),
         frozenset(name_key(title) for title, reading in earlier.items() if reading.role in KINDS),
         next((name_key(title) for title, role in roles if role == "class"), None),
         names_suffice,
+        frozenset(map(name_key, words)),
     )
     table = joined_table(read_grids(path, Form(hints.encoding, classes=expected.classes)), expected)
     sheet = _described(table, hints, earlier)

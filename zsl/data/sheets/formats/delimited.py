@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TextIO
 
 from features.errors import ZslError
-from zsl.data.sheets.grid import ENCODING_REMEDY, Cell, Form, Grid, Row, check_limit, check_size, opened_text, rows_of
+from zsl.data.sheets.grid import ENCODING_REMEDY, Form, Grid, Row, check_limit, check_size, opened_text, rows_of
 from zsl.names import NAME_HEADERS, name_key
 
 ENDINGS = (".csv", ".tsv", ".tab", ".txt")
@@ -23,7 +23,6 @@ MAX_EMPTY_LINES = 1_100_000  # a little over the height of a worksheet, all of w
 QUOTED_TSV = r'(?:(?:"(?:[^"\t]|"")*+"|[^"\t\n]*+)(?:[\t\n]|\Z))*+'
 DECLARED_SEPARATOR = re.compile(r'"?sep=(.)"?\n')  # Excel's first line
 FENCE = re.compile(r"(```+|~~~+) ?\w*")  # around a block of Markdown
-MARKED_UP = re.compile(r"(\*{1,3}|`)([^*`\s][^*`]*)\1")  # bold, italic or code
 
 
 def read(path: Path, form: Form) -> list[Grid]:
@@ -41,7 +40,7 @@ def read(path: Path, form: Form) -> list[Grid]:
         rows = _rows(path, file, separator, is_quoted, form)[bool(declared) :]
     if not form.prose:
         _check_quotes(path, rows, separator)
-        rows = _without_markdown(rows, separator)
+        rows = [row for row in rows if not all(FENCE.fullmatch(str(cell)) for cell in row.cells.values())]
         rows = _split_at_spaces(rows) or rows
     return [Grid(str(path), rows, separator)]
 
@@ -117,18 +116,6 @@ def _check_quotes(path: Path, rows: list[Row], separator: str) -> None:
                 spaced = [line.count(separator) for line in lines if not re.search(r"[.!?:]\s*$", line)]
                 if width and (max(bare) >= width or (len(spaced) > 1 and set(spaced) == {width})):
                     raise ZslError(f"{path}, row {row.number}: a quotation mark is not closed. Close or remove it.")
-
-
-def _without_markdown(rows: list[Row], separator: str) -> list[Row]:
-    """Any table may come in a fence. Asterisks are markup only in a table with bars."""
-
-    def plain(cell: Cell) -> Cell:
-        return match[2] if (match := MARKED_UP.fullmatch(str(cell))) else cell
-
-    rows = [row for row in rows if not all(FENCE.fullmatch(str(cell)) for cell in row.cells.values())]
-    if separator != "|":
-        return rows
-    return [Row(row.number, {at: plain(cell) for at, cell in row.cells.items()}) for row in rows]
 
 
 def _split_at_spaces(rows: list[Row]) -> list[Row] | None:

@@ -24,7 +24,7 @@ def summaries(rows: dict[str, Row], name_column: int) -> list[str]:
 
 
 def _sums_up(row: Row, above: list[Row], name_column: int, decimal_mark: str) -> bool:
-    """One mean may be chance, so it takes two, or a sum."""
+    """One mean may be chance, so it takes two, or a sum. Neither counts where rounding alone could explain it."""
     n_sum = n_mean = 0
     for column, cell in row.cells.items():
         if column == name_column or not (own := _numbers([cell], decimal_mark)):

@@ -22,6 +22,7 @@ class Expected(NamedTuple):
     titles: frozenset[str] = frozenset()  # the attribute columns of an earlier sheet
     name_title: str | None = None  # the column that names the classes, if the user or an earlier sheet says so
     names_suffice: bool = False
+    words: frozenset[str] = frozenset()  # the titles and categories that the user or an earlier sheet has named
 
 
 @dataclass
