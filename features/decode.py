@@ -4,11 +4,10 @@ import io
 import math
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 
-import numpy as np
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.TiffImagePlugin import TiffImageFile
@@ -34,7 +33,7 @@ TURNS = {
 
 Picture = Path | Image.Image
 
-_limit_turn = threading.Lock()
+_limit_lock = threading.Lock()
 _register_heif = cache(register_heif_opener)
 
 
@@ -100,25 +99,10 @@ def _orientation(image: Image.Image) -> int:
         return 1
 
 
-def was_misread(path: Path) -> bool:
-    """Whether version 1 of the decoding gave another picture for this file. Mostly its header tells."""
-    _register_heif()
-    with suppress(Exception), Image.open(path, formats=FORMATS) as image:
-        if isinstance(image, TiffImageFile) and _orientation(image) >= 5:
-            is_mapped = len(image.tile) == 1 and image.tile[0].codec_name == "raw"
-            if is_mapped and image.mode not in ("RGB", "I", "F"):
-                return True
-        if not is_deep(image):
-            return False
-        before = (np.asarray(image) / (1 if image.mode == "F" else 65535) * 255).round().clip(0, 255)
-        return not np.allclose(before, np.asarray(to_8_bits(image)), atol=1, rtol=0)
-    return True  # There is no telling, so it is decoded again.
-
-
 @contextmanager
 def _raised_pixel_limit() -> Iterator[None]:
     """Pillow's limit refuses the 200-megapixel photos of today's phones. It is global, so it is put back."""
-    with _limit_turn:
+    with _limit_lock:
         usual, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS
         try:
             yield

@@ -16,10 +16,9 @@ from features.batches import Batch, Decoder, DecoderPool
 from features.decode import Picture
 from features.errors import ZslError
 from features.hardware import batch_size, choose_device, decoding_processes, decoding_threads, is_out_of_memory
-from features.lanes import in_lanes
+from features.threads import in_threads
 
-Result = np.ndarray | str  # a photo's vector (dim,), or the reason why it has none
-Results = list[np.ndarray] | str  # the same, with a vector of each model
+Results = list[np.ndarray] | str  # a photo's vector (dim,) of each model, or the reason why it has none
 Computed = tuple[list[str | None], list[Tensor]]  # a batch's faults, and each model's vectors (n_picture, dim), if any
 
 
@@ -27,7 +26,7 @@ class LoadedModel:
     """One model on its device."""
 
     def __init__(self, backbone: Backbone, precision: str, device: torch.device) -> None:
-        arithmetic = choose_arithmetic(precision, device, may_use_int8=backbone.fast and not backbone.legacy)
+        arithmetic = choose_arithmetic(precision, device, may_use_int8=backbone.fast and not backbone.shrunk)
         self.backbone, self.device, self.dtype = backbone, device, arithmetic.dtype
         self.network: Network = backbone.load()
         self.max_batch = batch_size(device)
@@ -70,7 +69,7 @@ class LoadedModel:
         )
 
 
-class Embedder:
+class PhotoModels:
     """A loaded backbone, with or without a vision-language model.
 
     On a CPU each thread decodes a batch and runs the models on it, which beats sharing each operation between
@@ -84,27 +83,23 @@ class Embedder:
         self.batch_size = batch_size(self.device)
         n_worker = decoding_processes(self.device)
         self.pool = DecoderPool(self.decoder, n_worker, self.device) if n_worker else None
-        self.turn = nullcontext() if self.device.type == "cpu" else threading.Lock()
-        self.pool_turn = threading.Lock()
+        self.lock = nullcontext() if self.device.type == "cpu" else threading.Lock()
+        self.pool_lock = threading.Lock()
 
-    def __call__(self, paths: Sequence[Picture]) -> list[Result]:
-        """Each vector is the backbone's, followed by the vision-language model's."""
-        return [each if isinstance(each, str) else np.concatenate(each) for each in self.by_model(paths)]
-
-    def by_model(self, paths: Sequence[Picture]) -> list[Results]:
+    def __call__(self, paths: Sequence[Picture]) -> list[Results]:
         batches = [paths[start : start + self.batch_size] for start in range(0, len(paths), self.batch_size)]
         if len(batches) < 2:  # A new thread would have to start a team of its own for the model's operations.
             return self._results(self._compute(self.decoder[batch]) for batch in batches)
         if self.pool and self.pool.works:
-            with self.pool_turn:
+            with self.pool_lock:
                 return self._results(map(self._compute, self.pool(batches)))
-        n_lane = min(decoding_threads(self.device), len(batches))
-        return self._results(in_lanes(lambda batch: self._compute(self.decoder[batch]), batches, n_lane))
+        n_thread = min(decoding_threads(self.device), len(batches))
+        return self._results(in_threads(lambda batch: self._compute(self.decoder[batch]), batches, n_thread))
 
     def _compute(self, batch: Batch) -> Computed:
         if None not in batch.faults:
             return batch.faults, []
-        with self.turn:
+        with self.lock:
             return batch.faults, [model(pixels) for model, pixels in zip(self.models, batch.pixels, strict=True)]
 
     def _results(self, computed: Iterable[Computed]) -> list[Results]:
@@ -117,23 +112,14 @@ class Embedder:
         return [list(next(rows)) if fault is None else fault for faults, _ in batches for fault in faults]
 
 
-def load_embedder(
-    backbone: Backbone, precision: str, device: str, vlm: Backbone | None = None
-) -> Callable[[Any], list[Result]]:
-    """The result takes a list of paths or pictures or, for a text model, of texts."""
-    return _load(backbone, precision, device, vlm)
-
-
-def embed_by_model(models: Sequence[Backbone], precision: str, device: str, items: Sequence[Any]) -> list[Results]:
-    """`models` is one model, or a backbone and a vision-language model."""
-    embed = _load(models[0], precision, device, models[1] if len(models) > 1 else None)
-    return embed.by_model(items) if isinstance(embed, Embedder) else [[vector] for vector in embed(items)]
-
-
 @lru_cache(maxsize=1)  # One load per process, however many shards it is given.
-def _load(backbone: Backbone, precision: str, device: str, vlm: Backbone | None) -> Callable[[Any], list[Any]]:
-    if backbone.reads_text:
-        from features.backbones.sentence import TextEmbedder
+def load_models(
+    backbone: Backbone, precision: str, device: str, vlm: Backbone | None = None
+) -> Callable[[Any], list[Results]]:
+    """The result takes a list of paths or pictures or, for a text model, of texts."""
+    if not backbone.reads_text:
+        return PhotoModels(backbone, precision, device, vlm)
+    from features.backbones.sentence import TextEmbedder
 
-        return TextEmbedder(backbone, choose_device(device))
-    return Embedder(backbone, precision, device, vlm)
+    embed = TextEmbedder(backbone, choose_device(device))
+    return lambda texts: [[vector] for vector in embed(texts)]

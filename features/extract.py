@@ -61,7 +61,7 @@ def photos_per_job(device: str) -> int:
 
 
 def run_job(job: Job) -> Outcome:
-    from features.embed import embed_by_model
+    from features.embed import load_models
 
     def entry_of(photo: Photo) -> Entry | Skip:
         try:
@@ -75,7 +75,8 @@ def run_job(job: Job) -> Outcome:
     entries = [each for each in read.values() if isinstance(each, Entry)]
     skipped = {id: each for id, each in read.items() if isinstance(each, Skip)}
     items: Sequence[str | Path] = job.texts or [job.root / entry.id for entry in entries]
-    results = embed_by_model(list(job.models.values()), job.precision, job.device, items) if entries else []
+    backbone, *vlm = job.models.values()
+    results = load_models(backbone, job.precision, job.device, *vlm)(items) if entries else []
     vectors = {}
     for entry, result in zip(entries, results, strict=True):
         if isinstance(result, str):
@@ -93,19 +94,17 @@ def run_here(jobs: Iterable[Job]) -> Iterator[Outcome]:
 
 
 def update(
-    store: Store,
+    stores: Sequence[Store],
     precision: str,
     device: str,
     run_jobs: RunJobs = run_here,
     progress: Progress | None = None,
-    vlm_store: Store | None = None,
     only: Container[str] | None = None,
 ) -> Extraction:
     """Compute the vectors that the stores lack, after which they hold the same ids. The caller holds their locks.
 
     With `only`, the photos of other ids keep the vectors that they have, and get no new ones.
     """
-    stores = [store, vlm_store] if vlm_store else [store]
     for each in stores:
         each.load()
     extracted, fingerprint, is_whole = 0, _settled_fingerprint(stores), True
@@ -114,8 +113,8 @@ def update(
         extracted, fingerprint, is_whole = _bring_up_to_date(stores, fill, only)
     for each in stores:
         each.forget_long_missing()
-    stored = sum(shard.rows for shard in store.shards)
-    skipped = {id: skip.reason for id, skip in sorted(store.skipped.items())}
+    stored = sum(shard.rows for shard in stores[0].shards)
+    skipped = {id: skip.reason for id, skip in sorted(stores[0].skipped.items())}
     return Extraction(extracted, stored - extracted, skipped, fingerprint, is_whole)
 
 
@@ -135,6 +134,7 @@ def _bring_up_to_date(
             surveys.append(stack.enter_context(closing(Survey(each, photos))))
             if only is not None:
                 surveys[-1].postpone_all_but(only)
+            surveys[-1].borrow()
         extracted, is_whole = fill(surveys), not any(survey.n_postponed for survey in surveys)
         skipped = stores[-1].skipped | store.skipped
         for each in stores:

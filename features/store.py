@@ -23,7 +23,7 @@ from features.photos import stamp
 FORMAT_VERSION = 1
 FULL_SHARD = 4096
 MAX_SMALL_SHARDS = 16
-# Raise this when some files come to give another picture, and teach `decode.was_misread` which.
+# Raise this when some files come to give another picture, and teach the migration of stores which.
 DECODING_VERSION = 2
 MISSING = "missing"  # the folder for the vectors of photos that are gone
 DAYS_KEPT_MISSING = 30
@@ -52,14 +52,12 @@ class Skip(NamedTuple):
 ENTRY_DATASETS = ("ids", "stamps", "digests")
 
 
-def write_shard(
-    folder: Path, entries: Sequence[Entry], features: np.ndarray, prefix: str = "", decoding: int = DECODING_VERSION
-) -> Shard:
+def write_shard(folder: Path, entries: Sequence[Entry], features: np.ndarray, prefix: str = "") -> Shard:
     """features: (len(entries), dim). The name follows from the entries, so writing twice does no harm."""
     # Built in memory, because HDF5 does not recover from a failed write.
     buffer = io.BytesIO()
     with h5py.File(buffer, "w") as file:
-        file.attrs["format_version"], file.attrs["decoding_version"] = FORMAT_VERSION, decoding
+        file.attrs["format_version"], file.attrs["decoding_version"] = FORMAT_VERSION, DECODING_VERSION
         file.create_dataset("features", data=features, dtype="f4", fletcher32=True)
         for name, column in zip(ENTRY_DATASETS, zip(*entries, strict=True), strict=True):
             text = np.array([value.encode() for value in column])
@@ -67,6 +65,11 @@ def write_shard(
     shard = Shard(prefix + hashlib.sha256(json.dumps(entries).encode()).hexdigest()[:20] + ".h5", len(entries))
     write_bytes(folder / shard.file, buffer.getvalue())
     return shard
+
+
+def store_suffix(model_key: str, source: Path) -> str:
+    """Ids are relative to a folder or table, so each needs a store of its own."""
+    return f"{model_key[:8]}-{hashlib.sha256(bytes(source)).hexdigest()[:8]}"
 
 
 class StoreReader:
@@ -85,8 +88,6 @@ class StoreReader:
             self.shards = [Shard(**shard) for shard in manifest["shards"]]
             self.skipped = {id: Skip(**skip) for id, skip in manifest["skipped"].items()}
             self.settled = manifest["settled"]
-            if manifest.get("decoding_version", 1) < DECODING_VERSION:
-                self.skipped, self.settled = {}, {}  # What was broken then may be read now.
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             # The shards describe themselves, so a lost manifest is made again from them.
             self.shards, self.skipped, self.settled = [], {}, {}
@@ -95,10 +96,6 @@ class StoreReader:
         with self._open(file) as shard:
             columns = [[value.decode() for value in shard[name][:].tolist()] for name in ENTRY_DATASETS]
         return list(map(Entry, *columns))
-
-    def decoding_version(self, file: str) -> int:
-        with self._open(file) as shard:
-            return int(shard.attrs.get("decoding_version", 1))
 
     def features(self, file: str) -> np.ndarray:
         """Returns (rows, dim)."""
@@ -123,18 +120,19 @@ class StoreReader:
         for shard in shards:
             yield from zip(self.entries(shard.file), self.features(shard.file), strict=True)
 
-    def ids(self) -> list[str]:
-        return [entry.id for shard in self.shards for entry in self.entries(shard.file)]
+    def listing(self) -> list[Entry]:
+        return [entry for shard in self.shards for entry in self.entries(shard.file)]
 
     def chunks(self) -> Iterator[np.ndarray]:
-        """The features of `ids`, shard by shard, each (rows, dim)."""
+        """The features of `listing`, shard by shard, each (rows, dim)."""
         return (self.features(shard.file) for shard in self.shards)
 
 
 class Store(StoreReader):
     """The vectors that one backbone gives for the photos below one folder. Use it inside `lock`.
 
-    With `texts`, by id, it holds their vectors instead, and `root` is the table that they come from.
+    With `texts`, by id, it holds their vectors instead, and `root` is the table that they come from. With `listed`,
+    a table and the ids that it names, it holds those photos alone.
     """
 
     def __init__(
@@ -143,13 +141,13 @@ class Store(StoreReader):
         root: Path,
         backbone: Backbone,
         texts: dict[str, str] | None = None,
+        listed: tuple[Path, list[str]] | None = None,
         may_be_empty: bool = False,
     ) -> None:
         self.root, self.backbone, self.texts, self.may_be_empty = root, backbone, texts, may_be_empty
-        # Ids are relative to the root, so each root needs a store of its own.
-        place = hashlib.sha256(bytes(root)).hexdigest()[:8]
+        self.listed_ids = listed[1] if listed else None
         name = re.sub(r"[^A-Za-z0-9]+", "-", Path(backbone.name).name)
-        super().__init__(parent / f"{name}-{backbone.key[:8]}-{place}")
+        super().__init__(parent / f"{name}-{store_suffix(backbone.key, listed[0] if listed else root)}")
         self.lock_file = self.folder / ".lock"
 
     def lock(self) -> AbstractContextManager[None]:
@@ -179,9 +177,9 @@ class Store(StoreReader):
         """The shards that were set aside. Each name starts with the Unix time at which that was."""
         return sorted(f"{MISSING}/{path.name}" for path in self.folder.glob(f"{MISSING}/[0-9]*-*.h5"))
 
-    def set_aside(self, rows: Iterable[tuple[Entry, np.ndarray]], decoding: int = DECODING_VERSION) -> None:
+    def set_aside(self, rows: Iterable[tuple[Entry, np.ndarray]]) -> None:
         """Keep the vectors of photos that are gone: their drive may only be unmounted."""
-        self.write_rows(rows, f"{MISSING}/{time.time():.0f}-", decoding)
+        self.write_rows(rows, f"{MISSING}/{time.time():.0f}-")
 
     def forget_long_missing(self) -> None:
         for file in self.missing_files():
@@ -221,12 +219,10 @@ class Store(StoreReader):
             kept = self.write_rows(row for row in self.rows(hit) if row[0].id not in dropped)
             self.replace_shards([shard for shard in self.shards if shard not in hit] + kept)
 
-    def write_rows(
-        self, rows: Iterable[tuple[Entry, np.ndarray]], prefix: str = "", decoding: int = DECODING_VERSION
-    ) -> list[Shard]:
+    def write_rows(self, rows: Iterable[tuple[Entry, np.ndarray]], prefix: str = "") -> list[Shard]:
         """Write (entry, vector) pairs to as few shards as will hold them."""
         return [
-            write_shard(self.folder, entries, np.stack(vectors), prefix, decoding)
+            write_shard(self.folder, entries, np.stack(vectors), prefix)
             for batch in batched(rows, FULL_SHARD)
             for entries, vectors in [zip(*batch, strict=True)]
         ]

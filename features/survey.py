@@ -13,8 +13,9 @@ from itertools import groupby
 import numpy as np
 
 from features.errors import TransientError, ZslError
-from features.photos import ENDINGS, Photo, digest, find_photos, printable_id, text_digest
-from features.store import DECODING_VERSION, Entry, Shard, Skip, Store
+from features.photos import ENDINGS, Photo, digest, find_photos, printable_id, stamp, text_digest
+from features.reuse import shards_of, stored_vectors
+from features.store import Entry, Shard, Skip, Store, batched
 
 log = logging.getLogger("zsl")
 
@@ -22,18 +23,20 @@ SCHEMA = """
     CREATE TABLE photo (id TEXT PRIMARY KEY, stamp TEXT, vector INTEGER, skipped INTEGER) WITHOUT ROWID;
     CREATE TABLE vector (id TEXT, stamp TEXT, digest TEXT, file TEXT, position INTEGER);
     CREATE INDEX vector_by_id ON vector (id, stamp);
-    CREATE TABLE outdated (file TEXT PRIMARY KEY, decoding INTEGER);
     CREATE TABLE ticked (id TEXT);
 """
 PENDING = "FROM photo WHERE vector IS NULL AND skipped IS NULL"
 MATCHED = "FROM photo JOIN vector ON photo.vector = vector.rowid"
 UNMATCHED = "FROM vector WHERE rowid NOT IN (SELECT vector FROM photo WHERE vector IS NOT NULL)"
+PHOTOS_PER_SEARCH = 2**15
 SIZE = "substr(stamp, 1, instr(stamp, ':'))"
 
 
 def photos_of(store: Store) -> Iterator[Photo]:
     if store.texts:
         return (Photo(id, text_digest(text)) for id, text in store.texts.items())
+    if store.listed_ids is not None:
+        return (Photo(id, stamp(store.root / id)) for id in store.listed_ids)
     return find_photos(store.root)
 
 
@@ -55,7 +58,6 @@ class Survey:
         self._match_by_stamp()
         self._keep_skipping(remembered)
         self._match_by_content()
-        self._drop_misread()
         self._set_aside_unmatched(shards)
         store.replace_shards(self._without_dead_rows(shards))
         if missing:
@@ -74,6 +76,17 @@ class Survey:
         self.db.create_function("is_wanted", 1, ids.__contains__)
         others = f"id IN (SELECT id {PENDING}) AND NOT is_wanted(id)"
         self.n_postponed = self.db.execute(f"UPDATE photo SET skipped = 1 WHERE {others}").rowcount
+
+    def borrow(self) -> None:
+        """Give pending photos the vectors that their content has in any of the workspace's stores."""
+        parent, model = self.store.folder.parent, self.store.backbone
+        for photos in batched(self.pending(), PHOTOS_PER_SEARCH) if shards_of(parent, model) else ():
+            entries = [Entry(*photo, content) for photo in photos if (content := self._digest_of(photo.id))]
+            found = stored_vectors(parent, model, [entry.digest for entry in entries])
+            rows = [(entry, found[entry.digest]) for entry in entries if entry.digest in found]
+            for shard in self.store.write_rows(rows):
+                self.store.add(shard)
+            self.db.executemany("UPDATE photo SET vector = -1 WHERE id = ?", [(entry.id,) for entry, _ in rows])
 
     def lacks(self, photo: Photo) -> bool:
         return self.db.execute(f"SELECT 1 {PENDING} AND id = ?", [photo.id]).fetchone() is not None
@@ -107,14 +120,12 @@ class Survey:
         shards = []
         for file in files:
             try:
-                entries, decoding = self.store.entries(file), self.store.decoding_version(file)
+                entries = self.store.entries(file)
             except TransientError as damage:
                 log.warning("%s", damage)
                 continue
             rows = ((*entry, file, position) for position, entry in enumerate(entries))
             self.db.executemany("INSERT INTO vector VALUES (?, ?, ?, ?, ?)", rows)
-            if decoding < DECODING_VERSION and not self.store.texts:
-                self.db.execute("INSERT INTO outdated VALUES (?, ?)", (file, decoding))
             shards.append(Shard(file, len(entries)))
         return shards
 
@@ -152,35 +163,17 @@ class Survey:
             return digest(self.store.root / id)
         return None
 
-    def _drop_misread(self) -> None:
-        """Vectors of photos that an earlier decoding got wrong are computed again."""
-        if not self._count("FROM outdated"):
-            return
-        from features.decode import was_misread
-
-        self.db.create_function("was_misread", 1, lambda id: was_misread(self.store.root / id))
-        self.db.executescript(f"""
-            CREATE TABLE suspect AS SELECT photo.id, photo.vector {MATCHED} JOIN outdated USING (file);
-            CREATE TABLE misread AS SELECT vector FROM suspect WHERE was_misread(id);
-            UPDATE photo SET vector = NULL WHERE vector IN misread;
-            DELETE FROM vector WHERE rowid IN misread;
-        """)
-
     def _set_aside_unmatched(self, shards: list[Shard]) -> None:
-        """Rows of an outdated shard keep its version, and are checked when their photos are back."""
         live = {shard.file for shard in shards}
-        versions = dict(self.db.execute("SELECT file, decoding FROM outdated"))
         gone = self.db.execute(
             f"SELECT file, position, id, stamp, digest {UNMATCHED}"
             " AND id NOT IN (SELECT id FROM photo WHERE vector IS NOT NULL) ORDER BY rowid"
         )
-        rows = (row for row in gone if row[0] in live)
-        for decoding, group in groupby(rows, key=lambda row: versions.get(row[0], DECODING_VERSION)):
-            self.store.set_aside(self._with_vectors(group), decoding)
+        self.store.set_aside(self._with_vectors(row for row in gone if row[0] in live))
 
     def _without_dead_rows(self, shards: list[Shard]) -> list[Shard]:
         """Keep the shards that are right as they stand; copy the live rows of the others to new ones."""
-        same = "photo.id = vector.id AND photo.stamp = vector.stamp AND file NOT IN (SELECT file FROM outdated)"
+        same = "photo.id = vector.id AND photo.stamp = vector.stamp"
         unchanged = set(self.db.execute(f"SELECT file, count(*) {MATCHED} WHERE {same} GROUP BY file"))
         self.db.execute("CREATE TABLE intact (file TEXT PRIMARY KEY)")
         intact = [shard for shard in shards if shard in unchanged]
@@ -195,5 +188,5 @@ class Survey:
         """rows: a shard, a position in it, and the entry to give that vector, grouped by shard."""
         for file, group in groupby(rows, key=lambda row: row[0]):
             features = self.store.features(file)
-            for _, position, id, stamp, content in group:
-                yield Entry(id, stamp, content), features[position].copy()
+            for _, position, id, its_stamp, content in group:
+                yield Entry(id, its_stamp, content), features[position].copy()

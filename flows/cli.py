@@ -12,15 +12,14 @@ from flows.command import Result, command, load_model, run_app
 from flows.commands import additions, export, inbox, review, scoring, web  # noqa: F401
 from flows.options import ClusterOptions, ServeOptions
 from zsl import options as declared
-from zsl.options.preview import PreviewOptions
+from zsl.options import PreviewOptions
 from zsl.papers.options import ReproduceOptions
-from zsl.storage.run import Run
-from zsl.storage.workspace import Workspace
 
 main = run_app
 
 OptionalData = Annotated[
-    str | None, typer.Argument(help=f"{declared.DATA_HELP} Without it, the model is made from --attributes alone.")
+    str | None,
+    typer.Argument(help=f"{declared.DATA_HELP} Without it: --attributes alone or, with neither, the published run's."),
 ]
 
 
@@ -30,14 +29,12 @@ OptionalData = Annotated[
 def demo(**options: Any) -> Result:
     """Run the whole pipeline on a small catalogue that it draws itself."""
     from flows.local import run_training_flow
-    from zsl.stages.demo import draw_catalogue, with_demo
+    from zsl.stages.demo import with_demo
 
-    workspace = Workspace(options["workspace"])
-    catalogue = draw_catalogue(workspace.demo)
-    result = run_training_flow(with_demo(options, catalogue))
-    unseen = Path(catalogue["split"]).read_text().splitlines()[0]
-    photo = Path(catalogue["data"], unseen, "01.jpg")
-    arguments = ["classify", str(photo), "--explain", "--workspace", str(workspace.path)]
+    result = run_training_flow(options := with_demo(options))
+    unseen = Path(options["split"]).read_text().splitlines()[0]
+    photo = Path(options["data"], unseen, "01.jpg")
+    arguments = ["classify", str(photo), "--explain", "--workspace", options["workspace"]]
     return result | {"next": display.command_line("zsl", *arguments)}
 
 
@@ -97,15 +94,6 @@ def prototypes(**options: Any) -> Result:
     """List or search the classes."""
     model = load_model(options)
     return {"run_id": model.run_id, "prototypes": model.prototypes(**options).drop_columns("prototype").to_pylist()}
-
-
-@command(declared.AddOptions, declared.RunOptions, show=display.added)
-def add(**options: Any) -> Result:
-    """Add classes, photos or decisions without training, or take an addition back. This makes a new run."""
-    model = load_model(options).add(**options)
-    record = Run(model.run_dir).record
-    added = list(dict.fromkeys(each["name"] for each in record.additions))
-    return {"run_id": model.run_id, "run_dir": str(model.run_dir), "added": added, "n_decisions": len(record.decisions)}
 
 
 @command(declared.RunOptions, show=display.written)

@@ -116,11 +116,6 @@ def prototypes(result: Result) -> None:
     )
 
 
-def added(result: Result) -> None:
-    lines = [*result["added"], *[f"decisions on {result['n_decisions']} photos"] * bool(result["n_decisions"])]
-    say(f"Published run {result['run_id']}. Added so far:", *(f"  {line}" for line in lines or ["nothing"]))
-
-
 def reproduced(result: Result) -> None:
     def row(each: Result) -> list[object]:
         task = f"{each['n_way']}-way {each['n_shot']}-shot"

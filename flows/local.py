@@ -3,16 +3,17 @@
 import os
 import tempfile
 from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from flows import services, settings
 from flows.options import TrainFlowOptions
-from zsl.stages.check import preview_catalogue
+from zsl.stages.check import checked
 
 
 def run_training_flow(options: dict[str, Any]) -> dict[str, Any]:
-    preview_catalogue(TrainFlowOptions(**options))  # sooner than a server starts
+    options = asdict(checked(TrainFlowOptions(**options)))  # sooner than a server starts
     with ExitStack() as stack:
         server = None
         if not (api_url := settings.use_own_server()):

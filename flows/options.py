@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import MISSING, Field, dataclass, fields
 from typing import Any, Literal
 
-from zsl.options import CatalogueOptions, ExtractOptions, Options, TrainOptions, option
-from zsl.options.preview import PreviewOptions
+from zsl.options import CatalogueOptions, ExtractOptions, Options, PreviewOptions, TrainOptions, option
 
 # The options that belong to one catalogue, which a run on other data must not inherit.
 CATALOGUE = ("data", "attributes", "split", "column", "missing", "encoding")

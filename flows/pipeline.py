@@ -29,12 +29,11 @@ from flows.options import (
 from flows.schedule import is_scan_redundant
 from zsl import ZslError
 from zsl.data.readers import open_source
+from zsl.embedding.extraction import stores_for
 from zsl.options import EvaluateOptions, Options, RunOptions
-from zsl.options.inbox import InboxOptions
-from zsl.stages.demo import draw_catalogue, with_demo
-from zsl.stages.extract import store_for
-from zsl.stages.steps.freshness import is_trained
-from zsl.stages.steps.preview import has_model_of_data
+from zsl.options.using import InboxOptions
+from zsl.stages.demo import with_demo
+from zsl.stages.extract import is_trained
 from zsl.storage.inbox import Inbox, Predictions
 from zsl.storage.workspace import Workspace, with_absolute_paths
 
@@ -88,37 +87,36 @@ def _configured(values: dict[str, Any]) -> dict[str, Any]:
 
 @_flow("zsl-train", TrainFlowOptions)
 def train(**values: Any) -> Result:
-    """Extract features, train, evaluate and publish. With no data or sheet given or configured, use the demo's."""
-    workspace = Workspace(values.get("workspace"))
-    if values.get("data") is None and (not values.get("attributes") or values.get("split")):
-        values = with_demo(values, draw_catalogue(workspace.demo))
-    options = TrainFlowOptions.pick(values | {"data": values.get("data") or ""})
-    tasks.check(options)
+    """Extract features, train, evaluate and publish. With no data or sheet: the published run's, or the demo's."""
+    is_bare = values.get("data") is None and not values.get("attributes")
+    if is_bare and not Workspace(values.get("workspace")).published():
+        values = with_demo(values)
+    options = tasks.check(TrainFlowOptions.pick(values | {"data": values.get("data") or ""}))
+    workspace = Workspace(options.workspace)
     n_early = _preview(workspace, options) if options.preview and options.data else 0
     options = replace(options, preview=False)
     extraction = tasks.extract(options) if options.data else NO_EXTRACTION
-    with workspace.training_turn():
-        # Judged in turn, because the run ahead in the queue may have done this one's work.
+    with workspace.training_lock():
+        # Judged under the lock, because the run ahead in the queue may have done this one's work.
         if options.triggered and options.data and is_trained(workspace, options, extraction["fingerprint"]):
             log.info("The newest run was trained on this data already.")
-            workspace.publish()
+            workspace.mend_table()
             return {}
-        run_id = _make_run(workspace, options)
-    result = tasks.publish(workspace, run_id, options.keep_runs) | {count: extraction[count] for count in NO_EXTRACTION}
+        result = _make_run(workspace, options) | {count: extraction[count] for count in NO_EXTRACTION}
     return result | {"extracted": result["extracted"] + n_early, "reused": result["reused"] - n_early}
 
 
-def _make_run(workspace: Workspace, options: TrainFlowOptions) -> str:
+def _make_run(workspace: Workspace, options: TrainFlowOptions) -> Result:
     with workspace.draft() as draft:
         tasks.fit(draft, options)
         tasks.score(draft, options.device)
         tasks.report(draft)
-    return draft.id
+        return tasks.publish(draft, options.keep_runs)
 
 
 def _preview(workspace: Workspace, options: TrainFlowOptions) -> int:
     """Publish a first model, where that brings one sooner. Returns how many photos it extracted."""
-    if has_model_of_data(options):
+    if (run := workspace.published()) and run.record.settings["data"] == with_absolute_paths(options).data:
         log.info("No preview: the published run is of this data, and answers meanwhile.")
         return 0
     extraction = tasks.extract(options)
@@ -126,12 +124,11 @@ def _preview(workspace: Workspace, options: TrainFlowOptions) -> int:
         log.info("No preview: there is nothing more to extract.")
         return extraction["extracted"]
     try:
-        with workspace.training_turn():
-            run_id = _make_run(workspace, options)
+        with workspace.training_lock():
+            run_id = _make_run(workspace, options)["run_id"]
     except ZslError as error:  # The few may be too few, or broken. What is wrong with all the data shows again.
         log.warning("No preview: %s", error.with_flags())
     else:
-        tasks.publish(workspace, run_id, options.keep_runs)
         log.info("Published the preview %s, which `zsl classify` can use now. Extracting the other photos.", run_id)
     return extraction["extracted"]
 
@@ -146,15 +143,17 @@ def extract(**values: Any) -> Result | State[None]:
         return {}
     options = with_absolute_paths(ExtractFlowOptions(**values))
     workspace = Workspace(options.workspace)
-    workspace.publish()  # mends a deleted table, or one that a kill left out of date
-    store = store_for(open_source(options.data, options.encoding), options)
-    if store and is_locked(store.lock_file):
+    if not is_locked(workspace.training_lock_file):
+        with workspace.training_lock():
+            workspace.mend_table()
+    stores = stores_for(open_source(options.data, options.encoding), options)
+    if any(is_locked(store.lock_file) for store in stores.values()):
         # Queueing would pile up one waiting process per tick of the schedule.
         log.info("Another run is using these photos' features; the next one will scan again.")
         return {}
     extraction = tasks.extract(options)
     # Comparing states, rather than counting new photos, makes up for a lost event or a failed training.
-    if is_locked(workspace.training_lock) or is_trained(workspace, options, extraction["fingerprint"]):
+    if is_locked(workspace.training_lock_file) or is_trained(workspace, options, extraction["fingerprint"]):
         return extraction | {"changed": False}
     resource = f"zsl.workspace.{hashlib.sha256(bytes(workspace.path)).hexdigest()[:12]}"
     payload = {name: asdict(options)[name] or "" for name in HANDED_ON}

@@ -23,7 +23,7 @@ from flows.options import CATALOGUE, ExtractFlowOptions, ServeOptions, TrainFlow
 from flows.settings import POOL
 from zsl import ZslError
 from zsl.options import EvaluateOptions, Options, absolute
-from zsl.options.inbox import InboxOptions
+from zsl.options.using import InboxOptions
 from zsl.stages.check import preview_catalogue
 from zsl.stages.inbox import open_inbox
 from zsl.storage.workspace import Workspace, with_absolute_paths

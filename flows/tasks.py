@@ -17,13 +17,14 @@ from flows.cluster import run_job_on_worker, run_on_cluster
 from flows.options import ExtractFlowOptions, TrainFlowOptions
 from zsl import ZslError
 from zsl.options import EvaluateOptions
-from zsl.options.inbox import InboxOptions
+from zsl.options.using import InboxOptions
 from zsl.report.figures import summary
 from zsl.stages import extract as extraction
-from zsl.stages.check import preview_catalogue
+from zsl.stages.check import checked
 from zsl.stages.inbox import classify_inbox
 from zsl.storage.run import Run
 from zsl.storage.workspace import Workspace
+from zsl.training.publishing import finish
 
 log = logging.getLogger("zsl")
 
@@ -66,8 +67,8 @@ def stage(name: str) -> Callable[[Callable[P, R]], Task[P, R]]:
 
 
 @stage("Check the data")
-def check(options: TrainFlowOptions) -> None:
-    preview_catalogue(options)
+def check(options: TrainFlowOptions) -> TrainFlowOptions:
+    return checked(options)
 
 
 @stage("Extract features")
@@ -104,7 +105,7 @@ def fit(draft: Run, options: TrainFlowOptions) -> None:
 
 @stage("Evaluate")
 def score(draft: Run, device: str) -> None:
-    from zsl.stages.evaluate import score_run
+    from zsl.training.scoring import score_run
 
     score_run(draft, device)
 
@@ -118,15 +119,15 @@ def report(draft: Run) -> None:
 
 @stage("Evaluate the run")
 def evaluate(run: Run, options: EvaluateOptions) -> dict[str, Any]:
+    from zsl.answering.loaded_run import LoadedRun
     from zsl.stages.evaluate import evaluate_run
 
-    return evaluate_run(run, options)
+    return evaluate_run(LoadedRun(run), options)
 
 
 @stage("Publish the prototypes")
-def publish(workspace: Workspace, run_id: str, keep_runs: int | None) -> dict[str, Any]:
-    workspace.publish()
-    run = workspace.find(run_id)
+def publish(draft: Run, keep_runs: int | None) -> dict[str, Any]:
+    workspace, run = Workspace.of(draft), finish(draft)
     result = summary(run)
     artifacts.show_scores(run, result)
     artifacts.show_outputs(workspace, run)

@@ -5,9 +5,8 @@ from typing import Any
 
 from zsl.model import Codes, Model, PathOrTable, StrPath, options_from
 from zsl.options import CatalogueOptions, ExtractOptions, PruneOptions, ScoringOptions, TrainOptions
-from zsl.options.inbox import InboxOptions
+from zsl.options.using import InboxOptions
 from zsl.papers.options import ReproduceOptions
-from zsl.storage.run import Run
 from zsl.storage.workspace import Workspace
 
 
@@ -96,7 +95,8 @@ def train(
 
     Args:
         data: A folder of photos, a COCO file, a table of features or texts (a file, pandas or Arrow), or "cub".
-            Without it, the model is made from the sheet alone.
+            Without it, the model is made from the sheet and the recorded labels. With no sheet either, the published
+            run is trained again, with its DATA, its sheet and the options that you do not give.
         attributes: The sheet that describes each class: a file, or a pandas or Arrow table.
         split: Classes to withhold for testing: a list or a text file of names, "proposed", "standard" or "few-shot".
         column: Roles by column, in place of the guessed ones: "number", "yes/no", "category", "list", "range", "text",
@@ -118,9 +118,9 @@ def train(
         The published model.
     """
     options = options_from(TrainOptions, locals() | {"data": "" if data is None else data})
-    from zsl.stages.check import preview_catalogue
+    from zsl.stages.check import checked
 
-    preview_catalogue(options)  # A mistake shows before torch has loaded.
+    options = checked(options)  # A mistake shows before torch has loaded.
     from zsl.stages import train as stage
 
     return Model(stage.train(options))
@@ -191,9 +191,7 @@ def compare(
         `accuracy`, `n_photos`, and `changes`: the classes that changed most.
     """
     options = ScoringOptions.pick(locals())
-    one, other = (
-        Run(each.run_dir) if isinstance(each, Model) else Workspace(workspace).find(each) for each in (first, second)
-    )
+    one, other = (each._run if isinstance(each, Model) else Workspace(workspace).find(each) for each in (first, second))
     from zsl.data.memory import as_input
     from zsl.stages import compare as stage
 
@@ -271,7 +269,7 @@ def runs(workspace: StrPath | None = None) -> list[dict[str, Any]]:
 def promote(run: str, *, workspace: StrPath | None = None) -> Model:
     """Publish a run: one that was held back, or an older one to roll back.
 
-    If it lacks additions, it is published with them as a new run, unless they were made on top of it since.
+    If it lacks recorded labels, it is published with them as a new run, unless they were made on top of it since.
 
     Args:
         run: The run's id.
@@ -283,7 +281,7 @@ def promote(run: str, *, workspace: StrPath | None = None) -> Model:
 
 
 def additions(workspace: StrPath | None = None) -> list[dict[str, Any]]:
-    """List what `Model.add` was given, oldest first.
+    """List what `Model.add` and `Model.rename` were given, oldest first.
 
     Args:
         workspace: As for `train`.
@@ -307,4 +305,6 @@ def prune(*, keep: int = PruneOptions.keep, workspace: StrPath | None = None) ->
         The ids of the deleted runs.
     """
     options = PruneOptions.pick(locals())
-    return Workspace(options.workspace).prune(options.keep)
+    from zsl.stages import promote as stage
+
+    return stage.prune(Workspace(options.workspace), options.keep)

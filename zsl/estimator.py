@@ -14,13 +14,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from features.errors import ZslError
 from features.hardware import compute_device
+from zsl.data.joining import join, sheet_for
+from zsl.data.photo_set import PhotoSet, row_ids
 from zsl.data.source import Source
-from zsl.data.vectors import Vectors, row_ids
+from zsl.data.sufficiency import check_sufficient
 from zsl.model import Codes, PathOrTable, options_from
 from zsl.names import name_key
 from zsl.options import InMemory, TrainOptions
-from zsl.stages.steps.catalogue import read_catalogue
-from zsl.stages.steps.fitting import TrainingPhotos, fit_catalogue
+from zsl.registry import BACKBONE
+from zsl.training.fitting import fit_catalogue
 
 
 class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
@@ -62,11 +64,12 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
         features, labels = validate_data(self, X, y, dtype=np.float32)
         check_classification_targets(labels)
         options = options_from(TrainOptions, self.get_params() | {"data": ""})
-        vectors = Vectors.of(row_ids(len(labels)), list(map(_name_of, labels)), features)
-        source = Source(InMemory(pa.table({}), "X"), vectors=vectors)
-        catalogue = read_catalogue(source, vectors.ids, vectors.labels, options)
-        photos = TrainingPhotos(catalogue, vectors, compute_device(options.device))
-        self._classifier = fit_catalogue(photos, options.encoder if catalogue.sheet else None, options.seed).classifier
+        photos = PhotoSet.of(row_ids(len(labels)), {BACKBONE: features}, labels=list(map(_name_of, labels)))
+        source = Source(InMemory(pa.table({}), "X"), features=photos)
+        catalogue, photos = join(source, photos, sheet_for(source, photos, options, False), options)
+        check_sufficient(catalogue, np.isin(catalogue.names, list(set(photos.labels))), str(source.path), False)
+        trained = fit_catalogue(catalogue, photos, options.encoder, options.seed, compute_device(options.device))
+        self._classifier = trained.whole.classifier
         classes = _as_labels(catalogue.names, labels)
         self._order = np.argsort(classes)
         self.classes_ = classes[self._order]
@@ -95,7 +98,7 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
         features = torch.tensor(
             validate_data(self, X, dtype=np.float32, order="C", reset=False), device=classifier.means.device
         )
-        return classifier.scores(classifier.embed(features)).cpu().numpy()[:, self._order]
+        return classifier.scores(classifier.embed({BACKBONE: features})).cpu().numpy()[:, self._order]
 
 
 def _name_of(label: Any) -> str:

@@ -16,11 +16,9 @@ from zsl.options import (
     ScoringOptions,
     SearchOptions,
 )
-from zsl.options.export import ExportOptions
-from zsl.options.review import FindOptions, ReviewOptions
+from zsl.options.using import ExportOptions, FindOptions, ReviewOptions
 from zsl.report.figures import summary
 from zsl.storage.run import REPORT, Run
-from zsl.storage.workspace import Workspace
 
 if TYPE_CHECKING:
     import numpy as np
@@ -29,7 +27,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
     from torch import Tensor
 
-    from zsl.stages.steps.loaded_run import LoadedRun
+    from zsl.answering.loaded_run import LoadedRun
 
 StrPath: TypeAlias = str | os.PathLike[str]
 Codes: TypeAlias = str | float | Sequence[str | float]
@@ -72,7 +70,7 @@ class Model:
 
     @cached_property
     def _loaded(self) -> "LoadedRun":
-        from zsl.stages.steps.loaded_run import LoadedRun
+        from zsl.answering.loaded_run import LoadedRun
 
         return LoadedRun(self._run)
 
@@ -133,11 +131,11 @@ class Model:
         options = ClassifyOptions.pick(locals())
         from zsl.data.memory import as_queries
         from zsl.stages.classify import classify
-        from zsl.storage import tables
+        from zsl.storage import outputs
 
         queries = as_queries(inputs)
-        file = tables.output_path(output, ".parquet", ".csv", inputs=queries, run=self._run)
-        return tables.kept(classify(self._loaded, queries, options), file)
+        file = outputs.output_path(output, ".parquet", ".csv", inputs=queries, run=self._run)
+        return outputs.kept(classify(self._loaded, queries, options), file)
 
     def embed(
         self,
@@ -167,11 +165,11 @@ class Model:
         options = EmbedOptions.pick(locals())
         from zsl.data.memory import as_queries
         from zsl.stages.embed import embed
-        from zsl.storage import tables
+        from zsl.storage import outputs
 
         queries = as_queries(inputs)
-        file = tables.output_path(output, ".parquet", inputs=queries, run=self._run)
-        return tables.kept(embed(self._loaded, queries, options), file)
+        file = outputs.output_path(output, ".parquet", inputs=queries, run=self._run)
+        return outputs.kept(embed(self._loaded, queries, options), file)
 
     def prototypes(
         self, *, unseen: bool = False, near: str | None = None, search: str | None = None, top: int | None = None
@@ -188,7 +186,7 @@ class Model:
             Rows of prototypes.parquet.
         """
         options = SearchOptions.pick(locals())
-        from zsl.stages.prototypes import find_prototypes
+        from zsl.answering.class_search import find_prototypes
 
         return find_prototypes(self._run, options)
 
@@ -243,7 +241,7 @@ class Model:
             raise ZslError("`--among` is for your own labelled photos. Give those as DATA, or leave it out.")
         from zsl.stages.evaluate import evaluate_run
 
-        return evaluate_run(self._run, options)
+        return evaluate_run(self._loaded, options)
 
     def add(
         self,
@@ -259,14 +257,14 @@ class Model:
         precision: str = AddOptions.precision,
         device: str = AddOptions.device,
     ) -> "Model":
-        """Add classes, photos or decisions without training, or take an addition back.
+        """Give the published run classes, photos or decisions, or take an addition back. It learns as `train` would.
 
         Args:
             attributes: A sheet with a row for each new class: a file, or a pandas or Arrow table.
             photos: A folder of class folders, one class's folder, or a feature table (a file, pandas or Arrow).
             labels: Decisions: a table with the columns `id` and `label`, which is a class, "reject" or empty.
             undo: The id of an addition to take back, from `zsl.additions`.
-            restore: The id of an addition that was taken back, or is another catalogue's, to have here.
+            restore: The id of an addition that was taken back, to have again.
             column: As for `zsl.train`, for columns of the sheet that the run does not know.
             missing: As for `zsl.train`, besides the run's own.
             encoding: As for `zsl.train`.
@@ -279,7 +277,37 @@ class Model:
         options = options_from(AddOptions, locals())
         from zsl.stages.add import add
 
-        return Model(add(Workspace.of(self._run), self.run_id, options))
+        return Model(add(self._run, options))
+
+    def rename(self, old: str, new: str, *, device: str = AddOptions.device) -> "Model":
+        """Rename a class of the published run, or merge it into another. Your sheet and folders stay as they are.
+
+        Args:
+            old: The class's name.
+            new: Its new name, or the class to merge it into.
+            device: As for `zsl.train`.
+
+        Returns:
+            The new run, which is published. This model stays as it is.
+        """
+        from zsl.stages.add import rename
+
+        return Model(rename(self._run, str(old), str(new), device))
+
+    def labels(self, *, output: StrPath | None = None) -> "pa.Table":
+        """List every photo's label in this run. A rejected photo has none, and is left out.
+
+        Args:
+            output: A .csv or .parquet file to write the rows to. `zsl.train` takes it as `data`.
+
+        Returns:
+            A table of `id`, `label`, `origin` ("training", "test" or "added") and `file`.
+        """
+        from zsl.stages.promote import list_labels
+        from zsl.storage import outputs
+
+        file = outputs.output_path(output, ".parquet", ".csv", run=self._run)
+        return outputs.kept(list_labels(self._run), file)
 
     def review(
         self,
@@ -298,14 +326,15 @@ class Model:
             device: As for `zsl.train`.
 
         Returns:
-            A table of `id`, `reason`, `label`, `suggested`, `probability`, `duplicate_of` and `file`.
+            A table of `id`, `reason`, `label`, `suggested`, `probability`, `duplicate_of` and `file`. Its `was`
+            and `key` let `add` know each photo, and whether its label has changed since.
         """
         options = ReviewOptions.pick(locals())
-        from zsl.stages.review import review
-        from zsl.storage import tables
+        from zsl.answering.review import review
+        from zsl.storage import outputs
 
-        file = tables.output_path(output, ".parquet", ".csv", run=self._run)
-        return tables.kept(review(self._loaded, options), file)
+        file = outputs.output_path(output, ".parquet", ".csv", run=self._run)
+        return outputs.kept(review(self._loaded, options), file)
 
     def find(
         self,
@@ -331,7 +360,7 @@ class Model:
             A table of `id`, `score`, `origin`, `label` and `file`, the best first.
         """
         options = FindOptions.pick(locals())
-        from zsl.stages.find import find
+        from zsl.answering.photo_search import find
 
         return find(self._loaded, options)
 

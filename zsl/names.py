@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")  # of what a spreadsheet would run
 NAME_HEADERS = {"class", "class name", "classname", "name", "label", "species"}  # of a column of classes
 
 

@@ -1,4 +1,22 @@
-"""The encoders and heads by name. They are imported on use, so that listing them needs no torch."""
+"""The views, encoders, terms and heads by name. They are imported on use, so that listing them needs no torch."""
+
+# A photo's views: its vectors of the backbone and of the vision-language model, named as a feature table's columns.
+BACKBONE, VLM = VIEWS = ("embedding", "vlm_embedding")
+
+TERMS = {  # below zsl.zero_shot.terms
+    "prompted name": "texts:PromptedName",
+    "name": "texts:Name",
+    "prose": "texts:Prose",
+    "attribute phrases": "texts:Phrases",
+    "crowding": "texts:Crowding",
+    "attributes to backbone": "regressions:AttributesToBackbone",
+    "attributes to vlm": "regressions:AttributesToVlm",
+    "texts to backbone": "regressions:TextsToBackbone",
+    "everything to vlm": "regressions:EverythingToVlm",
+    "offset": "photos:Offset",
+    "photos in backbone": "photos:PhotosInBackbone",
+    "photos in vlm": "photos:PhotosInVlm",
+}
 
 ENCODERS = {
     "weighted": "zsl.encoders.weighted:WeightedEncoder",

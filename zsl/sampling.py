@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 
 
-def places_in_class(labels: np.ndarray, chance: np.random.Generator, leaders: np.ndarray | None = None) -> np.ndarray:
+def places_in_class(
+    labels: np.ndarray, generator: np.random.Generator, leaders: np.ndarray | None = None
+) -> np.ndarray:
     """Each photo's place in a shuffle of its class, where it follows the photo that `leaders` names. All (n_photo,)."""
-    keys = chance.random(len(labels))
+    keys = generator.random(len(labels))
     order = np.lexsort((keys if leaders is None else keys[leaders], labels))
     return order.argsort() - np.searchsorted(labels[order], labels)
 

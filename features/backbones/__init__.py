@@ -36,8 +36,8 @@ FAMILIES: dict[str, Callable[[dict[str, Any]], bool]] = {
 VLM_FAMILIES = {"siglip": "siglip", "siglip2": "towers", "clip": "towers"}
 WITH_FAST_FORM = ("dinov2", "siglip")
 
-# The first release pooled these models of transformers, and those with two towers, otherwise than their makers do.
-REPOOLED = {"cvt", "data2vec-vision", "ijepa", "vit_mae"}
+# The makers of these models of transformers, and of those with two towers, advise a pooling of their own.
+OWN_POOLING = {"cvt", "data2vec-vision", "ijepa", "vit_mae"}
 
 # Raise this when a change to preprocessing changes most vectors, so that stores do not mix them.
 PREPROCESSING_VERSION = 1
@@ -61,7 +61,8 @@ class Backbone:
     mirrored: bool = False  # whether a vector is the mean over the photo and its mirror image
     fast: bool = False  # whether it computes in int8 where it can
     role: Role = BACKBONE
-    legacy: bool = False  # whether it gives the vectors of the first release, for a run that was trained on those
+    plain_pooling: bool = False  # whether it gives the pooler's output or the first token, whatever its makers advise
+    shrunk: bool = False  # whether its fast form sees a smaller picture, in place of computing in int8
     paths: tuple[Path, ...] = ()  # the files that make up the model
 
     @property
@@ -108,11 +109,10 @@ class Backbone:
             ) from error
 
 
-def find_backbone(name: str, mirrored: bool = False, fast: bool = False, key: str | None = None) -> Backbone:
-    """Find a backbone's files, downloading them unless they are on this machine.
-
-    `key` is that of a trained run. If it is one that the first release gave, so are the vectors.
-    """
+def find_backbone(
+    name: str, mirrored: bool = False, fast: bool = False, plain_pooling: bool = False, shrunk: bool = False
+) -> Backbone:
+    """Find a backbone's files, downloading them unless they are on this machine."""
     checkpoint = Checkpoint(name := _resolved(name), BACKBONE)
     config = checkpoint.config
     family = next((family for family, accepts in FAMILIES.items() if accepts(config)), None)
@@ -128,16 +128,14 @@ def find_backbone(name: str, mirrored: bool = False, fast: bool = False, key: st
         inputs = [checkpoint.preprocessor()] if "model_type" in config else []
     paths = (checkpoint.config_file, *inputs, *checkpoint.weights())
     digests = list(map(remembered_digest, paths))
-    repooled = family == "transformers" and _is_repooled(config)
-    first_key = _key(digests, mirrored=mirrored, fast=fast)
-    new_key = _key(digests, mirrored=mirrored, fast=fast, int8_at_full_size=fast, repooled=repooled)
-    legacy = key == first_key != new_key
-    key = first_key if legacy else new_key
-    return Backbone(name, checkpoint.config_file.parent, family, key, mirrored, fast, BACKBONE, legacy, paths)
+    repooled = family == "transformers" and _has_own_pooling(config) and not plain_pooling
+    key = _key(digests, mirrored=mirrored, fast=fast, int8_at_full_size=fast and not shrunk, repooled=repooled)
+    folder = checkpoint.config_file.parent
+    return Backbone(name, folder, family, key, mirrored, fast, BACKBONE, plain_pooling, shrunk, paths)
 
 
-def _is_repooled(config: dict[str, Any]) -> bool:
-    return config["model_type"] in REPOOLED or "vision_config" in config or is_projected_clip_tower(config)
+def _has_own_pooling(config: dict[str, Any]) -> bool:
+    return config["model_type"] in OWN_POOLING or "vision_config" in config or is_projected_clip_tower(config)
 
 
 def is_projected_clip_tower(config: dict[str, Any]) -> bool:

@@ -9,8 +9,7 @@ from features.backbones import ENOUGH_DETAIL, Backbone, Network
 from features.backbones.blocks import Names, Patches, Transformer, Weights
 from features.backbones.framing import Framing
 
-# The first release's fast form saw the same crop at this share of the side, which costs up to three points.
-LEGACY_FAST_SIDE = 13 / 16
+SHRUNK_SIDE = 13 / 16  # of the usual crop's
 
 NAMES = Names(
     attention_norm="norm1",
@@ -38,8 +37,8 @@ def load(backbone: Backbone) -> Network:
             raise ValueError("`--precision fast` needs DINOv2's own preprocessing and layers.")
         return transformers.load(backbone)  # a variant, such as a fine-tuned classifier
     short, crop = settings["size"]["shortest_edge"], settings["crop_size"]["height"]
-    if backbone.fast and backbone.legacy:
-        smaller = config["patch_size"] * round(LEGACY_FAST_SIDE * crop / config["patch_size"])
+    if backbone.shrunk:
+        smaller = config["patch_size"] * round(SHRUNK_SIDE * crop / config["patch_size"])
         short, crop = short * smaller // crop, smaller
     module = Dinov2(Weights(tensors, config), crop, settings)
     return Network(Framing(short, (crop, crop), settings["resample"]), module, ENOUGH_DETAIL * short)

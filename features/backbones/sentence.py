@@ -25,7 +25,7 @@ class TextEmbedder:
         self.model, self.device = model.eval().to(device), device
 
     @torch.inference_mode()
-    def __call__(self, texts: Sequence[str]) -> list[np.ndarray | str]:
+    def __call__(self, texts: Sequence[str]) -> list[np.ndarray]:
         """For each text, its unit vector (dim,)."""
         vectors: dict[str, np.ndarray] = {}
         # Texts of like length share a batch, so that little of it is padding.

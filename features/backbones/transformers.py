@@ -48,8 +48,8 @@ def pixels_of(processor: Any, picture: Image.Image) -> Tensor:
 
 def load(backbone: Backbone) -> Network:
     config, prepare = backbone.settings(), partial(pixels_of, load_processor(backbone))
-    arguments = {} if backbone.legacy else ARGUMENTS.get(config["model_type"], {})
-    is_projected = is_projected_clip_tower(config) and not backbone.legacy
+    arguments = {} if backbone.plain_pooling else ARGUMENTS.get(config["model_type"], {})
+    is_projected = is_projected_clip_tower(config) and not backbone.plain_pooling
     with quietly():
         model, report = (transformers.CLIPVisionModelWithProjection if is_projected else AutoModel).from_pretrained(
             backbone.folder,
@@ -62,14 +62,18 @@ def load(backbone: Backbone) -> Network:
     missing, pool = report["missing_keys"], None
     if is_projected:
         pool = _projected
-    elif hasattr(model, "text_model") and hasattr(model, "get_image_features") and not (missing or backbone.legacy):
+    elif (
+        hasattr(model, "text_model")
+        and hasattr(model, "get_image_features")
+        and not (missing or backbone.plain_pooling)
+    ):
         pool = _in_shared_space
     elif hasattr(model, "vision_model"):
         model, missing = model.vision_model, [key for key in missing if key.startswith("vision_model.")]
     if lacking := [key for key in missing if not any(part in key for part in OPTIONAL_WEIGHTS)]:
         raise KeyError(min(lacking))
     use_pooler = not any("pooler" in key for key in missing)
-    module = Pooled(model, pool or partial(_pooled, use_pooler=use_pooler, legacy=backbone.legacy))
+    module = Pooled(model, pool or partial(_pooled, use_pooler=use_pooler, is_plain=backbone.plain_pooling))
     with torch.no_grad():  # A model that is no image encoder shows it here, and is refused.
         if module(prepare(Image.new("RGB", (64, 64)))[None]).ndim != 2:
             raise ValueError("It gives no single vector for a photo.")
@@ -93,18 +97,18 @@ def _in_shared_space(model: Any, pixels: Tensor) -> Tensor:
     return model.get_image_features(pixel_values=pixels).pooler_output
 
 
-def _pooled(model: Any, pixels: Tensor, use_pooler: bool, legacy: bool) -> Tensor:
+def _pooled(model: Any, pixels: Tensor, use_pooler: bool, is_plain: bool) -> Tensor:
     """The model's pooled output; failing that its class token, or the mean of its feature map."""
     output = model(pixel_values=pixels)
     if use_pooler and output.get("pooler_output") is not None:
         return output.pooler_output.flatten(1)
-    hidden, kind = output.last_hidden_state, None if legacy else model.config.model_type
+    hidden, kind = output.last_hidden_state, None if is_plain else model.config.model_type
     if kind == "cvt" and output.get("cls_token_value") is not None:
         return output.cls_token_value[:, 0]
     if kind == "ijepa":
         return hidden.mean(1)
     if hidden.ndim == 4:
         return hidden.mean((2, 3))
-    if legacy or any("cls_token" in name or "class_embedding" in name for name, _ in model.named_parameters()):
+    if is_plain or any("cls_token" in name or "class_embedding" in name for name, _ in model.named_parameters()):
         return hidden[:, 0]
     raise ValueError("It has neither a pooled output nor a class token.")

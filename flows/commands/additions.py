@@ -1,11 +1,16 @@
-"""`zsl additions`."""
+"""The commands of the log of labels."""
 
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
 
 import zsl
-from flows.command import Result, command
+from flows.command import Result, command, load_model
 from flows.display import say, show_table
 from zsl.names import listing
+from zsl.options import AddOptions, DeviceOptions, RunOptions
+from zsl.report.figures import percent
 
 
 def _show(result: Result) -> None:
@@ -27,5 +32,53 @@ def _show(result: Result) -> None:
 
 @command(show=_show)
 def additions(**options: Any) -> Result:
-    """List what `zsl add` was given."""
+    """List what `zsl add` and `zsl rename` were given."""
     return {"additions": zsl.additions(**options)}
+
+
+def _show_published(result: Result) -> None:
+    lines = [*result["added"], *[f"decisions on {result['n_decisions']} photos"] * bool(result["n_decisions"])]
+    say(f"Published run {result['run_id']}. Added so far:", *(f"  {line}" for line in lines or ["nothing"]))
+    if (seen := result["generalized"]["seen"]) is not None:
+        say(f"Accuracy on classes with photos: about {percent(seen)}.")
+
+
+def _published(model: zsl.Model) -> Result:
+    from zsl.stages.promote import added_so_far
+
+    return model.metrics | added_so_far(model._run)
+
+
+@command(AddOptions, RunOptions, show=_show_published)
+def add(**options: Any) -> Result:
+    """Give the model classes, photos or decisions, or take an addition back. This makes a new run."""
+    return _published(load_model(options).add(**options))
+
+
+@command(DeviceOptions, RunOptions, show=lambda result: say(f"Published run {result['run_id']}."))
+def rename(
+    old: Annotated[str, typer.Argument(help="A class's name.")],
+    new: Annotated[str, typer.Argument(help="Its new name, or the class to merge it into.")],
+    **options: Any,
+) -> Result:
+    """Rename a class, or merge it into another. This makes a new run."""
+    return _published(load_model(options).rename(old, new, **options))
+
+
+def _show_labels(result: Result) -> None:
+    if "output" in result:
+        return say(f"Wrote {result['rows']} labels to {result['output']}")
+    show_table(["id", "label", "origin"], ((row["id"], row["label"], row["origin"]) for row in result["labels"]))
+
+
+@command(RunOptions, show=_show_labels)
+def labels(
+    output: Annotated[Path | None, typer.Option(help="Write the rows to this .csv or .parquet file.")] = None,
+    **options: Any,
+) -> Result:
+    """List every photo's present label. `zsl train` takes the table as DATA."""
+    model = load_model(options)
+    table = model.labels(output=output)
+    return {"run_id": model.run_id} | (
+        {"output": str(output), "rows": len(table)} if output else {"labels": table.to_pylist()}
+    )

@@ -8,7 +8,7 @@ import typer
 from flows import display
 from flows.command import Result, command, load_model
 from zsl.options import RunOptions
-from zsl.options.export import ExportOptions
+from zsl.options.using import ExportOptions
 
 
 @command(ExportOptions, RunOptions, show=display.written)

@@ -7,7 +7,7 @@ import typer
 import zsl
 from flows.command import Result, command
 from flows.display import say
-from zsl.options.inbox import INBOX_HELP, InboxOptions
+from zsl.options.using import INBOX_HELP, InboxOptions
 
 
 def _show(result: Result) -> None:

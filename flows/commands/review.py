@@ -9,7 +9,7 @@ import typer
 from flows.command import Result, command, load_model
 from flows.display import say, show_table
 from zsl.options import RunOptions
-from zsl.options.review import CLASS_HELP, DUPLICATE, LABEL, TEXT_HELP, UNCERTAIN, FindOptions, ReviewOptions
+from zsl.options.using import CLASS_HELP, DUPLICATE, LABEL, TEXT_HELP, UNCERTAIN, FindOptions, ReviewOptions
 from zsl.report.figures import percent
 
 ROWS_SHOWN = 10  # of each reason

@@ -12,10 +12,10 @@ from features.decode import BrokenPhoto, decode
 from features.photos import stamp
 from flows.web.messages import Classes, ClassRow, Overview, Photos
 from flows.web.published import Current
-from zsl.options.review import FindOptions
+from zsl.answering.gallery import Gallery
+from zsl.data.photo_set import ORIGINS
+from zsl.options.using import FindOptions
 from zsl.report.page import report_run
-from zsl.stages.gallery import Gallery
-from zsl.stages.steps.known_photos import ADDED, INBOX, TEST, TRAINING
 from zsl.storage.run import REPORT
 
 router = APIRouter(tags=["browse"])
@@ -42,7 +42,7 @@ def overview(published: Current) -> Overview:
         title=Path(record.settings["data"] or record.settings["attributes"]).name,
         n_classes=len(gallery.cards.matching("")),
         n_photos=Counter(gallery.known.origins),
-        finds_text=bool(record.n_vlm_features),
+        finds_text=record.has_vlm,
     )
 
 
@@ -76,13 +76,11 @@ def photos(
 ) -> dict[str, Any]:
     """The stored photos, ranked as by `zsl find` if `text`, `like` or `class` is given."""
     gallery, search = published.gallery(), None
-    if like and gallery.known.row_of(like) is None:  # `find` would take it for a path on this machine.
+    if like and gallery.index.row_of(like) is None:  # `find` would take it for a path on this machine.
         raise HTTPException(404, "There is no such photo.")
     if text or like or class_:
         search = FindOptions(text=text, like=like, class_=class_, top=offset + limit, device=published.options.device)
-    total, found = gallery.photos(
-        search, origin or [TRAINING, TEST, ADDED, INBOX], label, slice(offset, offset + limit)
-    )
+    total, found = gallery.photos(search, origin or list(ORIGINS), label, slice(offset, offset + limit))
     return {"total": total, "photos": found}
 
 

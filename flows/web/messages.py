@@ -61,6 +61,7 @@ class Choice(ClassCard):
 
 class Question(BaseModel):
     id: str
+    key: str = Field(description="The photo's content.")
     reason: str
     label: str | None
     suggested: str
@@ -68,15 +69,19 @@ class Question(BaseModel):
     choices: list[Choice] = Field(description="The suggested class, the label and other likely classes.")
 
 
-class Decision(BaseModel):
+class Decided(BaseModel):
     id: str
     label: str = Field(description='A class, or "reject" to drop the photo.')
+
+
+class Decision(Decided):
+    key: str | None = Field(None, description="The question's. If another photo has that id by now, the status is 409.")
 
 
 class Queue(Health):
     counts: dict[str, int] = Field(description="The undecided photos, by reason.")
     n_pending: int = Field(description="The decisions that are not yet published.")
-    last: Decision | None = Field(description="The one that an undo would take back.")
+    last: Decided | None = Field(description="The one that an undo would take back.")
     rejection: str = Field(description='The label that drops a photo: "reject", unless a class has that name.')
     reason: str
     offset: int
@@ -85,4 +90,4 @@ class Queue(Health):
 
 class Publication(Health):
     n_published: int
-    n_dropped: int = Field(description="Decisions on photos or classes that have gone since.")
+    n_dropped: int = Field(description="Always 0: a decision outlives its photo's file and its class's name.")

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,11 +16,11 @@ from PIL import Image
 from features.errors import ZslError
 from features.photos import stamp
 from flows.web.options import WebOptions
+from zsl.answering.gallery import Gallery
+from zsl.answering.loaded_run import LoadedRun
 from zsl.data.memory import Query
 from zsl.options import ClassifyOptions
 from zsl.stages.classify import classify
-from zsl.stages.gallery import Gallery
-from zsl.stages.steps.loaded_run import LoadedRun
 from zsl.storage.inbox import Predictions
 from zsl.storage.run import Run
 from zsl.storage.workspace import Workspace
@@ -63,7 +64,12 @@ class Published:
     def _load(self, run: Run) -> LoadedRun:
         """Afterwards it reads none of the run's files to classify, so pruning cannot fail a request."""
         loaded = LoadedRun(run)
-        classify(loaded, [np.ones((1, run.record.n_features), np.float32)], ClassifyOptions.pick(vars(self.options)))
+        loaded.embedder = replace(loaded.embedder, keeps_vectors=False)  # Nothing of an upload is kept.
+        classify(
+            loaded,
+            [np.ones((1, sum(run.record.widths.values())), np.float32)],
+            ClassifyOptions.pick(vars(self.options)),
+        )
         return loaded
 
     def classify(self, queries: list[Query], top: int) -> tuple[str, pa.Table]:
@@ -74,7 +80,7 @@ class Published:
     def warm_up(self) -> None:
         """Load the backbone and the photos before they are asked for. What fails now says so then."""
         self._build()
-        if self._loaded.run.record.backbone_key or not self._loaded.run.record.has_photos:
+        if all(model.key for model in self._loaded.run.record.models.values()):
             _in_background(lambda: self.classify([Image.new("RGB", (64, 64))], 1))
 
     def gallery(self) -> Gallery:
@@ -85,9 +91,9 @@ class Published:
 
     def file_of(self, id: str) -> str:
         """A known photo's path, or "". The last gallery mostly knows it, which spares a look at the runs."""
-        if (gallery := self._ready) is None or gallery.known.row_of(id) is None:
+        if (gallery := self._ready) is None or gallery.index.row_of(id) is None:
             gallery = self.gallery()
-        return "" if (row := gallery.known.row_of(id)) is None else gallery.known.files[row]
+        return "" if (row := gallery.index.row_of(id)) is None else gallery.known.files[row]
 
     def _build(self) -> Building:
         loaded, inbox = self.loaded(), stamp(Predictions(self.workspace).file)

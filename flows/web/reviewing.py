@@ -1,20 +1,23 @@
 """Routes for the review queue. Decisions wait in the workspace until they are published together."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from fastapi import APIRouter, HTTPException, Query
 
-import zsl
+from features.errors import ZslError
+from features.photos import digest
 from flows.web.browsing import Offset, card
-from flows.web.messages import Decision, Publication, Queue
+from flows.web.messages import Decided, Decision, Publication, Queue
 from flows.web.published import Current
-from zsl.options.review import DUPLICATE, LABEL, UNCERTAIN
-from zsl.stages.gallery import Gallery
-from zsl.stages.steps.known_photos import TEST
-from zsl.storage.additions import standing_decisions
-from zsl.storage.pending import Pending
+from zsl.answering.gallery import Gallery
+from zsl.data import decisions
+from zsl.data.photo_set import INBOX
+from zsl.labelling.waiting import as_it_was_made, keep_waiting
+from zsl.options.using import DUPLICATE, LABEL, UNCERTAIN
+from zsl.stages.add import publish_waiting
 
 router = APIRouter(prefix="/review", tags=["review"])
 
@@ -31,8 +34,9 @@ def queue(
 ) -> dict[str, Any]:
     """The undecided photos of one reason, the most urgent first. Default: the first reason that has any."""
     gallery = published.gallery()
-    rows, pending = gallery.queue(), Pending(published.workspace).read()
-    rows = rows.filter(pc.invert(pc.is_in(rows["id"], pa.array([id for id, _ in pending], pa.string()))))
+    rows, waiting = gallery.queue(), gallery.label_log.waiting()
+    keys = {decisions.KEY_PREFIX + label.key for entry in waiting for label in entry.labels}
+    rows = rows.filter(pc.invert(pc.is_in(rows["key"], pa.array(keys, pa.string()))))
     sections = {each: rows.filter(pc.equal(rows["reason"], each)) for each in (LABEL, UNCERTAIN, DUPLICATE)}
     shown: str = reason or next((each for each, section in sections.items() if len(section)), LABEL)
     for each, section in sections.items():
@@ -42,8 +46,8 @@ def queue(
     return {
         "run_id": gallery.run.id,
         "counts": {each: len(section) for each, section in sections.items()},
-        "n_pending": len(dict(pending)),
-        "last": {"id": pending[-1][0], "label": pending[-1][1]} if pending else None,
+        "n_pending": len(keys),
+        "last": as_it_was_made(waiting[-1]) if waiting else None,
         "rejection": gallery.rejection,
         "reason": shown,
         "offset": offset,
@@ -61,43 +65,41 @@ def _question(gallery: Gallery, row: dict[str, Any]) -> dict[str, Any]:
     return row | {"choices": [card(gallery, name) | {"probability": probabilities.get(name)} for name in names]}
 
 
-def _is_valid(gallery: Gallery, id: str, label: str) -> bool:
-    row, is_label = gallery.known.row_of(id), label == gallery.rejection or label in gallery.cards.number
-    return is_label and row is not None and gallery.known.origins[row] != TEST
-
-
 @router.post("/decide")
-def decide(published: Current, decision: Decision) -> Decision:
+def decide(published: Current, decision: Decision) -> Decided:
     """Keep a decision. The last one on a photo counts."""
-    if not _is_valid(published.gallery(), decision.id, decision.label):
+    gallery = published.gallery()
+    decider, said = gallery.index.decider, decisions.Decision("", decision.id, decision.label)
+    try:
+        row, is_reviewed = decider.row_of(said), bool(decider.labels([said]))
+    except ZslError:
+        is_reviewed = False
+    if not is_reviewed:
         raise HTTPException(404, "There is no such photo to review, or no such class.")
-    with Pending(published.workspace).changing() as pending:
-        pending.append((decision.id, decision.label))
+    key, file = decider.known.keys[row], Path(decider.known.files[row])
+    is_replaced = decider.known.origins[row] == INBOX and file.is_file() and digest(file) != key
+    if is_replaced or decision.key not in (None, decisions.KEY_PREFIX + key):
+        raise HTTPException(409, "Another photo has taken this one's name. Look again once the inbox has been scanned.")
+    keep_waiting(gallery.label_log, decider, said)
     return decision
 
 
 @router.post("/undo")
-def undo(published: Current) -> Decision:
+def undo(published: Current) -> Decided:
     """Take back the last decision that is not yet published, and give it."""
-    with Pending(published.workspace).changing() as pending:
-        if not pending:
+    label_log = published.gallery().label_log
+    with label_log.waiting_lock() as files:
+        if not files:
             raise HTTPException(409, "There is nothing to undo.")
-        id, label = pending.pop()
-    return Decision(id=id, label=label)
+        last = as_it_was_made(label_log.waiting()[-1])
+        files[-1].unlink()
+    return Decided(**last)
 
 
 @router.post("/publish")
 def publish(published: Current) -> Publication:
     """Make a new run of the decisions, as `zsl add --labels` does."""
-    with Pending(published.workspace).changing() as pending:
-        if not pending:
-            raise HTTPException(409, "There is nothing to publish.")
-        gallery, options, decided = published.gallery(), published.options, dict(pending)
-        standing = standing_decisions(gallery.run)  # A kill may have come between the last new run and the clearing.
-        valid = {id: label for id, label in decided.items() if _is_valid(gallery, id, label)}
-        labels = [{"id": id, "label": label} for id, label in valid.items() if standing.get(id) != label]
-        model = zsl.load(published.workspace.path)
-        if labels:
-            model = model.add(labels=pa.Table.from_pylist(labels), precision=options.precision, device=options.device)
-        pending.clear()
-    return Publication(run_id=model.run_id, n_published=len(valid), n_dropped=len(decided) - len(valid))
+    run, n_published = publish_waiting(published.workspace, published.options)
+    if not n_published:
+        raise HTTPException(409, "There is nothing to publish.")
+    return Publication(run_id=run.id, n_published=n_published, n_dropped=0)

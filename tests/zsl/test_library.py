@@ -18,7 +18,7 @@ import zsl
 from docs import build_reference
 from tests.helpers import ROOT, prototypes_of, write_paints
 from zsl import options
-from zsl.options.review import FindOptions, ReviewOptions
+from zsl.options.using import FindOptions, ReviewOptions
 from zsl.papers.options import ReproduceOptions
 
 DECLARED = {

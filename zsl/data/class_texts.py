@@ -26,7 +26,7 @@ class ClassText:
         return cls(spoken(sheet.spoken_names.get(class_name, class_name)), prose[:MAX_CHARACTERS])
 
     def texts(self, prompt: str) -> tuple[str, str, str]:
-        """In the order of `zsl.zero_shot.evidence.TEXTS`. The bare name backs up the default prompt, not a user's."""
+        """In the order of `zsl.zero_shot.wording.TEXTS`. The bare name backs up the default prompt, not a user's."""
         prompted = NAME_PLACE.sub(lambda _: self.name, prompt)
         return prompted, self.name if prompt == TrainOptions.prompt else prompted, self.prose
 

@@ -4,17 +4,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 from features.errors import ZslError
-from zsl.data.readers.label_table import MAX_ROWS, MAX_TITLE_ROWS
+from zsl.data.readers.label_table import MAX_ROWS, MAX_TITLE_ROWS, unquoted
 from zsl.data.sheets.formats import read_grids
 from zsl.data.sheets.grid import Form, Grid, Row, text_of
 from zsl.names import name_key
 from zsl.options import InMemory
+
+TITLES = ("id", "label", "key", "was")
+KEY_PREFIX = "#"  # before a key in a table, or a spreadsheet would take some for numbers
 
 
 class Decision(NamedTuple):
     place: str
     id: str
     label: str
+    key: str = ""  # the photo's content, if the table says
+    was: str = ""  # its label when the table was written
+    is_from_review: bool = False
 
 
 def read_decisions(table: Path | InMemory, encoding: str | None) -> list[Decision]:
@@ -23,12 +29,11 @@ def read_decisions(table: Path | InMemory, encoding: str | None) -> list[Decisio
         for position, header in enumerate(grid.rows[:MAX_TITLE_ROWS]):
             titles = [name_key(text_of(cell)) for cell in header.cells.values()]
             if {"id", "label"} <= set(titles):
-                if twice := [title for title in ("id", "label") if titles.count(title) > 1]:
+                if twice := [title for title in TITLES if titles.count(title) > 1]:
                     raise ZslError(f'{grid.place} has two columns "{twice[0]}". Keep one.')
                 columns = dict(zip(titles, header.cells, strict=True))
                 rows = [row for row in grid.rows[position + 1 :] if row.cells != header.cells]
-                found = (_decision(grid, header, row, columns["id"], columns["label"]) for row in rows)
-                if decisions := [each for each in found if each.label]:
+                if decisions := [each for row in rows if (each := _decision(grid, header, row, columns)).label]:
                     return decisions
                 raise ZslError(f'{grid.place} holds no decision. Fill in the column "label" with a class, or "reject".')
     raise ZslError(
@@ -36,10 +41,12 @@ def read_decisions(table: Path | InMemory, encoding: str | None) -> list[Decisio
     )
 
 
-def _decision(grid: Grid, header: Row, row: Row, id: int, label: int) -> Decision:
-    decision = Decision(f"{grid.place}, row {row.number}", *(text_of(row.cells.get(each, "")) for each in (id, label)))
+def _decision(grid: Grid, header: Row, row: Row, columns: dict[str, int]) -> Decision:
+    place = f"{grid.place}, row {row.number}"
+    id, label, key, was = (unquoted(text_of(row.cells.get(columns.get(title, -1), ""))) for title in TITLES)
     if grid.separator and max(row.cells) > max(header.cells):
-        raise ZslError(f'{decision.place} has more cells than the header. Quote names that hold "{grid.separator}".')
-    if decision.label and not decision.id:
-        raise ZslError(f'{decision.place}: the label "{decision.label}" has no id. Fill it in, or delete the row.')
-    return decision
+        raise ZslError(f'{place} has more cells than the header. Quote names that hold "{grid.separator}".')
+    if label and not id:
+        raise ZslError(f'{place}: the label "{label}" has no id. Fill it in, or delete the row.')
+    key = key[1:].lower() if key.startswith(KEY_PREFIX) else ""
+    return Decision(place, id, label, key, was, bool(key) or "suggested" in columns)

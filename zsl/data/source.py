@@ -6,8 +6,8 @@ from pathlib import Path
 
 from features.photos import find_photos, printable_id
 from zsl.data.crops import Box
+from zsl.data.photo_set import PhotoSet
 from zsl.data.sheets.sheet import Sheet
-from zsl.data.vectors import Vectors
 from zsl.options import InMemory
 
 
@@ -29,9 +29,9 @@ class ExactSplit:
 @dataclass(frozen=True)
 class Source:
     path: Path | InMemory
-    photos: Path | None = None  # the image root; a source has this, `boxes`, `texts` or `vectors`
+    photos: Path | None = None  # the image root; a source has this, `boxes`, `texts` or `features`
     texts: Texts | None = None
-    vectors: Vectors | None = None
+    features: PhotoSet | None = None
     sheet: Sheet | None = None
     split: ExactSplit | None = None
     boxes: dict[str, Box] | None = None  # by id: parts of photos, each of which counts as a photo
@@ -41,11 +41,24 @@ class Source:
     is_cub: bool = False
     warnings: list[str] = field(default_factory=list)
 
+    @property
+    def is_list(self) -> bool:
+        """Whether DATA is a table that names its photos. Whatever else lies below their common folder is no part."""
+        return bool(self.photos and isinstance(self.path, Path) and self.path.is_file())
+
     def photo_ids(self) -> list[str]:
-        """Of the photos or boxes, without opening one."""
+        """Of the photos, boxes or texts, without opening one."""
+        if self.is_list:
+            return sorted(self.labels or ())
         if self.photos:
             return sorted(photo.id for photo in find_photos(self.photos) if printable_id(photo.id) == photo.id)
-        return list(self.boxes or ())
+        return list(self.texts.by_id if self.texts else self.boxes or ())
+
+    def listing(self) -> PhotoSet:
+        """The photos with their labels, and with no views unless DATA has them."""
+        if self.features:
+            return self.features
+        return PhotoSet.of(ids := self.photo_ids(), {}, labels=self.labels_of(ids))
 
     def labels_of(self, ids: list[str]) -> list[str]:
         if (given := self.texts.labels if self.texts else self.labels) is not None:

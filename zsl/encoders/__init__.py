@@ -17,7 +17,6 @@ from torch.nn.functional import normalize
 from zsl.registry import ENCODERS
 
 Settings = dict[str, float]
-Photos = tuple[Tensor, Tensor]  # features (n_photo, n_feature) and labels (n_photo,)
 
 
 @dataclass(frozen=True)
@@ -90,6 +89,11 @@ class AttributeEncoder(Encoder):
     @classmethod
     @abstractmethod
     def fit(cls, seen: Examples, settings: Settings, seed: int) -> Self: ...
+
+
+def is_described(descriptions: Tensor) -> Tensor:
+    """descriptions: (n_class, n_number), NaN where unknown. Returns (n_class,)."""
+    return ~descriptions.isnan().all(dim=1)
 
 
 def without_bias(points: Tensor) -> tuple[Tensor, Tensor]:

@@ -76,6 +76,9 @@ class Whitening:
 
     @classmethod
     def fit(cls, seen: Examples, shrinkage: float = 0.5) -> Self:
+        if not seen.n_class:
+            centre = seen.features.new_zeros(seen.features.shape[1])
+            return cls(centre, identity_like(centre))
         means = class_means(seen.features, seen.labels, seen.n_class)
         covariance = within_class_covariance(seen.features - means[seen.labels], seen.labels)
         # With one photo per class there is no spread to learn from, and the identity is all that is left.
@@ -85,7 +88,10 @@ class Whitening:
 
     def __call__(self, features: Tensor) -> Tensor:
         """features: (n_photo, n_feature). Returns the same shape."""
-        return normalize((features - self.centre) @ self.matrix, dim=-1)
+        return normalize(self.linear(features), dim=-1)
+
+    def linear(self, features: Tensor) -> Tensor:
+        return (features - self.centre) @ self.matrix
 
 
 def within_class_covariance(residuals: Tensor, labels: Tensor) -> Tensor:

@@ -20,6 +20,7 @@ DATA_HELP = 'A photo, CUB or xlsa17 folder, a COCO file, a table of features, te
 QUALITIES = ("standard", "best")
 COLUMN_ROLES = ("number", "yes/no", "category", "list", "range", "text", "ignored", "name", "class")
 PATH_OPTIONS = ("data", "attributes", "split", "photos", "labels", "backbone", "vlm", "workspace", "inbox", "glove")
+PREVIEW_PHOTOS = 5  # per class
 DEFAULT_SHOTS, DEFAULT_QUERY = (1, 5), 15
 
 
@@ -32,6 +33,23 @@ class InMemory:
 
     def __str__(self) -> str:
         return f"The table given as {self.keyword}"
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """All that decides which vector a model gives a photo. The last four are as in `features.backbones.Backbone`."""
+
+    name: str
+    key: str | None  # the digest of its files; None if ready-made features are only presumed to be its
+    mirrored: bool = False
+    fast: bool = False
+    plain_pooling: bool = False
+    shrunk: bool = False
+
+    def matches(self, other: "ModelSettings") -> bool:
+        if self.key and other.key:
+            return self.key == other.key
+        return (self.name, self.mirrored, self.fast) == (other.name, other.mirrored, other.fast)
 
 
 if TYPE_CHECKING:
@@ -189,6 +207,15 @@ class TrainOptions(ExtractOptions, CatalogueOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
+class PreviewOptions(Options):
+    """While `preview` is set, extraction and training see only a few photos of each class."""
+
+    preview: bool = option(
+        False, f"Publish a first model from {PREVIEW_PHOTOS} photos of each class, and then the full one."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class EvaluateOptions(DeviceOptions):
     way: list[int] | None = option(None, "Classes per episode; repeatable. Default: 5, and all up to 100.", least=2)
     shot: list[int] | None = option(None, "Example photos per class; repeatable. Default: 1 and 5.", least=1)
@@ -240,7 +267,7 @@ class AddOptions(SheetOptions, HardwareOptions):
     photos: Input | None = option(None, "A folder of class folders, one class's folder, or a feature table.")
     labels: Input | None = option(None, 'Decisions: a table of id and label, which is a class or "reject".')
     undo: str | None = option(None, "Take back the addition that has this id in `zsl additions`.")
-    restore: str | None = option(None, "Bring back an addition that was taken back, or is another catalogue's.")
+    restore: str | None = option(None, "Bring back an addition that was taken back.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from features.backbones import find_backbone
-from features.embed import load_embedder
+from features.embed import load_models
 from features.errors import ZslError
 from features.progress import progress_bar
 from features.store import batched
@@ -29,7 +29,7 @@ def sentence_vectors(texts: Sequence[str], options: ReproduceOptions) -> Tensor:
         raise ZslError(f'"{model.name}" reads no texts. Give `--sentence-model` one like {options.word_model}.')
 
     def embed(new: list[str]) -> np.ndarray:
-        return np.stack(load_embedder(model, "auto", options.device)(new))
+        return np.stack([each[0] for each in load_models(model, "auto", options.device)(new)])
 
     folder, parts = Workspace(options.workspace).path / "papers", []
     with progress_bar(len(texts), "Embedding", "texts") as bar:

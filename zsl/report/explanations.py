@@ -8,8 +8,8 @@ from torch import Tensor
 
 from zsl.data.sheets.attributes import Attribute, columns_of, wording
 from zsl.zero_shot.classifier import Classifier
-from zsl.zero_shot.evidence import TEXTS
 from zsl.zero_shot.explain import evidence_weights
+from zsl.zero_shot.wording import TEXTS
 
 MAX_REASONS = 4
 MIN_SHARE = 0.05  # of the strongest reason's weight
@@ -33,7 +33,7 @@ def explain(
         photos[tuple(pair)].append(row)
     texts = [""] * len(pairs)
     for (winner, rival), rows in photos.items():
-        parts = _differences(classifier.attributes[[winner, rival]].cpu().numpy(), attributes, names[rival])
+        parts = _differences(classifier.descriptions[[winner, rival]].cpu().numpy(), attributes, names[rival])
         weights = evidence_weights(classifier, embeddings[rows], winner, rival, list(parts.values()))
         weights = torch.cat([weights, 2 * of_batch[rows, None]], 1)  # A swap counts a lead twice.
         by_photos = BY_PHOTOS if classifier.seen[winner] else f"it looks unlike the photos of {names[rival]}"

@@ -18,7 +18,6 @@ class Figure(NamedTuple):
 def summary(run: Run) -> dict[str, Any]:
     """What `train`, `run` and `evaluate` return."""
     figures = {key: value for key, value in run.metrics().items() if key not in ("format_version", "details")}
-    figures["zero_shot"].setdefault("interval", _around(figures["zero_shot"]["accuracy"], figures["zero_shot"]["ci95"]))
     return {
         "run_id": run.id,
         "run_dir": str(run.folder),
@@ -32,16 +31,18 @@ def summary(run: Run) -> dict[str, Any]:
 def _notes(run: Run) -> list[str]:
     notes = []
     if not run.record.has_photos:
-        notes.append("This model was made without photos, so its accuracy is unknown. Photos that you add improve it.")
+        notes.append(
+            "This model has learnt from no photos, so its accuracy is unknown. Add photos of two classes or more."
+        )
     elif not run.record.has_test_split:
         held_out = "classes and photos" if run.record.knows_descriptions else "photos"
         notes.append(f"With no split, the figures are estimates from folds that hold out some {held_out}.")
         notes.append("The episodes use the backbone's features alone, which understates the trained model.")
-    if run.record.n_vlm_features and _has_published_split(run):
+    if run.record.has_vlm and _has_published_split(run):
         notes.append("These figures use the classes' names, which is more than this split's protocol gives.")
-    if run.record.additions:
-        notes.append("The figures do not cover what was added without training.")
-    return notes
+    if run.record.has_photos and run.record.entries != run.record.fitted_entries:
+        notes.append(f"The figures are those of run {run.record.fitted_by}, and do not cover what was added since.")
+    return notes + [run.record.vlm_note] * bool(run.record.vlm_note)
 
 
 def too_wide(run: Run, figures: dict[str, Any]) -> list[str]:

@@ -99,17 +99,19 @@ def confusions(run: Run) -> list[dict[str, Any]]:
     predictions = run.table(PREDICTIONS)
     if not run.record.has_test_split:  # A seen class that played unseen makes mistakes that it never will.
         predictions = predictions.filter(predictions["seen"])
-    ids, labels, predicted = (predictions[name].to_pylist() for name in ("id", "label", "predicted"))
-    return illustrated(run, worst_confusions(ids, labels, predicted, MAX_CONFUSIONS), run.record.photo_root)
+    ids, labels, predicted, files = (predictions[name].to_pylist() for name in ("id", "label", "predicted", "file"))
+    return illustrated(
+        run, worst_confusions(ids, labels, predicted, MAX_CONFUSIONS), dict(zip(ids, files, strict=True))
+    )
 
 
-def illustrated(run: Run, pairs: list[dict[str, Any]], root: str | Path | None) -> list[dict[str, Any]]:
-    """The first confusions, with a photo of each class from below `root`, and how their rows differ."""
+def illustrated(run: Run, pairs: list[dict[str, Any]], files: dict[str, str]) -> list[dict[str, Any]]:
+    """The first confusions, with a photo of each class from `files`, which go by id, and how their rows differ."""
     names, values = _sheet(run)
     return [
         pair
         | {
-            "photos": [_thumbnail(root, id) for id in (pair["ids"][0], pair["example"])],
+            "photos": [_thumbnail(files.get(id)) for id in (pair["ids"][0], pair["example"])],
             "differences": _differences(run, values, names.index(pair["label"]), names.index(pair["predicted"])),
         }
         for pair in pairs[:MAX_CONFUSIONS]
@@ -136,14 +138,14 @@ def _differences(run: Run, values: np.ndarray, one: int, other: int) -> list[tup
     ]
 
 
-def _thumbnail(root: str | Path | None, id: str | None) -> str | None:
+def _thumbnail(file: str | None) -> str | None:
     """None if the run has features only, or the photo is gone."""
-    if id is None or root is None:
+    if not file:
         return None
     try:
-        picture = ImageOps.fit(decode(Path(root, id), THUMBNAIL[0]), THUMBNAIL)
+        picture = ImageOps.fit(decode(Path(file), THUMBNAIL[0]), THUMBNAIL)
     except BrokenPhoto:
         return None
-    file = io.BytesIO()
-    picture.save(file, "JPEG", quality=80)
-    return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
+    content = io.BytesIO()
+    picture.save(content, "JPEG", quality=80)
+    return "data:image/jpeg;base64," + base64.b64encode(content.getvalue()).decode()

@@ -40,8 +40,8 @@ def report_run(run: Run) -> None:
     )
 
 
-def report_evaluation(path: Path, title: str, run: Run, figures: dict[str, Any], photos: Path | None) -> None:
-    """The page of `evaluate DATA`, whose ids lie below `photos`."""
+def report_evaluation(path: Path, title: str, run: Run, figures: dict[str, Any], files: dict[str, str]) -> None:
+    """The page of `evaluate DATA`, with the photos' `files` by id."""
     _write_page(
         path,
         "evaluation.html",
@@ -49,7 +49,7 @@ def report_evaluation(path: Path, title: str, run: Run, figures: dict[str, Any],
         record=run.record,
         figures=figures,
         headline=evaluation_rows(figures),
-        confusions=findings.illustrated(run, figures["confusions"], photos),
+        confusions=findings.illustrated(run, figures["confusions"], files),
         class_plot=plots.accuracy_by_class([row | {"n_photos": int(row["seen"])} for row in figures["per_class"]]),
         calibration_plot=plots.reliability(figures["calibration"]),
     )

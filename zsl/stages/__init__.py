@@ -1,1 +1,1 @@
-"""One file per command: each reads, computes and writes. `steps` holds what several of them share."""
+"""One file per command: each reads, computes and writes."""

@@ -1,57 +1,94 @@
 """`check`: DATA, sheet and split, by names alone, before any photo is opened."""
 
-from typing import Any
+import logging
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from zsl.data.catalogue import Catalogue
+from zsl.data.joining import catalogue_without_photos, join, sheet_for
+from zsl.data.photo_set import TRAINING, PhotoSet
 from zsl.data.readers import open_source
 from zsl.data.sheets.attributes import columns_of
-from zsl.options import CatalogueOptions
-from zsl.stages.steps.catalogue import read_catalogue, read_catalogue_without_photos
-from zsl.stages.steps.vlm import chosen_vlm
+from zsl.data.sheets.sheet import Sheet
+from zsl.data.sufficiency import check_sufficient
+from zsl.embedding.vlm import chosen_vlm
+from zsl.options import CatalogueOptions, TrainOptions, absolute
+from zsl.registry import BACKBONE, VLM
+from zsl.storage.workspace import Workspace
+
+log = logging.getLogger("zsl")
 
 MAX_CATEGORIES_SHOWN = 8
 MAX_CHARACTERS_SHOWN = 40
+Training = TypeVar("Training", bound=TrainOptions)
 
 
-def preview_catalogue(options: CatalogueOptions, with_features: bool = False) -> Catalogue:
-    if not options.data:
-        return read_catalogue_without_photos(options)
-    source = open_source(options.data, options.encoding)
-    if source.vectors:
-        ids, labels = source.vectors.ids, source.vectors.labels
-        for _ in source.vectors.chunks() if with_features else ():
-            pass  # Reading a chunk checks it.
-    elif source.texts:
-        ids, labels = list(source.texts.labels), list(source.texts.labels.values())
-    else:
-        ids = source.photo_ids()
-        labels = source.labels_of(ids)
-    return read_catalogue(source, ids, labels, options, names_suffice=bool(chosen_vlm(source, options)))
+class Preview(NamedTuple):
+    catalogue: Catalogue
+    photos: PhotoSet
+    seen: np.ndarray  # (n_class,)
+    sheet: Sheet | None
+
+
+def checked(options: Training) -> Training:
+    """Find mistakes before any long work. With no DATA and no sheet, those of the published run are filled in.
+
+    If they are not at hand, the options stay without them, and the run's own copies are trained on.
+    """
+    workspace = Workspace(options.workspace)
+    if not (options.data or options.attributes) and (published := workspace.published()):
+        record = published.record
+        paths = [record.settings[name] for name in ("data", "attributes") if record.settings[name]]
+        if gone := [path for path in paths if path != "cub" and not absolute(path).exists()]:
+            log.warning(
+                "Run %s came from %s, which is not at hand. Training on what the run keeps.", published.id, gone[0]
+            )
+            return options
+        names = {"backbone": record.models.get(BACKBONE), "vlm": record.models.get(VLM)}
+        settings: dict[str, Any] = record.settings | {
+            role: workspace.model_name(model) for role, model in names.items() if model
+        }
+        kept = settings.keys() - options.changed() - {"workspace", "device"} | {"data"}
+        options = replace(options, **{name: settings[name] for name in kept})
+    preview_catalogue(options)
+    return options
+
+
+def preview_catalogue(options: CatalogueOptions) -> Preview:
+    source = open_source(options.data, options.encoding) if options.data else None
+    catalogue, photos, sheet = None if source else catalogue_without_photos(options), PhotoSet.of([], {}), None
+    names_suffice = bool(chosen_vlm(source, options)[0])
+    if source:
+        sheet = sheet_for(source, photos := source.listing(), options, names_suffice)
+        catalogue, photos = join(source, photos, sheet, options)
+    assert catalogue
+    seen = np.isin(catalogue.names, list(set(photos.labels[photos.are(TRAINING)])))
+    warnings = check_sufficient(catalogue, seen, str(source.path if source else ""), names_suffice)
+    return Preview(replace(catalogue, warnings=catalogue.warnings + warnings), photos, seen, sheet)
 
 
 def describe_catalogue(options: CatalogueOptions) -> dict[str, Any]:
-    catalogue = preview_catalogue(options, with_features=True)
-    seen = (catalogue.n_photos > 0).tolist()
-    counts = np.bincount(catalogue.labels, minlength=len(seen)).tolist()
+    catalogue, photos, seen, sheet = preview_catalogue(options)
+    for _ in photos.batches() if photos.views else ():
+        pass  # Reading features checks them.
+    counts = np.bincount(photos.numbers(catalogue.names), minlength=len(seen)).tolist()
     return {
-        "n_photos": len(catalogue.ids),
-        "n_seen": sum(seen),
-        "n_unseen": len(seen) - sum(seen),
+        "n_photos": len(photos),
+        "n_seen": int(seen.sum()),
+        "n_unseen": int((~seen).sum()),
         "classes": [
             {"class_name": name, "n_photos": count, "role": "seen" if is_seen else "unseen"}
             for name, count, is_seen in zip(catalogue.names, counts, seen, strict=True)
         ],
-        "columns": _columns(catalogue),
+        "columns": _columns(catalogue, sheet) if sheet else [],
         "warnings": catalogue.warnings,
     }
 
 
-def _columns(catalogue: Catalogue) -> list[dict[str, Any]]:
+def _columns(catalogue: Catalogue, sheet: Sheet) -> list[dict[str, Any]]:
     """The attribute columns, then the others."""
-    if not (sheet := catalogue.sheet):
-        return []
     found = {name: _values(catalogue, at) for name, at in columns_of(catalogue.attributes).items()}
     for name, (example, n_known) in sheet.examples.items():
         shown = " ".join(example[: MAX_CHARACTERS_SHOWN + 1].split())
@@ -72,7 +109,7 @@ def _columns(catalogue: Catalogue) -> list[dict[str, Any]]:
 
 def _values(catalogue: Catalogue, at: list[int]) -> tuple[str, int]:
     """A summary of an attribute column, and the number of classes for which it is unknown."""
-    kind, values = catalogue.attributes[at[0]].kind, catalogue.descriptions[:, at]
+    kind, values = catalogue.attributes[at[0]].kind, catalogue.values[:, at]
     if kind == "category":
         categories = [str(catalogue.attributes[index].category) for index in at[:MAX_CATEGORIES_SHOWN]]
         summary = ", ".join(categories) + ", …" * (len(at) > MAX_CATEGORIES_SHOWN)

@@ -5,22 +5,19 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from features.errors import ZslError
-from zsl.data.vectors import Vectors
+from zsl.answering.answered import Answered, answer, answer_data, top_ranker
+from zsl.answering.loaded_run import LoadedRun
 from zsl.names import name_key
 from zsl.options import Input, ScoringOptions
-from zsl.stages.steps.labelled import Answered, answer, answer_data, top_ranker
-from zsl.stages.steps.loaded_run import LoadedRun
 from zsl.storage.run import PREDICTIONS, Run
-from zsl.storage.withheld import Withheld
 from zsl.zero_shot import metrics
 
 MAX_CHANGES = 10
 
 
-class Marks(NamedTuple):
+class Results(NamedTuple):
     """By each photo's id and its class's key: the share of its trials in which it was named rightly."""
 
     right: dict[tuple[str, str], float]
@@ -30,24 +27,26 @@ class Marks(NamedTuple):
 def compare(first: Run, second: Run, data: Input | None, options: ScoringOptions) -> dict[str, Any]:
     runs = first, second
     if data is not None:
-        marks, photos = [_marked(answer_data(LoadedRun(run), data, options)) for run in runs], "photos of DATA"
+        results, photos = [_results(answer_data(LoadedRun(run), data, options)) for run in runs], "photos of DATA"
     elif all(run.record.has_test_split for run in runs):
-        marks, photos = [_marked(_answer_withheld(run, options)) for run in runs], "photos that both runs withheld"
+        results, photos = [_results(_answer_withheld(run, options)) for run in runs], "photos that both runs withheld"
     else:
-        marks, photos = [_validation_marks(run, options) for run in runs], "validation or test photos of both runs"
-    names = marks[0].names | marks[1].names
-    if not (shared := sorted(photo for photo in marks[0].right.keys() & marks[1].right.keys() if photo[1] in names)):
+        results, photos = [_validation_results(run, options) for run in runs], "validation or test photos of both runs"
+    names = results[0].names | results[1].names
+    if not (
+        shared := sorted(photo for photo in results[0].right.keys() & results[1].right.keys() if photo[1] in names)
+    ):
         raise ZslError(
             f"Runs {first.id} and {second.id} have no labelled photo on which both can be scored. Give some as DATA."
         )
-    figures = {"runs": [first.id, second.id], "photos": photos} | _paired(marks, shared, names)
-    n_left_out = len(marks[0].right.keys() | marks[1].right.keys()) - len(shared)
+    figures = {"runs": [first.id, second.id], "photos": photos} | _paired(results, shared, names)
+    n_left_out = len(results[0].right.keys() | results[1].right.keys()) - len(shared)
     return figures | {"n_left_out": n_left_out}
 
 
-def _paired(marks: list[Marks], shared: list[tuple[str, str]], names: dict[str, str]) -> dict[str, Any]:
+def _paired(results: list[Results], shared: list[tuple[str, str]], names: dict[str, str]) -> dict[str, Any]:
     keys, labels = np.unique([key for _, key in shared], return_inverse=True)
-    right = [np.array([each.right[photo] for photo in shared]) for each in marks]
+    right = [np.array([each.right[photo] for photo in shared]) for each in results]
     before, after = (np.array(list(metrics.by_class(each, labels).values())) for each in right)
     changed = [k for k in np.argsort(-np.abs(after - before), kind="stable")[:MAX_CHANGES] if after[k] != before[k]]
     return {
@@ -60,7 +59,7 @@ def _paired(marks: list[Marks], shared: list[tuple[str, str]], names: dict[str, 
     }
 
 
-def _marked(answered: Answered) -> Marks:
+def _results(answered: Answered) -> Results:
     """A class that the run lacks counts as missed: the other run may have gained it."""
     is_known = answered.labels >= 0
     rows = (answered.given != "") & ~answered.is_trained_on & (answered.allowed[answered.labels] | ~is_known)
@@ -68,24 +67,19 @@ def _marked(answered: Answered) -> Marks:
     classes = np.where(is_known, np.array(answered.names, object)[answered.labels], answered.given)
     photos = zip(answered.ids[rows], map(name_key, classes[rows]), strict=True)
     names = {name_key(name): name for name in compress(answered.names, answered.allowed)}
-    return Marks(dict(zip(photos, is_right[rows].astype(float), strict=True)), names)
+    return Results(dict(zip(photos, is_right[rows].astype(float), strict=True)), names)
 
 
 def _answer_withheld(run: Run, options: ScoringOptions) -> Answered:
-    withheld = Withheld(run, torch.device("cpu"))
-    labels = [run.record.classes[label] for label in withheld.labels.tolist()]
-    everything = torch.ones_like(withheld.labels, dtype=torch.bool)
-    vectors = Vectors(
-        withheld.ids(), labels, run.record.n_features, lambda: (part.numpy() for part, _ in withheld.parts(everything))
-    )
-    return answer(top_ranker(LoadedRun(run), options), vectors)
+    loaded = LoadedRun(run)
+    return answer(top_ranker(loaded, options), loaded.withheld())
 
 
-def _validation_marks(run: Run, options: ScoringOptions) -> Marks:
+def _validation_results(run: Run, options: ScoringOptions) -> Results:
     """Among all classes, or, for photos whose class played unseen, among the unseen ones."""
     among = str(options.among).lower()
-    if run.record.additions or among not in ("all", "unseen"):
-        what = "what was added to it" if run.record.additions else f"`--among {options.among}`"
+    if (is_behind := run.record.entries != run.record.fitted_entries) or among not in ("all", "unseen"):
+        what = "what was last added to it" if is_behind else f"`--among {options.among}`"
         raise ZslError(f"Run {run.id}'s validation photos do not cover {what}. Give labelled photos as DATA.")
     among_unseen, trials = among == "unseen", defaultdict(list)
     for row in run.table(PREDICTIONS).to_pylist():
@@ -93,4 +87,4 @@ def _validation_marks(run: Run, options: ScoringOptions) -> Marks:
             predicted = row["predicted_among_unseen" if among_unseen else "predicted"]
             trials[row["id"], name_key(row["label"])].append(predicted == row["label"])
     names = {name_key(name): name for name in run.record.classes}
-    return Marks({photo: sum(each) / len(each) for photo, each in trials.items()}, names)
+    return Results({photo: sum(each) / len(each) for photo, each in trials.items()}, names)

@@ -4,20 +4,18 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import torch
 
 from features.hardware import compute_device
-from zsl.data.class_texts import ClassText
+from zsl.answering.loaded_run import LoadedRun
+from zsl.data.catalogue import Catalogue
+from zsl.data.later_sheet import read_later_sheet
 from zsl.data.memory import Query
 from zsl.data.readers import coco, feature_table, open_export, text_table
-from zsl.data.sheets.attributes import vectorise
 from zsl.data.sheets.formats import ENDINGS, files_of
-from zsl.data.sheets.later_sheet import read_later_sheet
+from zsl.embedding.describer import described
 from zsl.options import EmbedOptions, InMemory
-from zsl.stages.steps.describer import Describer
-from zsl.stages.steps.loaded_run import LoadedRun
 from zsl.storage.run import PLAIN_PROTOTYPES, Run
 from zsl.storage.tables import vector_column
 
@@ -27,21 +25,19 @@ log = logging.getLogger("zsl")
 def embed(loaded: LoadedRun, queries: Sequence[Query], options: EmbedOptions) -> pa.Table:
     loaded = loaded.suited_to(queries)
     run, device = loaded.run, compute_device(options.device)
-    _, classifier = loaded.current(device)
-    if not loaded.with_vlm:
+    if loaded.is_plain:
         log.warning("Without vlm_embedding, these vectors go with %s.", run.folder / PLAIN_PROTOTYPES)
     if given := _sheet_among(run, queries, options.encoding):
-        describer = Describer.of(run, options.device)
-        sheet = read_later_sheet(given, run.training_sheet, options, names_suffice=bool(describer))
-        ids, rows = list(sheet.descriptions), vectorise(sheet.descriptions.values(), run.attributes)
-        if describer:
-            rows = np.concatenate([rows, describer.classes([ClassText.of(name, sheet) for name in ids])], axis=1)
+        trained, classifier, settings = run.catalogue(), loaded.classifier(device), run.record.settings
+        sheet = read_later_sheet(given, trained, settings.get("missing") or [], options, run.record.has_vlm)
+        catalogue = Catalogue.of(ids := list(sheet.descriptions), sheet, trained.attributes)
+        rows = described(catalogue, loaded.embedder, settings["prompt"], options.device).descriptions()
         parts = iter([classifier.without_photos(torch.as_tensor(rows, device=device)).table[0]])
     else:
-        vectors = loaded.inputs.read(queries, options, options.encoding)
-        ids, parts = vectors.ids, (classifier.embed(torch.as_tensor(each, device=device)) for each in vectors.chunks())
+        photos = loaded.read(queries, options, options.encoding)
+        ids, parts = list(photos.ids), (loaded.embed(views, device) for _, views in photos.batches())
     embeddings = pa.chunked_array([vector_column(part.cpu().numpy()) for part in parts])
-    return pa.table({"id": ids, "embedding": embeddings}, metadata=loaded.mark().metadata())
+    return pa.table({"id": ids, "embedding": embeddings}, metadata=loaded.space().metadata())
 
 
 def _sheet_among(run: Run, queries: Sequence[Query], encoding: str | None) -> Path | InMemory | None:

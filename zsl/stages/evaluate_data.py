@@ -1,6 +1,5 @@
 """`evaluate DATA`: a run's figures on any labelled photos."""
 
-import logging
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -8,16 +7,14 @@ from typing import Any
 import numpy as np
 
 from features.errors import ZslError
+from zsl.answering.answered import Answered, answer_data
+from zsl.answering.loaded_run import LoadedRun
 from zsl.names import listing
 from zsl.options import Input, ScoringOptions
 from zsl.report.findings import worst_confusions
 from zsl.report.page import report_evaluation
-from zsl.stages.steps.labelled import Answered, answer_data
-from zsl.stages.steps.loaded_run import LoadedRun
 from zsl.storage.scores import evaluation_page
 from zsl.zero_shot import metrics
-
-log = logging.getLogger("zsl")
 
 MAX_CONFUSIONS = 20
 
@@ -37,7 +34,7 @@ def evaluate_data(loaded: LoadedRun, data: Input, options: ScoringOptions) -> di
     figures = {"run_id": loaded.run.id, **_figures(answered, rows), **left_out, "notes": notes}
     title = Path(data).expanduser().resolve().name if isinstance(data, str) else "a table"
     page = evaluation_page(loaded.run, title, repr((answered.ids.tolist(), options.among)))
-    report_evaluation(page, title, loaded.run, figures, answered.photos)
+    report_evaluation(page, title, loaded.run, figures, dict(zip(answered.ids, answered.files, strict=True)))
     return figures | {"report": str(page)}
 
 

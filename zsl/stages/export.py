@@ -3,7 +3,7 @@
 import logging
 import os
 import warnings
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,70 +13,77 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from features.backbones import Backbone
-from features.backbones.files import VLM
 from features.backbones.portable import PortableModel
 from features.errors import ZslError
+from zsl.data.labels import Entry
+from zsl.embedding.embedder import Embedder
+from zsl.labelling.labelled import Labelled, entries_of
 from zsl.options import HardwareOptions
-from zsl.options.export import ONNX, ExportOptions
+from zsl.options.using import ONNX, ExportOptions
 from zsl.prototypes import RelativeScorer
-from zsl.stages.steps.inputs import InputReader, vlm_of
+from zsl.registry import BACKBONE, VLM
 from zsl.storage.export import GRAPH, exporting, write_onnx_companions, write_workspace
-from zsl.storage.run import Record, Run
-from zsl.storage.tables import output_path
-from zsl.storage.weights import load_current
+from zsl.storage.outputs import output_path
+from zsl.storage.run import Run
 from zsl.zero_shot.classifier import Classifier
 
 log = logging.getLogger("zsl")
 
 OPSET = 17
+INPUTS = {BACKBONE: "pixels", VLM: "vlm_pixels"}
 
 
 def export(run: Run, output: str | os.PathLike[str], options: ExportOptions) -> Path:
     if not output or not (folder := output_path(output, run=run)):
         raise ZslError("Give `--output` the folder to write.")
-    names, classifier = load_current(run, torch.device("cpu"))  # A damaged run shows here, and is not handed on.
+    classifier = run.classifier(torch.device("cpu"))  # A damaged run shows here, and is not handed on.
     with exporting(folder := folder.resolve(), run, options.format) as draft:
         if options.format == ONNX:
-            _write_onnx(draft, run.record, names, classifier)
+            _write_onnx(draft, run, classifier)
         else:
-            write_workspace(draft, run, [*_backbone_if_any(run.record), *_vlm(run.record)])
+            write_workspace(draft, run, _entries(run), _models_by_key(run))
     return folder
 
 
-def _backbone_if_any(record: Record) -> list[Backbone]:
-    try:
-        return _backbone(record)
-    except ZslError as error:
-        if record.backbone_key:
-            raise
-        log.warning("The export has no backbone, and is for ready-made features. %s", error.with_flags())
-        return []
+def _entries(run: Run) -> list[Entry]:
+    """In the run's own views, as the export has no photos to extract them from."""
+    brought = Labelled.of(run).brought
+    return [
+        replace(entry, models=run.record.models, views=brought.with_keys([each.key for each in entry.brought]).take())
+        for entry in entries_of(run)
+    ]
 
 
-def _backbone(record: Record) -> list[Backbone]:
-    if not record.n_backbone_features:
-        return []
-    reader = InputReader(record, with_vlm=False)
-    if not record.backbone_key:  # The backbone is only presumed, so see that its vectors fit.
-        reader.embed({"": Image.new("RGB", (64, 64))}, HardwareOptions(device="cpu"))
-    return reader.models
+def _models_by_key(run: Run) -> dict[str | None, Backbone]:
+    found = {}
+    for view, model in run.record.models.items():
+        try:
+            found[model.key] = _model(run, view)
+        except ZslError as error:
+            if model.key:
+                raise
+            log.warning("The export has no backbone, and is for ready-made features. %s", error.with_flags())
+    return found
 
 
-def _vlm(record: Record) -> list[Backbone]:
-    return [vlm_of(record)] if record.n_vlm_features else []
+def _model(run: Run, view: str) -> Backbone:
+    embedder = Embedder.of(run).in_views(view)
+    if not embedder.models[view].key:  # It is only presumed, so see that its vectors fit.
+        embedder.embed({"": Image.new("RGB", (64, 64))}, HardwareOptions(device="cpu"))
+    return embedder.backbone(view)
 
 
 class WholeModel(nn.Module):
-    def __init__(self, models: list[PortableModel], classifier: Classifier) -> None:
+    def __init__(self, models: dict[str, PortableModel], classifier: Classifier) -> None:
         super().__init__()
-        self.models, self.embed = nn.ModuleList(models), classifier.embed
+        self.models, self.embed = nn.ModuleDict(models), classifier.embed
         self.scores = RelativeScorer(*(each[classifier.known] for each in classifier.table))
 
     def forward(self, *pixels: Tensor) -> Tensor:
         """pixels: for each model, bytes (batch, height, width, 3). Returns probabilities (batch, n_class)."""
-        features = torch.cat([model(each) for model, each in zip(self.models, pixels, strict=True)], dim=1)
+        views = {view: model(each) for (view, model), each in zip(self.models.items(), pixels, strict=True)}
         with InOnePart():
-            return self.scores(self.embed(features)).softmax(-1)
+            return self.scores(self.embed(views)).softmax(-1)
 
 
 class InOnePart(TorchFunctionMode):
@@ -87,19 +94,19 @@ class InOnePart(TorchFunctionMode):
         return (args[0],) if function is Tensor.split and len(result) == 1 else result
 
 
-def _write_onnx(folder: Path, record: Record, names: list[str], classifier: Classifier) -> None:
-    if record.reads_text:
+def _write_onnx(folder: Path, run: Run, classifier: Classifier) -> None:
+    if (record := run.record).reads_text:
         raise ZslError(
             f"Run {record.run_id} was trained on texts, and the ONNX export takes photos. Use `--format zsl`."
         )
-    found = [*_backbone(record), *_vlm(record)]
-    models = {"vlm_pixels" if each.role == VLM else "pixels": PortableModel(each) for each in found}
+    by_view = {view: PortableModel(_model(run, view)) for view in record.models}
+    models = {INPUTS[view]: model for view, model in by_view.items()}
     examples = tuple(torch.zeros(1, *each.framing.crop[::-1], 3, dtype=torch.uint8) for each in models.values())
     # Traced, because the encoders branch on their inputs, which `torch.export` refuses.
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         try:
             torch.onnx.export(
-                WholeModel(list(models.values()), classifier),
+                WholeModel(by_view, classifier),
                 examples,
                 str(folder / GRAPH),
                 input_names=list(models),
@@ -115,5 +122,5 @@ def _write_onnx(folder: Path, record: Record, names: list[str], classifier: Clas
         name: asdict(each.framing) | {"resample": Image.Resampling(each.framing.resample).name.lower()}
         for name, each in models.items()
     }
-    known = [name for name, is_known in zip(names, classifier.known.tolist(), strict=True) if is_known]
+    known = [name for name, is_known in zip(record.classes, classifier.known.tolist(), strict=True) if is_known]
     write_onnx_companions(folder, known, inputs)

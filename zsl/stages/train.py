@@ -1,116 +1,137 @@
-"""`train`: making a run. The command and the Prefect flow both call `fit_run`, `score_run` and `report_run`."""
+"""`train`: read DATA and the sheet into a new run. The command and the Prefect flow call the same steps."""
 
 import logging
+import platform
+from contextlib import suppress
 from dataclasses import asdict, replace
-from functools import cache, partial
-from itertools import compress
+from importlib.metadata import PackageNotFoundError, version
 
 import numpy as np
 
-from features.hardware import compute_device
+from features.errors import ZslError
+from zsl.data.catalogue import Catalogue
+from zsl.data.joining import catalogue_without_photos, join, sheet_for
+from zsl.data.photo_set import PhotoSet
 from zsl.data.readers import open_source
 from zsl.data.source import Source
-from zsl.data.sufficiency import can_learn_attributes, check_sufficient
-from zsl.options import TrainOptions
+from zsl.embedding.describer import described
+from zsl.embedding.embedder import Embedder, log_skipped, presumed_model, settings_of
+from zsl.embedding.extraction import data_fingerprint, extracted, preview_ids, stores_for
+from zsl.embedding.vlm import open_vlm
+from zsl.labelling.standing import standing_for
+from zsl.options import NO_VLM, PHOTO_BACKBONE, PREVIEW_PHOTOS, TrainOptions
+from zsl.registry import BACKBONE, VLM
 from zsl.report.page import report_run
-from zsl.stages.evaluate import score_run
-from zsl.stages.extract import data_fingerprint, log_skipped, open_features, photo_root
-from zsl.stages.steps.adoption import adopt_additions
-from zsl.stages.steps.catalogue import logged, read_catalogue
-from zsl.stages.steps.data_photos import DataPhotos, corrected
-from zsl.stages.steps.describer import Describer
-from zsl.stages.steps.estimates import write_fold_estimates
-from zsl.stages.steps.fitting import Trained, TrainingPhotos, fit_catalogue
-from zsl.stages.steps.gate import reason_to_hold_back
-from zsl.stages.steps.inheritance import Inheritance, described_classes
-from zsl.stages.steps.kinship import profile_of_data
-from zsl.stages.steps.record import new_record
-from zsl.stages.steps.without_photos import fit_without_photos
-from zsl.storage.additions import write_record
-from zsl.storage.examples import write_examples
-from zsl.storage.run import Record, Run
-from zsl.storage.tensors import stored_name
-from zsl.storage.weights import write_class_tables, write_weights
-from zsl.storage.withheld import write_withheld
-from zsl.storage.workspace import Workspace
-from zsl.zero_shot import metrics
-from zsl.zero_shot.fusion import FusedEncoder
+from zsl.storage.inputs import write_catalogue, write_photos
+from zsl.storage.record import Record
+from zsl.storage.run import CATALOGUE, PHOTOS, Run
+from zsl.storage.stores import stored_photos
+from zsl.storage.workspace import Workspace, with_absolute_paths
+from zsl.training.gate import reason_to_hold_back
+from zsl.training.learning import learn
+from zsl.training.publishing import finish
+from zsl.training.scoring import score_run
 
 log = logging.getLogger("zsl")
+
+RECORDED_VERSIONS = ("zsl", "torch", "torchvision", "transformers", "timm", "pillow", "numpy", "pyarrow", "h5py")
 
 
 def train(options: TrainOptions) -> Run:
     workspace = Workspace(options.workspace)
-    with workspace.training_turn(), workspace.draft() as draft:
+    with workspace.training_lock(), workspace.draft() as draft:
         fit_run(draft, options)
         log_skipped(draft.record.skipped)
         score_run(draft, options.device)
         report_run(draft)
-    workspace.publish()
-    return workspace.find(draft.id)
+        return finish(draft)
 
 
 def fit_run(draft: Run, options: TrainOptions, margin: float | None = None) -> None:
     """With `margin`, the run is held back if it lacks much of the published one's data, or is that much worse."""
-    adopt_additions(Workspace(options.workspace))
-    if not options.data:
-        return fit_without_photos(draft, options)
-    source, workspace = open_source(options.data, options.encoding), Workspace(options.workspace)
-    with open_features(source, options) as loaded:
-        fingerprint = data_fingerprint(source, options, loaded.fingerprint)  # before the sheet is read and can change
-        vectors = loaded.vectors
-        catalogue = logged(read_catalogue(source, vectors.ids, vectors.labels, options, bool(loaded.vlm)))
-        record = _with_source(new_record(draft, options, catalogue, loaded), source, options)
-        given, profile = catalogue, cache(partial(profile_of_data, record, catalogue, vectors))
-        inheritance = Inheritance.for_training(workspace, profile)
-        data = DataPhotos.of_catalogue(given, vectors, record.photo_root)
-        catalogue, corrections = corrected(
-            given, data.corrections(inheritance.decisions(), record, inheritance.name_now)
+    published = Workspace.of(draft).published()
+    if options.data or options.attributes:
+        _write_inputs(draft, options)
+    else:
+        _take_inputs(draft, Workspace.of(draft).find(), options)
+    standing = standing_for(draft)
+    learn(draft, standing, [], options.device)
+    if published and margin is not None and (why := reason_to_hold_back(published, draft, standing.followed, margin)):
+        draft.write_record(replace(draft.record, held_back=why))
+        log.warning("Run %s is held back: %s. To publish it: zsl promote %s", draft.id, why, draft.id)
+
+
+def _take_inputs(draft: Run, published: Run, options: TrainOptions) -> None:
+    """For a training whose DATA or sheet is not at hand."""
+    record, own = published.record, {"encoder", "seed", "device"}
+    if changed := options.changed() - own - {"data", "workspace"} & set(record.settings):
+        raise ZslError(
+            f"`--{min(changed)}` needs the DATA and the sheet of run {published.id}, which are not at hand. Give them."
         )
-        if corrections:
-            check_sufficient(source, replace(catalogue, warnings=[]), bool(loaded.vlm))
-            data = DataPhotos.of_catalogue(catalogue, vectors, record.photo_root)
-        describer = Describer(loaded.vlm, options.prompt, workspace.texts, options.device) if loaded.vlm else None
-        texts = describer.catalogue(catalogue, loaded.n_vlm) if describer else None
-        photos = TrainingPhotos(catalogue, vectors, compute_device(options.device))
-
-        encoder = options.encoder if can_learn_attributes(catalogue) else None
-        trained = fit_catalogue(photos, encoder, options.seed, texts)
-        record = inheritance.recorded(_with_results(record, trained))
-        record = replace(record, encoder=encoder, data_fingerprint=fingerprint)
-        published = workspace.published()
-        additions = inheritance.additions(
-            record, described_classes(catalogue), lambda: data, corrections, published, describer
-        )
-        if published and margin is not None:
-            n_photos = np.maximum(given.n_photos, catalogue.n_photos)  # Decisions lose nothing.
-            record = replace(
-                record, held_back=reason_to_hold_back(published, record, profile(), trained, n_photos, margin)
-            )
-        if record.held_back:
-            log.warning("Run %s is held back: %s. To publish it: zsl promote %s", draft.id, record.held_back, draft.id)
-
-        write_record(draft, record, additions, corrections)
-        _write_model(draft, photos, trained)
+    published.hand_on_inputs(draft)
+    settings = record.settings | {name: getattr(options, name) for name in options.changed() & own}
+    changes = {"run_id": draft.id, "parent": published.id, "settings": settings, "versions": _versions()}
+    draft.write_record(replace(record, is_disposable=False, held_back=None, checksums={}, **changes))  # type: ignore[arg-type]
 
 
-def _write_model(draft: Run, photos: TrainingPhotos, trained: Trained) -> None:
-    catalogue, vectors = photos.catalogue, photos.vectors
-    write_weights(draft, *(each.with_familiarity() for each in (trained, trained.without_vlm) if each))
-    write_class_tables(draft)
-    write_examples(draft, *trained.sample, compress(catalogue.ids, ~catalogue.withheld))
-    write_withheld(draft, catalogue, vectors)
-    write_fold_estimates(draft, photos, trained)
+def _write_inputs(draft: Run, options: TrainOptions) -> None:
+    source = open_source(options.data, options.encoding) if options.data else None
+    vlm, why = open_vlm(source, options)
+    settings = with_absolute_paths(TrainOptions.pick(vars(options))).settings()
+    settings |= {"backbone": settings["backbone"] or PHOTO_BACKBONE, "vlm": vlm.name if vlm else NO_VLM}
+    models = {VLM: settings_of(vlm)} if vlm else {}
+    record = Record(
+        run_id=draft.id,
+        training=draft.id,
+        settings=settings,
+        versions=_versions(),
+        data_fingerprint="",
+        reads_text=bool(source and source.texts),
+        models=models,
+        widths={},
+        vlm_note=why,
+    )
+    if source is None:
+        return _write(draft, record, catalogue_without_photos(options), None)
+    stores = stores_for(source, options, vlm)
+    backbone = settings_of(stores[BACKBONE].backbone) if stores else presumed_model(settings)
+    with extracted(source, stores, options) as done:
+        fingerprint = data_fingerprint(source, options, done.fingerprint)  # before the sheet is read and can change
+        photos = source.features or stored_photos({**stores}, None if source.texts else stores[BACKBONE].root)
+        if not len(photos):
+            id, reason = next(iter(done.skipped.items()))
+            raise ZslError(f"{stores[BACKBONE].root}: no photo can be read ({id}: {reason}). Copy the photos again.")
+        photos = _labelled(source, photos, only := preview_ids(source, options))
+        models = {view: model for view, model in ({BACKBONE: backbone} | models).items() if view in photos.views}
+        if not models:
+            raise ZslError(f"{source.path} has no column {BACKBONE}. Add it, or leave out `--vlm none`.")
+        record = replace(record, models=models, skipped=done.skipped, settings=settings | {"backbone": backbone.name})
+        record = replace(record, data_fingerprint=fingerprint if only is None else "preview")  # That is not all of it.
+        catalogue, photos = join(source, photos, sheet_for(source, photos, options, bool(vlm)), options)
+        _write(draft, record, catalogue, photos.in_views(list(models)).keyed())
 
 
-def _with_source(record: Record, source: Source, options: TrainOptions) -> Record:
-    root = photo_root(source, options)
-    return replace(record, photo_root=str(root) if root else None, reads_text=bool(source.texts))
+def _labelled(source: Source, photos: PhotoSet, only: set[str] | None) -> PhotoSet:
+    photos = photos if source.features else photos.having(labels=source.labels_of(list(photos.ids)))
+    if only is None:
+        return photos
+    source.warnings.append(f"This run is a preview, from at most {PREVIEW_PHOTOS} photos of each class.")
+    return photos[np.array([id in only for id in photos.ids], bool)]
 
 
-def _with_results(record: Record, trained: Trained) -> Record:
-    classifier = trained.classifier
-    chosen = trained.fit.settings | {stored_name(name): value for name, value in asdict(classifier.calibration).items()}
-    if isinstance(classifier.encoder, FusedEncoder):
-        chosen |= classifier.encoder.named_weights()
-    return replace(record, chosen=chosen, validation=metrics.validation(trained.fit.outcomes))
+def _write(draft: Run, record: Record, catalogue: Catalogue, photos: PhotoSet | None) -> None:
+    embedder = Embedder(Workspace.of(draft), record.models, photos.widths if photos else {}, draft.id)
+    catalogue = described(catalogue, embedder, record.settings["prompt"], record.settings["device"])
+    photos = photos or PhotoSet.of([], {VLM: np.zeros((0, catalogue.text_vectors().shape[-1]), np.float32)})
+    write_catalogue(draft.folder / CATALOGUE, catalogue)
+    write_photos(draft.folder / PHOTOS, photos)
+    attributes = [asdict(attribute) for attribute in catalogue.attributes]
+    draft.write_record(replace(record, widths=photos.widths, attributes=attributes, columns=catalogue.columns))
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in RECORDED_VERSIONS:
+        with suppress(PackageNotFoundError):
+            versions[package] = version(package)
+    return versions

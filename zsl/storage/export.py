@@ -1,18 +1,22 @@
 """An export's folder. docs/shipping.md describes the files."""
 
+import ctypes
 import json
 import shutil
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from features.backbones import Backbone
-from features.backbones.files import VLM
 from features.errors import ZslError
 from features.files import PARTIAL, write_json
-from zsl.storage.run import REPORT, Run
+from zsl.data.labels import Entry
+from zsl.storage.label_log import ENDING, LabelLog, write_entry
+from zsl.storage.migrate.labels import upgrade_log
+from zsl.storage.run import PROTOTYPES, RECORD, REPORT, Run
 from zsl.storage.workspace import Workspace
 
 FORMAT_VERSION = 1
@@ -24,27 +28,56 @@ GRAPH = "model.onnx"
 def exporting(folder: Path, run: Run, format: str) -> Iterator[Path]:
     """Yield an empty folder, whose content takes the place of an earlier export's if the block succeeds.
 
-    `folder` itself stays, as it may be a mounted volume. Nothing in it is deleted that an export did not write.
+    A kill leaves the one or the other whole. Nothing in `folder` is deleted that an export did not write.
     """
     earlier = _earlier_files(folder, run)
-    draft = folder / f"{PARTIAL}export"
+    draft, beside = folder / f"{PARTIAL}export", folder.with_name(f"{PARTIAL}{folder.name}")
     shutil.rmtree(draft, ignore_errors=True)
     try:
         draft.mkdir(parents=True)
         yield draft
-        written = _files_in(draft)
-        for name in earlier:
-            (folder / name).unlink()
-            for parent in Path(name).parents[:-1]:
-                with suppress(OSError):
-                    (folder / parent).rmdir()  # once it is empty
-        manifest = {"format_version": FORMAT_VERSION, "format": format, "run_id": run.id, "files": written}
-        write_json(folder / MANIFEST, manifest)
-        for name in written:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (draft / name).replace(folder / name)
+        manifest = {"format_version": FORMAT_VERSION, "format": format, "run_id": run.id, "files": _files_in(draft)}
+        write_json(draft / MANIFEST, manifest)
+        shutil.rmtree(beside, ignore_errors=True)
+        if _may_be_swapped(folder):
+            with suppress(OSError):  # It may be a mounted volume.
+                shutil.copymode(folder, draft)
+                draft = draft.rename(beside)
+        if not (draft == beside and _swap(beside, folder)):
+            _move_in(draft, folder, manifest, earlier)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def _may_be_swapped(folder: Path) -> bool:
+    """Not with a shell in it, nor with hidden files of the user's, such as `.git`."""
+    hidden = (path.name for path in folder.glob(".*"))
+    is_ours = all(name.startswith((PARTIAL, ".next")) or name.endswith(".lock") for name in hidden)
+    return is_ours and not Path.cwd().is_relative_to(folder)
+
+
+def _swap(one: Path, other: Path) -> bool:
+    """Exchange two folders in one step, if the file system can. Python has no call for it."""
+    here, exchange = -100, 2  # AT_FDCWD, and RENAME_EXCHANGE or RENAME_SWAP
+    if sys.platform == "darwin":
+        return not ctypes.CDLL(None).renamex_np(bytes(one), bytes(other), exchange)
+    rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    return rename is not None and not rename(here, bytes(one), here, bytes(other), exchange)
+
+
+def _move_in(draft: Path, folder: Path, manifest: dict[str, Any], earlier: list[str]) -> None:
+    """The new files arrive, those that make them count last, before any earlier one goes."""
+    write_json(folder / MANIFEST, manifest | {"files": sorted({*earlier, *manifest["files"]})})
+    last = [RECORD, "promotion.json", PROTOTYPES, GRAPH]
+    for name in sorted(manifest["files"], key=lambda name: [Path(name).name == each for each in reversed(last)]):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (draft / name).replace(folder / name)
+    for name in sorted(set(earlier) - set(manifest["files"]), key=lambda name: Path(name).name != RECORD):
+        (folder / name).unlink()
+        for parent in Path(name).parents[:-1]:
+            with suppress(OSError):
+                (folder / parent).rmdir()  # once it is empty
+    (draft / MANIFEST).replace(folder / MANIFEST)
 
 
 def _earlier_files(folder: Path, run: Run) -> list[str]:
@@ -67,16 +100,20 @@ def _files_in(folder: Path) -> list[str]:
     return sorted(path.as_posix() for path in paths if not any(part.startswith((".", "__py")) for part in path.parts))
 
 
-def write_workspace(folder: Path, run: Run, models: Sequence[Backbone]) -> None:
-    """A workspace of this run alone, with its models' files. The report stays behind, as it shows photos."""
-    copy = Run(folder / run.folder.relative_to(Workspace.of(run).path))
-    shutil.copytree(run.folder, copy.folder, ignore=shutil.ignore_patterns(REPORT, ".*"), copy_function=shutil.copyfile)
-    for model in models:
-        place = copy.model_folder(run.record.vlm_key if model.role == VLM else run.record.backbone_key)
-        place.mkdir(parents=True)
+def write_workspace(folder: Path, run: Run, entries: Sequence[Entry], models: Mapping[str | None, Backbone]) -> None:
+    """A workspace of this run alone, with its part of the log and, by key, its models. No photo comes along."""
+    workspace = Workspace(folder)
+    unwanted = shutil.ignore_patterns(REPORT, "evaluations", ".*")  # Those pages show photos.
+    shutil.copytree(run.folder, folder / "runs" / run.id, ignore=unwanted, copy_function=shutil.copyfile)
+    for key, model in models.items():
+        (place := workspace.models / (key or "presumed")).mkdir(parents=True)
         for file in model.paths:
             shutil.copyfile(file, place / file.name)
-    Workspace(folder).promote(run.id)  # It may have been held back.
+    log = LabelLog(workspace, run.record.catalogue or run.id)
+    for entry in entries:
+        write_entry(log.folder / f"{entry.id}{ENDING}", entry)
+    workspace.publish(workspace.find(run.id), log.state_after(run.id, run.record.classes, run.record.entries))
+    upgrade_log(workspace)
 
 
 def write_onnx_companions(folder: Path, classes: Sequence[str], inputs: dict[str, dict[str, Any]]) -> None:

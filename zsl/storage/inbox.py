@@ -7,15 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from features.errors import TransientError, ZslError
 from features.files import PARTIAL, check_version, is_locked, locked, replacing, write_json
 from features.store import Store, StoreReader
-from zsl.data.vectors import Vectors
-from zsl.storage.run import Record, Run
+from zsl.data.photo_set import PhotoSet
+from zsl.options import AUTO, ModelSettings
+from zsl.registry import FAST
+from zsl.storage.stores import stored_photos
 from zsl.storage.workspace import Workspace
 
 FORMAT_VERSION = 1
@@ -42,49 +43,34 @@ class Inbox:
         except (ValueError, KeyError, TypeError) as error:
             raise ZslError(f"{file} is damaged. Delete it, and run `zsl inbox FOLDER`.") from error
 
-    def keep(self, run: Run, stores: Sequence[Store]) -> None:
-        """Make this the workspace's inbox, with the stores of the run's models."""
-        names = dict(zip(_models_of(run.record), (store.folder.name for store in stores), strict=True))
+    def keep(self, models: dict[str, ModelSettings], stores: Sequence[Store]) -> None:
+        """Make this the workspace's inbox, with a store for each of the models."""
+        names = {_identity(model): store.folder.name for model, store in zip(models.values(), stores, strict=True)}
         if not (self.workspace.path / SETTINGS).exists() or not names.items() <= self.stores.items():
             settings = {"format_version": FORMAT_VERSION, "folder": str(self.folder), "stores": self.stores | names}
             write_json(self.workspace.path / SETTINGS, settings)
 
-    def vectors(self, run: Run) -> Vectors:
-        """The photos that have this run's features, in memory and without labels. There may be none.
+    def photos(self, models: dict[str, ModelSettings]) -> PhotoSet:
+        """Those that have these models' views, in memory and in the order of their ids. There may be none.
 
         This extracts nothing, loads no model and does not wait for an extraction.
         """
-        names = [self.stores.get(model, "") for model in _models_of(run.record)]
-        if not all(names):
-            return Vectors.of([], [], np.empty((0, run.record.n_features), np.float32))
+        names = {view: self.stores.get(_identity(model), "none") for view, model in models.items()}
+        stores = {view: StoreReader(self.workspace.features / name) for view, name in names.items()}
         for _ in range(MAX_READS):
             with suppress(FileNotFoundError, TransientError):
-                return _read([StoreReader(self.workspace.features / name) for name in names], run.record.n_features)
+                for store in stores.values():
+                    store.load()
+                photos = stored_photos(stores, self.folder)
+                rows = photos.ids.argsort()
+                return PhotoSet.of(
+                    photos.ids[rows], photos.take(rows), keys=photos.keys[rows], files=photos.files[rows]
+                )
         raise TransientError(f"The stored vectors of {self.folder} cannot be read. Run `zsl inbox` to mend them.")
 
 
-def _models_of(record: Record) -> list[str]:
-    """What tells the run's models from others. A run on ready-made features has only its backbone's name."""
-    backbone = record.backbone_key or " ".join(record.settings[key] for key in ("backbone", "quality", "precision"))
-    return [backbone] * bool(record.n_backbone_features) + [str(record.vlm_key)] * bool(record.n_vlm_features)
-
-
-def _read(stores: Sequence[StoreReader], dim: int) -> Vectors:
-    """Each photo's vectors side by side, in the order of the ids. One that a store still lacks is left out."""
-    listings = []
-    for store in stores:
-        store.load()
-        listings.append([[(entry.id, entry.digest) for entry in store.entries(each.file)] for each in store.shards])
-    photos = sorted(set.intersection(*({photo for shard in listing for photo in shard} for listing in listings)))
-    row_of = {photo: row for row, photo in enumerate(photos)}
-    features, start = np.empty((len(photos), dim), np.float32), 0
-    for store, listing in zip(stores, listings, strict=True):
-        end = start
-        for shard, chunk in zip(listing, store.chunks(), strict=True):
-            rows, end = np.array([row_of.get(photo, -1) for photo in shard]), start + chunk.shape[1]
-            features[rows[rows >= 0], start:end] = chunk[rows >= 0]
-        start = end
-    return Vectors.of([id for id, _ in photos], [""] * len(photos), features)
+def _identity(model: ModelSettings) -> str:
+    return model.key or f"{model.name} {'best' if model.mirrored else 'standard'} {FAST if model.fast else AUTO}"
 
 
 class Predictions:
@@ -100,7 +86,7 @@ class Predictions:
         self._scored = self.folder / ".scored"  # the content that each photo had when it was scored
         self._lock = workspace.path / ".inbox.lock"
 
-    def turn(self) -> AbstractContextManager[None]:
+    def lock(self) -> AbstractContextManager[None]:
         """Whatever changes the inbox's files queues here."""
         return locked(self._lock)
 
@@ -122,7 +108,7 @@ class Predictions:
         return dict(zip(*pq.ParquetFile(self._scored).read().to_pydict().values(), strict=True))
 
     def write(self, table: pa.Table, digests: dict[str, str], scoring: str, fingerprint: str) -> None:
-        """Needs the turn."""
+        """Needs the lock."""
         for leftover in self.folder.glob(f"{PARTIAL}*"):
             leftover.unlink()
         metadata = {"format_version": str(FORMAT_VERSION), "scoring": scoring, "fingerprint": fingerprint}

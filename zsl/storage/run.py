@@ -1,103 +1,50 @@
-"""A run's folder and its record. docs/formats.md describes the files."""
+"""A run's folder. docs/formats.md describes the files. What needs Arrow or torch imports it when it is called."""
 
+import os
+import shutil
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, fields, replace
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from types import UnionType
-from typing import TYPE_CHECKING, Any, TypeVar, get_origin
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from features.errors import ZslError
 from features.files import PARTIAL, DamagedError, read_json, write_json
 from features.photos import digest, stamp
-from zsl.registry import FAST
+from zsl.storage.record import RECORD_VERSION, Record
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    import torch
 
+    from zsl.data.catalogue import Catalogue
+    from zsl.data.photo_set import PhotoSet
     from zsl.data.sheets.attributes import Attribute
-    from zsl.data.sheets.later_sheet import TrainingSheet
+    from zsl.zero_shot.classifier import Classifier
 
 FORMAT_VERSION = 1
-RECORD_VERSION = 2
 
 RECORD = "run.json"
-WEIGHTS = "model.safetensors"
-WITHHELD = "withheld.safetensors"
-EXAMPLES = "examples.safetensors"
-ADDED = "added.safetensors"
-PROTOTYPES = "prototypes.parquet"
-PLAIN_PROTOTYPES = "prototypes-without-vlm.parquet"
+CATALOGUE, PHOTOS = INPUTS = ("catalogue.safetensors", "photos.parquet")
+FIT, DESCRIPTIONS, MEANS = WEIGHTS = ("fit.safetensors", "descriptions.safetensors", "model.safetensors")
+PROTOTYPES, PLAIN_PROTOTYPES = "prototypes.parquet", "prototypes-without-vlm.parquet"
 ATTRIBUTES = "attributes.parquet"
-PREDICTIONS = "predictions.parquet"
-VALIDATION = "validation.safetensors"  # not in runs of the first release, or without photos
+PREDICTIONS, VALIDATION = "predictions.parquet", "validation.parquet"
 METRICS = "metrics.json"
 REPORT = "report.html"
-# The report can be written again from these.
-ESSENTIAL = (RECORD, WEIGHTS, WITHHELD, EXAMPLES, ADDED, PROTOTYPES, ATTRIBUTES, PREDICTIONS, METRICS)
-# A run that answers wrongly is passed over. Damage to its other files shows when they are read.
-ANSWERING = (WEIGHTS, ADDED, PROTOTYPES)
 CHANGING = (RECORD, METRICS, REPORT)  # These have no checksum, nor do heads.
 REMEDY = "Train again, or `zsl promote` another run."
+PLAIN = "without_vlm."  # before the tensors of the model that answers the backbone's features alone
 
 Content = TypeVar("Content")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Record:
-    """What a run was made from: enough to repeat it."""
-
-    format_version: int = RECORD_VERSION
-    run_id: str
-    parent: str | None = None  # the run that `add` started from
-    training: str | None = None  # the run that fitted its encoder, if that is another
-    held_back: str | None = None  # why it was not published
-    settings: dict[str, Any]  # the training options, with absolute paths
-    versions: dict[str, str]
-    data_fingerprint: str
-    has_test_split: bool
-    photo_root: str | None  # None for features that were not extracted by zsl
-    backbone_key: str | None
-    reads_text: bool
-    n_features: int  # the backbone's, then the vision-language model's
-    n_vlm_features: int = 0
-    vlm_key: str | None = None
-    has_photos: bool = True  # False for a run that was made from a sheet alone
-    encoder: str | None  # None without attributes to learn from
-    chosen: dict[str, float]  # the encoder's settings, from the validation folds
-    validation: dict[str, Any]
-    classes: list[str]  # those trained on; added ones follow them
-    attributes: list[dict[str, Any]]
-    columns: dict[str, dict[str, Any]] = field(default_factory=dict)  # how each of the sheet's was read
-    additions: list[dict[str, Any]] = field(default_factory=list)
-    catalogue: str | None = None  # in the workspace's record of additions
-    entries: list[str] = field(default_factory=list)  # those of that record that this run holds
-    decisions: dict[str, dict[str, Any]] = field(default_factory=dict)  # by photo: its label, or None if rejected
-    corrections: list[dict[str, Any]] = field(default_factory=list)  # of training photos' labels
-    checksums: dict[str, str] = field(default_factory=dict)  # by file: its SHA-256
-    skipped: dict[str, str] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-
-    @property
-    def has_additions(self) -> bool:
-        return bool(self.additions or self.corrections)
-
-    @property
-    def n_backbone_features(self) -> int:
-        return self.n_features - self.n_vlm_features
-
-    @property
-    def knows_descriptions(self) -> bool:
-        """Whether it can name a class that has no photos."""
-        return bool(self.encoder or self.n_vlm_features)
-
-    @property
-    def is_fast(self) -> bool:
-        return self.settings["precision"] == FAST
-
-
 @dataclass(frozen=True)
 class Run:
+    # A run that would answer wrongly is passed over. Damage to its other files shows when they are read.
+    answering: ClassVar[tuple[str, ...]] = (*WEIGHTS, PROTOTYPES)
+    essential: ClassVar[tuple[str, ...]] = (RECORD, *answering, *INPUTS, ATTRIBUTES, PREDICTIONS, METRICS)
     folder: Path
 
     @property
@@ -106,15 +53,10 @@ class Run:
 
     @cached_property
     def record(self) -> Record:
-        """Its settings name the copies of its models, if it was exported with them."""
-        record = read_json(self.file(RECORD), RECORD_VERSION, f"Delete that run's folder. {REMEDY}", _record)
-        keys = {"backbone": record.backbone_key} | ({"vlm": record.vlm_key} if record.vlm_key else {})
-        copies = {role: str(place) for role, key in keys.items() if (place := self.model_folder(key)).is_dir()}
-        return replace(record, settings=record.settings | copies)
+        return read_json(self.file(RECORD), RECORD_VERSION, f"Delete that run's folder. {REMEDY}", self._parse)
 
-    def model_folder(self, key: str | None) -> Path:
-        """Where an export keeps a model. The backbone that ready-made features are taken to come from has no key."""
-        return self.folder.parents[1] / "models" / (key or "presumed")
+    def _parse(self, content: dict[str, Any]) -> Record:
+        return Record.parse(content)
 
     @property
     def attributes(self) -> "list[Attribute]":
@@ -122,25 +64,48 @@ class Run:
 
         return [Attribute(**attribute) for attribute in self.record.attributes]
 
-    @property
-    def training_sheet(self) -> "TrainingSheet":
-        from zsl.data.sheets.later_sheet import TrainingSheet
-
-        record = self.record
-        return TrainingSheet(self.attributes, record.columns, record.settings.get("missing") or [], record.classes)
-
     def metrics(self) -> dict[str, Any]:
         return read_json(self.file(METRICS), FORMAT_VERSION, REMEDY, _metrics)
 
-    def missing(self) -> list[str]:
-        return [name for name in ESSENTIAL if not (self.folder / name).is_file()]
+    def table(self, name: str) -> "pa.Table":
+        import pyarrow.parquet as pq
+
+        return self.read(name, lambda path: pq.ParquetFile(path).read())
+
+    def catalogue(self) -> "Catalogue":
+        """As the sheet and DATA gave it, without the log."""
+        from zsl.storage.inputs import read_catalogue
+
+        return self.read(CATALOGUE, read_catalogue)
+
+    def photos(self) -> "PhotoSet":
+        """DATA's, without the log."""
+        from zsl.storage.inputs import read_photos
+
+        return self.read(PHOTOS, lambda path: read_photos(path, self.record.widths))
+
+    def tensors(self) -> "dict[str, torch.Tensor]":
+        from zsl.storage.tensors import read_tensors
+
+        return {key: tensor for name in WEIGHTS for key, tensor in self.read(name, read_tensors).items()}
+
+    def classifier(self, device: "torch.device", is_plain: bool = False) -> "Classifier":
+        """With `is_plain`, the one that a run with both models keeps for the backbone's features alone."""
+        from zsl.storage.weights import classifier_of
+
+        tensors = {key: tensor.to(device) for key, tensor in self.tensors().items()}
+        table = self.table(PLAIN_PROTOTYPES if is_plain else PROTOTYPES)
+        return classifier_of(tensors, PLAIN * is_plain, self.record, table)
+
+    def has(self, name: str) -> bool:
+        return (self.folder / name).is_file()
 
     def fault(self, is_thorough: bool = False) -> str | None:
         """Why this run cannot be used, if it cannot."""
-        if missing := self.missing():
+        if missing := [name for name in self.essential if not self.has(name)]:
             return f"{self.folder} lacks {missing[0]}"
         try:
-            for name in self.record.checksums if is_thorough else ANSWERING:
+            for name in self.record.checksums if is_thorough else self.answering:
                 self.file(name)
         except DamagedError as error:
             return error.with_flags().partition(" is damaged")[0] + " is damaged"
@@ -151,19 +116,9 @@ class Run:
         path = self.folder / name
         if not path.is_file():
             raise ZslError(f"{path} is missing. Train again, or choose another run with `--run`.")
-        if (
-            name not in CHANGING
-            and name in self.record.checksums
-            and self.record.checksums[name] != _checksum(path, stamp(path))
-        ):
+        if name not in CHANGING and self.record.checksums.get(name) not in (None, _checksum(path, stamp(path))):
             raise DamagedError(f"{path} is damaged: it has changed since it was written. {REMEDY}")
         return path
-
-    def seal(self) -> None:
-        """Record the checksums of a finished draft's files."""
-        files = sorted(path for path in self.folder.iterdir() if path.is_file() and path.name not in CHANGING)
-        checksums = {path.name: digest(path) for path in files}
-        self.write_record(replace(Run(self.folder).record, checksums=checksums))
 
     def read(self, name: str, reader: Callable[[Path], Content]) -> Content:
         path = self.file(name)
@@ -173,13 +128,31 @@ class Run:
             remedy = "Delete it, and it is trained again." if path.parent != self.folder else REMEDY
             raise DamagedError(f"{path} is damaged ({error}). {remedy}") from error
 
-    def table(self, name: str) -> "pa.Table":
-        import pyarrow.parquet as pq
+    def share(self, name: str, draft: "Run") -> None:
+        """Give a draft one of these files, at no cost in space where the file system has hard links."""
+        source, target = self.file(name), draft.folder / name
+        target.unlink(missing_ok=True)
+        try:
+            os.link(source, target)
+        except OSError:
+            shutil.copyfile(source, target)
 
-        return self.read(name, lambda path: pq.ParquetFile(path).read())
+    def hand_on_inputs(self, draft: "Run") -> None:
+        for name in INPUTS:
+            self.share(name, draft)
+
+    def seal(self, parent: "Run | None" = None) -> None:
+        """Record the checksums of a finished draft's files, and share with its parent those that are the same."""
+        files = sorted(path for path in self.folder.iterdir() if path.is_file() and path.name not in CHANGING)
+        checksums = {path.name: _checksum(path, stamp(path)) for path in files}
+        for name in (DESCRIPTIONS, ATTRIBUTES):
+            if parent and parent.record.checksums.get(name) == checksums[name]:
+                with suppress(ZslError):
+                    parent.share(name, self)
+        self.write_record(replace(self.record, checksums=checksums))
 
     def write_record(self, record: Record) -> None:
-        write_json(self.folder / RECORD, asdict(record) | {"format_version": RECORD_VERSION})
+        write_json(self.folder / RECORD, {"format_version": RECORD_VERSION, **asdict(record)})
         vars(self)["record"] = record
 
     def write_metrics(self, metrics: dict[str, Any]) -> None:
@@ -190,19 +163,6 @@ class Run:
 def _checksum(path: Path, version: str) -> str:
     """A process reads each version of a file once for this."""
     return digest(path)
-
-
-def _record(content: dict[str, Any]) -> Record:
-    for each in fields(Record):
-        if each.name in content and not isinstance(content[each.name], _classes_of(each.type)):
-            raise TypeError(each.name)
-    if not {"data", "attributes", "split", "backbone", "quality", "precision", "seed"} <= content["settings"].keys():
-        raise KeyError("settings")
-    return Record(**content)
-
-
-def _classes_of(kind: Any) -> Any:
-    return kind if isinstance(kind, UnionType) else get_origin(kind) or kind
 
 
 def _metrics(content: dict[str, Any]) -> dict[str, Any]:

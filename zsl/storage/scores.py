@@ -7,37 +7,45 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 from features.files import locked
+from zsl.data.photo_set import PhotoSet
 from zsl.few_shot.scoring import row_key
-from zsl.storage.run import PREDICTIONS, Run
+from zsl.storage.run import PREDICTIONS, PROTOTYPES, Run
 from zsl.storage.tables import write_table
-from zsl.storage.weights import load_trained
 from zsl.zero_shot import metrics
 from zsl.zero_shot.outcomes import Outcomes
 
 POINTS_ON_CURVE = 100
 
 
-def write_estimates(
-    run: Run, outcomes: Outcomes, ids: list[str], estimates: dict[str, Any], evidence: dict[str, Any]
-) -> None:
-    """Write the figures and predictions of the test photos or, without a split, of the validation folds.
-
-    `estimates` take the place of the figures that the outcomes give.
-    """
-    names, n_photos = (np.array(run.record.classes, object), load_trained(run, torch.device("cpu")).n_photos.numpy())
-    predictions = {
-        "id": pa.array(ids, pa.string()),
+def write_outcomes(run: Run, file: str, outcomes: Outcomes, photos: PhotoSet) -> None:
+    """photos: a row for each outcome."""
+    names = np.array(run.record.classes, object)
+    columns = {
+        "id": pa.array(photos.ids, pa.string()),
         "label": pa.array(names[outcomes.label], pa.string()),
         "seen": outcomes.seen,
         "predicted": pa.array(names[outcomes.predicted], pa.string()),
         "probability": outcomes.probability,
         "predicted_among_unseen": pa.array(names[outcomes.best_unseen], pa.string(), mask=outcomes.seen),
+        "predicted_among_seen": pa.array(names[outcomes.best_seen], pa.string(), mask=~outcomes.seen),
+        "key": pa.array(photos.keys, pa.string()),
+        "file": pa.array(photos.files, pa.string()),
     }
-    write_table(run.folder / PREDICTIONS, pa.table(predictions))
+    write_table(run.folder / file, pa.table(columns))
 
+
+def write_figures(
+    run: Run, outcomes: Outcomes, photos: PhotoSet, estimates: dict[str, Any], evidence: dict[str, Any]
+) -> None:
+    """Write the figures and predictions of the test photos or, without a split, of the validation folds.
+
+    `estimates` take the place of the figures that the outcomes give.
+    """
+    write_outcomes(run, PREDICTIONS, outcomes, photos)
+    counts = dict(zip(*run.table(PROTOTYPES).select(["class_name", "n_photos"]).to_pydict().values(), strict=True))
+    names, n_photos = run.record.classes, np.array([counts.get(name, 0) for name in run.record.classes])
     # In the folds a seen class is also tested as an unseen one; its own figure is for the part that it plays.
     as_it_is = outcomes.seen == (n_photos > 0)[outcomes.label]
     by_class = metrics.by_class((outcomes.predicted == outcomes.label)[as_it_is], outcomes.label[as_it_is])

@@ -2,19 +2,16 @@
 
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from types import UnionType
+from typing import Any, get_args
 
 import torch
 from safetensors.torch import load_file, save
 from torch import Tensor
 
 from features.files import write_bytes
-from zsl.storage.run import FORMAT_VERSION, Run
 
-Stored = TypeVar("Stored")
-
-# Fields that are stored under the name that they had when their format was released.
-STORED_AS = {"inverse_temperature": "sharpness", "directions": "looks"}
+FORMAT_VERSION = 1
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
@@ -24,32 +21,37 @@ def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
     write_bytes(path, save(copies, {"format_version": str(FORMAT_VERSION)}))
 
 
-def read_tensors(run: Run, name: str, device: torch.device) -> dict[str, Tensor]:
+def read_tensors(path: Path) -> dict[str, Tensor]:
     with torch.device("cpu"):  # safetensors 0.5 reads onto the default device.
-        tensors = run.read(name, load_file)
-    return {key: tensor.to(device) for key, tensor in tensors.items()}
+        return load_file(path)
 
 
-def stored_name(field: str) -> str:
-    return STORED_AS.get(field, field)
+def flatten(value: Any, name: str) -> dict[str, Tensor]:
+    """The tensors and floats in nested dataclasses and dictionaries, under dotted names."""
+    if isinstance(value, dict):
+        # An item with no tensors of its own leaves its place in the order.
+        tensors = {f"{name}.{key}": torch.tensor(place, device="cpu") for place, key in enumerate(value)}
+        parts = value
+    elif is_dataclass(value):
+        tensors, parts = {}, {each.name: getattr(value, each.name) for each in fields(value)}
+    else:
+        return {} if value is None else {name: torch.as_tensor(value, dtype=getattr(value, "dtype", torch.float64))}
+    for key, part in parts.items():
+        tensors |= flatten(part, f"{name}.{key}")
+    return tensors
 
 
-def flatten(value: Any, name: str = "") -> dict[str, Tensor]:
-    """The tensors and floats in nested dataclasses, under dotted names."""
-    if not is_dataclass(value):
-        return {
-            name[1:]: value if isinstance(value, Tensor) else torch.tensor(value, dtype=torch.float64, device="cpu")
-        }
-    parts = (flatten(getattr(value, each.name), f"{name}.{stored_name(each.name)}") for each in fields(value))
-    return {key: tensor for part in parts for key, tensor in part.items()}
-
-
-def unflatten(kind: type[Stored], tensors: dict[str, Tensor], name: str = "", **kinds: type) -> Stored:
-    """The reverse of `flatten`. `kinds` gives, by name, the class of fields that are declared as a base class."""
+def unflatten(kind: Any, tensors: dict[str, Tensor], name: str, **kinds: Any) -> Any:
+    """The reverse of `flatten`. `kinds` gives, by field, a class in place of its base, or a dictionary's classes."""
+    if isinstance(kind, UnionType):
+        is_stored = any(key.startswith(f"{name}.") for key in tensors)
+        return unflatten(get_args(kind)[0], tensors, name, **kinds) if is_stored else None
+    if isinstance(kind, dict):
+        keys = sorted(
+            (key for key in kind if f"{name}.{key}" in tensors), key=lambda key: int(tensors[f"{name}.{key}"])
+        )
+        return {key: unflatten(kind[key], tensors, f"{name}.{key}", **kinds) for key in keys}
     if not is_dataclass(kind):
-        stored: Any = tensors[name[1:]]
-        return stored.item() if kind is float else stored
-    declared: dict[str, Any] = {each.name: kinds.get(each.name, each.type) for each in fields(kind)}
-    return kind(
-        **{field: unflatten(each, tensors, f"{name}.{stored_name(field)}", **kinds) for field, each in declared.items()}
-    )
+        return tensors[name].item() if kind is float else tensors[name]
+    declared = {each.name: kinds.get(each.name, each.type) for each in fields(kind)}
+    return kind(**{field: unflatten(each, tensors, f"{name}.{field}", **kinds) for field, each in declared.items()})  # type: ignore[operator]

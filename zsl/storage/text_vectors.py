@@ -9,7 +9,8 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from features.files import write_bytes
-from zsl.storage.run import FORMAT_VERSION
+
+FORMAT_VERSION = 1
 
 
 def remembered_vectors(

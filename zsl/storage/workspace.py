@@ -1,5 +1,6 @@
 """The workspace: its runs, and which of them is published."""
 
+import json
 import logging
 import os
 import shutil
@@ -12,11 +13,13 @@ from typing import Any, TypeVar
 
 from features.errors import ZslError
 from features.files import PARTIAL, DamagedError, local_path, locked, read_json, write_bytes, write_json
-from zsl.options import AUTO, NO_VLM, WorkspaceOptions, absolute
+from zsl.options import AUTO, NO_VLM, ModelSettings, WorkspaceOptions, absolute
+from zsl.storage.migrate.runs import open_run, predates_vlm
 from zsl.storage.run import FORMAT_VERSION, PROTOTYPES, REMEDY, Run
 
 log = logging.getLogger("zsl")
 
+PLAN = "plan.json"
 RUN_ID = "%Y%m%d-%H%M%S-%f"
 OWN_FILES = (PROTOTYPES, "settings.json", "promotion.json", "inbox.json", "pending.json", "export.json")
 OWN_FOLDERS = ("runs", "features", "crops", "texts", "additions", "predictions", "models", "papers", "demo", ".prefect")
@@ -34,12 +37,14 @@ class Workspace:
         self.additions = self.path / "additions"
         self.demo = self.path / "demo"
         self.table = self.path / PROTOTYPES
-        self.training_lock = self.path / ".training.lock"
+        self.models = self.path / "models"  # in an export
+        self.training_lock_file = self.path / ".training.lock"
         self._publishing_lock = self.path / ".publishing.lock"
         self._runs = self.path / "runs"
         self.texts = self.path / "texts"
         self._settings = self.path / "settings.json"
         self._promotion = self.path / "promotion.json"
+        self._next = self.path / ".next"
 
     @classmethod
     def of(cls, run: Run) -> "Workspace":
@@ -47,13 +52,11 @@ class Workspace:
 
     def runs(self) -> list[Run]:
         """The finished runs, oldest first."""
-        return [Run(record.parent) for record in sorted(self._runs.glob("[0-9]*/run.json"))]
+        self._finish_publishing()
+        return [open_run(record.parent) for record in sorted(self._runs.glob("[0-9]*/run.json"))]
 
     def published(self) -> Run | None:
-        """The newest whole run that was not held back, unless another was promoted after it.
-
-        This is worked out, never stored, so no kill can leave it at odds with the runs.
-        """
+        """The run that was published last or, if that is not whole, the newest whole one that was not held back."""
         runs, promoted, until = self.runs(), None, ""
         if self._promotion.exists():
             remedy = "Delete it, which publishes the newest run; `zsl promote` then chooses another."
@@ -76,15 +79,12 @@ class Workspace:
             raise ZslError(f"{self.path} has no finished run. Train one with `zsl run DATA`, or set `--workspace`.")
         for fault in faults:
             log.warning("Using run %s, because %s.", run.id, fault)
-        if faults and (lacking := self._additions_lacking(run)):
+        held = (
+            {id for each in self.readable_runs() if each.id > run.id for id in each.record.entries} if faults else set()
+        )
+        if lacking := sorted(held - set(run.record.entries)):
             log.warning("It lacks the additions %s. To publish them: zsl promote %s", ", ".join(lacking), run.id)
         return run
-
-    def _additions_lacking(self, run: Run) -> list[str]:
-        """Of its own catalogue, or of any if it is older than they are."""
-        entries = self.additions.glob(f"{run.record.catalogue or '[0-9]*'}/[0-9]*.safetensors")
-        standing = (path.stem for path in entries if not path.with_suffix(".undone").exists())
-        return sorted(set(standing) - {run.id, *run.record.entries})
 
     def readable_runs(self) -> list[Run]:
         """Those whose record can be read, oldest first."""
@@ -94,20 +94,14 @@ class Workspace:
                 readable += [run] if run.record else []
         return readable
 
-    def training_of(self, run: Run) -> str:
-        """The id of the run that fitted this one's encoder. The first release recorded only each run's parent."""
-        if run.record.training or not run.record.parent:
-            return run.record.training or run.id
-        parent = next((each for each in self.readable_runs() if each.id == run.record.parent), None)
-        return self.training_of(parent) if parent else run.record.parent
-
-    def has_unrecorded_additions(self) -> bool:
-        return not self.additions.exists() and any(run.record.has_additions for run in self.readable_runs())
+    def model_name(self, model: ModelSettings) -> str:
+        """The folder of an export's copy of a model, or else its own name."""
+        return str(copy) if (copy := self.models / (model.key or "presumed")).is_dir() else model.name
 
     def vlm_choice(self) -> str:
-        """The last `--vlm`. A workspace from before there was such an option stays without the model."""
+        """The last `--vlm`."""
         if not self._settings.exists():
-            return NO_VLM if self._runs.exists() or self.features.exists() else AUTO
+            return NO_VLM if predates_vlm(self.path) else AUTO
         remedy = "Delete it, and give `--vlm` once more."
         return read_json(self._settings, FORMAT_VERSION, remedy, lambda settings: str(settings["vlm"]))
 
@@ -117,23 +111,22 @@ class Workspace:
         if not self._settings.exists() or given not in (None, kept):
             write_json(self._settings, {"format_version": FORMAT_VERSION, "vlm": given or kept})
 
-    def training_turn(self) -> AbstractContextManager[None]:
-        """Whatever makes or deletes runs queues here."""
-        return locked(self.training_lock)
+    def training_lock(self) -> AbstractContextManager[None]:
+        """Whatever makes or deletes runs, or changes the log, queues here."""
+        return locked(self.training_lock_file)
 
     @contextmanager
     def draft(self) -> Iterator[Run]:
-        """Yield a draft, which becomes a run in one step if the block succeeds. Needs the training turn."""
+        """Yield the folder of a new run, which goes again unless it is published or kept. Needs the training lock."""
         self.keep_vlm_choice(None)
+        draft = Run(self._runs / f"{PARTIAL}{self._next_id()}")
         for leftover in self._runs.glob(f"{PARTIAL}*"):
             shutil.rmtree(leftover)
-        draft = Run(self._runs / f"{PARTIAL}{self._next_id()}")
         draft.folder.mkdir(parents=True)
         try:
             yield draft
-            draft.seal()
-            draft.folder.rename(self._runs / draft.id)
         finally:
+            self._finish_publishing()
             shutil.rmtree(draft.folder, ignore_errors=True)
 
     def _next_id(self) -> str:
@@ -144,17 +137,50 @@ class Workspace:
                 now = max(now, datetime.strptime(run.id, RUN_ID) + timedelta(milliseconds=1))
         return now.strftime(RUN_ID)[:-3]
 
-    def publish(self) -> None:
-        """Make `prototypes.parquet` the published run's table, if it is not."""
+    def keep(self, draft: Run) -> Run:
+        """Make a run of a sealed draft, without publishing it."""
+        return Run(draft.folder.rename(self._runs / draft.id))
+
+    def publish(self, run: Run, files: dict[Path, Any]) -> Run:
+        """Publish a run or a sealed draft, and write these JSON files; None deletes one. Needs the training lock.
+
+        Replacing `prototypes.parquet` is the step that counts. After a kill, nothing has happened if that was not
+        reached, and otherwise whoever lists the runs next does the rest.
+        """
+        newest = max(each.id for each in [run, *self.runs()])
+        files = files | {self._promotion: {"format_version": FORMAT_VERSION, "run_id": run.id, "newest_run_id": newest}}
+        plan = {"run_id": run.id, "files": {str(path.relative_to(self.path)): each for path, each in files.items()}}
         with locked(self._publishing_lock):
-            for leftover in self.path.glob(f"{PARTIAL}*"):
-                leftover.unlink()
-            if run := self.published():
-                table = run.file(PROTOTYPES).read_bytes()
-                if not self.table.exists() or self.table.read_bytes() != table:
-                    if not run.record.checksums:
-                        run.table(PROTOTYPES)  # The first release's can only be seen to open.
-                    write_bytes(self.table, table)
+            (self._next / PLAN).unlink(missing_ok=True)
+            write_bytes(self._next / PROTOTYPES, run.file(PROTOTYPES).read_bytes())
+            write_json(self._next / PLAN, plan)
+            (self._next / PROTOTYPES).replace(self.table)
+        return self.find(run.id)
+
+    def _finish_publishing(self) -> None:
+        def is_due() -> bool:
+            return (self._next / PLAN).exists() and not (self._next / PROTOTYPES).exists()
+
+        if not is_due():
+            return
+        with locked(self._publishing_lock):
+            if is_due():
+                plan = json.loads((self._next / PLAN).read_bytes())
+                for name, content in plan["files"].items():
+                    write_json(self.path / name, content) if content else (self.path / name).unlink(missing_ok=True)
+                if (draft := Run(self._runs / f"{PARTIAL}{plan['run_id']}")).folder.exists():
+                    self.keep(draft)
+                (self._next / PLAN).unlink()
+
+    def mend_table(self) -> None:
+        """Put `prototypes.parquet` back, if it was deleted or damaged, or its run was. Needs the training lock."""
+        for leftover in self.path.glob(f"{PARTIAL}*"):
+            leftover.unlink(missing_ok=True)
+        if run := self.published():
+            table = run.file(PROTOTYPES).read_bytes()
+            if not self.table.exists() or self.table.read_bytes() != table:
+                run.table(PROTOTYPES)
+                write_bytes(self.table, table)
 
     def whole(self, run_id: str) -> Run:
         """The run, with every file checked."""
@@ -164,24 +190,13 @@ class Workspace:
         run.table(PROTOTYPES)
         return run
 
-    def promote(self, run_id: str) -> Run:
-        run = self.whole(run_id)
-        with locked(self._publishing_lock):
-            promotion = {"format_version": FORMAT_VERSION, "run_id": run.id, "newest_run_id": self.runs()[-1].id}
-            write_json(self._promotion, promotion)
-        self.publish()
-        return run
-
-    def prune(self, keep: int) -> list[str]:
-        """Delete all but the newest `keep` runs and the published one. Returns the ids deleted."""
-        with self.training_turn(), locked(self._publishing_lock):
-            spared = [self.published()]
-            if self.has_unrecorded_additions():  # The newest run of each catalogue is all that holds them.
-                newest = {tuple(run.record.classes): run for run in self.readable_runs()}
-                spared += [run for run in newest.values() if run.record.has_additions]
-            old = [run for run in self.runs()[:-keep] if run not in spared]
-            for run in old:
-                shutil.rmtree(run.folder.rename(self._runs / f"{PARTIAL}{run.id}"))
+    def prune(self, keep: int, only_disposable: bool = False) -> list[str]:
+        """Delete all but the newest `keep` runs and the published one. Needs the training lock."""
+        runs = [run for run in self.readable_runs() if run.record.is_disposable] if only_disposable else self.runs()
+        published = self.published()
+        old = [run for run in runs[:-keep] if run != published]
+        for run in old:
+            shutil.rmtree(run.folder.rename(self._runs / f"{PARTIAL}{run.id}"))
         return [run.id for run in old]
 
 

@@ -10,7 +10,6 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
-from zsl.encoders import Encoder
 from zsl.episodes import draw_episodes
 from zsl.prototypes import class_means, prototype_loss, prototype_scores
 from zsl.zero_shot import metrics
@@ -29,7 +28,7 @@ class FittedFold:
     """A model fitted without the fold's held-out classes, which are its unseen ones, and its test photos."""
 
     classifier: Classifier
-    embeddings: Tensor  # (n_photo, dim) in the encoder's space
+    embeddings: Tensor  # (n_photo, dim) in the evidence's space
     labels: Tensor  # (n_photo,)
     rows: Tensor  # (n_photo,) which of the seen photos these are
 
@@ -42,9 +41,9 @@ class FittedFold:
         classifier = self.classifier.calibrated(**asdict(calibration))
         return classifier, self.embeddings * classifier.scale
 
-    def with_encoder(self, encoder: Encoder) -> Self:
-        """`encoder` must embed photos as the fitted one does."""
-        return replace(self, classifier=replace(self.classifier, encoder=encoder))
+    def with_weights(self, weights: Tensor) -> Self:
+        evidence = replace(self.classifier.evidence, weights=weights)
+        return replace(self, classifier=replace(self.classifier, evidence=evidence)) if evidence.terms else self
 
     def outcomes(self, calibration: Calibration) -> Outcomes:
         return Outcomes.of(*self.calibrated(calibration), self.labels)

@@ -1,4 +1,4 @@
-"""The fitted model: an encoder, its calibration, and what is known of each class."""
+"""The fitted model: the evidence, its calibration, and what is known of each class."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -8,8 +8,10 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from zsl.encoders import Encoder
+from zsl.encoders import is_described
 from zsl.prototypes import class_means, prototype_scores
+from zsl.zero_shot.evidence import Evidence
+from zsl.zero_shot.spaces import Views
 
 # Bounds a score matrix, to a size that a CPU's cache can hold.
 SCORES_PER_BATCH = 2**22
@@ -17,7 +19,7 @@ SCORES_PER_BATCH = 2**22
 
 @dataclass(frozen=True)
 class Calibration:
-    """Learnt on folds of seen classes, in the units of the encoder's space."""
+    """Learnt on folds of seen classes, in the units of the evidence's space."""
 
     inverse_temperature: float = 1.0
     prior_weight: float = 1.0  # the prior strength of a class's described point, in photos
@@ -27,27 +29,34 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Classifier:
-    encoder: Encoder
+    evidence: Evidence
     calibration: Calibration
-    attributes: Tensor  # (n_class, n_attribute), NaN where unknown
+    descriptions: Tensor  # (n_class, n_number), NaN where unknown: the attributes, then any texts' vectors
     n_photos: Tensor  # (n_class,)
-    means: Tensor  # (n_class, dim) in the encoder's space, zero without photos
+    means: Tensor  # (n_class, dim) in the evidence's space, zero without photos
 
     @classmethod
     def of(
-        cls, encoder: Encoder, calibration: Calibration, features: Tensor, labels: Tensor, attributes: Tensor
+        cls, evidence: Evidence, calibration: Calibration, views: Views, labels: Tensor, descriptions: Tensor
     ) -> Self:
-        """features: (n_photo, n_feature). labels: (n_photo,). attributes: (n_class, n_attribute)."""
-        means = class_means(encoder.embed(features), labels, len(attributes))
-        return cls(encoder, calibration, attributes, labels.bincount(minlength=len(attributes)), means)
+        """labels: (n_photo,), which number the descriptions."""
+        means = class_means(evidence.embed(views), labels, len(descriptions))
+        return cls(evidence, calibration, descriptions, labels.bincount(minlength=len(descriptions)), means)
 
-    def extended(self, attributes: Tensor, features: Tensor, labels: Tensor) -> Self:
-        """With more classes, which come last in `attributes`, and more photos of any class. Fits nothing."""
-        more = self.of(self.encoder, self.calibration, features, labels, attributes)
-        counts, sums = more.n_photos.clone(), more.means * more.n_photos[:, None]
-        counts[: len(self.means)] += self.n_photos
-        sums[: len(self.means)] += self.means * self.n_photos[:, None]
-        return replace(more, n_photos=counts, means=sums / counts.clamp(min=1)[:, None])
+    def extended(self, views: Views, labels: Tensor) -> Self:
+        """With more photos. Fits nothing."""
+        more = self.of(self.evidence, self.calibration, views, labels, self.descriptions)
+        counts = self.n_photos + more.n_photos
+        sums = self.means * self.n_photos[:, None] + more.means * more.n_photos[:, None]
+        return replace(self, n_photos=counts, means=sums / counts.clamp(min=1)[:, None])
+
+    def answering_with(self, prototypes: Tensor, bias: Tensor) -> Self:
+        """With its `table` as it was stored."""
+        vars(self)["table"] = prototypes, bias
+        return self
+
+    def by_names_alone(self) -> Self:
+        return replace(self, evidence=self.evidence.by_names_alone(), calibration=Calibration())
 
     def calibrated(self, **changes: float) -> Self:
         return self.changed(calibration=replace(self.calibration, **changes))
@@ -64,7 +73,7 @@ class Classifier:
 
     @cached_property
     def described(self) -> Tensor:
-        return is_described(self.attributes)
+        return is_described(self.descriptions)
 
     @property
     def known(self) -> Tensor:
@@ -81,7 +90,7 @@ class Classifier:
 
     @cached_property
     def _priors(self) -> tuple[Tensor, Tensor]:
-        return self.encoder.predict(self.attributes)
+        return self.evidence.predict(self.descriptions)
 
     @cached_property
     def table(self) -> tuple[Tensor, Tensor]:
@@ -97,7 +106,7 @@ class Classifier:
         calibration, share = self.calibration, self._share(n_photos, self.described[classes])
         points, prior_bias = self._priors
         predicted = points[classes], prior_bias[classes]
-        prototypes, bias = self.encoder.blend(predicted, means, share, n_photos, calibration.scatter)
+        prototypes, bias = self.evidence.blend(predicted, means, share, n_photos, calibration.scatter)
         return prototypes * self.scale, (bias - share * calibration.seen_penalty) * calibration.inverse_temperature
 
     def episode_table(self, classes: Tensor, means: Tensor, n_shot: int) -> tuple[Tensor, Tensor]:
@@ -106,18 +115,18 @@ class Classifier:
 
     @property
     def scale(self) -> float:
-        """From the encoder's space to that of `table`."""
+        """From the evidence's space to that of `table`."""
         return self.calibration.inverse_temperature**0.5
 
-    def without_photos(self, attributes: Tensor) -> Self:
-        """The same model over other classes, known by their attributes (n_class, n_attribute) alone."""
-        counts = self.n_photos.new_zeros(len(attributes))
-        means = self.means.new_zeros(len(attributes), self.means.shape[1])
-        return replace(self, attributes=attributes, n_photos=counts, means=means)
+    def without_photos(self, descriptions: Tensor) -> Self:
+        """The same model over other classes, known by their descriptions (n_class, n_number) alone."""
+        counts = self.n_photos.new_zeros(len(descriptions))
+        means = self.means.new_zeros(len(descriptions), self.means.shape[1])
+        return replace(self, descriptions=descriptions, n_photos=counts, means=means)
 
-    def embed(self, features: Tensor) -> Tensor:
-        """features: (n_photo, n_feature). Returns (n_photo, dim), in the space of `table`."""
-        return self.encoder.embed(features) * self.scale
+    def embed(self, views: Views) -> Tensor:
+        """Returns (n_photo, dim), in the space of `table`."""
+        return self.evidence.embed(views) * self.scale
 
     def scores(self, embeddings: Tensor) -> Tensor:
         """embeddings: (n_photo, dim). Returns (n_photo, n_class)."""
@@ -125,12 +134,7 @@ class Classifier:
 
     def batches(self, rows: Tensor) -> tuple[Tensor, ...]:
         """rows: (n_photo, ...), cut so that the scores of each part are of bounded size."""
-        return rows.split(max(1, SCORES_PER_BATCH // len(self.attributes)))
-
-
-def is_described(attributes: Tensor) -> Tensor:
-    """attributes: (n_class, n_attribute). Returns (n_class,)."""
-    return ~attributes.isnan().all(dim=1)
+        return rows.split(max(1, SCORES_PER_BATCH // len(self.descriptions)))
 
 
 def mask_out(scores: Tensor, allowed: Tensor) -> Tensor:

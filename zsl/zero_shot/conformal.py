@@ -45,14 +45,14 @@ class Margins:
         )
 
     def _threshold(self, confidence: float, seen: bool, n_seen_rivals: int, n_unseen_rivals: int) -> float:
-        rows, chance = (self.seen == seen).numpy(), np.random.default_rng(0)
+        rows, generator = (self.seen == seen).numpy(), np.random.default_rng(0)
         n_photo = len(self.rows[rows].unique())
         level = math.ceil((n_photo + 1) * confidence - 1e-9) / max(1, n_photo)
         if level > 1 or not n_photo:
             return -math.inf
         rivals = [
-            _drawn(self.seen_gaps.numpy()[rows], self.n_seen_rivals.numpy()[rows], n_seen_rivals, chance),
-            _drawn(self.unseen_gaps.numpy()[rows], self.n_unseen_rivals.numpy()[rows], n_unseen_rivals, chance),
+            _drawn(self.seen_gaps.numpy()[rows], self.n_seen_rivals.numpy()[rows], n_seen_rivals, generator),
+            _drawn(self.unseen_gaps.numpy()[rows], self.n_unseen_rivals.numpy()[rows], n_unseen_rivals, generator),
         ]
         gaps, counts = (np.concatenate(each, axis=1) for each in zip(*rivals, strict=True))
         gaps = np.where(counts > 0, gaps, -np.inf)
@@ -62,8 +62,8 @@ class Margins:
         return -float(np.quantile(surprise, level, method="inverted_cdf", weights=1 / np.bincount(labels)[labels]))
 
 
-def _drawn(gaps: np.ndarray, n_rivals: np.ndarray, n_wanted: int, chance: np.random.Generator) -> list[np.ndarray]:
+def _drawn(gaps: np.ndarray, n_rivals: np.ndarray, n_wanted: int, generator: np.random.Generator) -> list[np.ndarray]:
     """The gaps (n_photo, n_rank), and how often each occurs among `n_wanted` rivals drawn at random."""
     ranks = RANKS[: gaps.shape[1] + 1].clip(max=n_rivals[:, None])
     expected = np.diff(ranks) * (max(0, n_wanted) / n_rivals.clip(min=1))[:, None]
-    return [gaps, np.floor(expected + chance.random(expected.shape))]
+    return [gaps, np.floor(expected + generator.random(expected.shape))]

@@ -37,7 +37,7 @@ class Contests:
 
     @classmethod
     def of(cls, folds: Sequence[tuple[FittedFold, Tensor]], n_seen: int, unseen: Tensor) -> Self:
-        """unseen: (n_unseen, n_attribute), the descriptions of the classes without photos."""
+        """unseen: (n_unseen, n_number), the descriptions of the classes without photos."""
         parts = [_contests(*fold, n_seen, unseen) for fold in folds]
         arrays = (np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(cls)[1:])
         return cls(Outcomes.join([part.outcomes for part in parts]), *arrays)
@@ -70,7 +70,9 @@ def _with_rivals(classifier: Classifier, n_seen: int, unseen: Tensor) -> Classif
     if len(classifier.seen) == n_seen + len(unseen):
         return classifier
     n_photos, means = pad(classifier.n_photos, (0, len(unseen))), pad(classifier.means, (0, 0, 0, len(unseen)))
-    return replace(classifier, attributes=torch.cat([classifier.attributes, unseen]), n_photos=n_photos, means=means)
+    return replace(
+        classifier, descriptions=torch.cat([classifier.descriptions, unseen]), n_photos=n_photos, means=means
+    )
 
 
 def _with_held_out_photos(classifier: Classifier, fold: FittedFold) -> Classifier:

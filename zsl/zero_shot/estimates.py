@@ -35,7 +35,7 @@ def estimate(contests: Contests, n_seen: int, n_unseen: int, growth: float) -> d
 
     def beats_unseen(rows: np.ndarray, n_drawn: int) -> np.ndarray:
         n_rivals = contests.n_unseen_rivals[rows]
-        return chance_of_winning(contests.n_unseen_ahead[rows], n_rivals, np.minimum(n_drawn, n_rivals))
+        return probability_of_winning(contests.n_unseen_ahead[rows], n_rivals, np.minimum(n_drawn, n_rivals))
 
     n_held_out = int(contests.n_held_out.max(initial=0))
     n_way = n_unseen if n_unseen > 1 else n_unseen + n_held_out
@@ -56,17 +56,17 @@ def estimate(contests: Contests, n_seen: int, n_unseen: int, growth: float) -> d
     }
 
 
-def chance_of_winning(n_ahead: np.ndarray, n_rivals: np.ndarray | int, n_drawn: np.ndarray | int) -> np.ndarray:
-    """The chance that `n_drawn` of `n_rivals` include none of the `n_ahead` that score higher."""
+def probability_of_winning(n_ahead: np.ndarray, n_rivals: np.ndarray | int, n_drawn: np.ndarray | int) -> np.ndarray:
+    """The probability that `n_drawn` of `n_rivals` include none of the `n_ahead` that score higher."""
     behind = n_rivals - n_ahead
     log_ways = gammaln(behind + 1) - gammaln(np.maximum(behind - n_drawn, 0) + 1)
     log_all_ways = gammaln(n_rivals + 1) - gammaln(n_rivals - n_drawn + 1)
     return np.where(behind >= n_drawn, np.exp(np.minimum(log_ways - log_all_ways, 0)), 0)
 
 
-def _expected(chances: np.ndarray, labels: np.ndarray, n_new: int, rise: float) -> Estimate:
-    """The accuracy on `n_new` other classes, with Wilson's interval. chances, labels: (n_photo,)."""
-    each = np.array(list(metrics.by_class(chances, labels).values()))
+def _expected(probabilities: np.ndarray, labels: np.ndarray, n_new: int, rise: float) -> Estimate:
+    """The accuracy on `n_new` other classes, with Wilson's interval. probabilities, labels: (n_photo,)."""
+    each = np.array(list(metrics.by_class(probabilities, labels).values()))
     if not len(each):
         return Estimate(None, None)
     value, tempered = float(expit(logit(each.mean().clip(0, 1)) + rise)), (each.sum() + 0.5) / (len(each) + 1)

@@ -1,98 +1,148 @@
-"""Everything known of a class, as scores that are linear in a photo's two vectors.
+"""The weighted sum of all evidence on a class. It is linear in a photo's views, so it is still one prototype."""
 
-A photo's features are the backbone's vector, then the vision-language model's (the VLM's). A class's description is
-its attributes, then the VLM's vectors of the `TEXTS`.
-"""
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Self, cast
 
-from dataclasses import dataclass
-from typing import NamedTuple, Self
-
-import torch
 from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import pad
 
-from zsl.encoders import Examples
-from zsl.encoders.scaling import AttributeScale
-
-TEXTS = ("prompted name", "name", "prose")
-LOGIT_SCALE = 100  # on the cosine of a photo to a text, as in CLIP
-PHRASE_SCALE = 30
-
-
-class Term(NamedTuple):
-    """Scores of the form `view · vectors + bias`, where the view is a photo's (n_backbone + n_vlm,) vector."""
-
-    vectors: Tensor  # (..., n_class, n_backbone + n_vlm)
-    bias: Tensor  # (..., n_class)
-
-    @classmethod
-    def of_vlm(cls, vectors: Tensor, n_backbone: int) -> "Term":
-        return cls(pad(vectors, (n_backbone, 0)), torch.zeros_like(vectors[..., 0]))
-
-    def scores(self, views: Tensor) -> Tensor:
-        """views: (n_photo, n_backbone + n_vlm). Returns (n_photo, n_class)."""
-        return views @ self.vectors.T + self.bias
-
-
-def as_prototypes(term: Term, lengths: Tensor) -> tuple[Tensor, Tensor]:
-    """The same scores as `bias − ‖lengths · view − prototype‖²`, up to a number that all classes share."""
-    prototypes = term.vectors / (2 * lengths)
-    return prototypes, term.bias + prototypes.square().sum(-1)
-
-
-def sheet_part(descriptions: Tensor, n_vlm: int) -> Tensor:
-    """descriptions: (n_class, n_attribute + 3 n_vlm). Returns (n_class, n_attribute)."""
-    return descriptions[:, : descriptions.shape[1] - len(TEXTS) * n_vlm]
-
-
-def backbone_part(features: Tensor, n_vlm: int) -> Tensor:
-    """features: (n_photo, n_backbone + n_vlm). Returns (n_photo, n_backbone)."""
-    return features[:, : features.shape[1] - n_vlm]
-
-
-def without_vlm(examples: Examples, n_vlm: int) -> Examples:
-    return Examples(backbone_part(examples.features, n_vlm), examples.labels, sheet_part(examples.attributes, n_vlm))
-
-
-class Wording(NamedTuple):
-    """What is said of each class, less what is said of all. Zero where nothing is known."""
-
-    prompted_name: Tensor  # (n_class, n_vlm), as are the next three
-    name: Tensor
-    prose: Tensor
-    phrases: Tensor  # the attributes' phrases, weighted by the class's values; of unit length
-    attributes: Tensor  # (n_class, n_attribute), of unit length
-
-    @property
-    def names(self) -> Tensor:
-        return (self.prompted_name + self.name) / 2
+from zsl.encoders import AttributeEncoder, Encoder, Settings, is_described
+from zsl.encoders.photos_only import PhotosOnly
+from zsl.prototypes import class_means
+from zsl.registry import BACKBONE, VLM
+from zsl.zero_shot.folds import Seen
+from zsl.zero_shot.spaces import LENGTHS, BackboneSpace, Linear, Space, Spread, Views, VlmSpace, side_by_side
+from zsl.zero_shot.terms import DescribedTerm, PhotoTerm, Term, all_terms
+from zsl.zero_shot.wording import TextSpace
 
 
 @dataclass(frozen=True)
-class TextSpace:
-    """Puts classes' descriptions among the VLM's vectors."""
+class Recipe:
+    """What a fit is told besides the photos and the descriptions."""
 
-    centres: Tensor  # (3, n_vlm)
-    scale: AttributeScale
+    encoder: type[AttributeEncoder]
+    seed: int
     phrases: Tensor  # (n_attribute, n_vlm)
+    names_are_codes: bool = False
+    settings: Settings = field(default_factory=dict)  # the encoder's
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """With the backbone's view alone there is nothing to weigh: it has no terms, and the encoder's own blend counts."""
+
+    spaces: dict[str, Space]
+    texts: TextSpace | None
+    terms: dict[str, Term]
+    weights: Tensor  # (2, n_term): for a class without photos, and for one with many
 
     @classmethod
-    def fit(cls, descriptions: Tensor, phrases: Tensor) -> Self:
-        """descriptions: (n_class, n_attribute + 3 n_vlm). phrases: (n_attribute, n_vlm), of unit length or NaN."""
-        n_vlm = phrases.shape[1]
-        centred = normalize((phrases - phrases.nanmean(0)).nan_to_num(0), dim=-1)
-        centres = _texts(descriptions, n_vlm).nanmean(0).nan_to_num(0)
-        return cls(centres, AttributeScale.fit(sheet_part(descriptions, n_vlm)), centred)
+    def fit(cls, seen: Seen, catalogue: Tensor, recipe: Recipe) -> Self:
+        """With the prior weights. `catalogue` has all descriptions, for when no class is seen."""
+        spaces = {view: _space(view, seen, recipe) for view in seen.views}
+        if VLM not in spaces:
+            return cls(spaces, None, {}, recipe.phrases.new_zeros(2, 0))
+        texts = TextSpace.fit(seen.descriptions if seen.n_class else catalogue, recipe.phrases)
+        said = texts(seen.descriptions)
+        means = {view: class_means(spaces[view].points(seen.views[view]), seen.labels, seen.n_class) for view in spaces}
+        terms = {
+            name: kind.fit(spaces[kind.view], texts, said, means[kind.view])
+            for name, kind in all_terms().items()
+            if kind.view in spaces and (seen.n_class or not kind.needs_photos)
+        }
+        priors = [(recipe.names_are_codes and term.prior_for_codes) or term.prior for term in terms.values()]
+        return cls(spaces, texts, terms, recipe.phrases.new_tensor([[each or 0 for each in two] for two in priors]).T)
 
     @property
-    def n_vlm(self) -> int:
-        return self.centres.shape[1]
+    def encoder(self) -> Encoder:
+        return cast(BackboneSpace, self.spaces[BACKBONE]).encoder
 
-    def __call__(self, descriptions: Tensor) -> Wording:
-        prompted_name, name, prose = (_texts(descriptions, self.n_vlm) - self.centres).nan_to_num(0).unbind(1)
-        attributes = self.scale(sheet_part(descriptions, self.n_vlm))
-        return Wording(prompted_name, name, prose, normalize(attributes @ self.phrases, dim=-1), attributes)
+    def embed(self, views: Views) -> Tensor:
+        """Returns (n_photo, dim), the spaces' points side by side."""
+        if not self.terms:
+            return self.encoder.embed(views[BACKBONE])
+        return side_by_side([space.points(views[view]) * space.length for view, space in self.spaces.items()])
+
+    def compare(self, views: Views) -> Tensor:
+        """Unit vectors (n_photo, dim), for heads that compare photos with photos alone."""
+        parts = [space.compare(views[view]) for view, space in self.spaces.items()]
+        return side_by_side(parts) / len(parts) ** 0.5
+
+    def predict(self, descriptions: Tensor) -> tuple[Tensor, Tensor]:
+        """What `blend` needs of the descriptions: the sums of their terms, without photos and with many."""
+        if not self.terms:
+            return self.encoder.predict(descriptions)
+        vectors, bias = self.weights.new_zeros(()), self.weights.new_zeros(())
+        for number, term in self.described_scores(descriptions):
+            weights = self.weights[:, number]
+            vectors, bias = vectors + term.vectors[:, None] * weights[:, None], bias + term.bias[:, None] * weights
+        return vectors, bias
+
+    def blend(
+        self, predicted: tuple[Tensor, Tensor], means: Tensor, share: Tensor, n_photos: Tensor, scatter: float
+    ) -> tuple[Tensor, Tensor]:
+        """As `Encoder.blend`."""
+        if not self.terms:
+            return self.encoder.blend(predicted, means, share, n_photos, scatter)
+        (without, with_photos), (bias_without, bias_with) = predicted[0].unbind(-2), predicted[1].unbind(-1)
+        for number, term in self.photo_scores(means, n_photos):
+            weight = self.weights[1, number]
+            with_photos, bias_with = with_photos + weight * term.vectors, bias_with + weight * term.bias
+        # These are the same scores as `bias − ‖embedding − prototype‖²`, up to a number that all classes share.
+        prototypes = without.lerp(with_photos, share[..., None]) / 2
+        return prototypes, bias_without.lerp(bias_with, share) + prototypes.square().sum(-1)
+
+    def described_scores(self, descriptions: Tensor) -> Iterator[tuple[int, Linear]]:
+        """Each term that reads descriptions, by its number, as scores that are linear in the embedding."""
+        assert self.texts
+        said = self.texts(descriptions)
+        for number, term in enumerate(self.terms.values()):
+            if isinstance(term, DescribedTerm):
+                yield number, self._of_embedding(term.view, term.scores(self.spaces[term.view], said))
+
+    def photo_scores(self, means: Tensor, n_photos: Tensor) -> Iterator[tuple[int, Linear]]:
+        """The same of the terms that read photos. means: (..., n_class, dim). n_photos: (..., n_class)."""
+        parts = dict(zip(self.spaces, means.split([space.dim for space in self.spaces.values()], -1), strict=True))
+        for number, term in enumerate(self.terms.values()):
+            if isinstance(term, PhotoTerm):
+                space = self.spaces[term.view]
+                yield (
+                    number,
+                    self._of_embedding(term.view, term.scores(space, parts[term.view] / space.length, n_photos)),
+                )
+
+    def _of_embedding(self, view: str, term: Linear) -> Linear:
+        dims, place = [space.dim for space in self.spaces.values()], list(self.spaces).index(view)
+        return Linear(
+            pad(term.vectors / self.spaces[view].length, (sum(dims[:place]), sum(dims[place + 1 :]))), term.bias
+        )
+
+    def named_weights(self) -> dict[str, float]:
+        return {
+            f"{name}, {group}": weight
+            for (name, term), weights in zip(self.terms.items(), self.weights.T.tolist(), strict=True)
+            for group, prior, weight in zip(("unseen", "seen"), term.prior, weights, strict=True)
+            if prior is not None
+        }
+
+    def by_names_alone(self) -> Self:
+        """What a user of the vision-language model alone would run: the cosine of a photo to each prompted name."""
+        is_name = self.weights.new_tensor([name == "prompted name" for name in self.terms])
+        return replace(self, weights=is_name.expand(2, -1))
 
 
-def _texts(descriptions: Tensor, n_vlm: int) -> Tensor:
-    return descriptions[:, -len(TEXTS) * n_vlm :].float().unflatten(1, (len(TEXTS), n_vlm))
+def _space(view: str, seen: Seen, recipe: Recipe) -> Space:
+    examples = seen.examples(view, len(recipe.phrases))
+    if view == VLM:
+        return VlmSpace.fit(examples)
+    described = is_described(examples.attributes)
+    if recipe.encoder is PhotosOnly or described.sum() < 2:
+        encoder: Encoder = PhotosOnly.fit(examples, {}, recipe.seed)
+    else:
+        encoder = recipe.encoder.fit(
+            seen.of(described).examples(view, len(recipe.phrases)), recipe.settings, recipe.seed
+        )
+    if len(seen.views) == 1:
+        return BackboneSpace(Spread.neutral(encoder.embed(examples.features[:1])), 1.0, encoder)
+    return BackboneSpace(Spread.fit(encoder.embed(examples.features), examples), LENGTHS[view], encoder)

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from zsl.zero_shot.classifier import Classifier
-from zsl.zero_shot.untrained import UntrainedEncoder
 
 
 def evidence_weights(
@@ -17,20 +16,13 @@ def evidence_weights(
 
     embeddings: (n_photo, dim). parts: the places of each in a description. Returns (n_photo, n_part + 1).
     """
-    ours, theirs = classifier.attributes[winner], classifier.attributes[rival]
+    ours, theirs = classifier.descriptions[winner], classifier.descriptions[rival]
     swapped = torch.zeros(len(parts) + 2, len(ours), dtype=torch.bool, device=ours.device)
     for row, places in enumerate(parts, start=1):
         swapped[row, places] = True
     variants = classifier.without_photos(torch.cat([theirs.where(swapped, ours), ours.where(swapped, theirs)]))
-    # There, a class's photos move all prototypes, so they cannot be swapped. Their scores add to the others.
-    photos_add = isinstance(classifier.encoder, UntrainedEncoder)
-    if not photos_add:
-        owners = [winner] * (len(parts) + 1) + [rival] * (len(parts) + 2) + [winner]
-        variants = replace(variants, n_photos=classifier.n_photos[owners], means=classifier.means[owners])
+    owners = [winner] * (len(parts) + 1) + [rival] * (len(parts) + 2) + [winner]
+    variants = replace(variants, n_photos=classifier.n_photos[owners], means=classifier.means[owners])
     as_winner, as_rival = variants.scores(embeddings).chunk(2, dim=1)
     leads = as_winner - as_rival
-    weights = leads[:, :1] - leads[:, 1:]
-    if photos_add and classifier.seen.any():
-        scores = classifier.scores(embeddings)
-        weights[:, -1] = 2 * (scores[:, winner] - scores[:, rival] - leads[:, 0])
-    return weights
+    return leads[:, :1] - leads[:, 1:]

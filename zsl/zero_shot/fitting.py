@@ -1,37 +1,36 @@
-"""Fitting a classifier: choose and calibrate on folds of the seen classes, then fit on all of them."""
+"""The one fit: choose, weigh and calibrate on folds of the seen classes, then fit on all of them."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from zsl.encoders import AttributeEncoder, Encoder, Examples, Photos, Settings
+from zsl.encoders import Trial
+from zsl.registry import BACKBONE, VLM
 from zsl.sampling import spread
 from zsl.zero_shot.bursts import find_bursts
 from zsl.zero_shot.calibration import FittedFold, balance, calibrate
 from zsl.zero_shot.classifier import Calibration, Classifier
+from zsl.zero_shot.evidence import Evidence, Recipe
 from zsl.zero_shot.evidence_weights import learn_weights
-from zsl.zero_shot.folds import Fold, make_folds, subset, teachable, trial
-from zsl.zero_shot.fusion import FusedEncoder, Fusion, by_names_alone
+from zsl.zero_shot.folds import Fold, Seen, make_folds
 from zsl.zero_shot.outcomes import Outcomes
+from zsl.zero_shot.spaces import Views, rows_of
 
 MAX_RIVALS = 2000
+MIN_SEEN = 2  # One class's photos say nothing of what tells classes apart.
 
-
-Reweigh = Callable[[list[FittedFold], float], Callable[[Encoder], Encoder]]
+Photos = tuple[Views, Tensor]  # and their labels (n_photo,)
 
 
 @dataclass(frozen=True)
 class Fit:
-    classifier: Classifier  # over the seen classes, from the sample
-    settings: Settings
-    folds: list[FittedFold]  # over the seen classes, then any rivals
-    bursts: np.ndarray  # (n_photo,), from `find_bursts`
-    reweigh: Reweigh | None = None  # learns the weights of evidence from folds, given their share of the classes
+    classifier: Classifier  # over all classes
+    recipe: Recipe  # with the settings that were chosen
+    folds: list[FittedFold]  # over the seen classes, then any rivals; none if nothing could be fitted
+    prior: Tensor  # the weights of evidence that the folds started from
 
     @cached_property
     def outcomes(self) -> Outcomes:
@@ -46,11 +45,9 @@ class Fit:
         for half in (0, 1):
             folds, calibration = self.folds, self.classifier.calibration
             if others := _of_half(folds, 1 - half):
-                if self.reweigh:
-                    weigh = self.reweigh(others, 0.5)
-                    folds = [fold.with_encoder(weigh(fold.classifier.encoder)) for fold in folds]
-                    others = _of_half(folds, 1 - half)
-                calibration = balance(others, calibration)
+                weights = learn_weights(others, self.prior, int(self.classifier.seen.sum()) / 2)
+                folds = [fold.with_weights(weights) for fold in folds]
+                calibration = balance(_of_half(folds, 1 - half), calibration)
             scored += [
                 (replace(fold, classifier=fold.calibrated(calibration)[0]), fold.labels % 2 == half) for fold in folds
             ]
@@ -58,43 +55,43 @@ class Fit:
 
     def by_names_alone(self) -> list[tuple[FittedFold, Tensor]]:
         """As `cross_calibrated`. Names alone have no calibration."""
-        return [(replace(fold, classifier=by_names_alone(fold.classifier)), fold.labels >= 0) for fold in self.folds]
+        return [(replace(fold, classifier=fold.classifier.by_names_alone()), fold.labels >= 0) for fold in self.folds]
 
 
 def _of_half(folds: list[FittedFold], half: int) -> list[FittedFold]:
     return [fold.only(chosen) for fold in folds if (chosen := fold.labels % 2 == half).any()]
 
 
-def fit(seen: Examples, kind: type[AttributeEncoder], seed: int, others: Iterable[Photos] = ()) -> Fit:
-    """Given nothing but the seen classes, this cannot learn from any other.
+def fit(sample: Photos, descriptions: Tensor, recipe: Recipe, others: Callable[[], Iterable[Photos]] = tuple) -> Fit:
+    """descriptions: (n_class, n_number), of all classes. Those without photos only compete in the folds.
 
-    `others` are the seen classes' photos beyond the sample `seen`. They join the folds' class means, as they will the
+    `others` gives the seen classes' photos beyond the sample. They join the folds' class means, as they will the
     final ones, so that calibration and estimates are those of the published model.
     """
-    bursts = find_bursts(seen.features, seen.labels)
-    folds = make_folds(seen, kind.max_folds, seed, bursts)
-    settings = kind.choose((trial(seen, fold) for fold in folds), seed)
-    fitted = _fit_folds(seen, seen.attributes, folds, lambda examples: kind.fit(examples, settings, seed), others)
-    everything = torch.arange(len(seen.labels), device=seen.labels.device)
-    encoder = kind.fit(subset(seen, everything, teachable(seen)), settings, seed)
-    return Fit(_calibrated(encoder, seen, fitted, seed), settings, fitted, bursts)
-
-
-def fit_fusion(
-    seen: Examples, unseen: Tensor, fusion: Fusion, bursts: np.ndarray, seed: int, others: Iterable[Photos] = ()
-) -> Fit:
-    """As `fit`. The descriptions of the classes without photos, `unseen`, compete in the folds as they will later."""
-    folds = make_folds(seen, fusion.base.max_folds, seed, bursts)
-    attributes = torch.cat([seen.attributes, rivals_among(unseen)])
-    fitted = _fit_folds(seen, attributes, folds, lambda examples: fusion.fit(examples, seed), others)
-
-    def reweigh(folds: list[FittedFold], share: float) -> Callable[[Encoder], Encoder]:
-        weights = learn_weights(folds, share * seen.n_class)
-        return lambda encoder: replace(cast(FusedEncoder, encoder), weights=weights)
-
-    weigh = reweigh(fitted, 1)
-    fitted = [each.with_encoder(weigh(each.classifier.encoder)) for each in fitted]
-    return Fit(_calibrated(weigh(fusion.fit(seen, seed)), seen, fitted, seed), fusion.settings, fitted, bursts, reweigh)
+    views, labels = sample
+    is_seen = labels.bincount(minlength=len(descriptions)) > 0
+    is_seen &= is_seen.sum() >= MIN_SEEN
+    seen, number_among_seen = Seen(views, labels, descriptions).of(is_seen), is_seen.cumsum(0) - 1
+    folds = []
+    if seen.n_class:
+        bursts = find_bursts(next(iter(seen.views.values())), seen.labels)
+        folds = make_folds(seen, recipe.encoder.max_folds, recipe.seed, bursts)
+    if BACKBONE in views and not recipe.settings:
+        trials = (_trial(seen, fold, len(recipe.phrases)) for fold in folds)
+        recipe = replace(recipe, settings=recipe.encoder.choose(trials, recipe.seed))
+    evidence, calibration = Evidence.fit(seen, descriptions, recipe), Calibration()
+    prior, fitted = evidence.weights, []
+    if folds:
+        # Names can draw the photos of any class, so the sheet's other rows compete as they will later.
+        rivals = rivals_among(descriptions[~is_seen]) if VLM in views else descriptions[:0]
+        fitted = _fit_folds(seen, rivals, folds, recipe, ((more, number_among_seen[of]) for more, of in others()))
+        evidence = replace(evidence, weights=learn_weights(fitted, prior, seen.n_class))
+        fitted = [each.with_weights(evidence.weights) for each in fitted]
+        calibration = calibrate(fitted, recipe.seed)
+    classifier = Classifier.of(evidence, calibration, views, labels, descriptions)
+    for more in others():
+        classifier = classifier.extended(*more)
+    return Fit(classifier, recipe, fitted, prior)
 
 
 def rivals_among(unseen: Tensor) -> Tensor:
@@ -102,29 +99,23 @@ def rivals_among(unseen: Tensor) -> Tensor:
     return spread(unseen, MAX_RIVALS)
 
 
+def _trial(seen: Seen, fold: Fold, n_attribute: int) -> Trial:
+    training = seen.of(~fold.held_out & ~seen.descriptions[:, :n_attribute].isnan().all(1), fold.training)
+    return Trial(*(each.examples(BACKBONE, n_attribute) for each in (training, seen.of(fold.held_out, fold.test))))
+
+
 def _fit_folds(
-    seen: Examples,
-    attributes: Tensor,
-    folds: list[Fold],
-    fit_encoder: Callable[[Examples], Encoder],
-    others: Iterable[Photos],
+    seen: Seen, rivals: Tensor, folds: list[Fold], recipe: Recipe, others: Iterable[Photos]
 ) -> list[FittedFold]:
-    fitted = []
+    fitted, descriptions = [], torch.cat([seen.descriptions, rivals])
     for fold in folds:
-        encoder = fit_encoder(trial(seen, fold).training)
-        labels = seen.labels[fold.training]
-        classifier = Classifier.of(encoder, Calibration(), seen.features[fold.training], labels, attributes)
-        fitted.append(
-            FittedFold(classifier, encoder.embed(seen.features[fold.test]), seen.labels[fold.test], fold.test)
-        )
-    for features, labels in others:
+        evidence = Evidence.fit(seen.of(~fold.held_out, fold.training), descriptions, recipe)
+        training = rows_of(seen.views, fold.training), seen.labels[fold.training]
+        classifier = Classifier.of(evidence, Calibration(), *training, descriptions)
+        embeddings = evidence.embed(rows_of(seen.views, fold.test))
+        fitted.append(FittedFold(classifier, embeddings, seen.labels[fold.test], fold.test))
+    for views, labels in others:
         for number, (fold, each) in enumerate(zip(folds, fitted, strict=True)):
             rows = ~fold.held_out[labels]
-            fitted[number] = replace(
-                each, classifier=each.classifier.extended(attributes, features[rows], labels[rows])
-            )
+            fitted[number] = replace(each, classifier=each.classifier.extended(rows_of(views, rows), labels[rows]))
     return fitted
-
-
-def _calibrated(encoder: Encoder, seen: Examples, folds: list[FittedFold], seed: int) -> Classifier:
-    return Classifier.of(encoder, calibrate(folds, seed), seen.features, seen.labels, seen.attributes)

@@ -1,5 +1,6 @@
 """Which photos deserve a person's time: doubtful labels, near-duplicates, and the most instructive unlabelled ones."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -63,15 +64,10 @@ def _judged(scores: Tensor, labels: Tensor) -> HeldOut:
     )
 
 
-def centred(features: Tensor, widths: list[int]) -> Tensor:
-    """Unit vectors in which each model counts alike, less what all photos share. features: (n_photo, sum(widths))."""
-    points = features.clone()
-    for part in points.split(widths, 1):
-        part /= part.norm(dim=1, keepdim=True)
-        part -= part.nanmean(0)
-        part /= part.norm(dim=1, keepdim=True)
-    points.nan_to_num_(0)  # Some photos lack a model's features.
-    return points.div_(points.norm(dim=1, keepdim=True).clamp(min=1e-12))
+def centred(views: Iterable[Tensor]) -> Tensor:
+    """Unit vectors in which each view (n_photo, width) counts alike, less what all photos share."""
+    units = (normalize(features, dim=1) for features in views)
+    return normalize(torch.cat([normalize(each - each.mean(0), dim=1) for each in units], 1), dim=1)
 
 
 def duplicates(points: Tensor, labels: Tensor, groups: Tensor, rank: Tensor) -> tuple[Tensor, Tensor]:
@@ -110,7 +106,7 @@ def lack_of_knowledge(probabilities: Tensor, n_photos: Tensor) -> tuple[Tensor, 
 
 
 def most_instructive(points: Tensor, uncertainty: Tensor, need: Tensor) -> Tensor:
-    """An order (n_photo,) in which to ask for labels. points: (n_photo, dim), from `Encoder.compare`.
+    """An order (n_photo,) in which to ask for labels. points: (n_photo, dim), from `Evidence.compare`.
 
     The most uncertain photos alone are odd ones, and make poor prototypes. So each choice is the photo that best
     stands for needy photos which no earlier choice stands for: greedy facility location.

@@ -6,11 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import torch
 from scipy.spatial import KDTree
-from torch import Tensor
-
-from zsl.sampling import spread
 
 N_NUMBERS = 16
 # Of the photos' spread. Another precision moves a vector by half of this, and a burst's next photo by several times it.
@@ -20,38 +16,31 @@ SHARE_OF_GAP, N_SAMPLED, N_NEIGHBOURS = 0.3, 200, 8  # of the usual distance to 
 
 @dataclass(frozen=True)
 class Signatures:
-    projection: Tensor  # (n_feature, N_NUMBERS), random
-    points: Tensor  # (n_photo, N_NUMBERS)
+    projection: np.ndarray  # (width, N_NUMBERS), random
+    points: np.ndarray  # (n_photo, N_NUMBERS)
 
     @classmethod
-    def of(cls, parts: Iterable[Tensor], n_feature: int) -> Self:
-        """parts: each (n_photo, n_feature or more). Only the first `n_feature` columns count."""
-        projection = torch.from_numpy(np.random.default_rng(0).standard_normal((n_feature, N_NUMBERS), np.float32))
-        points = [part[:, :n_feature].cpu() @ projection for part in parts]
-        return cls(projection, torch.cat([projection[:0], *points]))
+    def of(cls, parts: Iterable[np.ndarray], width: int) -> Self:
+        """parts: each (n_photo, width)."""
+        projection = np.random.default_rng(0).standard_normal((width, N_NUMBERS), np.float32)
+        return cls(projection, np.concatenate([projection[:0], *(part @ projection for part in parts)]))
 
-    def extended(self, features: Tensor) -> Self:
-        return type(self)(self.projection, torch.cat([self.points, self._project(features)]))
-
-    def include(self, features: Tensor) -> np.ndarray:
-        """Whether each photo is among these. features: (n_photo, n_feature or more). Returns (n_photo,)."""
+    def include(self, features: np.ndarray) -> np.ndarray:
+        """Whether each photo is among these. features: (n_photo, width). Returns (n_photo,)."""
         if not len(self.points):
             return np.zeros(len(features), bool)
-        distances = self._tree.query(self._project(features).numpy(), distance_upper_bound=self._radius)[0]
+        distances = self._tree.query(features @ self.projection, distance_upper_bound=self._radius)[0]
         return np.isfinite(distances)
 
     @cached_property
     def _radius(self) -> float:
-        rounding = 1e-5 * float(self.points.norm(dim=1).mean())
-        radius = SAME_PHOTO * float(self.points.var(0, correction=0).sum().sqrt())
+        rounding = 1e-5 * float(np.linalg.norm(self.points, axis=1).mean())
+        radius = SAME_PHOTO * float(self.points.var(0).sum() ** 0.5)
         # Photos from a fixed camera lie so close together that new ones would pass for old.
-        neighbours = self._tree.query(spread(self.points, N_SAMPLED).numpy(), N_NEIGHBOURS)[0]
+        neighbours = self._tree.query(self.points[:: 1 + len(self.points) // N_SAMPLED], N_NEIGHBOURS)[0]
         gaps = np.where(neighbours > rounding, neighbours, np.inf).min(1)
         return max(rounding, min(radius, SHARE_OF_GAP * float(np.median(gaps))))
 
-    def _project(self, features: Tensor) -> Tensor:
-        return features[:, : len(self.projection)].cpu().nan_to_num(0) @ self.projection
-
     @cached_property
     def _tree(self) -> KDTree:
-        return KDTree(self.points.numpy())
+        return KDTree(self.points)

@@ -63,9 +63,9 @@ def _rarity(scores: Tensor, seen: Tensor) -> Tensor:
 
     Without it, an absent class would move onto the odd photos of the others. scores: (n_photo, n_class).
     """
-    chances, share = scores.softmax(-1)[:, seen].sum(1).clamp(1e-6, 1 - 1e-6), scores.new_tensor(0.5)
+    of_seen, share = scores.softmax(-1)[:, seen].sum(1).clamp(1e-6, 1 - 1e-6), scores.new_tensor(0.5)
     for _ in range(50):
-        share = (share * chances / (share * chances + (1 - share) * (1 - chances))).mean()
+        share = (share * of_seen / (share * of_seen + (1 - share) * (1 - of_seen))).mean()
     return (share.where(seen, 1 - share).clamp(min=1e-3) / RARE_SHARE).log().clamp(max=0)
 
 

@@ -27,7 +27,7 @@ export async function review(view, { signal, showOverview }) {
     const [question] = queue.questions;
     const label = question && (await labelOf(question));
     if (!label) return;
-    await post("/review/decide", { id: question.id, label });
+    await post("/review/decide", { id: question.id, key: question.key, label });
     await load();
   });
   const accept = () => decide((question) => question.suggested);
@@ -43,9 +43,8 @@ export async function review(view, { signal, showOverview }) {
     draw();
     try {
       const done = await post("/review/publish");
-      const dropped = done.n_dropped ? ` ${count(done.n_dropped, "photo")} had gone meanwhile.` : "";
       await Promise.all([load({ offset: 0 }), showOverview()]);
-      notify(`Published. The model now uses your ${count(done.n_published, "decision")}.${dropped}`);
+      notify(`Published. The model now uses your ${count(done.n_published, "decision")}.`);
     } finally {
       isPublishing = false;
       draw();

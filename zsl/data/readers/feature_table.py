@@ -5,8 +5,9 @@ import os
 import sys
 import uuid
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -19,11 +20,13 @@ import pyarrow.parquet as pq
 from features.errors import TransientError, ZslError
 from features.photos import stamp
 from zsl.data.folders import has_photos
+from zsl.data.photo_set import PhotoSet, row_ids
 from zsl.data.sheets.formats import ENDINGS
 from zsl.data.source import Source
-from zsl.data.vectors import Vectors, row_ids, rows_per_chunk
+from zsl.data.vectors import Vectors, rows_per_chunk
 from zsl.names import listing, name_key
 from zsl.options import InMemory
+from zsl.registry import BACKBONE, VIEWS
 
 READ_BUFFER = 2**20
 ROWS_TO_JUDGE_WIDTH = 255
@@ -34,28 +37,28 @@ NULL_PARTITIONS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
 Part = Path | InMemory
 
 
-class Mark(NamedTuple):
+class EmbeddedBy(NamedTuple):
     """On what `zsl embed` gives, whose vectors are no backbone's features."""
 
     run_id: str
-    training: str  # the run that fitted the encoder; those that `add` makes from it share its space
+    training: str  # the run that fitted the evidence; those that keep its fit share its space
     with_vlm: bool
 
     def metadata(self) -> dict[bytes, str]:
         return {EMBEDDED_BY: json.dumps(self._asdict())}
 
 
-def mark_on(given: Path | InMemory) -> Mark | None:
+def embedded_by(given: Path | InMemory) -> EmbeddedBy | None:
     try:
         schemas = (each.table.schema if isinstance(each, InMemory) else pq.read_schema(each) for each in _parts(given))
-        return next(map(_mark, schemas), None)
+        return next(map(_embedded_by, schemas), None)
     except (pa.ArrowException, OSError):
         return None
 
 
-def _mark(schema: pa.Schema) -> Mark | None:
+def _embedded_by(schema: pa.Schema) -> EmbeddedBy | None:
     try:
-        return Mark(**json.loads((schema.metadata or {})[EMBEDDED_BY]))
+        return EmbeddedBy(**json.loads((schema.metadata or {})[EMBEDDED_BY]))
     except (KeyError, ValueError, TypeError):
         return None
 
@@ -68,7 +71,7 @@ def accepts(given: Path | InMemory) -> bool:
 
 
 def read_source(given: Path | InMemory, encoding: str | None = None) -> Source:
-    return Source(given, vectors=read(given, labelled=True))
+    return Source(given, features=read(given, True, views_of(given) or [BACKBONE]))
 
 
 def is_parquet(path: Path) -> bool:
@@ -78,7 +81,12 @@ def is_parquet(path: Path) -> bool:
 
 def is_feature_table(given: Path | InMemory) -> bool:
     """Whether this is a table of features, as opposed to a sheet or a photo."""
-    return not {"embedding", "vlm embedding"}.isdisjoint(column_names(given))
+    return bool(views_of(given))
+
+
+def views_of(given: Path | InMemory) -> list[str]:
+    columns = column_names(given)
+    return [view for view in VIEWS if name_key(view) in columns]
 
 
 def column_names(given: Path | InMemory) -> list[str]:
@@ -93,19 +101,21 @@ def column_names(given: Path | InMemory) -> list[str]:
         return []
 
 
-def read(path: Path | InMemory, labelled: bool, column: str = "embedding", mark: Mark | None = None) -> Vectors:
+def read(
+    path: Path | InMemory, labelled: bool, views: Sequence[str] = (BACKBONE,), space: EmbeddedBy | None = None
+) -> PhotoSet:
     """The rows in the order of the parts' names, and within a part in its own.
 
-    A fault among the embeddings shows when its chunk is read. With `mark`, they must be of that space.
+    A fault among the embeddings shows when its chunk is read. With `space`, they must be of that space.
     """
-    needed, key = ["id", "label", column] if labelled else ["id", column], name_key(column)
+    needed = ["id", "label", *views] if labelled else ["id", *views]
     versions = {part: _version(part) for part in _parts(path) or [path]}
     ids: list[str] = []
     labels: list[str] = []
-    starts, dim = {}, 0
+    starts, widths = {}, dict[str, int]()
     for part in versions:
         with _opened(part, needed) as file:
-            _check_mark(part, _mark(file.schema_arrow), mark)
+            _check_embedded_by(part, _embedded_by(file.schema_arrow), space)
             titles, partition = _titles(file.schema_arrow), _partition(path, part)
             counted = _counted_ids(file.schema_arrow)
             if missing := [name for name in needed if name_key(name) not in titles | partition | counted]:
@@ -121,27 +131,30 @@ def read(path: Path | InMemory, labelled: bool, column: str = "embedding", mark:
             labels += map(
                 sys.intern, _text(file, titles["label"]) if "label" in titles else [partition.get("label", "")] * n_row
             )
-            if not dim:
-                first = next(file.iter_batches(ROWS_TO_JUDGE_WIDTH, columns=[titles[key]]))
-                dim = max(1, int(np.median(_flattened(first.column(0))[1])))
+            for view in views if not widths else ():
+                first = next(file.iter_batches(ROWS_TO_JUDGE_WIDTH, columns=[titles[name_key(view)]]))
+                widths[view] = max(1, int(np.median(_flattened(first.column(0))[1])))
     if not ids:
         raise ZslError(f"{path} has no rows. A feature table has one for each photo.")
     _check_ids(ids, starts)
 
-    def chunks() -> Iterator[np.ndarray]:
+    def chunks(view: str, dim: int) -> Iterator[np.ndarray]:
         for part in starts.values():
             first_row = 1
             with _opened(part, needed) as file:
-                for batch in file.iter_batches(rows_per_chunk(dim), columns=[_titles(file.schema_arrow)[key]]):
+                for batch in file.iter_batches(
+                    rows_per_chunk(dim), columns=[_titles(file.schema_arrow)[name_key(view)]]
+                ):
                     if _version(part) != versions[part]:
                         raise TransientError(f"{part} changed while it was being read. Run again.")
                     yield _features(part, batch.column(0), dim, first_row)
                     first_row += len(batch)
 
-    return Vectors(ids, labels, dim, chunks)
+    vectors = {view: Vectors(width, partial(chunks, view, width)) for view, width in widths.items()}
+    return PhotoSet.of(ids, vectors, labels=labels)
 
 
-def _check_mark(part: Part, found: Mark | None, wanted: Mark | None) -> None:
+def _check_embedded_by(part: Part, found: EmbeddedBy | None, wanted: EmbeddedBy | None) -> None:
     if found and (not wanted or found[1:] != wanted[1:]):
         raise ZslError(
             f"{part} is the output of `zsl embed`: its vectors are in the space of run {found.run_id}, and only "

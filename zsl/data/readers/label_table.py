@@ -11,7 +11,7 @@ from zsl.data.readers.feature_table import column_names
 from zsl.data.sheets.formats import ENDINGS, read_grids
 from zsl.data.sheets.grid import Form, Grid, Row, text_of
 from zsl.data.source import Source
-from zsl.names import listing, name_key
+from zsl.names import FORMULA_STARTS, listing, name_key
 from zsl.options import InMemory
 
 MAX_ROWS = 1_500_000
@@ -22,7 +22,7 @@ PATH_HEADERS = ["file name", "filename", "file", "filepath", "file path", "path"
 FILE_HEADERS = [*PATH_HEADERS, "filepaths", "fname", "img", "photo", "image file", "image id", "imageid", "id", "name"]
 LABEL_HEADERS = ["label", "labels", "class", "class name", "classname", "label name", "category", "species", "breed"]
 LABEL_HEADERS += ["target", "choice", "category name", "class id", "category id", "label id"]
-SPLIT_HEADERS = ("split", "set", "subset", "data set", "dataset", "partition")
+SPLIT_HEADERS = ("split", "set", "subset", "data set", "dataset", "partition", "origin")
 OWN_HEADERS = ("rank", "suggested", "embedding", "score")
 NO_LABELS = {"text", "caption", "prompt", "description", "objects", *SPLIT_HEADERS}
 
@@ -141,7 +141,7 @@ def _entry(table: Path, grid: Grid, header: Row, row: Row, file: int, labels: di
     if grid.separator and max(cells) > max(header.cells):
         raise ZslError(f'{place} has more cells than the header. Quote names that hold "{grid.separator}".')
     is_test = part_of(cells.get(split) or table.stem.removesuffix("_labels")) == "test"
-    return Entry(place, cells.get(file, ""), found[0] if found else "", is_test)
+    return Entry(place, cells.get(file, ""), unquoted(found[0]) if found else "", is_test)
 
 
 def _keep(found: dict[Path, Entry], photo: Path, entry: Entry) -> None:
@@ -152,6 +152,11 @@ def _keep(found: dict[Path, Entry], photo: Path, entry: Entry) -> None:
             "each photo one class or, for boxes, export a COCO file."
         )
     found[photo] = first._replace(is_test=first.is_test or entry.is_test)
+
+
+def unquoted(cell: str) -> str:
+    """Without the apostrophe that zsl's CSV files put before what looks like a formula."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
 
 
 def _is_photo(name: str) -> bool:

@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from features.errors import ZslError
+from zsl.data.photo_set import PhotoSet
 from zsl.data.sheets.sheet import Sheet
 from zsl.data.source import ExactSplit, Source
-from zsl.data.vectors import Vectors
 from zsl.options import InMemory
+from zsl.registry import BACKBONE
 
 FEATURES = "res101.mat"
 SPLITS = "att_splits.mat"
@@ -31,7 +32,8 @@ def read_source(folder: Path, encoding: str | None = None) -> Source:
         parts = (_pick(ids, classes[f"{part}_loc"]) for part in ("trainval", "test_seen", "test_unseen"))
         # `att` is `original_att` with each class scaled to unit length, or the only form there is.
         sheet = Sheet.of_numbers(str(folder / SPLITS), names, classes.get("original_att", classes["att"]).T, None)
-        return Source(folder, vectors=Vectors.of(ids, labels, features), sheet=sheet, split=ExactSplit(*parts))
+        labelled = PhotoSet.of(ids, {BACKBONE: features}, labels=labels)
+        return Source(folder, features=labelled, sheet=sheet, split=ExactSplit(*parts))
     except ValueError as error:
         raise ZslError(
             f"{folder}: {FEATURES} and {SPLITS} do not fit together ({error}). Take both from one data set."

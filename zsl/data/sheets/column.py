@@ -36,7 +36,7 @@ class Reading:
     mixes_units: bool = False
     marks: dict[str, float] = field(default_factory=dict)  # what a cross, a dash or "" means in a yes/no column
     categories: frozenset[str] = frozenset()  # those that a run was trained on
-    is_first_release: bool = False  # of a run that recorded no readings
+    is_literal: bool = False  # whether categories are split at every separator, and ditto marks are words
 
     def recorded(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value}

@@ -70,7 +70,7 @@ def _given_roles(table: Table, hints: Hints) -> dict[str, str]:
 
 
 def _known(table: Table, column: Column, hints: Hints, trained: Reading | None) -> Column:
-    if not DITTOS.isdisjoint(column.counts) and not (trained and trained.is_first_release):
+    if not DITTOS.isdisjoint(column.counts) and not (trained and trained.is_literal):
         column = replace(column, cells=filled_down(column.cells, DITTOS))
     unknown = column.unknown_cells(hints.missing)
     if trained:  # What was a category then still is one.

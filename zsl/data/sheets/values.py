@@ -6,7 +6,7 @@ from features.errors import ZslError
 from zsl.data.sheets.cells import Value
 from zsl.data.sheets.cells.numbers import Number
 from zsl.data.sheets.cells.units import factor
-from zsl.data.sheets.cells.words import CROSSES, FLAGS, categories_as_first_released, categories_of, word_of
+from zsl.data.sheets.cells.words import CROSSES, FLAGS, categories_of, literal_categories, word_of
 from zsl.data.sheets.column import Column, Reading
 from zsl.data.sheets.grid import Cell, text_of
 
@@ -47,8 +47,8 @@ def _check_stated_unit(column: Column, usual: str) -> None:
 
 
 def _categories(cell: Cell, reading: Reading) -> list[str]:
-    if reading.is_first_release:
-        return categories_as_first_released(cell)
+    if reading.is_literal:
+        return literal_categories(cell)
     whole = categories_of(cell, separators="")
     # In a later sheet, a class may have two of the categories of which each trained class has one.
     is_whole = reading.role == "category" and (not reading.categories or reading.categories.issuperset(whole))

@@ -64,7 +64,7 @@ def categories_of(cell: Cell, separators: Collection[str] = ",;|/\n") -> list[st
     return _distinct([re.sub(r"(?<=\w\w)\.$", "", part) for part in parts])
 
 
-def categories_as_first_released(cell: Cell) -> list[str]:
+def literal_categories(cell: Cell) -> list[str]:
     return _distinct(re.split(r"[,;/]", text_of(cell)))
 
 

@@ -1,0 +1,46 @@
+"""Finding a photo's vector by its content, whichever path, folder or command it was extracted for."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from features.backbones import Backbone
+from features.errors import ZslError
+from features.store import DECODING_VERSION, Entry, Store, write_shard
+
+ASKED = ".asked"  # the folder for the vectors of photos that belong to no store's folder
+MAX_ASKED_SHARDS = 40  # 50,000 to 100,000 photos
+
+
+def shards_of(parent: Path, model: Backbone) -> list[Path]:
+    stores = [each for folder in (parent, parent / ASKED) for each in folder.glob(f"*-{model.key[:8]}-????????")]
+    return [path for store in stores for pattern in ("*.h5", "*/*.h5") for path in store.glob(pattern)]
+
+
+def stored_vectors(parent: Path, model: Backbone, digests: Sequence[str]) -> dict[str, np.ndarray]:
+    """The vectors (dim,) that the stores in `parent` have of these contents. It takes no lock."""
+    wanted, found = {each.encode() for each in digests}, dict[str, np.ndarray]()
+    for path in shards_of(parent, model) if wanted else ():
+        # A shard that is gone or damaged only costs an extraction.
+        with suppress(OSError, KeyError, RuntimeError, ValueError), h5py.File(path, locking=False) as shard:
+            rows = {each: row for row, each in enumerate(shard["digests"][:].tolist()) if each in wanted}
+            if rows and shard.attrs["decoding_version"] == DECODING_VERSION:
+                found |= zip(map(bytes.decode, rows), shard["features"][:][list(rows.values())], strict=True)
+                wanted -= rows.keys()
+    return found
+
+
+def keep_vectors(parent: Path, model: Backbone, digests: Sequence[str], vectors: np.ndarray) -> None:
+    """vectors: (n_digest, dim). The oldest give way, and a workspace that cannot be written keeps none."""
+    store = Store(parent / ASKED, Path(ASKED), model)
+    with suppress(OSError, ZslError), store.lock():
+        store.load()
+        shard = write_shard(store.folder, [Entry(each, each, each) for each in digests], vectors)
+        if shard not in store.shards:
+            store.shards = [each for each in store.shards if (store.folder / each.file).exists()]
+            store.add(shard)
+        if len(store.shards) > MAX_ASKED_SHARDS:
+            store.replace_shards(store.shards[-MAX_ASKED_SHARDS:])

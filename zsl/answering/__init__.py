@@ -1,0 +1,1 @@
+"""A run in memory, and what it says of photos and classes."""

@@ -1,0 +1,86 @@
+"""Labelled photos as a run answers them, for `evaluate DATA` and `compare`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from features.errors import ZslError
+from zsl.answering.loaded_run import LoadedRun
+from zsl.answering.ranker import Ranker
+from zsl.data.photo_set import PhotoSet
+from zsl.data.readers import open_source
+from zsl.data.source import Source
+from zsl.embedding.queries import embed_source
+from zsl.names import name_key, spellings
+from zsl.options import ClassifyOptions, Input, ScoringOptions
+from zsl.zero_shot.signatures import Signatures
+
+TOP = 5
+
+
+@dataclass(frozen=True)
+class Answered:
+    """The arrays have a row per photo."""
+
+    names: list[str]
+    seen: np.ndarray  # (n_class,)
+    allowed: np.ndarray  # (n_class,)
+    ids: np.ndarray
+    given: np.ndarray  # the labels as DATA spells them; "" where there is none
+    labels: np.ndarray  # indices into `names`; −1 for a label that the run does not know
+    answers: np.ndarray  # (n_photo, top), the likeliest first
+    probability: np.ndarray  # of the likeliest
+    is_trained_on: np.ndarray
+    files: np.ndarray
+
+
+def answer_data(loaded: LoadedRun, data: Input, options: ScoringOptions) -> Answered:
+    source = open_source(data, options.encoding)
+    loaded = loaded.suited_to([source.path] if source.features else [])
+    ranker = top_ranker(loaded, options)
+    photos = _photos(loaded, source, options)
+    if not any(photos.labels):
+        raise ZslError(f"{source.path} holds no labelled photo. Put each class's photos in a folder named after it.")
+    return answer(ranker, photos)
+
+
+def top_ranker(loaded: LoadedRun, options: ScoringOptions) -> Ranker:
+    return Ranker(loaded, ClassifyOptions.pick(vars(options) | {"top": TOP}))
+
+
+def answer(ranker: Ranker, photos: PhotoSet) -> Answered:
+    ranking = ranker.rank(photos)
+    index = {name: label for label, name in enumerate(ranker.names) if ranker.classifier.known[label]}
+    index = {key: index[name] for key, name in spellings(index).items()}
+    label_of = {label: index.get(name_key(label), -1) for label in set(photos.labels)}
+    return Answered(
+        names=ranker.names,
+        seen=ranker.classifier.seen.cpu().numpy(),
+        allowed=ranker.allowed.cpu().numpy(),
+        ids=photos.ids,
+        given=photos.labels,
+        labels=np.array([label_of[label] for label in photos.labels]),
+        answers=np.reshape(ranking.classes, (len(photos), -1)),
+        probability=np.reshape(ranking.probabilities, (len(photos), -1))[:, 0],
+        is_trained_on=_were_fitted(photos, ranker.loaded.labelled.fitted),
+        files=photos.files,
+    )
+
+
+def _were_fitted(photos: PhotoSet, fitted: PhotoSet) -> np.ndarray:
+    """(n_photo,), by their features, so that a photo is known as a file, in a table and at any precision."""
+    view, vectors = next(iter(photos.views.items()))
+    signatures = Signatures.of(fitted.views[view].chunks(), fitted.widths[view])
+    return np.concatenate([signatures.include(chunk) for chunk in vectors.chunks()])
+
+
+def _photos(loaded: LoadedRun, source: Source, options: ScoringOptions) -> PhotoSet:
+    if source.photos or source.boxes:
+        listed = source.listing()
+        ids = list(listed.ids[listed.labels != ""])
+        return embed_source(loaded.embedder, source, ids, options) if ids else listed
+    if loaded.is_embedded:
+        raise ZslError(f"{source.path} is the output of `zsl embed`. Give the photos, or their features.")
+    if source.features and source.split and source.features.widths == loaded.embedder.widths:  # an xlsa17 folder
+        return source.features
+    return loaded.read([source.path], options, options.encoding)

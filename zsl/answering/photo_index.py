@@ -1,0 +1,72 @@
+"""A run's known photos in memory, with what review and search compute of them. Each part is made when first needed."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from zsl.answering.loaded_run import LoadedRun
+from zsl.data.vectors import rows_per_chunk
+from zsl.labelling.decisions import Decider
+from zsl.zero_shot.classifier import gather_rows
+from zsl.zero_shot.spaces import Views, on_device, rows_of
+
+
+class PhotoIndex:
+    def __init__(self, loaded: LoadedRun, device: torch.device) -> None:
+        self.loaded, self.names, self.classifier, self.device = loaded, loaded.names, loaded.classifier(device), device
+        self.decider = Decider(loaded.labelled)
+        self.known = loaded.labelled.shown(self.decider.known)
+        self.labels = torch.as_tensor(self.known.numbers(self.names), device=device)  # −1 for none
+
+    def row_of(self, id: str) -> int | None:
+        """The origin may stand before any id, whether or not it is needed."""
+        origin, _, bare = id.partition(":")
+        row = self._rows.get(bare)
+        return self._rows.get(id, row if row is not None and self.known.origins[row] == origin else None)
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {id: row for row, id in enumerate(self.known.ids)}
+
+    def rows_from(self, *origins: str) -> Tensor:
+        return torch.as_tensor(self.known.are(*origins), device=self.device).nonzero()[:, 0]
+
+    @cached_property
+    def views(self) -> Views:
+        return on_device(self.known.take(), self.device)
+
+    @cached_property
+    def embeddings(self) -> Tensor:
+        """(n_photo, dim), in the prototypes' space."""
+        return self._of_views(self.classifier.embed)
+
+    @cached_property
+    def points(self) -> Tensor:
+        """(n_photo, dim), of unit length, to compare photos with photos."""
+        return self._of_views(self.as_points)
+
+    def as_points(self, views: Views) -> Tensor:
+        return normalize(self.classifier.evidence.compare(views), dim=-1)
+
+    @cached_property
+    def leaders(self) -> list[Tensor]:
+        """Each photo's likeliest class, and the log-sum-exp of all its scores and of all but that class's."""
+
+        def lead(scores: Tensor) -> list[Tensor]:
+            best = scores.argmax(1)
+            return [best, scores.logsumexp(1), scores.scatter(1, best[:, None], -torch.inf).logsumexp(1)]
+
+        return self.of_scores(lead, torch.arange(len(self.labels), device=self.device))
+
+    def of_scores(self, compute: Callable[[Tensor], Sequence[Tensor]], rows: Tensor) -> list[Tensor]:
+        """`compute` takes the scores (n_row, n_class) of some of these photos, and gives columns (n_row, ...)."""
+        batches = self.classifier.batches(rows)
+        return gather_rows((compute(self.classifier.scores(self.embeddings[batch])) for batch in batches), len(rows))
+
+    def _of_views(self, compute: Callable[[Views], Tensor]) -> Tensor:
+        size = rows_per_chunk(sum(self.known.widths.values()))
+        parts = (rows_of(self.views, slice(start, start + size)) for start in range(0, len(self.known), size))
+        return gather_rows(([compute(part)] for part in parts), len(self.known))[0]

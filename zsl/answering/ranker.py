@@ -1,0 +1,184 @@
+"""Scoring photos as the options of `classify` say."""
+
+import logging
+import threading
+from array import array
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from features.errors import ZslError
+from features.hardware import compute_device
+from features.threads import in_threads
+from zsl.answering.candidates import candidates
+from zsl.answering.learned_heads import is_learned
+from zsl.answering.loaded_run import LoadedRun
+from zsl.data.photo_set import Arrays, PhotoSet
+from zsl.data.vectors import rows_per_chunk
+from zsl.options import ClassifyOptions
+from zsl.prototypes import RelativeScorer
+from zsl.registry import PLAIN, WITH_ATTRIBUTES
+from zsl.report.explanations import BY_PHOTOS, explain
+from zsl.zero_shot.ranking import best_scores, likeliest, likely_enough
+from zsl.zero_shot.spaces import on_device
+from zsl.zero_shot.transductive import check_size, refined_scores
+
+log = logging.getLogger("zsl")
+
+UNKNOWN = "unknown"
+SCORES_PER_BATCH = 2**24
+MAX_THREADS = 4  # Each holds a batch of scores.
+
+Columns = dict[str, Tensor | list[str]]  # of `Ranking`, for one batch
+
+
+class Ranking:
+    """The answers so far, in the columns of `Answers`. Growing arrays hold them, for the reason in `gather_rows`."""
+
+    def __init__(self) -> None:
+        self.counts, self.classes, self.probabilities = array("q"), array("q"), array("f")
+        self.familiarity = array("f")
+        self.reasons: list[str] = []
+
+    def extend(self, columns: Columns) -> None:
+        for name, column in columns.items():
+            if isinstance(column, list):
+                self.reasons += column
+            else:
+                getattr(self, name).frombytes(column.cpu().numpy().tobytes())
+
+
+class Ranker:
+    """Making one checks the options, before any photo is read."""
+
+    def __init__(self, loaded: LoadedRun, options: ClassifyOptions) -> None:
+        self.loaded, self.options, self.device = loaded, options, compute_device(options.device)
+        self.names, classifier = loaded.names, loaded.classifier(self.device)
+        self.classifier = classifier.calibrated(prior_weight=0) if options.head == PLAIN else classifier
+        self.by_head = is_learned(options.head)
+        self.allowed = candidates(options.among, loaded.run, classifier, options.encoding)
+        if self.by_head:
+            self.allowed &= classifier.seen
+        self.classes = self.allowed.nonzero()[:, 0]
+        self._check()
+        self._scores = RelativeScorer(*(each[self.classes] for each in self.classifier.table))
+        self._thresholds = None if options.confidence is None else self._set_thresholds(options.confidence)
+
+    def _check(self) -> None:
+        options, run = self.options, self.loaded.run
+        for flag, is_given in (("transductive", options.transductive), ("confidence", options.confidence is not None)):
+            if is_given and options.head != WITH_ATTRIBUTES:
+                raise ZslError(f"`--{flag}` works with the default head alone. Leave out `--head {options.head}`.")
+        if options.transductive and options.confidence is not None:
+            raise ZslError("`--confidence` is not calibrated for `--transductive`. Leave one of them out.")
+        if not len(self.classes):
+            raise ZslError(
+                f"The head {options.head} compares with a class's own photos, and takes no `--among unseen`."
+            )
+        if self.by_head and (self.loaded.is_plain or self.loaded.is_embedded or not run.record.has_photos):
+            needs = "the column vlm_embedding" if run.record.has_photos else "a run that was trained on photos"
+            needs = "features, and these are the output of `zsl embed`" if self.loaded.is_embedded else needs
+            raise ZslError(f"The head {options.head} needs {needs}. Leave out `--head`.")
+        if options.explain and not (run.attributes or run.record.has_vlm):
+            raise ZslError(f"Run {run.id} has no attributes to explain with. Train with `--attributes SHEET`.")
+        familiarity = self.loaded.familiarity(self.device) if options.unknown else None
+        if options.unknown and not familiarity:
+            log.warning('Run %s was made without photos, so it cannot call any "unknown". Add photos.', run.id)
+        elif options.unknown and familiarity:
+            lowest = familiarity.lowest(self.allowed, self.classifier.seen)
+            if options.unknown < lowest:
+                log.warning(
+                    'Run %s has too few photos to call any "unknown" at a rate below %.3f. Raise --unknown, or add '
+                    "photos.",
+                    *(run.id, lowest + 0.0005),
+                )
+
+    def _set_thresholds(self, confidence: float) -> Tensor:
+        """(n_allowed,) the log-probability from which each class is in a photo's set."""
+        seen = self.classifier.seen[self.classes]
+        margins = self.loaded.margins()
+        of_seen, of_unseen = margins.thresholds(confidence, int(seen.sum()), int((~seen).sum()))
+        if (thresholds := torch.where(seen, of_seen, of_unseen)).isinf().any():
+            log.warning(
+                "Run %s has too few photos to rule classes out at --confidence %g. Lower it, or add photos.",
+                *(self.loaded.run.id, confidence),
+            )
+        return thresholds
+
+    def rank(self, photos: PhotoSet) -> Ranking:
+        ranking, size = Ranking(), max(1, min(SCORES_PER_BATCH // len(self.names), len(photos)))
+        for columns in self._refined(photos, size) if self.options.transductive else self._streamed(photos, size):
+            ranking.extend(columns)
+        return ranking
+
+    def table(self, photos: PhotoSet) -> pa.Table:
+        return _table(photos.ids, self.names, self.rank(photos), self.options)
+
+    def _refined(self, photos: PhotoSet, size: int) -> Iterator[Columns]:
+        check_size(len(photos), len(self.names), "Give them in smaller batches.")
+        embeddings = self.loaded.embed(photos.take(), self.device)
+        scores = refined_scores(self.classifier, embeddings, self.allowed)[:, self.classes]
+        return map(self._answers, embeddings.split(size), scores.split(size))
+
+    def _streamed(self, photos: PhotoSet, size: int) -> Iterator[Columns]:
+        head = self.loaded.head(self.options.head, self.device) if self.by_head else None
+        own = threading.local()
+
+        def answer(views: Arrays) -> Columns:
+            embeddings = self.loaded.embed(views, self.device)
+            if head:
+                return self._answers(embeddings, head(on_device(views, self.device))[:, self.classes])
+            # New memory for each batch would cost the system half as much as the product does.
+            if len(getattr(own, "scores", ())) < len(embeddings):
+                own.scores = embeddings.new_empty(len(embeddings), len(self.classes))
+            return self._answers(embeddings, self._scores(embeddings, out=own.scores[: len(embeddings)]))
+
+        batches = (views for _, views in photos.batches(min(size, rows_per_chunk(sum(photos.widths.values())))))
+        n_thread = min(MAX_THREADS, torch.get_num_threads(), len(photos) // size) if self.device.type == "cpu" else 1
+        return in_threads(answer, batches, n_thread) if n_thread > 1 else map(answer, batches)
+
+    def _answers(self, embeddings: Tensor, scores: Tensor) -> Columns:
+        """embeddings: (n_photo, dim). scores: (n_photo, n_allowed), which this overwrites."""
+        options, classifier = self.options, self.classifier
+        columns: Columns = {"reasons": self._reasons(embeddings, scores)} if options.explain else {}
+        if options.unknown is not None and (familiarity := self.loaded.familiarity(self.device)):
+            columns["familiarity"] = familiarity(classifier.scores(embeddings), self.allowed, classifier.seen)
+        if self._thresholds is None:
+            answers = likeliest(scores, min(options.top, len(self.classes)))
+        else:
+            answers = likely_enough(scores, self._thresholds)
+        return columns | answers._replace(classes=self.classes[answers.classes])._asdict()
+
+    def _reasons(self, embeddings: Tensor, scores: Tensor) -> list[str]:
+        if self.by_head:
+            return [BY_PHOTOS] * len(scores)
+        pairs = best_scores(scores, min(2, len(self.classes)))[1][:, [0, -1]]
+        added = (scores - self._scores(embeddings)).gather(1, pairs)
+        attributes = self.loaded.run.attributes
+        return explain(
+            self.classifier, attributes, self.names, embeddings, self.classes[pairs], added[:, 0] - added[:, 1]
+        )
+
+
+def _table(ids: np.ndarray, names: list[str], ranking: Ranking, options: ClassifyOptions) -> pa.Table:
+    """A row for each photo and rank. An unknown photo has one row."""
+    counts, classes = np.asarray(ranking.counts), np.asarray(ranking.classes)
+    photo = np.repeat(np.arange(len(ids)), counts)
+    rank = np.arange(len(photo)) - (counts.cumsum() - counts)[photo]
+    familiarity = np.asarray(ranking.familiarity or np.ones(len(ids), np.float32))[photo]
+    is_unknown, class_names = familiarity <= (options.unknown or -1), pa.array([*names, UNKNOWN])
+    columns = {
+        "id": pa.array(ids, pa.string()).take(photo),
+        "rank": pa.array(rank + 1),
+        "class_name": class_names.take(np.where(is_unknown, len(names), classes)),
+        "probability": pa.array(np.asarray(ranking.probabilities)),
+    }
+    if options.unknown is not None:
+        columns["familiarity"] = pa.array(familiarity)
+        columns["nearest_class"] = class_names.take(pa.array(classes, mask=~is_unknown))
+    if options.explain:
+        columns["explanation"] = pa.array(ranking.reasons).take(pa.array(photo, mask=is_unknown | (rank > 0)))
+    return pa.table(columns).filter(~is_unknown | (rank == 0))

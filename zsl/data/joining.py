@@ -1,0 +1,147 @@
+"""Joining photos, sheet and split by class name."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from features.errors import ZslError
+from features.files import local_path
+from features.photos import digest, stamp
+from zsl.data.catalogue import Catalogue
+from zsl.data.photo_set import TEST, TRAINING, PhotoSet
+from zsl.data.sheets.formats import files_of
+from zsl.data.sheets.hints import Hints
+from zsl.data.sheets.sheet import Sheet, read_sheet
+from zsl.data.source import ExactSplit, Source
+from zsl.data.splits import read_split, withheld_fifth
+from zsl.names import closest, listing, name_key, spellings
+from zsl.options import CatalogueOptions, InMemory, located
+
+MAX_BYTES_TO_DIGEST = 10**7  # A larger sheet takes so long to write that its time shows any change.
+
+
+def sheet_for(source: Source, photos: PhotoSet, options: CatalogueOptions, names_suffice: bool) -> Sheet | None:
+    """With `names_suffice`, a vision-language model will read the names, so that a class needs no attribute."""
+    attributes, hints, labels = options.attributes, Hints.of(options), photos.labels
+    if not attributes:
+        return source.sheet
+    if isinstance(attributes, InMemory):
+        return read_sheet(attributes, set(labels) - {""}, hints, names_suffice=names_suffice)
+    path = local_path(attributes)
+    content = None
+    with suppress(OSError):  # Reading the sheet says what is wrong.
+        content = str(
+            [digest(each) if each.stat().st_size < MAX_BYTES_TO_DIGEST else stamp(each) for each in files_of(path)]
+        )
+    return _remembered_sheet(path, frozenset(labels) - {""}, hints, names_suffice, content)
+
+
+@lru_cache(maxsize=1)  # A training checks its sheet before it starts, and a large one takes many seconds to read.
+def _remembered_sheet(
+    path: Path, classes: frozenset[str], hints: Hints, names_suffice: bool, content: str | None
+) -> Sheet:
+    return read_sheet(path, classes, hints, names_suffice=names_suffice)
+
+
+def join(
+    source: Source, photos: PhotoSet, sheet: Sheet | None, options: CatalogueOptions
+) -> tuple[Catalogue, PhotoSet]:
+    """The classes, and the photos that play a part, with that part and the classes' spelling. No vector is read."""
+    warnings = source.warnings + (sheet.warnings if sheet else []) + _loose_photos(source, photos)
+    class_of = _join(source, sorted(set(photos.labels) - {""}), sheet)
+    warnings += _merged_labels(source, class_of)
+    names = sorted(sheet.descriptions if sheet else set(class_of.values()), key=name_key)
+    classes = {id: class_of[label] for id, label in zip(photos.ids, photos.labels, strict=True) if label}
+    exact, test = source.split, set(filter(source.is_test, classes))
+    if options.split is not None:
+        by_class = read_split(options.split, names, options.encoding, source.is_cub)
+        names = [name for name in names if name not in by_class.unused]
+        in_use = {id: name for id, name in classes.items() if name not in by_class.unused}
+        exact = _photo_split(in_use, by_class.unseen, test)
+        if not exact.test_unseen:
+            raise ZslError(
+                f"{options.split}: none of its unseen classes has a photo to test on. Leave `--split` out: classes "
+                "without photos are unseen anyway."
+            )
+    if exact:
+        test = {*exact.test_seen, *exact.test_unseen}
+        classes = {id: classes[id] for id in test.union(exact.train) & classes.keys()}
+    used = photos[np.array([id in classes for id in photos.ids], bool)]
+    origins = [TEST if id in test else TRAINING for id in used.ids]
+    catalogue = replace(Catalogue.of(names, sheet), warnings=warnings)
+    return catalogue, used.having(labels=[classes[id] for id in used.ids], origins=origins)
+
+
+def catalogue_without_photos(options: CatalogueOptions) -> Catalogue:
+    if not options.attributes:
+        raise ZslError("There is nothing to train on. Give photos as DATA, a sheet as `--attributes SHEET`, or both.")
+    if options.split:
+        raise ZslError("`--split` withholds photos, and there are none. Give DATA too, or leave it out.")
+    sheet = read_sheet(located(options.attributes), hints=Hints.of(options), names_suffice=True)
+    return Catalogue.of(sorted(sheet.descriptions, key=name_key), sheet)
+
+
+def _photo_split(classes: dict[str, str], unseen: set[str], test: set[str]) -> ExactSplit:
+    """The data's own `test` photos, if it has any, take the place of the seen classes' fifth."""
+    seen = [id for id, name in classes.items() if name not in unseen]
+    fifth = [id in test for id in seen] if test else withheld_fifth(seen, [classes[id] for id in seen])
+    return ExactSplit(
+        [id for id, withheld in zip(seen, fifth, strict=True) if not withheld],
+        [id for id, withheld in zip(seen, fifth, strict=True) if withheld],
+        [id for id, name in classes.items() if name in unseen],
+    )
+
+
+def _loose_photos(source: Source, photos: PhotoSet) -> list[str]:
+    if not (loose := sorted(photos.ids[photos.labels == ""])):
+        return []
+    remedy = "Fill in the labels."
+    if _labels_are_folders(source):
+        below = f" in {listing(source.split_folders)}" if source.split_folders else ""
+        remedy = (
+            f"Put each class's photos in a folder named after it{below}, or add a metadata.csv of file_name and label."
+        )
+    if len(loose) == len(photos):
+        raise ZslError(f"{source.path} holds no photo that belongs to a class. {remedy}")
+    return [f"{source.path}: left out for want of a class: {listing(loose)}. {remedy}"]
+
+
+def _labels_are_folders(source: Source) -> bool:
+    return bool(source.photos) and source.labels is None
+
+
+def _merged_labels(source: Source, class_of: dict[str, str]) -> list[str]:
+    labels = defaultdict(list)
+    for label, name in class_of.items():
+        labels[name].append(label)
+    what = "folders" if _labels_are_folders(source) else "labels"
+    return [
+        f"{source.path}: the {what} {listing(each)} differ only in letter case or spacing, and are one class. If they "
+        "are two, rename one."
+        for each in labels.values()
+        if len(each) > 1
+    ]
+
+
+def _join(source: Source, labels: list[str], sheet: Sheet | None) -> dict[str, str]:
+    """The class that each label stands for, spelt as in the sheet."""
+    spelling = spellings(sheet.descriptions) if sheet else {name_key(name): name for name in reversed(labels)}
+    unmatched = [label for label in labels if name_key(label) not in spelling]
+    if sheet and unmatched:
+        what = "photo folder" if _labels_are_folders(source) else "label"
+        without_photos = set(spelling.values()) - {spelling.get(name_key(label), "") for label in labels}
+        others = f" Also without a row: {listing(unmatched[1:])}." if unmatched[1:] else ""
+        if near := closest(unmatched[0], without_photos, cutoff=0.75):
+            raise ZslError(
+                f'{sheet.place_of(near)}: no {what} is named "{near}". The {what} "{unmatched[0]}" has no row. '
+                f"Rename one of them.{others}"
+            )
+        raise ZslError(
+            f'{sheet.place} has no row for the {what} "{unmatched[0]}" of {source.path}. Add a row with that '
+            f"name, or take those photos out.{others}"
+        )
+    return {label: spelling[name_key(label)] for label in labels}

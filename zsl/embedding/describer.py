@@ -1,0 +1,57 @@
+"""Turning what is said of classes into the vision-language model's vectors."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from features.errors import ZslError
+from zsl.data.catalogue import Catalogue
+from zsl.data.class_texts import phrase
+from zsl.embedding.embedder import Embedder
+from zsl.registry import VLM
+from zsl.storage.text_vectors import remembered_vectors
+
+MAX_PHRASES = 2000  # Each takes about a tenth of a second on a CPU.
+
+
+def described(catalogue: Catalogue, embedder: Embedder, prompt: str, device: str) -> Catalogue:
+    """With a vector for each text that lacks one, if there is such a model."""
+    if VLM not in embedder.models:
+        return catalogue
+    unread = {
+        (name, place): text
+        for name, each in catalogue.classes.items()
+        for place, text in enumerate(each.text.texts(prompt))
+        if text and (each.text_vectors is None or np.isnan(each.text_vectors[place, 0]))
+    }
+    lacks_phrases = catalogue.phrases is None or np.isnan(catalogue.phrases).any()
+    phrases = [phrase(each) or "?" for each in catalogue.attributes if lacks_phrases] * (
+        len(catalogue.attributes) <= MAX_PHRASES
+    )
+    vectors = _unit_vectors(embedder, [*unread.values(), *phrases], device)
+    classes, width = dict(catalogue.classes), vectors.shape[1]
+    for (name, place), vector in zip(unread, vectors, strict=False):
+        own = classes[name].text_vectors
+        own = np.full((3, width), np.nan, np.float32) if own is None else own.copy()
+        own[place], classes[name] = vector, replace(classes[name], text_vectors=own)
+    of_phrases = vectors[len(unread) :] if phrases else np.zeros((len(catalogue.attributes), width), np.float32)
+    return replace(catalogue, classes=classes, phrases=of_phrases if lacks_phrases else catalogue.phrases)
+
+
+def _unit_vectors(embedder: Embedder, texts: list[str], device: str) -> np.ndarray:
+    """Returns (n_text, n_vlm)."""
+
+    def embed(new: list[str]) -> np.ndarray:
+        from features.texts import embed_texts
+
+        return embed_texts(embedder.backbone(VLM), new, device)
+
+    if not texts:
+        return np.zeros((0, embedder.widths[VLM]), np.float32)
+    found = remembered_vectors(embedder.workspace.texts, str(embedder.models[VLM].key), texts, embed)
+    if (width := embedder.widths.get(VLM, found.shape[1])) != found.shape[1]:
+        raise ZslError(
+            f'The column {VLM} has {width} numbers per photo, and "{embedder.models[VLM].name}" gives '
+            f"{found.shape[1]}. Give `--vlm` the model that made the column, or use `--vlm none`."
+        )
+    return found / np.linalg.norm(found, axis=1, keepdims=True)

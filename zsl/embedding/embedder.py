@@ -1,0 +1,177 @@
+"""Photos to views, as a run's models give them. A content that the workspace has met is not extracted again."""
+
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL.Image import Image
+
+from features.backbones import Backbone, find_backbone, find_vlm
+from features.errors import ZslError
+from features.extract import photos_per_job
+from features.photos import digest, text_digest
+from features.progress import progress_bar
+from features.reuse import keep_vectors, stored_vectors
+from features.store import batched
+from zsl.data.photo_set import PhotoSet
+from zsl.data.source import label_of
+from zsl.options import HardwareOptions, ModelSettings
+from zsl.registry import BACKBONE, FAST, VLM
+from zsl.storage.run import Run
+from zsl.storage.workspace import Workspace
+
+log = logging.getLogger("zsl")
+
+REMEDY = "Give photos, folders of photos or a feature table."
+MAX_SKIPS_LOGGED = 20
+
+Item = Path | Image | str
+
+
+@dataclass(frozen=True)
+class Embedder:
+    """It finds and loads each model once, when a photo first needs it."""
+
+    workspace: Workspace
+    models: dict[str, ModelSettings]  # by view
+    widths: dict[str, int]  # by view, where they are known
+    run_id: str
+    reads_text: bool = False
+    keeps_vectors: bool = True
+    _found: dict[str, Backbone] = field(default_factory=dict)
+    _loaded: dict[object, Callable[[Any], list[Any]]] = field(default_factory=dict)
+
+    @staticmethod
+    def of(run: Run) -> "Embedder":
+        record = run.record
+        return Embedder(Workspace.of(run), record.models, record.widths, run.id, record.reads_text)
+
+    def in_views(self, *views: str) -> "Embedder":
+        widths = {view: width for view, width in self.widths.items() if view in views}
+        return replace(self, models={view: self.models[view] for view in views}, widths=widths)
+
+    def with_backbone(self, settings: dict[str, Any], model: ModelSettings | None = None) -> "Embedder":
+        """A run without photos needs no backbone. Its first photos bring that of its settings."""
+        if BACKBONE in self.models:
+            return self
+        model = model or settings_of(find_backbone(settings["backbone"], *presumed(settings)[1:]))
+        return replace(self, models={BACKBONE: model} | self.models)
+
+    def backbone(self, view: str) -> Backbone:
+        if view not in self._found:
+            self._found[view] = self._find(view, self.models[view])
+        return self._found[view]
+
+    def _find(self, view: str, model: ModelSettings) -> Backbone:
+        name = self.workspace.model_name(model)
+        if view == VLM:
+            found = find_vlm(name, model.mirrored, model.fast)
+        else:
+            found = find_backbone(name, model.mirrored, model.fast, model.plain_pooling, model.shrunk)
+        if found.reads_text != self.reads_text:
+            raise ZslError(f'Run {self.run_id} was trained with "{found.name}", which reads no photos. Give a table.')
+        if model.key not in (None, found.key):
+            raise ZslError(f'The {found.role.noun} "{found.name}" has changed since run {self.run_id}. Train again.')
+        if model.key is None:
+            log.warning(
+                'This run was trained on ready-made features, which are taken to come from "%s". If they do not, '
+                "train with --backbone NAME.",
+                found.name,
+            )
+        return found
+
+    def embed(self, items: Mapping[str, Item], hardware: HardwareOptions) -> PhotoSet:
+        """Photos or texts, by id. Broken ones are skipped and logged."""
+        if self.reads_text and not all(isinstance(item, str) for item in items.values()):
+            raise ZslError(f"Run {self.run_id} was trained on texts. Give a table with the column text.")
+        if hardware.precision == FAST and not any(model.fast for model in self.models.values()):
+            raise ZslError(
+                f"Run {self.run_id} was trained on exact features, which fast ones do not match. Leave out "
+                "`--precision fast`, or train with it."
+            )
+        keys = {id: _key_of(item) for id, item in items.items()}
+        wanted = list(filter(None, keys.values()))
+        stored = [stored_vectors(self.workspace.features, self.backbone(view), wanted) for view in self.models]
+        results = {
+            id: [each[key] for each in stored] for id, key in keys.items() if all(key in each for each in stored)
+        }
+        skipped = self._extract({id: item for id, item in items.items() if id not in results}, keys, results, hardware)
+        if not (ids := [id for id in items if id in results]):
+            id, reason = next(iter(skipped.items()))
+            place = f"Picture {id}" if isinstance(items[id], Image) else items[id]
+            raise ZslError(f"{place} cannot be read: {reason}. {REMEDY}")
+        log_skipped(skipped)
+        views = {view: np.stack([results[id][place] for id in ids]) for place, view in enumerate(self.models)}
+        files = [str(item) if isinstance(item := items[id], Path) else "" for id in ids]
+        photos = PhotoSet.of(ids, views, labels=list(map(label_of, ids)), keys=[keys[id] for id in ids], files=files)
+        return self.checked(photos, lambda view: f'The {self.backbone(view).role.noun} "{self.backbone(view).name}"')
+
+    def _extract(
+        self,
+        items: dict[str, Item],
+        keys: dict[str, str],
+        results: dict[str, list[np.ndarray]],
+        hardware: HardwareOptions,
+    ) -> dict[str, str]:
+        """Adds to `results`, and returns the reasons for the photos that it skipped."""
+        skipped, models = dict[str, str](), [self.backbone(view) for view in self.models]
+        with progress_bar(len(items)) as bar:
+            for ids in batched(items, photos_per_job(hardware.device)) if items else ():
+                found = dict(zip(ids, self._load(models, hardware)([items[id] for id in ids]), strict=True))
+                skipped |= {id: each for id, each in found.items() if isinstance(each, str)}
+                results |= {id: each for id, each in found.items() if id not in skipped}
+                new = {keys[id]: results[id] for id in ids if keys[id] and id in results and self.keeps_vectors}
+                for model, vectors in zip(models, zip(*new.values(), strict=True), strict=False):
+                    keep_vectors(self.workspace.features, model, list(new), np.stack(vectors))
+                bar.update(len(ids))
+        return skipped
+
+    def _load(self, models: list[Backbone], hardware: HardwareOptions) -> Callable[[Any], list[Any]]:
+        from features.embed import load_models
+
+        if (key := (hardware.precision, hardware.device, *models)) not in self._loaded:
+            self._loaded[key] = load_models(models[0], hardware.precision, hardware.device, *models[1:])
+        return self._loaded[key]
+
+    def checked(self, photos: PhotoSet, origin: Callable[[str], str]) -> PhotoSet:
+        """`origin` says where a view comes from."""
+        for view, width in photos.widths.items():
+            if self.widths.get(view, width) != width:
+                raise ZslError(
+                    f"{origin(view)} gives {width} numbers per photo, and run {self.run_id} was trained on "
+                    f"{self.widths[view]}. Use features of the model that made its training data, or name that model "
+                    "with `--backbone` and train again."
+                )
+        return photos
+
+
+def settings_of(model: Backbone) -> ModelSettings:
+    return ModelSettings(**{each.name: getattr(model, each.name) for each in fields(ModelSettings)})
+
+
+def presumed(settings: dict[str, Any]) -> tuple[str, bool, bool]:
+    """The name of a training's backbone, and whether it is mirrored and fast."""
+    return settings["backbone"], settings["quality"] == "best", settings["precision"] == FAST
+
+
+def presumed_model(settings: dict[str, Any]) -> ModelSettings:
+    """The one that ready-made features are taken to come from."""
+    name, mirrored, fast = presumed(settings)
+    return ModelSettings(name, None, mirrored, fast)
+
+
+def _key_of(item: Item) -> str:
+    with suppress(OSError):  # Decoding it says what is wrong.
+        return digest(item) if isinstance(item, Path) else text_digest(item) if isinstance(item, str) else ""
+    return ""
+
+
+def log_skipped(skipped: dict[str, str]) -> None:
+    for id, reason in list(skipped.items())[:MAX_SKIPS_LOGGED]:
+        log.warning("Skipped %s: %s", id, reason)
+    if len(skipped) > MAX_SKIPS_LOGGED:
+        log.warning("Skipped %d more photos; `zsl extract --json` lists them all.", len(skipped) - MAX_SKIPS_LOGGED)

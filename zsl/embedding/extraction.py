@@ -1,0 +1,106 @@
+"""From DATA to its feature stores, and to the fingerprint by which a schedule sees that it has changed."""
+
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from features.backbones import Backbone, find_backbone
+from features.errors import ZslError
+from features.extract import Extraction, Progress, RunJobs, run_here, update
+from features.photos import digest
+from features.store import Store
+from zsl.data.crops import write_crops
+from zsl.data.photo_set import PhotoSet
+from zsl.data.sheets.formats import files_of
+from zsl.data.source import Source
+from zsl.options import (
+    PHOTO_BACKBONE,
+    PREVIEW_PHOTOS,
+    TEXT_BACKBONE,
+    CatalogueOptions,
+    ExtractOptions,
+    InMemory,
+    PreviewOptions,
+    absolute,
+)
+from zsl.registry import BACKBONE, FAST, VLM
+from zsl.storage.migrate.stores import upgrade_store
+from zsl.storage.workspace import Workspace
+
+
+def stores_for(source: Source, options: ExtractOptions, vlm: Backbone | None = None) -> dict[str, Store]:
+    """By view. A feature table has none. Boxes are cut out into a folder of the workspace."""
+    if source.features:
+        return {}
+    name, workspace = options.backbone or PHOTO_BACKBONE, Workspace(options.workspace)
+    name = TEXT_BACKBONE if source.texts and name == PHOTO_BACKBONE else name
+    backbone = find_backbone(name, options.quality == "best" and not source.texts, options.precision == FAST)
+    if backbone.reads_text != bool(source.texts):
+        wanted, example = ("texts", TEXT_BACKBONE) if source.texts else ("photos", PHOTO_BACKBONE)
+        raise ZslError(f'{source.path} holds {wanted}, which "{name}" does not read. Use `--backbone {example}`.')
+    path = Path(str(source.path))
+    root = source.photos or path
+    if source.boxes:
+        write_crops(source.boxes, root := workspace.crops / hashlib.sha256(os.fsencode(path)).hexdigest()[:12])
+    texts, listed = source.texts and source.texts.by_id, (path, source.photo_ids()) if source.is_list else None
+    models = {BACKBONE: backbone} | ({VLM: vlm} if vlm else {})
+    return {view: Store(workspace.features, root, model, texts or None, listed) for view, model in models.items()}
+
+
+@contextmanager
+def locked_stores(stores: Sequence[Store]) -> Iterator[None]:
+    with ExitStack() as locks:
+        for store in stores:
+            locks.enter_context(store.lock())
+            upgrade_store(store)
+        yield
+
+
+@contextmanager
+def extracted(
+    source: Source,
+    stores: dict[str, Store],
+    options: ExtractOptions,
+    run_jobs: RunJobs = run_here,
+    progress: Progress | None = None,
+) -> Iterator[Extraction]:
+    """Extract what the stores lack. No other extraction changes them within the block."""
+    if source.features:
+        yield Extraction(0, len(source.features), {}, _fingerprint(source.features))
+        return
+    with locked_stores(both := list(stores.values())):
+        yield update(both, options.precision, options.device, run_jobs, progress, preview_ids(source, options))
+
+
+def preview_ids(source: Source, options: ExtractOptions) -> set[str] | None:
+    """The photos or texts to use, or None for all. They are spread over each class, as neighbours are often alike."""
+    if source.features or not (isinstance(options, PreviewOptions) and options.preview):
+        return None
+    ids, groups = sorted(source.photo_ids()), defaultdict(list)
+    for id, label in zip(ids, source.labels_of(ids), strict=True):
+        groups[label, source.is_test(id)].append(id)
+    return {each[step * len(each) // PREVIEW_PHOTOS] for each in groups.values() for step in range(PREVIEW_PHOTOS)}
+
+
+def data_fingerprint(source: Source, options: CatalogueOptions, of_photos: str) -> str:
+    """Changes when the photos, the sheet, the way it is read or the split do."""
+    parts = [of_photos, source.labelling()]
+    for given in (options.attributes, options.split):
+        if isinstance(given, InMemory):
+            parts.append(repr(given.table.to_pydict()))
+        else:
+            files = files_of(absolute(given)) if isinstance(given, str) else []
+            parts += [digest(file) for file in files if file.is_file()] or [str(given)]
+    if hints := [each for each in (options.column, options.missing, options.encoding) if each]:
+        parts.append(repr(hints))
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()
+
+
+def _fingerprint(photos: PhotoSet) -> str:
+    content = hashlib.sha256(repr((photos.ids.tolist(), photos.labels.tolist())).encode())
+    for chunk in (chunk for vectors in photos.views.values() for chunk in vectors.chunks()):
+        content.update(chunk.data)
+    return content.hexdigest()

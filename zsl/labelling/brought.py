@@ -1,0 +1,96 @@
+"""The photos that the log brings, in a run's views."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from features.errors import ZslError
+from zsl.data.labels import Entry, Label, latest_labels
+from zsl.data.photo_set import ADDED, PhotoSet
+from zsl.embedding.embedder import Embedder, presumed
+from zsl.options import HardwareOptions
+from zsl.registry import BACKBONE, VLM
+from zsl.storage.label_log import copy_of, file_of
+
+MAX_PHOTOS_TO_GUESS_FROM, RIDGE = 20_000, 1e-2
+
+
+def embedder_for(embedder: Embedder, settings: dict[str, Any], entries: Sequence[Entry]) -> Embedder:
+    """Without DATA, a run has a backbone once the log has a labelled photo that can give its view."""
+    if settings["data"]:
+        return embedder
+    latest, embedder = latest_labels(entries), embedder.in_views(VLM)
+    labelled = [(entry, label) for entry in entries for label in entry.brought if latest[label.key].name]
+    if not any(label.file or BACKBONE in entry.views for entry, label in labelled):
+        return embedder
+    own = (entry.models[BACKBONE] for entry, _ in labelled if BACKBONE in entry.views)
+    same = (model for model in own if (model.name, model.mirrored, model.fast) == presumed(settings))
+    return embedder.with_backbone(settings, next(same, None))
+
+
+def brought_photos(entries: Sequence[Entry], embedder: Embedder, data: PhotoSet, hardware: HardwareOptions) -> PhotoSet:
+    """A row for each content. A view that an entry lacks is extracted from the photo's copy, if it is needed."""
+    found = {label.key: (entry, row, label) for entry in entries for row, label in enumerate(entry.brought)}
+    latest, in_data = latest_labels(entries), found.keys() & set(data.keys)
+    needed = [key for key in found if latest[key].name and key not in in_data]
+    views = {view: _view(view, found, needed, embedder, hardware) for view in embedder.models}
+    if lacking := [key for key in needed if key not in views.get(BACKBONE, needed)]:
+        raise _not_at_hand(*found[lacking[0]])
+    if lacking := [key for key in needed if key not in views.get(VLM, needed)]:
+        if not (BACKBONE in views and len(data)):
+            raise _not_at_hand(*found[lacking[0]])
+        views[VLM] |= zip(lacking, _guessed(np.stack([views[BACKBONE][key] for key in lacking]), data), strict=True)
+    widths = {view: embedder.widths.get(view) or len(next(iter(each.values()))) for view, each in views.items()}
+    arrays = {
+        view: np.array([views[view].get(key, np.zeros(width)) for key in found], np.float32).reshape(-1, width)
+        for view, width in widths.items()
+    }
+    labels, ids = [label for *_, label in found.values()], dict[str, None]()
+    for label in labels:
+        id = label.file or f"{ADDED}:{label.id}"
+        ids[f"{id}#{label.key[:8]}" if id in ids else id] = None  # A later photo may have had the same name.
+    files = [str(copy) if (copy := copy_of(embedder.workspace, each)).is_file() else each.file for each in labels]
+    return PhotoSet.of(list(ids), arrays, keys=list(found), files=files)
+
+
+def _view(
+    view: str,
+    found: dict[str, tuple[Entry, int, Label]],
+    needed: Collection[str],
+    embedder: Embedder,
+    hardware: HardwareOptions,
+) -> dict[str, np.ndarray]:
+    """By key, the vectors that can be had."""
+    vectors = {
+        key: vector
+        for key, (entry, row, _) in found.items()
+        if view in entry.views and entry.models[view].matches(embedder.models[view])
+        if len(vector := entry.views[view][row]) == embedder.widths.get(view, len(vector)) and np.isfinite(vector[0])
+    }
+    files = {key: file for key in needed if key not in vectors and (file := file_of(embedder.workspace, found[key][2]))}
+    if files:
+        photos = embedder.in_views(view).embed(files, hardware)
+        vectors |= zip(photos.ids, photos.take()[view], strict=True)
+    return vectors
+
+
+def _guessed(features: np.ndarray, data: PhotoSet) -> np.ndarray:
+    """The other view of photos that came as the backbone's features (n_photo, width), by ridge regression."""
+    known = data.take(np.arange(0, len(data), 1 + len(data) // MAX_PHOTOS_TO_GUESS_FROM))
+    (inputs, centre), (targets, mean) = (
+        (known[view] - known[view].mean(0), known[view].mean(0)) for view in (BACKBONE, VLM)
+    )
+    covariance = inputs.T @ inputs
+    covariance += RIDGE * covariance.diagonal().mean() * np.eye(len(covariance))
+    return mean + (features - centre) @ np.linalg.solve(covariance, inputs.T @ targets)
+
+
+def _not_at_hand(entry: Entry, row: int, label: Label) -> ZslError:
+    problem = (
+        f"{label.file} is gone or has changed. Put it back" if label.file else "They came as features. Use their models"
+    )
+    return ZslError(
+        f'The photos added to "{label.name}" are needed again for other models. {problem}, or take them back with: '
+        f"zsl add --undo {entry.id}"
+    )

@@ -1,0 +1,143 @@
+"""Reading the sheet and the photos that `add` is given, and finding what is new in them."""
+
+import logging
+import re
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from features.errors import ZslError
+from zsl.data.catalogue import Catalogue
+from zsl.data.labels import GIVEN, Label, Row, name_after, units_of
+from zsl.data.later_sheet import read_later_sheet
+from zsl.data.photo_set import PhotoSet
+from zsl.data.readers import feature_table
+from zsl.data.source import Source
+from zsl.embedding.embedder import Embedder, presumed_model
+from zsl.embedding.queries import as_table, embed_source, export_at, read_queries
+from zsl.labelling.labelled import Labelled
+from zsl.names import closest, listing, name_key, suggestion
+from zsl.options import AddOptions, InMemory, located
+from zsl.registry import BACKBONE, VLM
+
+log = logging.getLogger("zsl")
+
+
+def new_rows(labelled: Labelled, options: AddOptions) -> list[Row]:
+    """The rows that the run lacks, so that the whole sheet can be given again with a row more."""
+    assert options.attributes
+    record, catalogue, new = labelled.run.record, labelled.catalogue, []
+    sheet = read_later_sheet(
+        located(options.attributes), catalogue, record.settings.get("missing") or [], options, record.has_vlm
+    )
+    present = {name_key(name): each for name, each in catalogue.classes.items()}
+    for name, row in Catalogue.of(sheet.descriptions, sheet, catalogue.attributes).classes.items():
+        if own := present.get(name_key(name)) or present.get(name_key(name_after(name, labelled.entries))):
+            is_same = not row.has_values or np.allclose(own.values, row.values, rtol=1e-4, atol=0, equal_nan=True)
+            has_new_prose = record.has_vlm and row.text.prose and not own.place and row.text != own.text
+            if is_same and not (has_new_prose and row.has_values == own.has_values):
+                continue
+            if own.place and own.has_values:
+                raise ZslError(
+                    f'{row.place}: "{name}" was trained on with other attributes. To change them, edit '
+                    "the training sheet and train again; to add a class, give it another name."
+                )
+        _check_not_renamed(labelled, name, row.place)
+        new.append(Row(name, sheet.descriptions[name], units_of(catalogue), asdict(row.text)))
+    return new
+
+
+def embedder_of_given(labelled: Labelled, given: Path | InMemory) -> Embedder:
+    """A table brings the views that it has."""
+    embedder, settings, table = Embedder.of(labelled.run), labelled.run.record.settings, as_table(given)
+    if not table or not (views := feature_table.views_of(table)):
+        return embedder.with_backbone(settings)
+    embedder = embedder.with_backbone(settings, presumed_model(settings)) if BACKBONE in views else embedder
+    return embedder.in_views(BACKBONE) if VLM not in views and len(labelled.data) else embedder
+
+
+def read_photos(labelled: Labelled, embedder: Embedder, options: AddOptions, described: list[str]) -> PhotoSet:
+    """With their classes' present spelling. `described` are the classes whose rows come with them."""
+    assert options.photos
+    path, known = located(options.photos), labelled.catalogue.names
+    spelling = {name_key(name): name for name in [*described, *known]}
+    if isinstance(path, Path) and (export := export_at(embedder, path, options.encoding)):
+        photos = _fitted_part(embedder, export, options)
+    elif isinstance(path, InMemory) or as_table(path) or embedder.reads_text:
+        photos = read_queries(embedder, [path], options, options.encoding)
+        if not all(photos.labels):
+            raise ZslError(
+                f"{path}, row {list(photos.labels).index('') + 1}: the photo has no label. Fill in its class."
+            )
+    else:
+        photos = _by_folders(path, read_queries(embedder, [path], options), set(spelling), described)
+    with_photos = set(map(name_key, {*photos.labels, *labelled.fitted.labels}))
+    waiting = [name for name in [*described, *known] if name_key(name) not in with_photos]
+    for label in dict.fromkeys(photos.labels):
+        if name_key(label) not in spelling:
+            _check_not_renamed(labelled, label, str(path))
+            if near := closest(label, _same_numbers(label, waiting), cutoff=0.85):
+                raise ZslError(
+                    f'{path}: no class is named "{label}", and "{near}" has no photos. Rename the photos if they '
+                    f'are of that class; if not, add a row for "{label}" with `--attributes`.'
+                )
+            log.info('"%s" is a new class, with no row in the sheet.%s', label, suggestion(label, known))
+            spelling[name_key(label)] = label
+    return photos.having(labels=[spelling[name_key(label)] for label in photos.labels]).keyed()
+
+
+def new_photos(labelled: Labelled, photos: PhotoSet) -> tuple[list[Label], PhotoSet]:
+    """Those that have not had this label. A folder that is given again must not undo the decisions since."""
+    in_data, first = dict(zip(labelled.data.keys, labelled.data.labels, strict=True)), dict[str, int]()
+    had = set(zip(labelled.fitted.keys, labelled.fitted.labels, strict=True))
+    said = [(label.key, label.name) for entry in labelled.entries for label in entry.labels if label.origin == GIVEN]
+    had |= {pair for pair in [*said, *in_data.items()] if pair[0] in labelled.decided}
+    for row, (id, key, label) in enumerate(zip(photos.ids, photos.keys, photos.labels, strict=True)):
+        if photos.labels[twin := first.setdefault(key, row)] != label:
+            log.warning(
+                '"%s" is left out: it is the same photo as "%s", of "%s".', id, photos.ids[twin], photos.labels[twin]
+            )
+    new = photos[np.array([row for key, row in first.items() if (key, photos.labels[row]) not in had], int)]
+    if 0 < len(new) < len(photos):
+        log.info("%d of the %d photos are known already, or are given twice.", len(photos) - len(new), len(photos))
+    rows = zip(new.keys, new.labels, new.ids, new.files, strict=True)
+    return [Label(key, label, GIVEN, id, file, in_data.get(key, "")) for key, label, id, file in rows], new
+
+
+def _check_not_renamed(labelled: Labelled, name: str, place: str) -> None:
+    is_present = name_key(name) in map(name_key, labelled.catalogue.names)
+    if not is_present and (now := name_after(name, labelled.entries)) != name:
+        raise ZslError(
+            f'{place}: "{name}" is the earlier name of "{now}". Use that name or, for another class, a new one.'
+        )
+
+
+def _fitted_part(embedder: Embedder, export: Source, options: AddOptions) -> PhotoSet:
+    every = export.photo_ids()
+    ids = [id for id, label in zip(every, export.labels_of(every), strict=True) if label and not export.is_test(id)]
+    if not ids:
+        raise ZslError(f"{export.path} has no photo with a class that is not for testing. Give one class's folder.")
+    if len(ids) < len(every):
+        log.warning(
+            "%s: %d photos are left out, as they are for testing or have no class.", export.path, len(every) - len(ids)
+        )
+    return embed_source(embedder, export, ids, options)
+
+
+def _by_folders(path: Path, photos: PhotoSet, classes: set[str], described: list[str]) -> PhotoSet:
+    """`path` is a folder of class folders, one class's folder, or a photo in that."""
+    folder = path.name if path.is_dir() else path.parent.name
+    if path.is_file() or name_key(folder) in classes or not any(photos.labels):
+        return photos.having(labels=described[0] if len(described) == 1 and name_key(folder) not in classes else folder)
+    if loose := list(photos.ids[photos.labels == ""]):
+        raise ZslError(
+            f"{path} holds both folders and loose photos ({listing(loose)}). Keep one folder of photos per class "
+            "in it, or put one class's photos directly in it."
+        )
+    return photos
+
+
+def _same_numbers(name: str, others: list[str]) -> list[str]:
+    """Bolt M6 is no misspelling of Bolt M8."""
+    return [other for other in others if re.findall(r"\d+", other) == re.findall(r"\d+", name)]

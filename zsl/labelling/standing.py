@@ -1,0 +1,93 @@
+"""Which part of the log goes with a run's classes, and which of them were renamed in DATA since it was written."""
+
+import logging
+import shlex
+from collections import Counter, defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+
+from features.errors import ZslError
+from zsl.data.labels import Entry, in_present_names, latest_labels
+from zsl.data.renames import are_related, classes_before, followed_names, new_names, settled_names
+from zsl.labelling.waiting import adopt_waiting
+from zsl.names import closest, listing, name_key
+from zsl.storage.label_log import LabelLog, read_entry
+from zsl.storage.migrate.labels import upgrade_log
+from zsl.storage.run import Run
+from zsl.storage.workspace import Workspace
+
+log = logging.getLogger("zsl")
+
+
+@dataclass(frozen=True)
+class Standing:
+    label_log: LabelLog
+    entries: list[Entry]  # those that a new run is to hold
+    settled_names: list[str]
+    followed: dict[str, str]  # the present name of each class that was renamed in DATA
+    warnings: list[str]
+
+
+def open_logs(workspace: Workspace) -> list[LabelLog]:
+    """The published run's comes first."""
+    upgrade_log(workspace)
+    adopt_waiting(workspace, logs := LabelLog.all(workspace))
+    return logs
+
+
+def standing_for(run: Run, changes: dict[str, bool] | None = None, may_be_unrelated: bool = False) -> Standing:
+    """For a run, or a draft that has its inputs. `changes` are the entries to take back or restore."""
+    workspace, names = Workspace.of(run), run.catalogue().names
+    logs, standing = open_logs(workspace), Standing(LabelLog(workspace, run.id), [], [], {}, [])
+    if found := log_of(logs, run.record.classes or names):
+        standing = _following(found, run, names, changes or {})
+    elif logs and are_related(logs[0].classes, (renamed := _following(logs[0], run, names, {})).followed):
+        found, standing = logs[0], renamed
+    recorded = [each for each in logs if each.has_labels()]
+    if recorded and not (may_be_unrelated or found in (logs[0], *recorded)):
+        raise ZslError(
+            f"{workspace.path} holds labels for other classes ({listing(recorded[0].classes, 3)}) than these "
+            f"({listing(names, 3)}). Give another catalogue a `--workspace` of its own. If these are the same classes, "
+            "give them their new names first: zsl rename OLD NEW"
+        )
+    for warning in standing.warnings:
+        log.warning("%s", warning)
+    return standing
+
+
+def log_of(logs: list[LabelLog], classes: list[str]) -> LabelLog | None:
+    related = [each for each in logs if are_related(each.classes, classes)]
+    return next((each for each in related if each is logs[0] or each.has_labels()), next(iter(related), None))
+
+
+def _following(label_log: LabelLog, run: Run, names: list[str], changes: dict[str, bool]) -> Standing:
+    workspace, record = label_log.workspace, run.record
+    entries = [read_entry(workspace, id) for id, stands in (label_log.stands | changes).items() if stands]
+    last = next((each for each in workspace.readable_runs() if each.id == label_log.run_id), None)
+    if last is None or last.record.training == record.training:
+        return Standing(label_log, entries, record.settled_names, {}, [])
+    earlier, before, sizes = last.record.classes, dict[str, Counter[str]](), Counter[str]()
+    with suppress(ZslError):  # Without that run's photos, nothing is certain.
+        renamed = new_names(earlier := last.catalogue().names, entries, last.record.settled_names, last.record.training)
+        earlier, photos = [renamed.get(name, name) for name in earlier], last.photos().relabelled(renamed)
+        before, sizes = classes_before(photos, run.photos()), Counter(photos.labels)
+    settled = record.settled_names
+    if not record.classes:  # a new training
+        settled = settled_names(names, new_names(names, entries), earlier, before)
+    renamed, merged = new_names(names, entries, settled, record.training), defaultdict[str, Counter[str]](Counter)
+    for name, counts in before.items():
+        merged[renamed.get(name, name)] += counts
+    names = [renamed.get(name, name) for name in names]
+    followed = followed_names(names, merged, sizes)
+    strays = _strays(entries, [name for name in earlier if name not in followed], names)
+    return Standing(label_log, entries, settled, followed, strays)
+
+
+def _strays(entries: list[Entry], earlier: list[str], names: list[str]) -> list[str]:
+    gone, new = set(map(name_key, earlier)) - set(map(name_key, names)), sorted(set(names) - set(earlier))
+    labels = latest_labels(in_present_names(entries)).values()
+    return [
+        f'The sheet and DATA no longer have "{name}", so the photos that were given to it stay a class of their own. '
+        f"If it has a new name: {shlex.join(['zsl', 'rename', name, closest(name, new, cutoff=0) or 'NEW'])}"
+        for name in sorted({each.name for each in labels if each.name != each.was and name_key(each.name) in gone})
+    ]

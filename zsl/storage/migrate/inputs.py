@@ -1,0 +1,120 @@
+"""The catalogue and the photos of an old run, which kept only a sample of its training photos, without their ids."""
+
+import hashlib
+import json
+import logging
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load_file
+
+from features.errors import ZslError
+from features.store import StoreReader, store_suffix
+from zsl.data.catalogue import Catalogue, Class
+from zsl.data.class_texts import ClassText
+from zsl.data.photo_set import TEST, TRAINING, PhotoSet, key_of, split_views
+from zsl.data.readers import open_source
+from zsl.data.sheets.hints import Hints
+from zsl.data.sheets.sheet import read_sheet
+from zsl.names import name_key, spellings
+from zsl.options import SheetOptions, absolute
+from zsl.registry import VLM
+from zsl.storage.run import MEANS, Run
+from zsl.storage.stores import stored_photos
+
+log = logging.getLogger("zsl")
+
+
+def catalogue_of(run: Run, stored: dict[str, Any]) -> Catalogue:
+    record, rows = run.record, run.read(MEANS, load_file)["classifier.attributes"]
+    n_attribute, sheet, given = len(record.attributes), None, record.settings["attributes"]
+    if given and any(each["role"] in ("text", "name") for each in record.columns.values()):
+        with suppress(ZslError, OSError):  # The run kept the texts' vectors alone, which are enough for a fit.
+            sheet = read_sheet(
+                absolute(given), record.classes, Hints.of(SheetOptions.pick(record.settings)), names_suffice=True
+            )
+    classes = {
+        name: Class(
+            row[:n_attribute] if len(row) else np.full(n_attribute, np.nan),
+            ClassText.of(name, sheet),
+            row[n_attribute:].reshape(3, -1) if record.has_vlm else None,
+            given or "",
+        )
+        for name, row in zip(stored["classes"], rows, strict=True)
+    }
+    unread = np.full((n_attribute, record.widths[VLM]), np.nan, np.float32) if record.has_vlm else None
+    place = given or ("The sheet" if n_attribute else "")
+    return Catalogue(classes, run.attributes, record.columns, place, record.warnings, unread)
+
+
+def photos_of(run: Run, stored: dict[str, Any]) -> PhotoSet:
+    names, widths = np.array(stored["classes"], object), run.record.widths
+    if not stored["has_photos"]:
+        return PhotoSet.of([], {VLM: np.zeros((0, widths[VLM]), np.float32)})
+    first = run.read("withheld.safetensors", load_file)
+    more = [run.read(f"withheld-{n}.safetensors", load_file) for n in range(2, int(first.get("n_files", 1)) + 1)]
+    views = split_views(np.concatenate([each["features"] for each in [first, *more]]), widths)
+    test = PhotoSet.of(json.loads(first["ids"].tobytes()), views, labels=names[first["labels"]], origins=TEST)
+    examples = run.read("examples.safetensors", load_file)
+    try:
+        data = _as_it_is_now(run, stored)
+        key_by_id = dict(zip(data.ids, data.keys, strict=True))
+        test = test.having(keys=[key_by_id.get(id, "") for id in test.ids])
+        training = _trained_on(data, run, stored, examples, set(test.ids))
+    except ZslError as error:
+        log.warning("Run %s has only a sample of its training photos. %s", run.id, error.with_flags())
+        training = _sample(run, stored, examples["features"], names[examples["labels"]])
+    test = test.having(files=[f"{root}/{id}" if (root := stored["photo_root"]) else "" for id in test.ids])
+    return PhotoSet.join([training.having(origins=TRAINING), test]).keyed()
+
+
+def _as_it_is_now(run: Run, stored: dict[str, Any]) -> PhotoSet:
+    """DATA's labelled photos, from its table or its stores."""
+    record, data = run.record, run.record.settings["data"]
+    if data != "cub" and not absolute(data).exists():
+        raise ZslError(f"They came from {data}, which is not at hand.")
+    source, root = open_source(data, record.settings.get("encoding")), stored["photo_root"]
+    if (photos := source.features) is None:
+        stores = {}
+        for view, model in record.models.items():
+            suffix = store_suffix(str(model.key), Path(root or str(source.path)))
+            stores[view] = StoreReader(next(run.folder.parents[1].glob(f"features/*-{suffix}"), run.folder))
+            stores[view].load()
+        photos = stored_photos(stores, root and Path(root))
+        photos = photos.having(labels=source.labels_of(list(photos.ids)))
+    if not record.widths.items() <= photos.widths.items():
+        raise ZslError(f"This workspace lacks the features that it had of {data}.")
+    return replace(photos, views={view: photos.views[view] for view in record.widths})
+
+
+def _trained_on(data: PhotoSet, run: Run, stored: dict[str, Any], examples: dict[str, Any], test: set[str]) -> PhotoSet:
+    spelling, counts = spellings(stored["classes"]), run.read(MEANS, load_file)["classifier.n_photos"]
+    data = data.having(labels=[spelling.get(name_key(label), "") for label in data.labels])
+    if "trained" in examples:  # Version 2 kept a hash of each id.
+        digests = (hashlib.blake2b(id.encode(errors="replace"), digest_size=8).digest() for id in data.ids)
+        is_trained = np.isin(np.frombuffer(b"".join(digests), "<i8"), examples["trained"])
+    else:
+        is_trained = (counts > 0)[data.numbers(stored["classes"])] & np.array([id not in test for id in data.ids], bool)
+    corrected = {each["id"] for each in stored["corrections"]}
+    is_trained = (is_trained | np.array([id in corrected for id in data.ids], bool)) & (data.labels != "")
+    if is_trained.sum() < len(examples["labels"]):
+        raise ZslError(f"{run.record.settings['data']} has lost some of them since.")
+    return data[is_trained]
+
+
+def _sample(run: Run, stored: dict[str, Any], features: np.ndarray, labels: np.ndarray) -> PhotoSet:
+    """A photo that was decided on has its id, its key and its label in DATA, so that the log finds it."""
+    corrections, widths = stored["corrections"], run.record.widths
+    decided = run.read("added.safetensors", load_file).get("corrections", features[:0])
+    keys = set(map(key_of, decided))
+    others = np.array([key_of(row) not in keys for row in features], bool)
+    ids = [f"{label}/{number + 1}" for number, label in enumerate(labels[others])]
+    return PhotoSet.of(
+        [*ids, *(each["id"] for each in corrections)],
+        split_views(np.concatenate([features[others], decided]), widths),
+        labels=[*labels[others], *(each["given"] for each in corrections)],
+        keys=[""] * len(ids) + [each["key"] if stored["photo_root"] else "" for each in corrections],
+    )

@@ -1,0 +1,69 @@
+"""From a catalogue and its photos to classifiers, for runs and for the scikit-learn estimator."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from zsl.data.catalogue import Catalogue
+from zsl.data.class_texts import are_codes
+from zsl.data.photo_set import PhotoSet
+from zsl.data.sufficiency import can_learn_attributes
+from zsl.encoders import encoder_named
+from zsl.registry import BACKBONE, VLM
+from zsl.sampling import even_sample
+from zsl.zero_shot.evidence import Recipe
+from zsl.zero_shot.fitting import MIN_SEEN, Fit, Photos, fit
+from zsl.zero_shot.spaces import on_device, rows_of
+
+log = logging.getLogger("zsl")
+
+# The evidence is fitted on a sample of at most this size. The other photos stream past, into their classes' means.
+MAX_NUMBERS_FITTED, NUMBERS_PER_PART = 50_000_000, 2**23
+
+
+@dataclass(frozen=True)
+class Trained:
+    whole: Fit
+    plain: Fit | None  # of the backbone's view alone, beside a fit of both
+    encoder: str | None
+    sample: PhotoSet  # in the order of the folds' rows
+
+
+def fit_catalogue(catalogue: Catalogue, photos: PhotoSet, encoder: str, seed: int, device: torch.device) -> Trained:
+    labels, is_sampled, by_id = photos.numbers(catalogue.names), np.zeros(len(photos), bool), photos.ids.argsort()
+    is_sampled[by_id] = even_sample(labels[by_id], MAX_NUMBERS_FITTED // sum(photos.widths.values()), 2, seed)
+    views = on_device(photos.take(rows := np.flatnonzero(is_sampled)), device)
+    # Folds are dealt by position. In this order, neither the photos' ids nor their given order changes the model.
+    order = np.lexsort((next(iter(views.values()))[:, ::2].sum(1, dtype=torch.float64).cpu().numpy(), labels[rows]))
+    views, rows = rows_of(views, torch.as_tensor(order, device=device)), rows[order]
+    seen = np.bincount(labels, minlength=len(catalogue.names)) > 0
+    log.info("Training on %d photos of %d classes", len(photos), seen.sum())
+
+    def fitted(names: list[str], descriptions: np.ndarray, recipe: Recipe) -> Fit:
+        sample = {name: views[name] for name in names}, torch.as_tensor(labels[rows], device=device)
+        rest = photos.in_views(names)[~is_sampled]
+        return fit(
+            sample, torch.as_tensor(descriptions, device=device), recipe, lambda: stream(rest, catalogue, device)
+        )
+
+    learns = BACKBONE in views and can_learn_attributes(catalogue, seen)
+    sheet = catalogue.values if learns else catalogue.values[:, :0]
+    recipe = Recipe(encoder_named(encoder if learns else None), seed, torch.zeros(sheet.shape[1], 0, device=device))
+    plain = fitted([BACKBONE], sheet, recipe) if BACKBONE in views and seen.sum() >= MIN_SEEN else None
+    if plain and VLM not in views:
+        return Trained(plain, None, encoder if learns else None, photos[rows])
+    codes = are_codes([each.text.name for each in catalogue.classes.values()])
+    phrases = torch.as_tensor(catalogue.phrases, device=device)
+    recipe = replace(plain.recipe if plain else recipe, phrases=phrases, names_are_codes=codes)
+    return Trained(
+        fitted(list(views), catalogue.descriptions(), recipe), plain, encoder if learns else None, photos[rows]
+    )
+
+
+def stream(photos: PhotoSet, catalogue: Catalogue, device: torch.device) -> Iterator[Photos]:
+    labels = torch.as_tensor(photos.numbers(catalogue.names), device=device)
+    for rows, views in photos.batches(NUMBERS_PER_PART // sum(photos.widths.values())):
+        yield on_device(views, device), labels[rows]

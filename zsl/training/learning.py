@@ -1,0 +1,154 @@
+"""From a draft's inputs and the standing labels to its weights, tables and validation."""
+
+import logging
+from dataclasses import asdict, replace
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from features.hardware import compute_device
+from zsl.data.catalogue import Catalogue
+from zsl.data.class_texts import are_codes
+from zsl.data.labels import Entry
+from zsl.data.photo_set import TEST
+from zsl.data.sufficiency import check_sufficient
+from zsl.embedding.describer import described
+from zsl.embedding.embedder import Embedder
+from zsl.labelling.brought import embedder_for
+from zsl.labelling.labelled import Labelled
+from zsl.labelling.standing import Standing
+from zsl.names import listing
+from zsl.storage import run as files
+from zsl.storage.run import PLAIN, Run
+from zsl.storage.tables import write_table
+from zsl.storage.tensors import flatten, write_tensors
+from zsl.storage.weights import prototype_table
+from zsl.training.estimates import contests_of, write_estimates
+from zsl.training.fitting import fit_catalogue, stream
+from zsl.zero_shot import metrics
+from zsl.zero_shot.classifier import Classifier
+from zsl.zero_shot.conformal import Margins
+from zsl.zero_shot.unknown import Familiarity
+
+log = logging.getLogger("zsl")
+
+MAX_GROWTH = 0.03  # of the labels, up to which a fit is kept and only the classes' means move
+
+
+def learn(draft: Run, standing: Standing, new: list[Entry], device: str, parent: Run | None = None) -> None:
+    """Record the `new` entries, which stand once the draft is published. `parent` has a fit that may be kept."""
+    if standing.followed and standing.label_log.has_labels():
+        given = "new names in DATA"
+        new = [
+            Entry(f"{draft.id}-names", draft.record.training, given, renamed=standing.followed, follows_data=True),
+            *new,
+        ]
+        log.info("The recorded labels follow their photos to the new names %s.", listing(standing.followed.values()))
+    entries, settings = [*standing.entries, *new], draft.record.settings
+    for entry in new:
+        standing.label_log.write(entry)
+    ids = [entry.id for entry in entries]
+    draft.write_record(
+        replace(draft.record, catalogue=standing.label_log.name, entries=ids, settled_names=standing.settled_names)
+    )
+    embedder = embedder_for(Embedder.of(draft), settings, entries)
+    labelled = Labelled.of(draft, entries, embedder)
+    catalogue, photos = described(labelled.catalogue, embedder, settings["prompt"], device), labelled.photos
+    warnings = [*catalogue.warnings, *_weaknesses(labelled)]
+    for warning in warnings:
+        if not (parent and warning in parent.record.warnings):
+            log.warning("%s", warning)
+    tested = (photos.are(TEST) & (photos.labels != "")).any()
+    changes = {"models": embedder.models, "widths": photos.widths, "classes": catalogue.names, "warnings": warnings}
+    draft.write_record(replace(draft.record, has_test_split=bool(tested), **changes))  # type: ignore[arg-type]
+    if parent and _may_keep_fit(parent, labelled):
+        _keep_fit(draft, parent, labelled, catalogue, compute_device(device))
+    else:
+        _fit(draft, labelled, catalogue, compute_device(device))
+
+
+def _weaknesses(labelled: Labelled) -> list[str]:
+    record, catalogue = labelled.run.record, labelled.catalogue
+    seen = np.bincount(labelled.fitted.numbers(catalogue.names), minlength=len(catalogue.names)) > 0
+    warnings = check_sufficient(catalogue, seen, record.settings["data"], record.has_vlm)
+    if record.has_vlm and are_codes([each.text.name for each in catalogue.classes.values()]) and not seen.all():
+        warnings.append("The classes' names look like codes, so their prose and attributes are used in their place.")
+    data = labelled.data
+    if now_seen := sorted(
+        set(data.labels[data.are(TEST)]).difference(data.labels[~data.are(TEST)]) & set(labelled.fitted.labels)
+    ):
+        warnings.append(f"{listing(now_seen)} was withheld, but has been given photos, and is scored as a seen class.")
+    return warnings
+
+
+def _may_keep_fit(parent: Run, labelled: Labelled) -> bool:
+    before, now = parent.record, labelled.run.record
+    is_alike = (before.models, before.widths, before.has_test_split) == (now.models, now.widths, now.has_test_split)
+    if not (parent.has(files.VALIDATION) and is_alike and set(before.fitted_entries) <= set(now.entries)):
+        return False
+    later, seen = (
+        [each for each in labelled.entries if each.id not in before.fitted_entries],
+        set(labelled.fitted.labels),
+    )
+    if any(entry.renamed or any(row.name in seen for row in entry.rows) for entry in later):
+        return False
+    return sum(len(entry.labels) for entry in later) <= MAX_GROWTH * before.n_fitted and not parent.fault(
+        is_thorough=True
+    )
+
+
+def _keep_fit(draft: Run, parent: Run, labelled: Labelled, catalogue: Catalogue, device: torch.device) -> None:
+    descriptions, classifiers = torch.as_tensor(catalogue.descriptions(), device=device), {}
+    for prefix in ["", PLAIN] if parent.has(files.PLAIN_PROTOTYPES) else [""]:
+        kept = parent.classifier(device, is_plain=bool(prefix))
+        classifiers[prefix] = kept.without_photos(descriptions[:, : kept.descriptions.shape[1]])
+    for photos in stream(labelled.fitted, catalogue, device):
+        classifiers = {prefix: each.extended(*photos) for prefix, each in classifiers.items()}
+    for name in (files.FIT, files.VALIDATION, files.PREDICTIONS):
+        parent.share(name, draft)
+    draft.write_metrics(parent.metrics())
+    _write_classes(draft, catalogue, classifiers)
+
+
+def _fit(draft: Run, labelled: Labelled, catalogue: Catalogue, device: torch.device) -> None:
+    record = draft.record
+    trained = fit_catalogue(catalogue, labelled.fitted, record.settings["encoder"], record.settings["seed"], device)
+    whole, tensors = trained.whole, dict[str, Tensor]()
+    fits = {"": whole} | ({PLAIN: trained.plain} if trained.plain else {})
+    contests = {prefix: contests_of(fit) for prefix, fit in fits.items()}
+    for prefix, fit in fits.items():
+        parts = {"evidence": fit.classifier.evidence, "calibration": fit.classifier.calibration}
+        if own := contests[prefix]:
+            parts |= {"familiarity": Familiarity.fit(fit.folds, fit.classifier.calibration), "margins": Margins.of(own)}
+        for name, part in parts.items():
+            tensors |= flatten(part, prefix + name)
+    write_tensors(draft.folder / files.FIT, tensors)
+    draft.write_record(
+        replace(
+            record,
+            fitted_by=draft.id,
+            fitted_entries=record.entries,
+            n_fitted=len(labelled.fitted),
+            has_photos=bool(whole.folds),
+            encoder=trained.encoder,
+            chosen=whole.recipe.settings
+            | asdict(whole.classifier.calibration)
+            | whole.classifier.evidence.named_weights(),
+            validation=metrics.validation(whole.outcomes) if whole.folds else dict.fromkeys(record.validation),
+        )
+    )
+    _write_classes(draft, catalogue, {prefix: fit.classifier for prefix, fit in fits.items()})
+    write_estimates(draft, trained, contests[""], contests.get(PLAIN))
+
+
+def _write_classes(draft: Run, catalogue: Catalogue, classifiers: dict[str, Classifier]) -> None:
+    write_tensors(draft.folder / files.DESCRIPTIONS, {"descriptions": torch.from_numpy(catalogue.descriptions())})
+    write_tensors(draft.folder / files.MEANS, {f"{prefix}means": each.means for prefix, each in classifiers.items()})
+    for prefix, classifier in classifiers.items():
+        name = files.PLAIN_PROTOTYPES if prefix else files.PROTOTYPES
+        write_table(draft.folder / name, prototype_table(classifier, draft.record))
+    columns = [pa.array(column, from_pandas=True) for column in catalogue.values.T]
+    sheet = pa.Table.from_arrays([pa.array(catalogue.names), *columns], ["class_name", *map(str, catalogue.attributes)])
+    write_table(draft.folder / files.ATTRIBUTES, sheet.filter(classifiers[""].known.cpu().numpy()))
