@@ -30,6 +30,12 @@ MEANT = {
     name: {"wingspan": span, "eggs": eggs, "colour": [colour], "nocturnal": float(night == "yes")}
     for name, span, eggs, colour, night in ROWS
 }
+ODS_NAMESPACES = (
+    'xmlns:office="urn:oasis:names:tc:opendocument:xmlns:office:1.0" '
+    'xmlns:table="urn:oasis:names:tc:opendocument:xmlns:table:1.0" '
+    'xmlns:text="urn:oasis:names:tc:opendocument:xmlns:text:1.0" '
+    'xmlns:calcext="urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0"'
+)
 
 
 def read(rows, classes=SEEN, names_suffice=False, **hints):
@@ -86,5 +92,5 @@ def write_ods(*worksheets):
     with zipfile.ZipFile("sheet.ods", "w") as archive:
         archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
-        archive.writestr("content.xml", f"<office:document-content>{body}</office:document-content>")
+        archive.writestr("content.xml", f"<office:document-content {ODS_NAMESPACES}>{body}</office:document-content>")
     return Path("sheet.ods")

@@ -259,6 +259,14 @@ def test_a_file_past_a_limit_is_refused_before_its_end_is_read():
         read(Path("long.csv"))
 
 
+@pytest.mark.parametrize("markup", [[COVERED * 200], b"<table:table-row/>" * 200], ids=["cells", "rows"])
+def test_empty_markup_cannot_fill_the_memory(markup, monkeypatch):
+    monkeypatch.setattr("zsl.data.sheets.formats.workbook.markup.MAX_ELEMENTS_HELD", 100)
+    assert read(write_ods(CLEAN)).descriptions == MEANT
+    with pytest.raises(zsl.ZslError, match="holds more than a worksheet can"):
+        read(write_ods([*CLEAN, markup]))
+
+
 def test_text_in_another_encoding_is_read_when_that_is_named():
     rows = with_cells({(2, 4): "café"})
     for encoding in ("cp1252", "utf-16"):
@@ -282,6 +290,7 @@ def zeros_for_formulas():
     return Path("z.xlsx")
 
 
+ODS_FORMULA = b'<table:table-cell table:formula="of:=1+1"></table:table-cell>'
 ODS_ERROR = b'<table:table-cell table:formula="of:=1/0" office:value-type="string" office:string-value="" calcext:value-type="error"><text:p>#DIV/0!</text:p></table:table-cell>'  # noqa: E501
 
 
@@ -292,6 +301,7 @@ ODS_ERROR = b'<table:table-cell table:formula="of:=1/0" office:value-type="strin
         (zeros_for_formulas, "cell C2: a formula with no stored value"),
         (lambda: write_xlsx(with_cells({(2, 3): "#REF!"})), "cell C2: an error such as #REF!"),
         (lambda: write_ods(with_cells({(2, 3): ODS_ERROR})), "cell C2: an error such as #DIV/0!"),
+        (lambda: write_ods(with_cells({(2, 3): ODS_FORMULA})), "cell C2: a formula with no stored value"),
     ],
 )
 def test_a_cell_without_its_value_is_unknown_and_warned_of(write, warning):
