@@ -8,7 +8,8 @@ build:
       id: here
       script: pwd
       stream_output: false
-push: []
+push:
+  - flows.liveness.create_automations: {}
 pull:
   - prefect.deployments.steps.set_working_directory:
       directory: "{{ here.stdout }}"

@@ -28,12 +28,14 @@ def run_training_flow(options: dict[str, Any]) -> dict[str, Any]:
         from prefect.events.worker import EventsWorker
         from prefect.logging.handlers import APILogWorker
 
+        from flows.liveness import create_automations
         from flows.pipeline import train
 
         if server:
             server.wait_until_it_answers()
         if api_url:
             services.check_own_server(api_url)
+            create_automations()
         # What is still queued for the server must get there before it stops.
         stack.callback(EventsWorker.drain_all)
         stack.callback(APILogWorker.drain_all)

@@ -16,7 +16,6 @@ from prefect.states import Completed
 
 from features.files import is_locked
 from flows import artifacts, tasks
-from flows.liveness import announce
 from flows.options import (
     CATALOGUE,
     ExtractFlowOptions,
@@ -63,7 +62,6 @@ def _flow(name: str, *classes: type[Options]) -> Callable[[Callable[..., R]], Fl
         @wraps(body)
         def run(**values: Any) -> R:
             values = _configured({key: None if value == "" else value for key, value in values.items()})
-            announce(Workspace(values.get("workspace")))
             return body(**values)
 
         del run.__wrapped__

@@ -1,4 +1,8 @@
-"""One scan makes up for all that an outage missed. Prefect itself would run each of them."""
+"""One scan makes up for all that an outage missed. Prefect itself would run each of them.
+
+A concurrency limit with CANCEL_NEW is no substitute: a worker with `--limit` takes only a few runs at each poll, so
+a backlog outlasts scan after scan. It would also cancel a scan of another folder.
+"""
 
 from contextlib import suppress
 from datetime import UTC, datetime

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -43,8 +43,7 @@ FLOW_OPTIONS: dict[str, type[Options]] = {
 
 def serving(options: ServeOptions) -> Iterator[dict[str, Any]]:
     """Yield the addresses once everything is up, and end on Ctrl-C or SIGTERM."""
-    workspace = Workspace(options.workspace)
-    home = workspace.path / ".prefect"
+    home = Workspace(options.workspace).path / ".prefect"
     _check(options, home)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
@@ -61,8 +60,8 @@ def serving(options: ServeOptions) -> Iterator[dict[str, Any]]:
         _deploy(options, home)
         os.environ |= {"PREFECT_WORKER_QUERY_SECONDS": "3", "PREFECT_WORKER_PREFETCH_SECONDS": "0"}
         arguments = ["worker", "start", "--pool", POOL, "--type", "process", "--limit", str(MAX_RUNS_AT_ONCE)]
-        _tidy(workspace, catch_up=True)
-        stack.callback(_tidy, workspace, catch_up=False)
+        _tidy(catch_up=True)
+        stack.callback(_tidy, catch_up=False)
         worker = stack.enter_context(services.Service(arguments, home / "worker.log"))
 
         yield _addresses(os.environ["PREFECT_API_URL"])
@@ -73,21 +72,21 @@ def serving(options: ServeOptions) -> Iterator[dict[str, Any]]:
                     log.warning("Prefect's %s ended; starting it again. See %s", service.arguments[0], service.log)
                     service.stop()
                     if service is worker:
-                        _tidy(workspace, catch_up=True)
+                        _tidy(catch_up=True)
                     service.start()
 
 
-def _tidy(workspace: Workspace, catch_up: bool) -> None:
+def _tidy(catch_up: bool) -> None:
     """While the worker is down: end the runs that it left, and replace the scans that it missed by one."""
     from flows import liveness, schedule
 
     try:
-        # A user's own server may have other workers, which are starting runs just now.
-        liveness.mark_dead_runs(workspace, timedelta(0) if settings.is_private() else liveness.MAX_PENDING)
+        if settings.is_private():  # A user's own server may have other workers.
+            liveness.crash_runs_of_pool()
         if catch_up:
             schedule.catch_up()
     except Exception as error:  # The server may be down too, and the worker must start or stop all the same.
-        log.warning("Prefect's server was not told of interrupted runs (%s). The next run tells it.", error)
+        log.warning("Prefect's server was not told of interrupted runs (%s). It finds them within ten minutes.", error)
 
 
 def _addresses(api_url: str) -> dict[str, Any]:

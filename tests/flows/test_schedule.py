@@ -48,55 +48,60 @@ def endings_since(served, before):
     return wait_for(endings, pause=0.5)
 
 
-def test_a_restarted_worker_makes_one_scan_and_leaves_nothing_pending(served):
+def test_a_restarted_worker_makes_one_scan_and_leaves_nothing_unfinished(served):
     before = due_runs(served)
     with outage(served) as worker:
         miss_scans(served, 1972, 1992)
         served.start(SCANS, state={"type": "PENDING"})
+        running = served.start(SCANS, state={"type": "RUNNING"})
+        task = served.ask("task_runs/", flow_run_id=running, task_key="a", dynamic_key="0", state={"type": "RUNNING"})
         worker.kill()
-    assert endings_since(served, before) == {"Cancelled": 6, "Completed": 1, "Crashed": 1}
+    assert endings_since(served, before) == {"Cancelled": 6, "Completed": 1, "Crashed": 2}
+    assert served.ask(f"task_runs/{task['id']}", "GET")["state_type"] == "CRASHED"
 
 
-def test_a_worker_that_wakes_up_makes_one_scan_and_ends_what_is_long_pending(served):
+def test_a_worker_that_wakes_up_makes_one_scan(served):
     """What a worker does that `zsl serve` did not start."""
-    recent, stale = (served.start(SCANS, state={"type": "PENDING"}) for _ in range(2))
-    served.sql("UPDATE flow_run_state SET timestamp = datetime(timestamp, '-1 hour') WHERE flow_run_id = ?", stale)
     before = due_runs(served)
     with outage(served):
         miss_scans(served, 2000, 2012)
     endings = endings_since(served, before)
     assert endings["Completed"] == 1 and endings["Cancelled"] and endings["Cancelled"] + endings["Skipped"] == 3
-    assert [served.state(id)["type"] for id in (recent, stale)] == ["PENDING", "CRASHED"]
-    served.ask(f"flow_runs/{recent}/set_state", state={"type": "CANCELLED"})
 
 
-def rewrite_trigger(served, **changes):
-    """Returns the trigger of the automation that marks silent runs, as it was."""
-    (automation,) = [each for each in served.ask("automations/filter") if "silent" in each["name"]]
-    body = {key: automation[key] for key in ("name", "actions")} | {"trigger": automation["trigger"] | changes}
-    served.ask(f"automations/{automation['id']}", "PUT", **body)
-    return automation["trigger"]
+def automation(served, kind):
+    (found,) = [each for each in served.ask("automations/filter") if kind in each["name"]]
+    return found
 
 
-def test_a_local_run_is_marked_crashed_only_once_it_is_dead(served, world):
-    trigger = rewrite_trigger(served, within=SOON, match_related=ZSL_FLOW)  # as the first release stored it
-    with locked(world.workspace / ".training.lock"):  # The run queues here, healthy and silent.
-        command = [BIN / "zsl", "run", world.table, "--workspace", world.workspace]
-        with subprocess.Popen(command, env=os.environ | served.environment) as process:
-            try:
-                (local,) = wait_for(lambda: [run["id"] for run in served.unfinished()])
-                wait_for(lambda: served.ask("task_runs/count", flow_runs={"id": {"any_": [local]}}))
-                mended = rewrite_trigger(served, within=SOON)
-                send_heartbeat(served, local, ZSL_FLOW)
-                deployed = served.start("zsl-evaluate/default", state={"type": "RUNNING"})
-                send_heartbeat(served, deployed, ZSL_FLOW, {"prefect.resource.role": "deployment"})
-                assert served.finish(deployed)["message"] == "Its heartbeats stopped."
-                assert served.state(local)["type"] == "RUNNING" and mended["within"] == trigger["within"]
-            finally:
-                process.kill()
-                rewrite_trigger(served, **trigger)
-    served.finish(served.start(SCANS, data=str(world.folder / "nowhere"), workspace=str(world.workspace)))
-    assert served.state(local)["type"] == "CRASHED"
+@contextmanager
+def hastened(served, kind, seconds):
+    found = automation(served, kind)
+    path, body = f"automations/{found['id']}", {key: found[key] for key in ("name", "actions", "trigger")}
+    served.ask(path, "PUT", **body | {"trigger": found["trigger"] | {"within": seconds}})
+    try:
+        yield
+    finally:
+        served.ask(path, "PUT", **body)
+
+
+def test_runs_that_give_no_sign_of_life_are_marked_crashed_and_a_live_one_still_completes(served, world):
+    served.ask(f"automations/{automation(served, 'silent')['id']}", "DELETE")  # for `zsl run` to create
+    command = [BIN / "zsl", "run", world.table, "--workspace", world.workspace]
+    with (
+        hastened(served, "abandoned", SOON + 5),
+        subprocess.Popen(command, env=os.environ | served.environment) as process,
+        locked(world.workspace / ".training.lock"),  # The run queues here, healthy and silent.
+    ):
+        (local,) = wait_for(lambda: [run["id"] for run in served.unfinished()])
+        pending, deployed = (served.start(SCANS, state={"type": state}) for state in ("PENDING", "RUNNING"))
+        with hastened(served, "silent", SOON):
+            send_heartbeat(served, local, ZSL_FLOW)
+            send_heartbeat(served, deployed, ZSL_FLOW, {"prefect.resource.role": "deployment"})
+            assert "for 2 minutes" in served.finish(deployed)["message"]
+            assert "for 10 minutes" in served.finish(local)["message"]
+            assert "for 10 minutes" in served.finish(pending)["message"]
+    assert process.returncode == 0 and served.state(local)["type"] == "COMPLETED"
 
 
 def send_heartbeat(served, id, *related):
