@@ -145,10 +145,13 @@ class Store(StoreReader):
         may_be_empty: bool = False,
     ) -> None:
         self.root, self.backbone, self.texts, self.may_be_empty = root, backbone, texts, may_be_empty
-        self.listed_ids = listed[1] if listed else None
+        self.listed = listed
         name = re.sub(r"[^A-Za-z0-9]+", "-", Path(backbone.name).name)
         super().__init__(parent / f"{name}-{store_suffix(backbone.key, listed[0] if listed else root)}")
         self.lock_file = self.folder / ".lock"
+
+    def for_model(self, model: Backbone) -> "Store":
+        return Store(self.folder.parent, self.root, model, self.texts, self.listed, self.may_be_empty)
 
     def lock(self) -> AbstractContextManager[None]:
         return locked(self.lock_file)

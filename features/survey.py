@@ -35,8 +35,8 @@ SIZE = "substr(stamp, 1, instr(stamp, ':'))"
 def photos_of(store: Store) -> Iterator[Photo]:
     if store.texts:
         return (Photo(id, text_digest(text)) for id, text in store.texts.items())
-    if store.listed_ids is not None:
-        return (Photo(id, stamp(store.root / id)) for id in store.listed_ids)
+    if store.listed:
+        return (Photo(id, stamp(store.root / id)) for id in store.listed[1])
     return find_photos(store.root)
 
 

@@ -28,7 +28,7 @@ from flows.options import (
 from flows.schedule import is_scan_redundant
 from zsl import ZslError
 from zsl.data.readers import open_source
-from zsl.embedding.extraction import stores_for
+from zsl.embedding.extraction import backbone_store
 from zsl.options import EvaluateOptions, Options, RunOptions
 from zsl.options.using import InboxOptions
 from zsl.stages.demo import with_demo
@@ -144,8 +144,8 @@ def extract(**values: Any) -> Result | State[None]:
     if not is_locked(workspace.training_lock_file):
         with workspace.training_lock():
             workspace.mend_table()
-    stores = stores_for(open_source(options.data, options.encoding), options)
-    if any(is_locked(store.lock_file) for store in stores.values()):
+    store = backbone_store(open_source(options.data, options.encoding), options)
+    if store and is_locked(store.lock_file):
         # Queueing would pile up one waiting process per tick of the schedule.
         log.info("Another run is using these photos' features; the next one will scan again.")
         return {}

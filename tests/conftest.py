@@ -1,5 +1,6 @@
 import os
 import tempfile
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
@@ -28,17 +29,25 @@ def pytest_collection_modifyitems(items):
 
 def pytest_runtest_setup(item):
     from zsl.report.page import report_run
-    from zsl.stages import add, train
+    from zsl.stages import train
+    from zsl.training import relearning
 
     # Drawing the report is half of a small training, so only subprocesses and tests marked `report` do it.
     # Here, because a fixture of one test would not reach the models that tests share.
     is_drawn = item.get_closest_marker("report") or item.path.parent.name == "compatibility"
-    add.report_run = train.report_run = report_run if is_drawn else lambda run: None
+    relearning.report_run = train.report_run = report_run if is_drawn else lambda run: None
     if item.get_closest_marker("gpu"):
         import torch
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def auto_means_no_vlm():
+    """The default model is 1.5 GB. The tests of `auto` put a model in its place."""
+    with patch("zsl.embedding.vlm.AUTO_VLM", None):
+        yield
 
 
 @pytest.fixture(autouse=True)

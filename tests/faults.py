@@ -58,10 +58,15 @@ class Bench:
         write_paints(folder, n_photo=100)
         self.workspace = (small_disk or folder) / "workspace"
         backbone = write_tiny_backbone(folder / "backbone")
-        self.extraction_options = [folder / "photos", "--backbone", backbone, "--precision", "fp32"]
+        self.extraction_options = [folder / "photos", "--backbone", backbone, "--vlm", "none", "--precision", "fp32"]
         self.extraction_options += ["--workspace", self.workspace]
         self.options = [*self.extraction_options, "--attributes", folder / "paints.csv"]
-        self.parameters = {"data": folder / "photos", "attributes": folder / "paints.csv", "backbone": backbone}
+        self.parameters = {
+            "data": folder / "photos",
+            "attributes": folder / "paints.csv",
+            "backbone": backbone,
+            "vlm": "none",
+        }
         self.parameters |= {"precision": "fp32", "workspace": self.workspace}
         self.seconds = {}
         for command, options, sign in (

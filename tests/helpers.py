@@ -230,6 +230,17 @@ def wait_for(condition, seconds=120, pause=0.2):
     return result
 
 
+def embedding(backbone, precision, device, vlm=None):
+    """A function from photos to their vectors, both models' side by side, or to the reason why one has none."""
+    from features.embed import PhotoModels
+
+    class Joined(PhotoModels):
+        def __call__(self, photos):
+            return [each if isinstance(each, str) else np.concatenate(each) for each in super().__call__(photos)]
+
+    return Joined(backbone, precision, device, vlm)
+
+
 def read_store(folder):
     """Each id's vector, read as an outside program would."""
     import h5py

@@ -12,7 +12,8 @@ from tests.helpers import ROOT
 LAYERS = [
     ["flows"],
     ["zsl", "zsl.api", "zsl.model", "zsl.estimator"],
-    *([f"zsl.{name}"] for name in ("stages", "report", "papers", "storage", "data", "zero_shot", "few_shot")),
+    *([f"zsl.{name}"] for name in ("stages", "training", "answering", "labelling", "embedding")),
+    *([f"zsl.{name}"] for name in ("report", "papers", "storage", "data", "zero_shot", "few_shot")),
     ["zsl.encoders"],
     ["zsl.heads"],
     [f"zsl.{name}" for name in ("prototypes", "distances", "episodes", "sampling", "options", "registry", "names")],
@@ -75,7 +76,7 @@ def test_only_storage_names_a_runs_files():
         for module, file in FILES.items()
         if re.search(r"""["/](run\.json|metrics\.json|(examples|added|withheld)\.safetensors)["']""", file.read_text())
     }
-    assert {module.rpartition(".")[0] for module in naming} == {"zsl.storage"}
+    assert {module.rpartition(".")[0] for module in naming} == {"zsl.storage", "zsl.storage.migrate"}
 
 
 def test_few_files_lie_directly_in_the_package():

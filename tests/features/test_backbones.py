@@ -12,9 +12,8 @@ from safetensors.torch import save_model
 
 from features.backbones import find_backbone
 from features.backbones.layers import choose_arithmetic, tuned
-from features.embed import Embedder
 from features.errors import ZslError
-from tests.helpers import run, write_photo
+from tests.helpers import embedding, run, write_photo
 
 
 def cosines(ours, theirs):
@@ -27,7 +26,7 @@ def photo():
 
 
 def embed(folder, photo, precision="fp32", device="cpu"):
-    return Embedder(find_backbone(str(folder)), precision, device)([photo])[0]
+    return embedding(find_backbone(str(folder)), precision, device)([photo])[0]
 
 
 def test_our_dinov2_computes_what_transformers_does(real_backbone):
@@ -45,7 +44,7 @@ def test_our_dinov2_computes_what_transformers_does(real_backbone):
 
 def test_vectors_match_the_reference_table(real_backbone, cub):
     rows = pq.read_table(cub / "dinov2-small.parquet").take(list(range(0, 11788, 500))).to_pydict()
-    vectors = Embedder(real_backbone, "auto", "auto")([cub / "CUB_200_2011/images" / id for id in rows["id"]])
+    vectors = embedding(real_backbone, "auto", "auto")([cub / "CUB_200_2011/images" / id for id in rows["id"]])
     assert cosines(vectors, np.array(rows["embedding"], np.float32)).min() > 0.999
 
 

@@ -12,8 +12,8 @@ from pillow_heif import register_heif_opener
 
 from features.backbones import find_backbone
 from features.decode import BrokenPhoto, decode
-from features.embed import load_embedder
 from features.photos import find_photos
+from tests.helpers import embedding
 
 Y, X = np.mgrid[:96, :128]
 RGB = Image.fromarray(np.dstack([2 * X, 2 * Y, np.where((X < 40) & (Y < 30), 230, 60)]).astype(np.uint8))
@@ -116,7 +116,7 @@ def test_each_kind_of_photo_gives_the_vector_of_the_plain_picture(name, tiny_bac
     assert [photo.id for photo in find_photos(Path())] == [name]
     shown.convert("RGB").save("shown.png")
     assert np.abs(np.asarray(decode(Path(name)), float) - np.asarray(shown.convert("RGB"))).mean() < 1
-    ours, plain = load_embedder(find_backbone(str(tiny_backbone)), "fp32", "cpu")([Path(name), Path("shown.png")])
+    ours, plain = embedding(find_backbone(str(tiny_backbone)), "fp32", "cpu")([Path(name), Path("shown.png")])
     assert ours @ plain / np.linalg.norm(ours) / np.linalg.norm(plain) > 0.9995
 
 

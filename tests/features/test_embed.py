@@ -15,8 +15,7 @@ from features import embed, hardware
 from features.backbones import find_backbone
 from features.batches import Decoder
 from features.decode import decode
-from features.embed import Embedder
-from tests.helpers import write_photo
+from tests.helpers import embedding, write_photo
 
 
 @pytest.fixture
@@ -30,7 +29,7 @@ def paths():
 
 @pytest.fixture
 def embedder(tiny_backbone):
-    return lambda device="cpu": Embedder(find_backbone(str(tiny_backbone)), "fp32", device)
+    return lambda device="cpu": embedding(find_backbone(str(tiny_backbone)), "fp32", device)
 
 
 def assert_same(ours, expected, tolerance=1e-5):
@@ -102,11 +101,11 @@ def test_a_dask_worker_with_a_gpu_decodes_in_several_threads(embedder, paths, mo
 @pytest.mark.parametrize("precision", ["fp32", "auto", "fast"])
 def test_a_torch_without_the_private_operators_gives_the_same_vectors(tiny_backbone, paths, monkeypatch, precision):
     backbone = find_backbone(str(tiny_backbone), fast=precision == "fast")
-    expected = Embedder(backbone, "fp32", "cpu")(paths)
+    expected = embedding(backbone, "fp32", "cpu")(paths)
     monkeypatch.setattr(hardware, "cpu_has_bf16", lambda: False)
     for library in ("mkl", "mkldnn", "onednn", "quantized"):
         monkeypatch.setattr(torch.ops, library, object())
-    assert_same(Embedder(backbone, precision, "cpu")(paths), expected)
+    assert_same(embedding(backbone, precision, "cpu")(paths), expected)
 
 
 def test_no_tensor_is_made_on_the_default_device(embedder, paths):
@@ -134,7 +133,7 @@ def test_decoding_smaller_keeps_the_vector(real_backbone):
     blotches = np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8)
     Image.fromarray(blotches).resize((2800, 2100)).save("large.jpg", quality=90)
     Image.open("large.jpg").save("large.bmp")
-    vectors = torch.tensor(np.stack(Embedder(real_backbone, "fp32", "cpu")([Path("large.jpg"), Path("large.bmp")])))
+    vectors = torch.tensor(np.stack(embedding(real_backbone, "fp32", "cpu")([Path("large.jpg"), Path("large.bmp")])))
     assert not torch.equal(*vectors) and torch.cosine_similarity(*vectors, dim=0) > 0.999
 
 

@@ -17,7 +17,7 @@ from PIL import Image
 
 import zsl
 from features import extract, store
-from features.embed import Embedder
+from features.embed import PhotoModels
 from features.photos import stamp
 from tests.helpers import read_store, run, write_paints, write_photo, write_tiny_backbone, zsl_json
 
@@ -88,9 +88,7 @@ def test_adding_a_photo_leaves_the_shards_as_they_are(update, photos):
 def test_a_run_that_finds_nothing_does_not_import_torch(update, photos, tiny_backbone):
     (photos / "Paint 0/broken.jpg").write_bytes(b"no")
     update()
-    program = (
-        f"import sys, zsl; print(zsl.extract('photos', backbone='{tiny_backbone}')['reused'], 'torch' in sys.modules)"
-    )
+    program = f"import sys, zsl; print(zsl.extract('photos', backbone='{tiny_backbone}', vlm='none')['reused'], 'torch' in sys.modules)"
     assert run("python", "-c", program).stdout == "48 False\n"
 
 
@@ -198,7 +196,7 @@ def test_a_released_store_loses_the_vectors_that_were_decoded_wrongly_and_no_oth
     assert counts(update()) == (4, 51, 0)
     Path("away").rename(photos / "Away")
     result = update()
-    assert counts(result) == (1, 56, 0)
+    assert counts(result) == (2, 55, 0)  # There is no telling how a TIFF that is away was read.
     assert_same_as_from_scratch(update, result)
     (folder / "manifest.json").unlink()
     assert counts(update()) == (0, 57, 0)
@@ -293,7 +291,7 @@ def write_half_of_the_third_shard(path, content):
         os.kill(os.getpid(), 9)
     write(path, content)
 pathlib.Path.write_bytes = write_half_of_the_third_shard
-zsl.extract("photos", backbone=sys.argv[1], precision="fp32")
+zsl.extract("photos", backbone=sys.argv[1], vlm="none", precision="fp32")
 """
 
 
@@ -311,8 +309,8 @@ def test_overlapping_extractions_do_the_work_once(photos, tiny_backbone):
 
 
 def test_the_backbone_is_loaded_once_for_all_shards(update, monkeypatch, tmp_path):
-    loads, load = [], Embedder.__init__
-    monkeypatch.setattr(Embedder, "__init__", lambda *arguments: loads.append(load(*arguments)))
+    loads, load = [], PhotoModels.__init__
+    monkeypatch.setattr(PhotoModels, "__init__", lambda *arguments: loads.append(load(*arguments)))
     monkeypatch.setattr(extract, "PHOTOS_PER_JOB", 10)
     update(backbone=write_tiny_backbone(tmp_path / "own"))
     assert len(loads) == 1

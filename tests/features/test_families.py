@@ -12,10 +12,9 @@ from safetensors.torch import load_file, save_file
 
 import zsl
 from features.backbones import find_backbone
-from features.embed import Embedder
 from features.photos import digest
 from tests.features.checkpoints import SIZES, write_clip
-from tests.helpers import read_store, write_paints, write_tiny_backbone, write_tiny_vlm
+from tests.helpers import embedding, read_store, write_paints, write_tiny_backbone, write_tiny_vlm
 
 PICTURE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8))
 SMALL = SIZES | {"image_size": 32, "patch_size": 8}
@@ -23,7 +22,7 @@ FOLDER = Path("model")
 
 
 def embed(folder=FOLDER):
-    return Embedder(find_backbone(str(folder)), "fp32", "cpu")([PICTURE])[0]
+    return embedding(find_backbone(str(folder)), "fp32", "cpu")([PICTURE])[0]
 
 
 def saved(name, arguments=SMALL, dtype=torch.float32, **options):
@@ -145,10 +144,11 @@ def test_a_released_run_keeps_its_pooling_and_a_new_one_gets_a_store_of_its_own(
     files = (FOLDER / name for name in ("config.json", "preprocessor_config.json", "model.safetensors"))
     released_key = hashlib.sha256(" ".join(["1", *map(digest, files)]).encode()).hexdigest()[:16]
     options = {"backbone": FOLDER, "attributes": "paints.csv", "precision": "fp32"}
-    released = find_backbone(str(FOLDER), key=released_key)
-    np.testing.assert_allclose(Embedder(released, "fp32", "cpu")([PICTURE])[0], model(pixels)[0][0, 0], atol=1e-5)
+    released = find_backbone(str(FOLDER), plain_pooling=True)
+    assert released.key == released_key
+    np.testing.assert_allclose(embedding(released, "fp32", "cpu")([PICTURE])[0], model(pixels)[0][0, 0], atol=1e-5)
     with monkeypatch.context() as patch:
-        patch.setattr("zsl.stages.extract.find_backbone", lambda *_, **__: released)
+        patch.setattr("zsl.embedding.extraction.find_backbone", lambda *_, **__: released)
         run_id = zsl.train("photos", **options).run_id
     (store,) = Path("workspace/features").iterdir()
     before, run = read_store(store)["Paint 0/0.png"], zsl.load(run=run_id)

@@ -13,10 +13,10 @@ import zsl
 from features import hardware
 from features.backbones import blocks, find_backbone, find_vlm, layers
 from features.backbones.layers import Dense, MklDense, PackedDense, choose_arithmetic, works
-from features.embed import Embedder
-from features.lanes import in_lanes
+from features.embed import PhotoModels
 from features.photos import digest
-from tests.helpers import read_store, write_paints, write_photo, write_tiny_backbone, write_tiny_vlm
+from features.threads import in_threads
+from tests.helpers import embedding, read_store, write_paints, write_photo, write_tiny_backbone, write_tiny_vlm
 
 with patch.object(layers, "cpu_has_amx", lambda: False):
     INT8 = choose_arithmetic("fast", torch.device("cpu"), may_use_int8=True).form
@@ -32,12 +32,12 @@ def test_fast_vectors_never_meet_exact_ones(tmp_path):
     write_paints(tmp_path)
     options = {"backbone": write_tiny_backbone("model", crop=56), "attributes": "paints.csv"}
     exact, fast = (zsl.train("photos", precision=each, **options) for each in ("fp32", "fast"))
-    one, other = map(read_store, Path("workspace/features").iterdir())
+    one, other = map(read_store, Path("workspace/features").glob("[!.]*"))
     assert one.keys() == other.keys() and not any(np.allclose(one[id], other[id], atol=1e-5) for id in one)
     assert fast.embed("photos") == fast.embed("photos", precision="fast")
     for work in (
         lambda **given: exact.classify("photos", **given),
-        lambda **given: exact.add(photos="photos", **given),
+        lambda **given: zsl.promote(exact.run_id).add(photos="photos", **given),
     ):
         with pytest.raises(zsl.ZslError, match="trained on exact features"):
             work(precision="fast")
@@ -73,7 +73,7 @@ def test_weights_packed_for_one_batch_serve_any_other_in_any_number_of_threads()
     draw = partial(torch.randn, generator=torch.Generator().manual_seed(0))
     dense = Dense(draw(600, 400), draw(600)).requires_grad_(False)
     layer, batches = MklDense(dense), [draw(*shape, 400) for shape in ((3, 50), (4, 50), (4, 50), (4, 7), (2, 100))]
-    for found in (list(in_lanes(layer, batches, 2)), map(layer, batches)):
+    for found in (list(in_threads(layer, batches, 2)), map(layer, batches)):
         for ours, batch in zip(found, batches, strict=True):
             torch.testing.assert_close(ours, dense(batch), atol=1e-3, rtol=0)
     assert layer.packings
@@ -91,7 +91,7 @@ def test_in_int8_the_zeros_beside_a_huge_value_stay_zero():
 def test_both_models_keep_close_to_their_vectors_in_fewer_bits(tiny_backbone, paths, precision):
     folder, is_fast = str(write_tiny_vlm("vlm")), precision == "fast"
     backbone, vlm = find_backbone(str(tiny_backbone), fast=is_fast), find_vlm(folder, fast=is_fast)
-    ours, exact = (Embedder(backbone, each, "cpu", vlm).by_model(paths) for each in (precision, "fp32"))
+    ours, exact = (PhotoModels(backbone, each, "cpu", vlm)(paths) for each in (precision, "fp32"))
     for pair in zip(chain(*ours), chain(*exact), strict=True):
         assert torch.cosine_similarity(*map(torch.tensor, pair), dim=0) > (0.99 if is_fast else 0.999)
     assert not (is_fast and INT8 and np.array_equal(ours[0][1], exact[0][1]))
@@ -100,7 +100,7 @@ def test_both_models_keep_close_to_their_vectors_in_fewer_bits(tiny_backbone, pa
 
 def test_with_amx_attention_is_in_bf16_and_fast_is_the_default(tiny_backbone, paths, monkeypatch):
     def vectors(precision):
-        embed = Embedder(find_backbone(str(tiny_backbone), fast=precision == "fast"), precision, "cpu")
+        embed = embedding(find_backbone(str(tiny_backbone), fast=precision == "fast"), precision, "cpu")
         return torch.tensor(np.array(embed(paths)))
 
     def with_amx(answer):
@@ -119,13 +119,13 @@ def test_a_released_fast_run_keeps_its_vectors(paths):
     folder = write_tiny_backbone("model", crop=224)
     files = (folder / name for name in ("config.json", "preprocessor_config.json", "model.safetensors"))
     key = hashlib.sha256(" ".join(["1", *map(digest, files), "fast"]).encode()).hexdigest()[:16]
-    released, new = (find_backbone("model", fast=True, key=each) for each in (key, None))
-    assert released.key == key != new.key == find_backbone("model", fast=True, key=new.key).key
-    ours = Embedder(released, "fast", "cpu")(paths)
+    released, new = (find_backbone("model", fast=True, shrunk=each) for each in (True, False))
+    assert released.key == key != new.key
+    ours = embedding(released, "fast", "cpu")(paths)
     # The release showed the model 182 pixels of 185, in floating point.
     steps = write_tiny_backbone("smaller", crop=182) / "preprocessor_config.json"
     steps.write_text(steps.read_text().replace("186", "185"))
-    np.testing.assert_allclose(ours, Embedder(find_backbone("smaller"), "auto", "cpu")(paths), atol=1e-5)
+    np.testing.assert_allclose(ours, embedding(find_backbone("smaller"), "auto", "cpu")(paths), atol=1e-5)
 
 
 def test_fast_is_refused_for_a_backbone_that_has_no_such_form(tmp_path):

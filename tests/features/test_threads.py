@@ -18,7 +18,7 @@ def test_results_keep_their_order_and_few_pieces_are_taken_ahead():
     assert list(results) == [number**2 for number in range(1, 40)]
 
 
-def test_lanes_divide_the_threads_and_give_them_back_after_a_fault():
+def test_workers_divide_the_threads_and_give_them_back_after_a_fault():
     before = torch.get_num_threads()
     torch.set_num_threads(4)
     try:

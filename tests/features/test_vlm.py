@@ -13,12 +13,11 @@ from PIL import Image, ImageOps
 
 from features import batches, extract, hardware
 from features.backbones import digests, files, find_backbone, find_vlm
-from features.embed import load_embedder
 from features.errors import TransientError, ZslError
 from features.store import Store
 from features.texts import embed_texts
 from tests.features.checkpoints import SIZES, write_clip
-from tests.helpers import read_store, run, write_paints, write_photo, write_tiny_vlm
+from tests.helpers import embedding, read_store, run, write_paints, write_photo, write_tiny_vlm
 
 TEXTS = ["A photo of a Blue Jay.", "fig", "", "much too long " * 20, "fig", "Crème brûlée"]
 
@@ -66,8 +65,8 @@ def test_photos_and_texts_get_the_vectors_of_plain_transformers(write, monkeypat
         model.get_image_features(**processor(each, return_tensors="pt")).pooler_output
         for each in (pictures, list(map(ImageOps.mirror, pictures)))
     )
-    assert_close(load_embedder(find_vlm("model"), "fp32", "cpu")(pictures), plain)
-    assert_close(load_embedder(find_vlm("model", mirrored=True), "fp32", "cpu")(pictures), (plain + mirrored) / 2)
+    assert_close(embedding(find_vlm("model"), "fp32", "cpu")(pictures), plain)
+    assert_close(embedding(find_vlm("model", mirrored=True), "fp32", "cpu")(pictures), (plain + mirrored) / 2)
 
     tokenizer = (CLIPTokenizer if write is write_clip else PreTrainedTokenizerFast).from_pretrained(folder)
     options = {"truncation": True, "return_tensors": "pt"}
@@ -108,7 +107,7 @@ def test_each_tower_works_without_the_other_and_a_lost_one_is_named(lost):
     save_file({name: value for name, value in load_file(path).items() if not name.startswith(lost)}, path)
     uses = {
         "text_model": lambda: embed_texts(find_vlm("model"), ["fig"], "cpu"),
-        "vision_model": lambda: load_embedder(find_vlm("model"), "fp32", "cpu")([Image.new("RGB", (9, 9))]),
+        "vision_model": lambda: embedding(find_vlm("model"), "fp32", "cpu")([Image.new("RGB", (9, 9))]),
     }
     with pytest.raises(ZslError, match=f"lacks '{lost}.*`vlm`"):
         uses.pop(lost)()
@@ -201,9 +200,9 @@ def test_one_decoding_gives_the_backbones_vector_and_then_the_other(vlm, tiny_ba
     backbone, path = find_backbone(str(tiny_backbone)), write_photo("photo.png", (10, 200, 90), 0)
     Path("broken.png").touch()
     inputs = [path, Path("broken.png"), Image.open(path)]
-    from_file, reason, from_memory = load_embedder(backbone, "fp32", "cpu", vlm)(inputs)
+    from_file, reason, from_memory = embedding(backbone, "fp32", "cpu", vlm)(inputs)
     assert list(decoded.values()) == [1, 1, 1] and "not a picture" in reason
-    apart = np.concatenate([load_embedder(model, "fp32", "cpu")([path])[0] for model in (backbone, vlm)])
+    apart = np.concatenate([embedding(model, "fp32", "cpu")([path])[0] for model in (backbone, vlm)])
     np.testing.assert_allclose([from_file, from_memory], [apart, apart], atol=1e-5)
 
 
@@ -213,9 +212,9 @@ class Pair:
         self.stores = [Store(folder, self.photos, model) for model in models]
 
     def update(self, *which, **options):
-        first, second = [*(self.stores[number] for number in which or (0, 1)), None][:2]
-        first.folder.mkdir(parents=True, exist_ok=True)
-        done = extract.update(first, "fp32", "cpu", vlm_store=second, **options)
+        stores = [self.stores[number] for number in which or (0, 1)]
+        stores[0].folder.mkdir(parents=True, exist_ok=True)
+        done = extract.update(stores, "fp32", "cpu", **options)
         self.fingerprint = done.fingerprint
         return done.extracted, done.reused, len(done.skipped)
 

@@ -29,7 +29,7 @@ def team(home, dead_proxy):
 def served(home, team, tiny_backbone):
     """Its workspace has a trained run."""
     sheet = ["--attributes", "paints.csv", "--missing", "-999", "--missing", "n.k.", "--column", "red=number"]
-    options = ["--backbone", tiny_backbone, "--precision", "fp32", "--inbox", "inbox"]
+    options = ["--backbone", tiny_backbone, "--vlm", "none", "--precision", "fp32", "--inbox", "inbox"]
     (home / "inbox").mkdir()
     served = Served(home, "photos", *sheet, *options, env=team.environment)
     try:

@@ -23,7 +23,7 @@ def test_quick_commands_import_no_torch_and_training_no_prefect(world):
 def test_an_extraction_that_finds_nothing_loads_no_backbone(tmp_path, tiny_backbone):
     write_paints(tmp_path)
     assert cli_json("extract", "photos", "--backbone", tiny_backbone)["extracted"] == 48
-    assert "torch" not in imported_by("extract", "photos", "--backbone", tiny_backbone)
+    assert "torch" not in imported_by("extract", "photos", "--vlm", "none", "--backbone", tiny_backbone)
 
 
 def test_a_mistake_ends_the_process_with_its_message():

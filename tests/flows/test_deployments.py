@@ -98,7 +98,7 @@ def test_a_preview_is_published_first_and_its_vectors_are_kept(served, home, tmp
 
 
 def test_two_dask_workers_give_the_vectors_of_one_process(served, home, tiny_backbone):
-    options = ["--backbone", tiny_backbone, "--precision", "fp32"]
+    options = ["--backbone", tiny_backbone, "--vlm", "none", "--precision", "fp32"]
     shared = zsl_json("run", home / "photos", *options, "--workers", 2, env=served.environment)
     alone = read_store(zsl.extract(home / "photos", backbone=tiny_backbone, precision="fp32", workspace="one")["store"])
     together = read_store(shared["store"])

@@ -142,8 +142,8 @@ def test_a_model_loads_its_weights_and_backbone_once(painted, monkeypatch):
     first = model.classify(file, unknown=0.2)
     for name in (
         "zsl.storage.tensors.load_file",
-        "zsl.stages.steps.inputs.find_backbone",
-        "features.embed.load_embedder",
+        "zsl.embedding.embedder.find_backbone",
+        "features.embed.load_models",
     ):
         monkeypatch.setattr(name, None)
     assert model.classify(file, unknown=0.2) == first

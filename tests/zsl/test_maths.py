@@ -14,7 +14,7 @@ from zsl.episodes import draw_episodes
 from zsl.prototypes import class_means, prototype_loss, prototype_scores
 from zsl.zero_shot import metrics
 from zsl.zero_shot.calibration import best_inverse_temperature
-from zsl.zero_shot.estimates import chance_of_winning
+from zsl.zero_shot.estimates import probability_of_winning
 from zsl.zero_shot.outcomes import Outcomes
 
 sizes, seeds = st.integers(1, 4), st.integers(0, 1000)
@@ -99,10 +99,10 @@ def test_a_faultless_score_still_has_an_interval():
 
 
 @given(st.integers(1, 7), st.data())
-def test_the_chance_of_winning_counts_subsets(n_rivals, data):
+def test_the_probability_of_winning_counts_subsets(n_rivals, data):
     n_ahead, n_drawn = data.draw(st.integers(0, n_rivals)), data.draw(st.integers(1, n_rivals))
     wins = [min(drawn) >= n_ahead for drawn in itertools.combinations(range(n_rivals), n_drawn)]
-    assert chance_of_winning(np.array([n_ahead]), n_rivals, n_drawn)[0] == pytest.approx(np.mean(wins))
+    assert probability_of_winning(np.array([n_ahead]), n_rivals, n_drawn)[0] == pytest.approx(np.mean(wins))
 
 
 def test_the_inverse_temperature_that_made_the_labels_is_found():

@@ -16,6 +16,7 @@ from zsl.data.crops import write_crops
 from zsl.data.photo_set import PhotoSet
 from zsl.data.sheets.formats import files_of
 from zsl.data.source import Source
+from zsl.embedding.vlm import open_vlm
 from zsl.options import (
     PHOTO_BACKBONE,
     PREVIEW_PHOTOS,
@@ -31,10 +32,10 @@ from zsl.storage.migrate.stores import upgrade_store
 from zsl.storage.workspace import Workspace
 
 
-def stores_for(source: Source, options: ExtractOptions, vlm: Backbone | None = None) -> dict[str, Store]:
-    """By view. A feature table has none. Boxes are cut out into a folder of the workspace."""
+def backbone_store(source: Source, options: ExtractOptions) -> Store | None:
+    """A feature table has none. Boxes are cut out into a folder of the workspace."""
     if source.features:
-        return {}
+        return None
     name, workspace = options.backbone or PHOTO_BACKBONE, Workspace(options.workspace)
     name = TEXT_BACKBONE if source.texts and name == PHOTO_BACKBONE else name
     backbone = find_backbone(name, options.quality == "best" and not source.texts, options.precision == FAST)
@@ -46,8 +47,14 @@ def stores_for(source: Source, options: ExtractOptions, vlm: Backbone | None = N
     if source.boxes:
         write_crops(source.boxes, root := workspace.crops / hashlib.sha256(os.fsencode(path)).hexdigest()[:12])
     texts, listed = source.texts and source.texts.by_id, (path, source.photo_ids()) if source.is_list else None
-    models = {BACKBONE: backbone} | ({VLM: vlm} if vlm else {})
-    return {view: Store(workspace.features, root, model, texts or None, listed) for view, model in models.items()}
+    return Store(workspace.features, root, backbone, texts or None, listed)
+
+
+def open_models(source: Source | None, options: ExtractOptions) -> tuple[dict[str, Store], Backbone | None, str]:
+    """DATA's stores by view, and what `open_vlm` gives. A mistake in the backbone shows before that download."""
+    store = backbone_store(source, options) if source else None
+    vlm, why = open_vlm(source, options)
+    return ({BACKBONE: store} | ({VLM: store.for_model(vlm)} if vlm else {}) if store else {}), vlm, why
 
 
 @contextmanager

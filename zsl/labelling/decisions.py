@@ -90,13 +90,14 @@ class Decider:
 
     def _label(self, key: str, said: list[tuple[int, str, Decision]]) -> Label:
         """Rejecting a copy leaves the label with the others. A content that has a label counts once."""
-        known, data, (row, name, first) = self.known, self.labelled.data, max(said, key=lambda each: bool(each[1]))
-        for other_row, other, decision in said:
-            if other != name and (other or other_row == row):
-                raise ZslError(
-                    f'{decision.place}: "{decision.id}" is labelled "{decision.label}", and "{first.label}" in '
-                    f"{first.place}. Keep one."
-                )
+        for place, (row, name, decision) in enumerate(said):
+            for other_row, other, earlier in said[:place]:
+                if other != name and (other_row == row or (other and name)):
+                    raise ZslError(
+                        f'{decision.place}: "{decision.id}" is labelled "{decision.label}", and "{earlier.label}" in '
+                        f"{earlier.place}. Keep one."
+                    )
+        known, data, (row, name, _) = self.known, self.labelled.data, max(said, key=lambda each: bool(each[1]))
         rows = [each for each in self._copies[key] if known.origins[each] in (TRAINING, ADDED)]
         if not name and (kept := [each for each in rows if known.labels[each] and each not in {r for r, *_ in said}]):
             row, name = kept[0], known.labels[kept[0]]

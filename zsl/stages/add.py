@@ -16,7 +16,7 @@ from zsl.names import name_key, suggestion
 from zsl.options import AddOptions, HardwareOptions, InMemory, located
 from zsl.storage.run import Run
 from zsl.storage.workspace import Workspace
-from zsl.training.publishing import publish_with
+from zsl.training.relearning import publish_with
 
 log = logging.getLogger("zsl")
 

@@ -6,8 +6,7 @@ from typing import Any
 from features.extract import Progress, RunJobs, run_here
 from zsl.data.readers import open_source
 from zsl.embedding.embedder import log_skipped
-from zsl.embedding.extraction import data_fingerprint, extracted, preview_ids, stores_for
-from zsl.embedding.vlm import open_vlm
+from zsl.embedding.extraction import data_fingerprint, extracted, open_models, preview_ids
 from zsl.options import CatalogueOptions, ExtractOptions
 from zsl.registry import BACKBONE, VLM
 from zsl.storage.workspace import Workspace
@@ -17,10 +16,9 @@ log = logging.getLogger("zsl")
 
 def extract(options: ExtractOptions, run_jobs: RunJobs = run_here, progress: Progress | None = None) -> dict[str, Any]:
     source = open_source(options.data, options.encoding)
-    vlm, why = (None, "") if source.features else open_vlm(source, options)
+    stores, _, why = ({}, None, "") if source.features else open_models(source, options)
     if why:
         log.info("%s", why)
-    stores = stores_for(source, options, vlm)
     with extracted(source, stores, options, run_jobs, progress) as done:
         folders = {view: str(store.folder) for view, store in stores.items()}
     log_skipped(done.skipped)

@@ -14,7 +14,7 @@ from zsl.names import listing
 from zsl.storage.label_log import LabelLog, read_entry
 from zsl.storage.run import Run
 from zsl.storage.workspace import Workspace
-from zsl.training.publishing import publish, publish_with
+from zsl.training.publishing import publish
 
 log = logging.getLogger("zsl")
 
@@ -34,6 +34,8 @@ def promote(workspace: Workspace, run_id: str) -> Run:
         if ids == run.record.entries and not follows:
             return publish(run, standing.label_log)
         log.info("Run %s is published with the labels that stand now, as a new run.", run.id)
+        from zsl.training.relearning import publish_with
+
         return publish_with(run, standing, [], "auto")
 
 

@@ -16,8 +16,7 @@ from zsl.data.readers import open_source
 from zsl.data.source import Source
 from zsl.embedding.describer import described
 from zsl.embedding.embedder import Embedder, log_skipped, presumed_model, settings_of
-from zsl.embedding.extraction import data_fingerprint, extracted, preview_ids, stores_for
-from zsl.embedding.vlm import open_vlm
+from zsl.embedding.extraction import data_fingerprint, extracted, open_models, preview_ids
 from zsl.labelling.standing import standing_for
 from zsl.options import NO_VLM, PHOTO_BACKBONE, PREVIEW_PHOTOS, TrainOptions
 from zsl.registry import BACKBONE, VLM
@@ -76,7 +75,7 @@ def _take_inputs(draft: Run, published: Run, options: TrainOptions) -> None:
 
 def _write_inputs(draft: Run, options: TrainOptions) -> None:
     source = open_source(options.data, options.encoding) if options.data else None
-    vlm, why = open_vlm(source, options)
+    stores, vlm, why = open_models(source, options)
     settings = with_absolute_paths(TrainOptions.pick(vars(options))).settings()
     settings |= {"backbone": settings["backbone"] or PHOTO_BACKBONE, "vlm": vlm.name if vlm else NO_VLM}
     models = {VLM: settings_of(vlm)} if vlm else {}
@@ -93,7 +92,6 @@ def _write_inputs(draft: Run, options: TrainOptions) -> None:
     )
     if source is None:
         return _write(draft, record, catalogue_without_photos(options), None)
-    stores = stores_for(source, options, vlm)
     backbone = settings_of(stores[BACKBONE].backbone) if stores else presumed_model(settings)
     with extracted(source, stores, options) as done:
         fingerprint = data_fingerprint(source, options, done.fingerprint)  # before the sheet is read and can change

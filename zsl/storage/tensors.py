@@ -35,7 +35,8 @@ def flatten(value: Any, name: str) -> dict[str, Tensor]:
     elif is_dataclass(value):
         tensors, parts = {}, {each.name: getattr(value, each.name) for each in fields(value)}
     else:
-        return {} if value is None else {name: torch.as_tensor(value, dtype=getattr(value, "dtype", torch.float64))}
+        number = torch.tensor(value, dtype=torch.float64, device="cpu") if isinstance(value, float | int) else value
+        return {} if value is None else {name: number}
     for key, part in parts.items():
         tensors |= flatten(part, f"{name}.{key}")
     return tensors

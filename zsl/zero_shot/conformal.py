@@ -38,11 +38,11 @@ class Margins:
     def thresholds(self, confidence: float, n_seen: int, n_unseen: int) -> tuple[float, float]:
         """The least log-probability of a seen class, and of an unseen one, among this many candidates of each kind.
 
-        Each group has its own, so that the sets hold for both.
+        Each group has its own, so that the sets hold for both. With one photo per class none is left to test a seen
+        class, and that takes the threshold of a class without photos, which is the harder case.
         """
-        return self._threshold(confidence, True, n_seen - 1, n_unseen), self._threshold(
-            confidence, False, n_seen, n_unseen - 1
-        )
+        of_unseen = self._threshold(confidence, False, n_seen, n_unseen - 1)
+        return self._threshold(confidence, bool(self.seen.any()), n_seen - 1, n_unseen), of_unseen
 
     def _threshold(self, confidence: float, seen: bool, n_seen_rivals: int, n_unseen_rivals: int) -> float:
         rows, generator = (self.seen == seen).numpy(), np.random.default_rng(0)

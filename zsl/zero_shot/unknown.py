@@ -62,4 +62,5 @@ class Familiarity:
         return max(1 / (len(each) + 1) for each in self._references(allowed, seen))
 
     def _references(self, allowed: Tensor, seen: Tensor) -> list[Tensor]:
-        return [each for each, classes in ((self.seen, seen), (self.unseen, ~seen)) if (classes & allowed).any()]
+        of_seen = self.seen if len(self.seen) else self.unseen  # With one photo per class, none is left to test.
+        return [each for each, classes in ((of_seen, seen), (self.unseen, ~seen)) if (classes & allowed).any()]

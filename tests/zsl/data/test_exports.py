@@ -276,9 +276,10 @@ WRITERS = {
 @pytest.mark.parametrize("writer", WRITERS)
 def test_a_feature_table_as_each_tool_writes_it(writer):
     WRITERS[writer]()
-    vectors, other = open_source("out").vectors, feature_table.read(Path("out"), False, column="other")
-    assert vectors.ids == other.ids == list(map(str, UUIDS if writer in ("duckdb", "uuid") else range(6)))
-    assert vectors.labels == LABELS and (vectors.whole() == FEATURES).all() and (other.whole() == -FEATURES).all()
+    vectors, other = open_source("out").features, feature_table.read(Path("out"), False, ["other"])
+    assert list(vectors.ids) == list(other.ids) == list(map(str, UUIDS if writer in ("duckdb", "uuid") else range(6)))
+    assert list(vectors.labels) == LABELS
+    assert (vectors.take()["embedding"] == FEATURES).all() and (other.take()["other"] == -FEATURES).all()
     assert {"label", "other"} <= set(feature_table.column_names(Path("out")))
 
 
@@ -287,7 +288,7 @@ def test_a_folder_of_parts_is_trained_on_asked_about_and_added():
     model = zsl.train("out")
     assert len(model.classify("out", top=1)) == len(model.embed("out")) == 6
     Path("more").mkdir()
-    pq.write_table(table(label=["f"] * 6), "more/0.parquet")
+    pq.write_table(table(label=["f"] * 6, embedding=list(FEATURES + 100)), "more/0.parquet")
     assert len(model.add(photos="more").prototypes()) == 4
     shutil.copy("out/part-00002.snappy.parquet", "out/part-00003.snappy.parquet")
     with pytest.raises(zsl.ZslError, match=r'part-00003\.snappy\.parquet, row 1: the id "4" occurs twice'):

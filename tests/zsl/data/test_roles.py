@@ -10,9 +10,10 @@ import zsl
 from flows import display
 from tests.helpers import ROOT, write_csv, write_features
 from tests.zsl.data.tables import CLEAN, HEADER, MEANT, NAMES, ROWS, SEEN, read, with_column
+from zsl.data.catalogue import Catalogue
+from zsl.data.later_sheet import read_later_sheet
 from zsl.data.sheets import attributes
 from zsl.data.sheets.cells.numbers import read_number, read_range
-from zsl.data.sheets.later_sheet import TrainingSheet, read_later_sheet
 from zsl.options import SheetOptions
 
 NUMBERS = {
@@ -207,7 +208,7 @@ def test_a_run_reads_later_sheets_with_its_own_roles_and_codes(moths, caplog):
 
     later = write_csv("later.csv", [rows[0], ["Plume", -999, 80, "red", "no", "x", "4 cm", "c/d", "Shy."]])
     added = model.add(attributes=later)
-    assert json.loads((added.run_dir / "run.json").read_text())["additions"][0]["description"] == {
+    assert added._loaded.labelled.entries[0].rows[0].description == {
         "eggs": ["80"], "colour": ["red"], "nocturnal": 0, "hairy": 0, "size": {"min": 4, "max": 4}, "mood": ["c", "d"]
     }  # fmt: skip
     stored = {row["class_name"]: row["prototype"] for row in added.prototypes().to_pylist()}
@@ -219,13 +220,13 @@ def test_a_run_reads_later_sheets_with_its_own_roles_and_codes(moths, caplog):
         added.add(attributes=later, column={"eggs": "number"})
 
 
-def later(rows, trained, **keywords):
-    return read_later_sheet(write_csv("later.csv", rows), trained, SheetOptions(), **keywords)
+def later(rows, trained, names_suffice=False):
+    return read_later_sheet(write_csv("later.csv", rows), trained, [], SheetOptions(), names_suffice)
 
 
 def test_a_later_sheet_keeps_to_the_row_of_units():
     sheet = read([HEADER, ["", "cm", "", "", ""], *ROWS])
-    trained = TrainingSheet(attributes.list_attributes(sheet), sheet.recorded_columns(), [], NAMES)
+    trained = Catalogue.of(NAMES, sheet)
     assert later([HEADER[:2], ["Plume", "3 cm"]], trained).descriptions == {"Plume": {"wingspan": 3}}
     assert later([["", "Plume"], ["eggs", 9], ["colour", "red"]], trained).descriptions == {
         "Plume": {"eggs": 9, "colour": ["red"]}
@@ -237,7 +238,8 @@ def test_a_later_sheet_keeps_to_the_row_of_units():
 def test_a_run_of_the_first_release_reads_later_sheets_as_it_did():
     levels = [("food", "[oak"), ("food", "elm]"), ("size", "10-12"), ("state", "missing")]
     old = [attributes.Attribute(column, "category", level) for column, level in levels]
-    trained = TrainingSheet([*old, attributes.Attribute("hairy", "yes/no")], {}, [], NAMES)
+    old.append(attributes.Attribute("hairy", "yes/no"))
+    trained = Catalogue({}, old, {each.column: {"role": each.kind, "is_literal": True} for each in old})
     rows = [
         ["moth", "food", "size", "state", "hairy"],
         ["A", "[oak, elm]", "10-12", "missing", "x"],
@@ -251,7 +253,7 @@ def test_a_run_of_the_first_release_reads_later_sheets_as_it_did():
 
 def test_a_later_sheet_needs_no_trained_column_where_names_suffice():
     rows = [["name", "about"], ["Plume", SENTENCE], ["Hawk"]]
-    sheet = later(rows, TrainingSheet([], {}, [], NAMES), names_suffice=True)
+    sheet = later(rows, Catalogue.of(NAMES, None), names_suffice=True)
     assert sheet.descriptions == {"Plume": {}, "Hawk": {}} and sheet.prose == {"Plume": {"about": SENTENCE}}
 
 

@@ -25,8 +25,8 @@ from tests.zsl.data.tables import (
     write_ods,
     write_xlsx,
 )
-from zsl.data.sheets.attributes import list_attributes
-from zsl.data.sheets.later_sheet import TrainingSheet, read_later_sheet
+from zsl.data.catalogue import Catalogue
+from zsl.data.later_sheet import read_later_sheet
 from zsl.options import SheetOptions
 
 GROUPS = [["moth", "Size", "", "Habit", ""], ["", *HEADER[1:]]]
@@ -196,8 +196,8 @@ def test_names_that_a_run_recorded_with_their_marks_keep_them():
     """Earlier releases read a table with bars as one with commas is read."""
     rows = [[f"**{title}**" for title in HEADER], *([f"**{n}**", a, b, f"`{c}`", d] for n, a, b, c, d in ROWS)]
     first = read(rows, [row[0] for row in rows[1:]])
-    trained = TrainingSheet(list_attributes(first), first.recorded_columns(), [], list(first.descriptions))
-    later = read_later_sheet(typed("a.md", lines(BARS, rows)), trained, SheetOptions())
+    trained = Catalogue.of(first.descriptions, first)
+    later = read_later_sheet(typed("a.md", lines(BARS, rows)), trained, [], SheetOptions(), False)
     assert later.descriptions == first.descriptions and "**eggs**" in later.descriptions["**Atlas**"]
 
 

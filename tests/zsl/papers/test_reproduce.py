@@ -209,7 +209,7 @@ def test_a_sentence_encoder_stands_in_for_the_lstm_and_embeds_each_text_once(
     plain, learned = rows = rows_of("arsc", tmp_path, **options)
     assert [(row["head"], row["train_episodes"]) for row in rows] == [("prototype", 0), ("induction", 30)]
     assert plain["balanced_accuracy"] > 0.9 and learned["balanced_accuracy"] > 0.9
-    monkeypatch.setattr("zsl.papers.pretrained.load_embedder", None)
+    monkeypatch.setattr("zsl.papers.pretrained.load_models", None)
     assert rows_of("arsc", tmp_path, **options) == rows
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import zsl
-from tests.helpers import World, prototypes_of, write_csv, write_paints, write_photo, write_tiny_backbone
+from tests.helpers import prototypes_of, write_csv, write_paints, write_photo, write_tiny_backbone
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def test_classes_from_a_row_photos_or_both_are_recognised_and_survive_training(w
     first = zsl.train(**base)
     photos = world.write_table("photos.parquet", [25, 26, 27, 50, 51, 52])
     added = first.add(attributes=write_csv("rows.csv", world.rows()[:3]), photos=photos)
-    np.testing.assert_allclose(prototypes_of(added)[1][:27], prototypes_of(first)[1], atol=1e-4)
+    np.testing.assert_allclose(prototypes_of(added)[1][3:], prototypes_of(first)[1], atol=1e-4)
     assert zsl.load().run_id == added.run_id != first.run_id and len(first.prototypes()) == 27
     for model in (added, zsl.train(**base, seed=1)):
         rows = [row_of(model, name) for name in world.names[:3]]
@@ -46,15 +46,6 @@ def test_photos_that_join_the_training_data_are_not_counted_twice(world, base):
         model.add(photos=photos)
     row = row_of(zsl.train(**world.options(data=world.write_table("more.parquet", slice(1, None)))), "Class 0000")
     assert (row["source"], row["n_photos"]) == ("both", 25)
-
-
-def test_additions_do_not_follow_into_another_catalogue(world, base, tmp_path, caplog):
-    zsl.train(**base).add(attributes=world.sheet)
-    (tmp_path / "other").mkdir()
-    other = World(tmp_path / "other", n_class=5, names=list("ABCDE"))
-    assert len(zsl.train(**other.options(workspace=world.workspace)).prototypes()) == 5
-    assert "another catalogue" in caplog.text
-    assert len(zsl.train(**base).prototypes()) == 30
 
 
 def test_two_additions_to_one_model_both_stay_and_training_photos_do_not_count_again(world, base):

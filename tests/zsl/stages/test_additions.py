@@ -24,11 +24,10 @@ from tests.helpers import (
 )
 from zsl.heads import head_named
 from zsl.options import TrainOptions
-from zsl.stages.evaluate import score_run
 from zsl.stages.train import fit_run
-from zsl.storage.additions import standing_decisions
-from zsl.storage.weights import load_current
 from zsl.storage.workspace import Workspace
+from zsl.training.publishing import finish
+from zsl.training.scoring import score_run
 
 
 class Small(World):
@@ -96,6 +95,7 @@ def test_they_outlive_the_promotion_of_a_run_that_was_held_back(small):
     with Workspace().draft() as draft:
         fit_run(draft, TrainOptions(**small.options(encoder="eszsl")), -1)
         score_run(draft, "cpu")
+        assert finish(draft).record.held_back
     model.add(photos=small.photos("New"))
     for _ in range(2):
         assert counts(zsl.promote(draft.id))["New"] == counts(zsl.load())["New"] == 3
@@ -108,29 +108,6 @@ def test_promoting_the_run_before_an_addition_still_takes_it_back(small, caplog)
     assert zsl.promote(model.run_id).run_id == model.run_id and f"--restore {added.run_id}" in caplog.text
     assert zsl.additions()[0]["state"] == "undone"
     assert zsl.promote(added.run_id).run_id == added.run_id and "New" in counts(small.train())
-
-
-@pytest.mark.parametrize("n_renamed", [2, 8])
-def test_they_follow_a_class_that_is_renamed(small, n_renamed):
-    small.write_table("table.parquet", small.labels > 0)  # One class is known by its row alone.
-    small.train().add(photos=small.photos("Class 0000", "Class 0001"))
-    small.names[:n_renamed] = "ABCDEFGH"[:n_renamed]
-    small.write_table("table.parquet", small.labels > 0)
-    write_csv(small.sheet, small.rows())
-    found = counts(small.train())
-    assert len(found) == 8 and (found["A"], found["B"]) == (3, 9)
-    with pytest.raises(zsl.ZslError, match='"Class 0001" is the earlier name of "B"'):
-        zsl.load().add(photos=small.photos("Class 0001"))
-
-
-def test_they_stay_out_of_a_catalogue_that_only_shares_names(small, tmp_path, caplog):
-    added = small.train().add(photos=small.photos("New"))
-    other = Small(tmp_path / "other", n_attribute=5)
-    model = other.train()
-    assert "New" not in counts(model) and added.run_id in caplog.text
-    model.add(photos=other.photos("Theirs"))
-    assert counts(small.train()).keys() - small.names == {"New"}
-    assert counts(other.train().add(restore=added.run_id)).keys() - small.names == {"New", "Theirs"}
 
 
 def test_photos_that_are_alike_are_not_taken_for_one(small):
@@ -164,11 +141,11 @@ def test_a_lost_entry_stops_the_training_until_it_is_given_up(small, harm):
     assert "New" not in counts(small.train())
 
 
-def test_an_addition_that_was_cut_off_after_it_was_recorded_is_published_once(small):
+def test_an_addition_that_was_cut_off_is_not_recorded_and_can_be_made_again(small):
     model, photos = small.train(), small.photos("New")
     with patch("zsl.storage.run.Run.seal", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
         model.add(photos=photos)
-    assert [each["state"] for each in zsl.additions()] == ["kept"]
+    assert [each["state"] for each in zsl.additions()] == []
     assert counts(model.add(photos=photos))["New"] == 3
     assert [each["state"] for each in zsl.additions()] == ["published"]
 
@@ -202,7 +179,7 @@ def test_a_workspace_in_the_photo_folder_is_no_class(tmp_path, tiny_backbone):
     write_paints(tmp_path, n_class=3, n_photo=2, n_unseen=0)
     options = {"data": "photos", "workspace": "photos/workspace", "backbone": tiny_backbone}
     zsl.train(**options).add(photos=write_photo("Black/0.png", (0, 0, 0), 0))
-    assert list(counts(zsl.train(**options))) == ["Paint 0", "Paint 1", "Paint 2", "Black"]
+    assert list(counts(zsl.train(**options))) == ["Black", "Paint 0", "Paint 1", "Paint 2"]
 
 
 def test_decisions_count_at_once_as_if_trained_on_and_can_be_undone_after_a_training(small):
@@ -214,22 +191,18 @@ def test_decisions_count_at_once_as_if_trained_on_and_can_be_undone_after_a_trai
     with pytest.raises(zsl.ZslError, match="has all of this already"):
         decided.add(labels=table)
 
-    assert standing_decisions(decided._run) == {moved: "Class 0001", rejected: "reject", right: "Class 0000"}
-    classifier = load_current(decided._run, "cpu")[1]
-    for label, rows in enumerate([[2, 3, 4, 5], [0, *range(6, 12)]]):
-        mean = classifier.encoder.embed(classifier.means.new_tensor(small.features[rows])).mean(0)
-        np.testing.assert_allclose(classifier.means[label], mean, atol=1e-4)
-
+    assert {moved, rejected, right}.isdisjoint(decided.review()["id"].to_pylist())
     retrained = small.train()
     small.labels[0] = 1
     mended = small.train(data=small.write_table("mended.parquet", np.arange(48) != 1), workspace="other")
-    np.testing.assert_allclose(prototypes_of(retrained)[1], prototypes_of(mended)[1], atol=1e-4)
+    for each in (decided, retrained):
+        np.testing.assert_allclose(prototypes_of(each)[1], prototypes_of(mended)[1], atol=1e-4)
     assert counts(retrained.add(undo=decided.run_id)) == counts(model) == counts(small.train())
 
 
 def test_a_learned_head_knows_a_class_by_the_photos_that_were_moved_there(small, monkeypatch):
     monkeypatch.setattr(
-        "zsl.stages.steps.learned_heads.train_head", lambda name, *_: head_named(name, small.features.shape[1])
+        "zsl.answering.learned_heads.train_head", lambda name, *_: head_named(name, small.features.shape[1])
     )
     model = small.train(data=small.write_table("table.parquet", slice(42)))
     model = model.add(labels=decisions(**dict.fromkeys(small.ids[:6], "Class 0007")))

@@ -15,9 +15,17 @@ from PIL import Image
 import zsl
 from features.backbones import find_backbone, find_vlm
 from features.backbones.portable import PortableModel
-from features.embed import Embedder
 from tests.features.checkpoints import SIZES, write_clip
-from tests.helpers import cli, cli_json, write_csv, write_paints, write_photo, write_tiny_backbone, write_tiny_vlm
+from tests.helpers import (
+    cli,
+    cli_json,
+    embedding,
+    write_csv,
+    write_paints,
+    write_photo,
+    write_tiny_backbone,
+    write_tiny_vlm,
+)
 
 WITHOUT_ZSL = "import sys, runpy; sys.modules |= dict.fromkeys(['torch', 'zsl', 'features', 'onnx']); del sys.argv[0]"
 
@@ -160,7 +168,7 @@ def write_torchvision(folder):
 def test_other_families_frame_a_photo_as_their_libraries_do(write, queries):
     write(Path("model"))
     backbone, picture = (find_vlm if write is write_clip else find_backbone)("model"), Image.open(queries / "1.png")
-    portable, (expected,) = PortableModel(backbone), Embedder(backbone, "fp32", "cpu")([picture])
+    portable, (expected,) = PortableModel(backbone), embedding(backbone, "fp32", "cpu")([picture])
     (ours,) = portable(portable.framing(picture).permute(1, 2, 0)[None])
     assert (ours - torch.tensor(expected)).norm() < 0.02 * ours.norm()
 

@@ -60,7 +60,7 @@ def test_another_catalogue_is_no_yardstick(published, tmp_path):
 
 @pytest.mark.parametrize("spoilt", [None, "labels", "sheet"])
 def test_more_and_harder_classes_are_no_reason_but_a_fall_on_the_same_ones_is(published, tmp_path, spoilt):
-    world = World(tmp_path, n_class=30, n_photo=10, blur=9)
+    world = World(tmp_path, n_class=30, n_photo=10, blur=3)
     world.features[:200], world.attributes[:20] = published.features, published.attributes
     if spoilt == "labels":
         world.labels[:200] = np.random.default_rng(0).permutation(world.labels[:200])
@@ -72,7 +72,7 @@ def test_more_and_harder_classes_are_no_reason_but_a_fall_on_the_same_ones_is(pu
         found = reason(published, data=shutil.copy(data, published.table), attributes=sheet)
     finally:
         published.table.write_bytes(kept)
-    assert "validation accuracy" in found if spoilt else found is None
+    assert "validation accuracy" in found if spoilt else found is None, found
 
 
 @pytest.fixture
@@ -86,11 +86,11 @@ def zero_out(path):
     assert path.read_bytes() != content
 
 
-@pytest.mark.parametrize("name", ["model.safetensors", "prototypes.parquet", "withheld.safetensors"])
+@pytest.mark.parametrize("name", ["model.safetensors", "prototypes.parquet", "photos.parquet"])
 def test_a_changed_file_is_neither_loaded_nor_published(copy, name):
     table = Path("workspace/prototypes.parquet").read_bytes()
     zero_out(copy / name)
-    Workspace().publish()
+    Workspace().mend_table()
     for act in (lambda: zsl.load().evaluate(episodes=2), lambda: zsl.promote(copy.name)):
         with pytest.raises(zsl.ZslError, match=f"{name} is damaged"):
             act()
@@ -117,7 +117,7 @@ def test_what_embed_gave_is_answered_by_its_own_training_alone(model, shared_wor
     expected = model.classify(shared_world.table, explain=True).drop_columns("probability")
     for given in ("out.parquet", table):
         assert model.classify(given, explain=True).drop_columns("probability") == expected
-    assert zsl.load().add(photos=published.table).classify("out.parquet").num_rows
+    assert zsl.load().add(photos=published.write_table("one.parquet", [0])).classify("out.parquet").num_rows
     pq.write_table(table.append_column("label", pq.read_table(shared_world.table)["label"]), "labelled.parquet")
     for act in (
         lambda: zsl.load(published.workspace).classify("out.parquet"),

@@ -80,7 +80,9 @@ def test_a_new_run_scores_the_stored_vectors(inbox):
 def test_a_run_without_photos_needs_no_extraction_either(inbox, trained):
     one_pass(inbox)
     model = zsl.train(**trained.options)
-    assert one_pass() == (0, 3) and Inbox.of(Workspace()).vectors(Workspace().find(model.run_id)).dim == 16
+    assert one_pass() == (0, 3) and Inbox.of(Workspace()).photos(model._run.record.models).widths == {
+        "vlm_embedding": 16
+    }
     assert_answers_of_classify(inbox)
 
 
@@ -90,7 +92,7 @@ def test_an_emptied_inbox_has_no_rows_and_forgets_no_vector(inbox):
     assert "is not a folder" in cli("inbox").stderr and len(predictions()) == 9
     inbox.mkdir()
     assert one_pass() == (0, 0) and predictions() == []
-    assert Inbox.of(Workspace()).vectors(Workspace().find()).ids == []
+    assert len(Inbox.of(Workspace()).photos(Workspace().find().record.models)) == 0
     Path("away").replace(inbox)
     assert cli_json("inbox")["extracted"] == 0
     assert_answers_of_classify(inbox)
@@ -140,9 +142,12 @@ def test_the_stored_vectors_are_read_while_a_shard_is_replaced(inbox, monkeypatc
         return features(store, file)
 
     monkeypatch.setattr(StoreReader, "features", after_a_pass)
-    model, vectors = zsl.load(), Inbox.of(Workspace()).vectors(Workspace().find())
-    assert vectors.ids == ["b.png", "day 2/c.png"]
-    ours, expected = (model.embed(each, precision="fp32")["embedding"].to_pylist() for each in (vectors.whole(), inbox))
+    model, vectors = zsl.load(), Inbox.of(Workspace()).photos(Workspace().find().record.models)
+    assert list(vectors.ids) == ["b.png", "day 2/c.png"]
+    ours, expected = (
+        model.embed(each, precision="fp32")["embedding"].to_pylist()
+        for each in (np.hstack([*vectors.take().values()]), inbox)
+    )
     np.testing.assert_allclose(ours, expected, rtol=1e-2, atol=1e-2)
 
 

@@ -27,7 +27,7 @@ def test_each_head_evaluates_and_classifies(small, head):
 def test_a_head_is_trained_once_and_kept(small, monkeypatch):
     world, model = small
     first = model.evaluate(head="matching", episodes=20)["few_shot"]
-    monkeypatch.setattr("zsl.stages.steps.learned_heads.train_head", None)
+    monkeypatch.setattr("zsl.answering.learned_heads.train_head", None)
     assert zsl.load(world.workspace, run=model.run_id).evaluate(head="matching", episodes=20)["few_shot"] == first
 
 

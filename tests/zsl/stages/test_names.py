@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import duckdb
@@ -10,8 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 import zsl
 from features.backbones import find_vlm
@@ -21,10 +18,7 @@ from tests.compatibility import offers
 from tests.helpers import World, prototypes_of, write_csv, write_paints, write_photo, write_tiny_vlm
 from zsl.data.class_texts import ClassText, are_codes, phrase, spoken
 from zsl.data.sheets.attributes import Attribute
-from zsl.data.vectors import Vectors
 from zsl.storage.run import Run
-from zsl.storage.weights import load_trained
-from zsl.zero_shot.fusion import by_names_alone
 
 SQL = """
     SELECT arg_max(class_name, bias - list_distance(embedding, prototype) ** 2)
@@ -93,19 +87,20 @@ def test_both_beat_either_and_each_part_is_reported_on_the_same_photos(named, fu
 
 
 def test_the_table_is_the_weighted_sum_of_the_evidence(named, fused):
-    classifier = load_trained(Run(fused.run_dir), torch.device("cpu"))
-    classifier = classifier.calibrated(inverse_temperature=1, seen_penalty=0)
-    encoder, share = classifier.encoder, classifier.photo_share
-    features = torch.tensor(np.hstack([named.features, np.stack(named.frame.vlm_embedding)])).float()[::40]
-    terms = encoder.described_terms(classifier.attributes) + encoder.photo_terms(classifier.means, classifier.n_photos)
-    views = encoder.embed(features) / encoder.lengths
-    summed = sum(
-        t.scores(views) * ((1 - share) * w[0] + share * w[1]) for t, w in zip(terms, encoder.weights.T, strict=True)
-    )
-    scores = classifier.scores(classifier.embed(features))
+    classifier = Run(fused.run_dir).classifier(torch.device("cpu")).calibrated(inverse_temperature=1, seen_penalty=0)
+    evidence, share = classifier.evidence, classifier.photo_share
+    views = {name: torch.tensor(np.stack(named.frame[name])).float()[::40] for name in ("embedding", "vlm_embedding")}
+    terms = [
+        *evidence.described_scores(classifier.descriptions),
+        *evidence.photo_scores(classifier.means, classifier.n_photos),
+    ]
+    embeddings, weights = evidence.embed(views), evidence.weights
+    summed = sum(term.scores(embeddings) * ((1 - share) * weights[0, n] + share * weights[1, n]) for n, term in terms)
+    assert len(terms) == 12
+    scores = classifier.scores(classifier.embed(views))
     torch.testing.assert_close(scores.log_softmax(-1), summed.log_softmax(-1), atol=0.01, rtol=0.005)
-    cosines = views[:, -32:] @ torch.tensor(named.texts).T
-    by_names = by_names_alone(classifier).scores(encoder.embed(features))
+    cosines = torch.nn.functional.normalize(views["vlm_embedding"]) @ torch.tensor(named.texts).T
+    by_names = classifier.by_names_alone().scores(embeddings)
     torch.testing.assert_close(by_names.log_softmax(-1), (100 * cosines).log_softmax(-1), atol=0.01, rtol=0.005)
 
 
@@ -157,7 +152,7 @@ def test_without_a_sheet_names_are_evidence_and_a_new_class_may_be_a_name(named)
     before = named.accuracy(added, named.labels < 8, among="unseen")
     assert before > 0.5 and len(added.prototypes(unseen=True)) == 8
     np.testing.assert_allclose(
-        added.embed("names.txt")["embedding"].to_pylist(), prototypes_of(added)[1][24:, :-1], atol=1e-4
+        added.embed("names.txt")["embedding"].to_pylist(), prototypes_of(added)[1][:8, :-1], atol=1e-4
     )
     again = named.train(data=named.frame[named.labels >= 8], attributes=None, split=None)
     assert named.accuracy(again, named.labels < 8, among="unseen") == before
@@ -194,7 +189,7 @@ def test_a_sheet_alone_gives_a_model_that_photos_improve(named):
     assert named.accuracy(zsl.train(attributes=named.sheet, prompt=PROMPT), place >= 5) == accuracies[2]
     model.embed(named.frame, output="out.parquet")
     by_sql = [name for (name,) in duckdb.sql(SQL.format(model.run_dir / "prototypes.parquet")).fetchall()]
-    assert by_sql == model.classify(named.frame, top=1, unknown=0.1, explain=True)["class_name"].to_pylist()
+    assert by_sql == model.classify(named.frame, top=1, explain=True)["class_name"].to_pylist()
     with pytest.raises(zsl.ZslError, match="has no column vlm_embedding"):
         model.classify(named.table)
 
@@ -224,36 +219,41 @@ def test_a_model_without_photos_takes_photos(tmp_path, tiny_backbone, vlm):
     assert np.mean([row["id"].startswith(row["class_name"]) for row in answers]) > 0.3
 
 
-def test_auto_follows_the_rules(named, monkeypatch, caplog):
-    monkeypatch.setattr("zsl.stages.steps.vlm.AUTO_VLM", str(named.vlm))
+def test_names_are_never_switched_off_without_a_word(named, monkeypatch):
+    monkeypatch.setattr("zsl.embedding.vlm.AUTO_VLM", str(named.vlm))
 
-    def uses_names(**changes):
-        return named.train(**{"vlm": None} | changes).metrics["evidence"]["both"] is not None
+    def why_not(**changes):
+        metrics = named.train(**{"vlm": None, "encoder": "eszsl"} | changes).metrics
+        return None if metrics["evidence"]["both"] else next(each for each in metrics["notes"] if "Names" in each)
 
-    assert uses_names() and not uses_names(backbone="facebook/dinov2-small") and not uses_names(data=named.table)
+    assert why_not(backbone="facebook/dinov2-small") is None and "no column vlm_embedding" in why_not(data=named.table)
+    named.train(vlm="none", encoder="eszsl")
+    assert "last --vlm was none" in why_not()
     offers.unpack(offers.RELEASES[0], Path("released").resolve())
-    assert not uses_names(workspace="released/workspace") and uses_names(workspace="released/workspace", vlm="auto")
+    for path in Path("released/workspace/runs").iterdir():
+        shutil.rmtree(path)
+    assert "last --vlm was none" in why_not(workspace="released/workspace")
 
     def unreachable(*_):
         raise TransientError("The hub does not answer.")
 
-    monkeypatch.setattr("zsl.stages.steps.vlm.find_vlm", unreachable)
-    assert not uses_names() and "Going on without the classes' names" in caplog.text
-    with pytest.raises(TransientError):
-        named.train()
+    monkeypatch.setattr("zsl.embedding.vlm.find_vlm", unreachable)
+    with pytest.raises(TransientError, match='does not answer. To do without .* vlm="none"'):
+        named.train(vlm="auto")
 
 
-def test_cubs_published_splits_keep_their_protocol(named):
+def test_cubs_published_splits_keep_their_protocol(named, monkeypatch):
+    monkeypatch.setattr("zsl.embedding.vlm.AUTO_VLM", "auto")
     from zsl.data.readers import open_source
+    from zsl.embedding.vlm import chosen_vlm
     from zsl.options import TrainOptions
-    from zsl.stages.steps.vlm import chosen_vlm
 
     named.frame.to_parquet("both.parquet")
     choices = [
         TrainOptions(data="", split=split, vlm=vlm)
         for split, vlm in (("Proposed", "auto"), ("proposed", "a/b"), ("x", None))
     ]
-    assert [chosen_vlm(open_source("both.parquet"), each) for each in choices] == [None, "a/b", "auto"]
+    assert [chosen_vlm(open_source("both.parquet"), each)[0] for each in choices] == [None, "a/b", "auto"]
 
 
 @pytest.mark.parametrize(
@@ -291,13 +291,3 @@ def test_names_and_attributes_are_said_in_words():
     assert ClassText(r"a\1 {}").texts("{name} or {}, {size}")[0] == r"a\1 {} or a\1 {}, {size}"
     assert phrase(Attribute("has_wing_color::blue", "number")) == phrase(Attribute("wing color", "category", "blue"))
     assert are_codes(["SKU-10", "SKU-11", "sku 1b"]) and not are_codes(["Bolt M6", "Nut M6"])
-
-
-@given(st.integers(1, 9), st.integers(1, 9), st.booleans(), st.integers(0, 999))
-def test_two_models_vectors_are_joined_by_id(n_chunk, n_other_chunk, is_shuffled, seed):
-    features, ids = np.arange(60, dtype=np.float32).reshape(20, 3), list(map(str, range(20)))
-    order = np.random.default_rng(seed).permutation(20) if is_shuffled else np.arange(20)
-    first = Vectors(ids, ids, 1, lambda: iter(np.array_split(features[:, :1], n_chunk)))
-    second = replace(first, ids=[ids[row] for row in order], dim=2)
-    second = replace(second, chunks=lambda: iter(np.array_split(features[order, 1:], n_other_chunk)))
-    assert np.array_equal(first.beside(second).whole(), features)

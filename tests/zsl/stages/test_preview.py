@@ -8,9 +8,8 @@ import zsl
 from flows.options import TrainFlowOptions
 from tests.helpers import read_store, write_paints, write_tiny_vlm
 from zsl.data.source import Source
-from zsl.stages.extract import extract
-from zsl.stages.steps.freshness import is_trained
-from zsl.stages.steps.preview import has_model_of_data, preview_ids
+from zsl.embedding.extraction import preview_ids
+from zsl.stages.extract import extract, is_trained
 from zsl.stages.train import train
 from zsl.storage.workspace import Workspace
 
@@ -32,8 +31,7 @@ def test_a_preview_keeps_the_stored_vectors_and_leaves_the_data_untrained(tmp_pa
     assert (early["extracted"], early["is_whole"], len(read_store(early["store"]))) == (19, False, 31)
     assert sorted(Counter(id.split("/")[0] for id in read_store(early["vlm_store"])).values()) == [4, 5, 5, 5]
 
-    assert not has_model_of_data(options)
-    assert "preview" in train(options).record.warnings[0] and has_model_of_data(options)
+    assert "preview" in train(options).record.warnings[0]
     assert zsl.load().prototypes()["n_photos"].to_pylist() == [4, 5, 5, 5]
     assert not is_trained(Workspace(), options, whole["fingerprint"])
     assert extract(replace(options, preview=False))["extracted"] == 12 and extract(options)["is_whole"]

@@ -7,9 +7,8 @@ import pytest
 
 import zsl
 from features.backbones import find_vlm
-from features.embed import load_embedder
 from features.texts import embed_texts
-from tests.helpers import World, cli, cli_json, write_features, write_paints, write_photo, write_tiny_vlm
+from tests.helpers import World, cli, cli_json, embedding, write_features, write_paints, write_photo, write_tiny_vlm
 
 
 def test_swapped_labels_come_first_and_a_copy_is_named(tmp_path):
@@ -62,7 +61,7 @@ def test_a_text_ranks_by_the_cosine_in_the_vision_language_model(paints):
     folder, _ = paints
     found = cli_json("find", "a red one", "--top", 100, "--workspace", folder / "workspace")["photos"]
     vlm = find_vlm(str(folder / "vlm"))
-    photos = np.stack(load_embedder(vlm, "fp32", "cpu")([Path(each["file"]) for each in found]))
+    photos = np.stack(embedding(vlm, "fp32", "cpu")([Path(each["file"]) for each in found]))
     text = embed_texts(vlm, ["a red one"], "cpu")[0]
     cosines, scores = photos @ text / np.linalg.norm(photos, axis=1) / np.linalg.norm(text), [e["score"] for e in found]
     assert len(found) == 22 and np.allclose(scores, cosines, atol=1e-3) and scores == sorted(scores, reverse=True)

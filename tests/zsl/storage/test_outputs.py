@@ -6,7 +6,7 @@ import pytest
 
 import zsl
 from tests.helpers import cli, write_csv, write_photo
-from zsl.storage.tables import output_path
+from zsl.storage.outputs import output_path
 
 
 def contents(*folders):

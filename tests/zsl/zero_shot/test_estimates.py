@@ -11,13 +11,14 @@ from hypothesis import strategies as st
 
 import zsl
 from tests.helpers import World, write_csv, write_features
-from zsl.encoders import Examples, encoder_named
+from zsl.encoders import encoder_named
 from zsl.report import findings
 from zsl.report.figures import too_wide
 from zsl.storage.run import Run
 from zsl.zero_shot.bursts import find_bursts
+from zsl.zero_shot.evidence import Recipe
 from zsl.zero_shot.fitting import fit
-from zsl.zero_shot.folds import make_folds
+from zsl.zero_shot.folds import Seen, make_folds
 from zsl.zero_shot.ranking import best_scores
 
 
@@ -79,8 +80,8 @@ def test_a_certainty_that_the_photos_cannot_give_keeps_every_class(guide, caplog
 
 def test_no_photo_is_scored_on_a_calibration_that_its_class_chose(shared_world):
     world, kind = shared_world, encoder_named("weighted")
-    seen = Examples(*map(torch.as_tensor, (world.features, world.labels, world.attributes)))
-    fitted = fit(seen, kind, 0)
+    features, labels, attributes = map(torch.as_tensor, (world.features, world.labels, world.attributes))
+    fitted = fit(({"embedding": features}, labels), attributes, Recipe(kind, 0, torch.zeros(6, 0)))
     before = [fold.classifier.calibration for fold, _ in fitted.cross_calibrated()]
     for fold in fitted.folds:
         fold.embeddings[fold.labels % 2 == 0] *= 0.3
@@ -94,8 +95,8 @@ def test_a_burst_stays_on_one_side_of_every_fold(sizes, seed):
     burst = np.repeat(np.arange(sum(map(len, sizes))), np.concatenate(sizes))
     labels = np.repeat(np.arange(len(sizes)), list(map(sum, sizes)))
     features = chance.normal(size=(burst.max() + 1, 64))[burst] + 0.02 * chance.normal(size=(len(burst), 64))
-    seen = Examples(torch.as_tensor(features), torch.as_tensor(labels), torch.zeros(len(sizes), 1))
-    bursts = find_bursts(seen.features, seen.labels)
+    seen = Seen({"embedding": torch.as_tensor(features)}, torch.as_tensor(labels), torch.zeros(len(sizes), 1))
+    bursts = find_bursts(seen.views["embedding"], seen.labels)
     assert bursts.tolist() == np.searchsorted(burst, burst).tolist()
     for fold in make_folds(seen, 5, seed, bursts):
         assert not set(burst[fold.training]) & set(burst[fold.test])

@@ -4,22 +4,23 @@ from hypothesis import strategies as st
 from torch.nn.functional import normalize
 
 from zsl.storage.run import Run
-from zsl.storage.weights import load_trained
 from zsl.zero_shot import review
 
 
 def test_a_held_out_photo_is_scored_as_by_a_model_that_never_had_it(model, shared_world, monkeypatch):
-    trained = load_trained(Run(model.run_dir), torch.device("cpu"))
+    trained = Run(model.run_dir).classifier(torch.device("cpu"))
     features, labels = torch.tensor(shared_world.features[::6]), torch.tensor(shared_world.labels[::6])
 
     def made_of(rows):
-        return trained.of(trained.encoder, trained.calibration, features[rows], labels[rows], trained.attributes)
+        return trained.of(
+            trained.evidence, trained.calibration, {"embedding": features[rows]}, labels[rows], trained.descriptions
+        )
 
     monkeypatch.setattr(review, "N_FOLDS", 10**6)  # so that a fold holds at most one photo of a class
     monkeypatch.setattr(review, "places_in_class", lambda labels, _: 1000 * torch.arange(len(labels)).numpy())
-    found = review.held_out(made_of(slice(None)), trained.embed(features), labels)
+    found = review.held_out(made_of(slice(None)), trained.embed({"embedding": features}), labels)
     for row in range(0, len(labels), 9):
-        scores = made_of(torch.arange(len(labels)) != row).scores(trained.embed(features[[row]]))[0]
+        scores = made_of(torch.arange(len(labels)) != row).scores(trained.embed({"embedding": features[[row]]}))[0]
         rival = scores[torch.arange(len(scores)) != labels[row]].max()
         assert found.best[row] == scores.argmax() and abs(found.probability[row] - scores.softmax(0).max()) < 1e-3
         assert abs(found.doubt[row] - (rival - scores[labels[row]])) < 1e-2
@@ -45,7 +46,7 @@ def test_photos_of_a_class_that_are_all_alike_are_no_duplicates():
     chance, labels = torch.Generator().manual_seed(0), torch.arange(60) % 3
     features = torch.randn(3, 64, generator=chance)[labels] + 0.02 * torch.randn(60, 64, generator=chance)
     features[59] = features[2]
-    twins, _ = review.duplicates(review.centred(features, [64, 0]), labels, labels, torch.arange(60))
+    twins, _ = review.duplicates(review.centred([features]), labels, labels, torch.arange(60))
     assert twins.tolist() == [-1] * 59 + [2]
 
 

@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
+import h5py
 import numpy as np
 
 from features.errors import TransientError
@@ -13,21 +14,25 @@ from features.store import Shard, Store
 
 def upgrade_store(store: Store) -> None:
     """Drop the vectors of those photos, so that they are extracted again. Needs the store's lock."""
-    try:
+    with suppress(OSError, ValueError, TypeError):
         if "decoding_version" in json.loads(store.manifest.read_bytes()):
             return
-    except (OSError, ValueError, TypeError):
+    outdated = [file for file in store.files() if _is_outdated(store.folder / file)]
+    if not outdated or not (store.texts or any(find_photos(store.root))):  # Its drive may not be mounted.
         return
-    if not store.texts and not any(find_photos(store.root)):  # Its drive may not be mounted.
-        return
-    store.load()
-    kept: list[Shard] = []
-    for file in store.files():
+    for file in outdated:
         with suppress(TransientError):
             rows = store.rows([Shard(file, 0)])
-            kept += store.write_rows(row for row in rows if store.texts or not _was_misread(store.root / row[0].id))
-    store.skipped, store.settled = {}, {}  # What was broken then may be read now.
-    store.replace_shards(dict.fromkeys(kept))
+            kept = store.write_rows(row for row in rows if store.texts or not _was_misread(store.root / row[0].id))
+            if file not in (shard.file for shard in kept):
+                (store.folder / file).unlink()
+    store.manifest.unlink(missing_ok=True)  # It is made again from the shards. What it skipped may be read now.
+
+
+def _is_outdated(path: Path) -> bool:
+    with suppress(OSError), h5py.File(path, locking=False) as shard:
+        return "decoding_version" not in shard.attrs
+    return False
 
 
 def _was_misread(path: Path) -> bool:

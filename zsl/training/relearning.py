@@ -1,0 +1,32 @@
+"""A new run of another's inputs and other labels."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from zsl.data.labels import Entry
+from zsl.labelling.standing import Standing
+from zsl.report.page import report_run
+from zsl.storage.run import Run
+from zsl.storage.workspace import Workspace
+from zsl.training.learning import learn
+from zsl.training.publishing import publish
+from zsl.training.scoring import score_run
+
+MAX_DISPOSABLE_RUNS = 3
+
+
+def publish_with(parent: Run, standing: Standing, new: list[Entry], device: str, spent: Iterable[Path] = ()) -> Run:
+    """Learn from the parent's inputs, the standing entries and the `new` ones, which take the run's id."""
+    workspace = Workspace.of(parent)
+    with workspace.draft() as draft:
+        parent.hand_on_inputs(draft)
+        changes = {"run_id": draft.id, "parent": parent.id, "is_disposable": True, "held_back": None, "checksums": {}}
+        draft.write_record(replace(parent.record, **changes))  # type: ignore[arg-type]
+        learn(draft, standing, [replace(entry, id=draft.id) for entry in new], device, parent)
+        score_run(draft, device)
+        report_run(draft)
+        draft.seal(parent)
+        run = publish(draft, standing.label_log, spent)
+    workspace.prune(MAX_DISPOSABLE_RUNS, only_disposable=True)
+    return run
