@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import logging
 import os
@@ -9,6 +10,7 @@ import socket
 import subprocess
 import sys
 import time
+import traceback
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
@@ -59,6 +61,31 @@ class World:
 
     def options(self, **changes):
         return {"data": self.table, "attributes": self.sheet, "workspace": self.workspace} | changes
+
+
+class Small(World):
+    def __init__(self, folder, **changes):
+        Path(folder).mkdir(exist_ok=True)
+        super().__init__(Path(folder).resolve(), **{"n_class": 8, "n_unseen": 2, "n_photo": 6, "dim": 8} | changes)
+
+    def train(self, **changes):
+        import zsl
+
+        return zsl.train(**self.options(**{"encoder": "eszsl", "workspace": "workspace"} | changes))
+
+    def photos(self, *classes, offset=0):
+        """Three new ones of each."""
+        ids, labels = [f"{name}-{number}" for name in classes for number in range(3)], np.repeat(classes, 3)
+        return write_features(f"{classes[0]}.parquet", ids, labels, self.draw(self.attributes[[0] * len(ids)]) + offset)
+
+
+def counts(model):
+    return {row["class_name"]: row["n_photos"] for row in model.prototypes().to_pylist()}
+
+
+def decisions(labels):
+    """labels: by id."""
+    return pa.table({"id": list(labels), "label": list(labels.values())})
 
 
 def write_features(path, ids, labels, features):
@@ -220,6 +247,31 @@ def refusing_address():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+def killed_at(step, act):
+    """Run `act` in a process that dies before its `step`th change of a file's name. Returns whether it got there."""
+    if pid := os.fork():
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        assert status in (0, 9)
+        return status == 9
+
+    def counted(change):
+        def call(*arguments, **options):
+            if next(steps) == step:
+                os._exit(9)
+            return change(*arguments, **options)
+
+        return call
+
+    steps = itertools.count(1)
+    os.replace, os.rename, os.unlink = map(counted, (os.replace, os.rename, os.unlink))
+    try:
+        act()
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
 
 
 def wait_for(condition, seconds=120, pause=0.2):

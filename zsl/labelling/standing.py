@@ -27,6 +27,11 @@ class Standing:
     followed: dict[str, str]  # the present name of each class that was renamed in DATA
     warnings: list[str]
 
+    @property
+    def has_labels_to_rename(self) -> bool:
+        """Those that were taken back count too, as they may be restored."""
+        return bool(self.followed and (self.label_log.stands or self.label_log.waiting_files()))
+
 
 def open_logs(workspace: Workspace) -> list[LabelLog]:
     """The published run's comes first."""

@@ -30,8 +30,7 @@ def promote(workspace: Workspace, run_id: str) -> Run:
                 run.record.entries, True
             )
         standing = standing_for(run, changes, may_be_unrelated=True)
-        ids, follows = [each.id for each in standing.entries], standing.followed and standing.label_log.has_labels()
-        if ids == run.record.entries and not follows:
+        if [each.id for each in standing.entries] == run.record.entries and not standing.has_labels_to_rename:
             return publish(run, standing.label_log)
         log.info("Run %s is published with the labels that stand now, as a new run.", run.id)
         from zsl.training.relearning import publish_with

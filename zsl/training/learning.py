@@ -39,10 +39,10 @@ MAX_GROWTH = 0.03  # of the labels, up to which a fit is kept and only the class
 
 def learn(draft: Run, standing: Standing, new: list[Entry], device: str, parent: Run | None = None) -> None:
     """Record the `new` entries, which stand once the draft is published. `parent` has a fit that may be kept."""
-    if standing.followed and standing.label_log.has_labels():
-        given = "new names in DATA"
+    if standing.has_labels_to_rename:
+        given = "new names in DATA"  # Its id sorts just before the run's, which is that of the other entry.
         new = [
-            Entry(f"{draft.id}-names", draft.record.training, given, renamed=standing.followed, follows_data=True),
+            Entry(draft.id[:-1], draft.record.training, given, renamed=standing.followed, follows_data=True),
             *new,
         ]
         log.info("The recorded labels follow their photos to the new names %s.", listing(standing.followed.values()))

@@ -130,7 +130,9 @@ def _inverse_temperature(folds: Sequence[FittedFold], calibration: Calibration) 
             problems.append((scores, fold.labels))
         if unseen.sum() > 1 and (rows := unseen[fold.labels]).any():
             problems.append((scores[rows][:, unseen], (unseen.cumsum(0) - 1)[fold.labels[rows]]))
-    return best_inverse_temperature(problems)[0] if problems else 10.0
+    # With nothing to test, the terms keep their own scale, and bare distances between unit vectors get a usual one.
+    untested = 1.0 if folds[0].classifier.evidence.terms else 10.0
+    return best_inverse_temperature(problems)[0] if problems else untested
 
 
 def best_inverse_temperature(problems: Sequence[tuple[Tensor, Tensor]]) -> tuple[float, float]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -20,9 +21,37 @@ from zsl.zero_shot.outcomes import Outcomes
 from zsl.zero_shot.spaces import Views, rows_of
 
 MAX_RIVALS = 2000
+CLASSES_FOR_FULL_TRUST = 20
 MIN_SEEN = 2  # One class's photos say nothing of what tells classes apart.
 
 Photos = tuple[Views, Tensor]  # and their labels (n_photo,)
+
+
+@dataclass(frozen=True)
+class Start:
+    """The model before any photo, and how far the folds may move it.
+
+    A few seen classes among many cannot show how their photos draw those of their lookalikes. What is learnt from
+    them counts in proportion, until there are 20 or half of all classes.
+    """
+
+    weights: Tensor  # (2, n_term), the terms' priors
+    of_descriptions: Tensor  # (n_term,), whether a term needs no photos
+    trust: float
+
+    @classmethod
+    def of(cls, evidence: Evidence, n_seen: int, n_class: int) -> Self:
+        is_prior = evidence.weights.new_tensor([not term.needs_photos for term in evidence.terms.values()])
+        trust = min(1, n_seen / min(CLASSES_FOR_FULL_TRUST, n_class / 2)) if evidence.terms else 1
+        return cls(evidence.weights, is_prior, trust)
+
+    def toward(self, weights: Tensor, calibration: Calibration) -> tuple[Tensor, Calibration]:
+        """What scores `trust` of the way from the descriptions alone to these."""
+        if self.trust == 1:
+            return weights, calibration
+        factor = self.trust * calibration.inverse_temperature
+        mixed = (1 - self.trust) * self.weights * self.of_descriptions + factor * weights
+        return mixed, replace(calibration, inverse_temperature=1.0, seen_penalty=factor * calibration.seen_penalty)
 
 
 @dataclass(frozen=True)
@@ -30,7 +59,7 @@ class Fit:
     classifier: Classifier  # over all classes
     recipe: Recipe  # with the settings that were chosen
     folds: list[FittedFold]  # over the seen classes, then any rivals; none if nothing could be fitted
-    prior: Tensor  # the weights of evidence that the folds started from
+    start: Start
 
     @cached_property
     def outcomes(self) -> Outcomes:
@@ -45,9 +74,10 @@ class Fit:
         for half in (0, 1):
             folds, calibration = self.folds, self.classifier.calibration
             if others := _of_half(folds, 1 - half):
-                weights = learn_weights(others, self.prior, int(self.classifier.seen.sum()) / 2)
+                weights = learn_weights(others, self.start.weights, int(self.classifier.seen.sum()) / 2)
+                calibration = balance([fold.with_weights(weights) for fold in others], calibration)
+                weights, calibration = self.start.toward(weights, calibration)
                 folds = [fold.with_weights(weights) for fold in folds]
-                calibration = balance(_of_half(folds, 1 - half), calibration)
             scored += [
                 (replace(fold, classifier=fold.calibrated(calibration)[0]), fold.labels % 2 == half) for fold in folds
             ]
@@ -80,18 +110,19 @@ def fit(sample: Photos, descriptions: Tensor, recipe: Recipe, others: Callable[[
         trials = (_trial(seen, fold, len(recipe.phrases)) for fold in folds)
         recipe = replace(recipe, settings=recipe.encoder.choose(trials, recipe.seed))
     evidence, calibration = Evidence.fit(seen, descriptions, recipe), Calibration()
-    prior, fitted = evidence.weights, []
+    start, fitted = Start.of(evidence, seen.n_class, len(descriptions)), []
     if folds:
         # Names can draw the photos of any class, so the sheet's other rows compete as they will later.
         rivals = rivals_among(descriptions[~is_seen]) if VLM in views else descriptions[:0]
         fitted = _fit_folds(seen, rivals, folds, recipe, ((more, number_among_seen[of]) for more, of in others()))
-        evidence = replace(evidence, weights=learn_weights(fitted, prior, seen.n_class))
-        fitted = [each.with_weights(evidence.weights) for each in fitted]
-        calibration = calibrate(fitted, recipe.seed)
+        weights = learn_weights(fitted, start.weights, seen.n_class)
+        calibration = calibrate([each.with_weights(weights) for each in fitted], recipe.seed)
+        weights, calibration = start.toward(weights, calibration)
+        evidence, fitted = replace(evidence, weights=weights), [each.with_weights(weights) for each in fitted]
     classifier = Classifier.of(evidence, calibration, views, labels, descriptions)
     for more in others():
         classifier = classifier.extended(*more)
-    return Fit(classifier, recipe, fitted, prior)
+    return Fit(classifier, recipe, fitted, start)
 
 
 def rivals_among(unseen: Tensor) -> Tensor:

@@ -11,12 +11,13 @@ import pytest
 import zsl
 from tests.compatibility import offers
 from tests.helpers import (
-    World,
+    Small,
     cli,
     cli_json,
+    counts,
+    decisions,
     prototypes_of,
     write_csv,
-    write_features,
     write_paints,
     write_photo,
     write_tiny_backbone,
@@ -30,20 +31,6 @@ from zsl.training.publishing import finish
 from zsl.training.scoring import score_run
 
 
-class Small(World):
-    def __init__(self, folder, **changes):
-        Path(folder).mkdir(exist_ok=True)
-        super().__init__(Path(folder).resolve(), **{"n_class": 8, "n_unseen": 2, "n_photo": 6, "dim": 8} | changes)
-
-    def train(self, **changes):
-        return zsl.train(**self.options(**{"encoder": "eszsl", "workspace": "workspace"} | changes))
-
-    def photos(self, *classes, offset=0):
-        """Three new ones of each."""
-        ids, labels = [f"{name}-{number}" for name in classes for number in range(3)], np.repeat(classes, 3)
-        return write_features(f"{classes[0]}.parquet", ids, labels, self.draw(self.attributes[[0] * len(ids)]) + offset)
-
-
 @pytest.fixture(autouse=True)
 def few_folds(monkeypatch):
     monkeypatch.setattr("zsl.zero_shot.folds.WANTED_HELD_OUT", 1)
@@ -52,14 +39,6 @@ def few_folds(monkeypatch):
 @pytest.fixture
 def small(tmp_path):
     return Small(tmp_path)
-
-
-def counts(model):
-    return {row["class_name"]: row["n_photos"] for row in model.prototypes().to_pylist()}
-
-
-def decisions(**labels):
-    return pd.DataFrame({"id": list(labels), "label": list(labels.values())})
 
 
 def test_additions_are_listed_taken_back_and_restored(small):
@@ -169,7 +148,7 @@ def test_decisions_reach_every_table_of_a_run_with_a_vision_language_model(tmp_p
     zsl.train(data, **options)
     write_photo("inbox/a.png", paints["Paint 3"], 9)
     zsl.inbox("inbox")
-    table = decisions(**{"a.png": "Paint 3"}, **{"Paint 0/0.png": "Paint 1"} if data else {})
+    table = decisions({"a.png": "Paint 3"} | ({"Paint 0/0.png": "Paint 1"} if data else {}))
     for model in (zsl.load().add(labels=table), zsl.train(data, **options)):
         tables = [pd.read_parquet(file)["n_photos"].tolist() for file in model.run_dir.glob("prototypes*")]
         assert tables == ([[2, 4, 3, 4]] * 2 if data else [[0, 0, 0, 1]])
@@ -184,7 +163,7 @@ def test_a_workspace_in_the_photo_folder_is_no_class(tmp_path, tiny_backbone):
 
 def test_decisions_count_at_once_as_if_trained_on_and_can_be_undone_after_a_training(small):
     model, (moved, rejected, right) = small.train(), small.ids[:3]
-    table = decisions(**{moved: "class_0001", rejected: "Reject", right: "Class 0000", small.ids[3]: None})
+    table = decisions({moved: "class_0001", rejected: "Reject", right: "Class 0000", small.ids[3]: None})
     decided = model.add(labels=table)
     expected = counts(model) | {"Class 0000": 4, "Class 0001": 7}
     assert counts(decided) == expected
@@ -205,22 +184,22 @@ def test_a_learned_head_knows_a_class_by_the_photos_that_were_moved_there(small,
         "zsl.answering.learned_heads.train_head", lambda name, *_: head_named(name, small.features.shape[1])
     )
     model = small.train(data=small.write_table("table.parquet", slice(42)))
-    model = model.add(labels=decisions(**dict.fromkeys(small.ids[:6], "Class 0007")))
+    model = model.add(labels=decisions(dict.fromkeys(small.ids[:6], "Class 0007")))
     answers = model.classify(small.table, head="matching", top=9)["class_name"].to_pylist()
     assert set(answers) == set(small.names[1:])
 
 
 def test_decisions_on_added_photos_and_into_added_classes(small):
     model = small.train().add(photos=small.photos("New"))
-    model = model.add(labels=decisions(**{"added:New-0": "reject", "added:New-1": "Class 0001", small.ids[0]: "New"}))
+    model = model.add(labels=decisions({"added:New-0": "reject", "added:New-1": "Class 0001", small.ids[0]: "New"}))
     for found in (counts(model), counts(small.train())):
         assert (found["New"], found["Class 0000"], found["Class 0001"]) == (2, 5, 7)
-    found = counts(zsl.load().add(labels=decisions(**{"added:New-0": "New", small.ids[0]: "Class 0000"})))
+    found = counts(zsl.load().add(labels=decisions({"added:New-0": "New", small.ids[0]: "Class 0000"})))
     assert (found["New"], found["Class 0000"]) == (2, 6)
 
 
 def test_a_decision_lapses_when_its_id_goes_to_another_photo(small, caplog):
-    small.train().add(labels=decisions(**{small.ids[0]: "reject"}))
+    small.train().add(labels=decisions({small.ids[0]: "reject"}))
     small.features[0] += 1
     assert counts(small.train(data=small.write_table("table.parquet")))["Class 0000"] == 6 and "lapse" in caplog.text
 
@@ -237,7 +216,7 @@ def test_the_inbox_gives_photos_though_its_names_are_used_again(tmp_path, tiny_b
         table = pd.read_csv("review.csv").sort_values("id").assign(label=["Paint 4", "reject"])
         assert counts(zsl.load().add(labels=table))["Paint 4"] == turn + 1
         assert "uncertain" not in zsl.load().review()["reason"].to_pylist()
-    zsl.load().add(labels=decisions(**{"Paint 0/0.png": "reject"}))
+    zsl.load().add(labels=decisions({"Paint 0/0.png": "reject"}))
     shutil.rmtree("inbox")
     Path("photos/Paint 0").rename("photos/Zero")
     Path("paints.csv").write_text(Path("paints.csv").read_text().replace("Paint 0", "Zero"))

@@ -21,7 +21,8 @@ def trained(tmp_path_factory, tiny_backbone):
     folder = tmp_path_factory.mktemp("paints")
     write_paints(folder, n_class=6, n_photo=4, n_unseen=1)
     options = {"attributes": folder / "paints.csv", "vlm": write_tiny_vlm(folder / "vlm"), "precision": "fp32"}
-    zsl.train(folder / "photos", backbone=tiny_backbone, encoder="kernel", workspace=folder / "workspace", **options)
+    options["backbone"] = tiny_backbone
+    zsl.train(folder / "photos", encoder="kernel", workspace=folder / "workspace", **options)
     return SimpleNamespace(workspace=folder / "workspace", options=options)
 
 

@@ -18,7 +18,10 @@ from tests.compatibility import offers
 from tests.helpers import World, prototypes_of, write_csv, write_paints, write_photo, write_tiny_vlm
 from zsl.data.class_texts import ClassText, are_codes, phrase, spoken
 from zsl.data.sheets.attributes import Attribute
+from zsl.options import TrainOptions
+from zsl.stages.train import fit_run
 from zsl.storage.run import Run
+from zsl.storage.workspace import Workspace
 
 SQL = """
     SELECT arg_max(class_name, bias - list_distance(embedding, prototype) ** 2)
@@ -291,3 +294,49 @@ def test_names_and_attributes_are_said_in_words():
     assert ClassText(r"a\1 {}").texts("{name} or {}, {size}")[0] == r"a\1 {} or a\1 {}, {size}"
     assert phrase(Attribute("has_wing_color::blue", "number")) == phrase(Attribute("wing color", "category", "blue"))
     assert are_codes(["SKU-10", "SKU-11", "sku 1b"]) and not are_codes(["Bolt M6", "Nut M6"])
+
+
+@pytest.mark.parametrize("shots", [[1], [2, 5]], ids=str)
+def test_a_sheet_and_then_photos_give_the_model_of_train(named, shots):
+    place, options = np.arange(480) % 15, {"attributes": named.sheet, "vlm": named.vlm, "prompt": PROMPT}
+    model = zsl.train(**options, encoder="eszsl")
+    for k in shots:
+        model = model.add(photos=named.frame[place < k])
+    trained = zsl.train(named.frame[place < k], **options, encoder="eszsl", workspace="trained")
+    np.testing.assert_allclose(prototypes_of(model)[1], prototypes_of(trained)[1], atol=1e-3)
+    assert model.metrics["zero_shot"]["interval"] and "unknown" not in " ".join(model.metrics["notes"])
+    asked = named.frame[place >= k]
+    assert len(asked) < len(model.classify(asked, confidence=0.9)) < 16 * len(asked)
+    assert 0 < model.classify(asked, unknown=0.2, top=1)["class_name"].to_pylist().count("unknown") < 0.3 * len(asked)
+
+
+@pytest.mark.parametrize("columns", [[], ["embedding"]], ids=["both views", "one view"])
+def test_each_first_photo_is_taken(named, columns):
+    model = zsl.train(attributes=named.sheet, vlm=named.vlm, prompt=PROMPT, encoder="eszsl")
+    before = named.accuracy(model)
+    for number, row in enumerate([0, 1, 15, 30], start=1):
+        model = model.add(photos=named.frame.iloc[[row]].drop(columns=columns))
+        assert sum(model.prototypes()["n_photos"].to_pylist()) == number and named.accuracy(model) > before - 0.03
+
+
+def test_an_unattended_training_that_lost_the_names_is_held_back(named):
+    data = named.folder / "both.parquet"
+    named.frame[1:].to_parquet(data)
+    zsl.train(data, attributes=named.sheet, vlm=named.vlm, prompt=PROMPT, encoder="eszsl")
+    named.frame.drop(columns="vlm_embedding").to_parquet(data)
+    with Workspace().draft() as draft:
+        fit_run(draft, TrainOptions(data=data, attributes=named.sheet, encoder="eszsl"), 0.05)
+        assert "validation accuracy" in draft.record.held_back
+
+
+def test_the_real_siglip_2_knows_colours_by_name(monkeypatch, tiny_backbone):
+    monkeypatch.setattr("zsl.embedding.vlm.AUTO_VLM", zsl.options.AUTO_VLM)
+    colours = {"red square": (220, 20, 20), "green square": (20, 170, 40), "blue square": (20, 40, 220)}
+    Path("names.txt").write_text("\n".join(colours))
+    try:
+        model = zsl.train(attributes="names.txt", backbone=tiny_backbone)
+    except TransientError:
+        pytest.skip("needs SigLIP 2, and the hub does not answer")
+    photos = [write_photo(f"{number}.png", colour, 0) for number, colour in enumerate(colours.values())]
+    assert model.classify(photos, top=1)["class_name"].to_pylist() == list(colours)
+    assert model._run.record.widths == {"vlm_embedding": 768}
