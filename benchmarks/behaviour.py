@@ -7,20 +7,25 @@ import torch
 from scipy.stats import mannwhitneyu
 
 import zsl
+from zsl.answering.loaded_run import LoadedRun
 from zsl.storage.run import Run
-from zsl.storage.weights import load_familiarity, load_trained
-from zsl.storage.withheld import Withheld
-from zsl.zero_shot.classifier import mask_out
+from zsl.zero_shot.classifier import Classifier, mask_out
 from zsl.zero_shot.transductive import refined_scores
 
 CPU = torch.device("cpu")
 N_DRAWS = 20
 
 
+def withheld(model: zsl.Model) -> tuple[Classifier, torch.Tensor, torch.Tensor]:
+    """The classifier, and the test photos' embeddings (n_photo, dim) and labels (n_photo,)."""
+    loaded = LoadedRun(Run(model.run_dir))
+    photos = loaded.withheld()
+    return loaded.classifier(CPU), loaded.embed(photos.take(), CPU), torch.tensor(photos.numbers(loaded.names))
+
+
 def batches(model: zsl.Model) -> Iterator[list[str]]:
-    run = Run(model.run_dir)
-    classifier, withheld = load_trained(run, CPU), Withheld(run, CPU)
-    embeddings, labels, unseen = classifier.embed(withheld.features()), withheld.labels, ~classifier.seen
+    classifier, embeddings, labels = withheld(model)
+    unseen = ~classifier.seen
     members = [np.flatnonzero(labels == label) for label in unseen.nonzero()[:, 0]]
     chance, n_class = np.random.default_rng(0), len(members)
     shapes = {
@@ -45,14 +50,10 @@ def batches(model: zsl.Model) -> Iterator[list[str]]:
 
 def out_of_catalogue(model: zsl.Model) -> Iterator[list[str]]:
     """An unseen class's row changes no other prototype, so masking it is the same as leaving it out of the sheet."""
-    run = Run(model.run_dir)
-    classifier, withheld = load_trained(run, CPU), Withheld(run, CPU)
-    scores, labels, seen = (
-        classifier.scores(classifier.embed(withheld.features())),
-        withheld.labels,
-        classifier.seen,
-    )
-    familiarity_of, chance, unseen = load_familiarity(run, CPU), np.random.default_rng(0), np.flatnonzero(~seen)
+    classifier, embeddings, labels = withheld(model)
+    scores, seen = classifier.scores(embeddings), classifier.seen
+    familiarity_of = LoadedRun(Run(model.run_dir)).familiarity(CPU)
+    chance, unseen = np.random.default_rng(0), np.flatnonzero(~seen)
     yield [
         "`--among`",
         "AUROC",

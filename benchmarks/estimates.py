@@ -18,7 +18,6 @@ from matplotlib.figure import Figure
 import zsl
 from benchmarks.names import CATALOGUES, quick_trainings, read_catalogue, show
 from zsl.report import findings
-from zsl.storage.weights import load_current
 
 SEEN, UNSEEN, PHOTOS = (8, 100), (5, 150), (3, 20)
 N_ASKED, N_ADDED, N_ADVISED, N_RANDOM = 15, 5, 5, 10
@@ -73,19 +72,19 @@ def _advice(
     run = model._run
     classes = findings.class_rows(model.prototypes(), run.metrics()["details"]["classes"])
     advised = [row["class_name"] for row in findings.most_in_need(classes, model.metrics["generalized"]["unseen"])]
-    names, classifier = load_current(run, torch.device("cpu"))
+    names, classifier = run.record.classes, run.classifier(torch.device("cpu"))
 
-    def tensors(photos: pd.DataFrame) -> tuple[torch.Tensor, torch.Tensor]:
-        features = np.hstack([np.stack(photos.embedding), np.stack(photos.vlm_embedding)])[:, : run.record.n_features]
-        return torch.tensor(features).float(), torch.tensor(list(map(names.index, photos.label)))
+    def tensors(photos: pd.DataFrame) -> tuple[dict[str, torch.Tensor], torch.Tensor]:
+        views = {view: torch.tensor(np.stack(photos[view])).float() for view in run.record.widths}
+        return views, torch.tensor(list(map(names.index, photos.label)))
 
     features, labels = tensors(asked)
     embeddings = classifier.embed(features)
 
     def accuracy_with(chosen: list[str]) -> float:
-        """What `zsl add --photos` computes, without writing a run."""
+        """With the fit kept, as `zsl add --photos` keeps it for a few photos."""
         added = spare[spare.label.isin(chosen)]
-        grown = classifier.extended(classifier.attributes, *tensors(added)) if len(added) else classifier
+        grown = classifier.extended(*tensors(added)) if len(added) else classifier
         return pd.Series(grown.scores(embeddings).argmax(1) == labels).groupby(labels.numpy()).mean().mean()
 
     before = accuracy_with([])

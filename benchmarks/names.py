@@ -99,8 +99,9 @@ def quick_trainings(workspace: Path | None) -> Iterator[Path]:
     with (
         tempfile.TemporaryDirectory() as scratch,
         patch("zsl.stages.train.report_run"),
-        patch("zsl.stages.evaluate.few_shot_rows", return_value=[]),
-        patch("zsl.stages.evaluate.shots_curve", return_value=[]),
+        patch("zsl.training.relearning.report_run"),
+        patch("zsl.training.scoring.few_shot_rows", return_value=[]),
+        patch("zsl.training.scoring.shots_curve", return_value=[]),
     ):
         yield workspace or Path(scratch)
 

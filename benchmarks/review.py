@@ -6,7 +6,6 @@ DATA is as for benchmarks.names.
 """
 
 import argparse
-import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
@@ -14,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 import zsl
-from benchmarks.names import CATALOGUES, read_catalogue, show
-from zsl.data.vectors import Vectors
+from benchmarks.names import CATALOGUES, quick_trainings, read_catalogue, show
+from zsl.data.photo_set import PhotoSet
 from zsl.storage.inbox import Inbox
 from zsl.storage.workspace import Workspace
 
@@ -61,10 +60,10 @@ def gains(
         return after - before
 
     # The tables have no photos to put in a folder, so their vectors take the place of the inbox's stored ones.
-    matrix = np.hstack([np.stack(inbox.embedding), np.stack(inbox.vlm_embedding)]).astype(np.float32)
-    vectors = Vectors.of(list(inbox.id), [""] * len(inbox), matrix)
+    views = {view: np.stack(inbox[view]).astype(np.float32) for view in ("embedding", "vlm_embedding")}
+    photos = PhotoSet.of(list(inbox.id), views).keyed()
     stand_in = Inbox(Workspace(workspace), workspace)
-    with patch.object(Inbox, "of", return_value=stand_in), patch.object(Inbox, "vectors", return_value=vectors):
+    with patch.object(Inbox, "of", return_value=stand_in), patch.object(Inbox, "photos", return_value=photos):
         asked = model.review(reason="uncertain", top=N_ANSWERS)["id"].to_pylist()
     before = accuracy(model)
     at_random = np.mean([gain(inbox.sample(N_ANSWERS, random_state=draw)) for draw in range(N_RANDOM_DRAWS)])
@@ -78,14 +77,11 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=4)
     arguments = parser.parse_args()
     seeds = range(arguments.seeds)
-    # Neither the report nor the episodes bear on these figures.
-    for unused in ("zsl.stages.train.report_run", "zsl.stages.add.report_run", "zsl.stages.evaluate.few_shot_rows"):
-        patch(unused, return_value=[]).start()
     for name in arguments.catalogues:
         features, sheet, splits = read_catalogue(arguments.data, name)
         features = features.groupby("label").head(MAX_PHOTOS_PER_CLASS)
-        with tempfile.TemporaryDirectory() as scratch:
-            workspace = Path(scratch, "workspace")
+        with quick_trainings(None) as scratch:
+            workspace = scratch / "workspace"
             found = 100 * np.array([swaps_found(features, sheet, seed, workspace) for seed in seeds])
             show(name, "swaps in the first 6%, by seed", found[:, 0].round(1), "put right", found[:, 1].mean().round(1))
             for title, (kind, n_shot) in STARTS.items():

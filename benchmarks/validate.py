@@ -14,18 +14,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
-from torch import Tensor
 
-from zsl.data.catalogue import build_catalogue, sheet_for
+from zsl.data.photo_set import TRAINING
 from zsl.data.readers import open_source
-from zsl.encoders import Examples, encoder_named
+from zsl.encoders import encoder_named
 from zsl.options import TrainOptions
 from zsl.prototypes import prototype_scores
+from zsl.registry import BACKBONE
 from zsl.stages.check import preview_catalogue
-from zsl.stages.extract import open_features
+from zsl.stages.train import write_inputs
 from zsl.storage.workspace import Workspace
 from zsl.zero_shot import metrics
-from zsl.zero_shot.folds import make_folds, subset, trial
+from zsl.zero_shot.fitting import trial_of
+from zsl.zero_shot.folds import Seen, make_folds
+from zsl.zero_shot.spaces import on_device
 
 N_FOLDS, HELD_OUT_SHARE = 20, 0.25
 PARTS = {
@@ -38,48 +40,40 @@ PARTS = {
 }
 
 
-def seen_classes(options: TrainOptions) -> Examples:
-    """All photos of the classes that the split does not withhold."""
-    source = open_source(options.data)
-    with open_features(source, options) as loaded:
-        vectors, features = loaded.vectors, loaded.vectors.whole()
-    sheet = sheet_for(source, options.attributes, vectors.labels)
-    catalogue = build_catalogue(source, vectors.ids, vectors.labels, sheet, options.split)
-    arrays = features[catalogue.rows], catalogue.labels, catalogue.descriptions
-    return subset(
-        Examples(*map(torch.as_tensor, arrays)), _rows(len(catalogue.rows)), torch.tensor(catalogue.n_photos > 0)
-    )
+def seen_classes(options: TrainOptions) -> Seen:
+    """The training photos of the classes that the split does not withhold."""
+    with Workspace(options.workspace).draft() as draft:
+        write_inputs(draft, options)
+        catalogue, photos = draft.catalogue(), draft.photos()
+        photos = photos[photos.are(TRAINING)]
+        views, labels = on_device(photos.take(), torch.device("cpu")), torch.tensor(photos.numbers(catalogue.names))
+    return Seen(views, labels, torch.tensor(catalogue.values)).of(labels.bincount(minlength=len(catalogue.names)) > 0)
 
 
 def sample_of_seen_photos(options: TrainOptions, per_class: int) -> TrainOptions:
     """Lay out a catalogue of the first photos of each seen class in the workspace. Returns its options."""
-    source, catalogue = open_source(options.data), preview_catalogue(options)
+    source, (catalogue, photos, seen, _) = open_source(options.data), preview_catalogue(options)
     folder = Workspace(options.workspace).path / "sample"
-    for label in np.flatnonzero(catalogue.n_photos):
-        (folder / catalogue.names[label]).mkdir(parents=True, exist_ok=True)
-        for row in np.flatnonzero(catalogue.labels == label)[:per_class]:
-            if not (link := folder / catalogue.ids[row]).exists():
-                link.symlink_to(source.photos / catalogue.ids[row])
-    columns = {str(each): values for each, values in zip(catalogue.attributes, catalogue.descriptions.T, strict=True)}
+    for name in np.array(catalogue.names)[seen]:
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        for id in photos.ids[(photos.labels == name) & photos.are(TRAINING)][:per_class]:
+            if not (link := folder / id).exists():
+                link.symlink_to(source.photos / id)
+    columns = {str(each): values for each, values in zip(catalogue.attributes, catalogue.values.T, strict=True)}
     pq.write_table(pa.table({"class": catalogue.names} | columns), folder / "sheet.parquet")
     return replace(options, data=folder, attributes=folder / "sheet.parquet", split=None)
 
 
-def _rows(count: int) -> Tensor:
-    return torch.arange(count)
-
-
-def accuracies(seen: Examples, encoder: str, n_folds: int = N_FOLDS, n_taught: int | None = None) -> np.ndarray:
+def accuracies(seen: Seen, encoder: str, n_folds: int = N_FOLDS, n_taught: int | None = None) -> np.ndarray:
     """(n_folds,) zero-shot accuracy among a quarter of the classes, having learnt from others."""
-    kind, rows, results = encoder_named(encoder), _rows(len(seen.labels)), []
+    kind, n_attribute, results = encoder_named(encoder), seen.descriptions.shape[1], []
     for seed in range(n_folds):
         place = torch.as_tensor(np.random.default_rng(seed).permutation(seen.n_class))
         n_held = round(HELD_OUT_SHARE * seen.n_class)
-        held = subset(seen, rows, place < n_held)
-        taught = subset(seen, rows, (place >= n_held) & (place < n_held + (n_taught or seen.n_class)))
-        chooses = "choose" in vars(kind)
-        trials = [trial(taught, fold) for fold in make_folds(taught, min(3, kind.max_folds), 0)] if chooses else []
-        fitted = kind.fit(taught, kind.choose(trials, 0), 0)
+        held = seen.of(place < n_held).examples(BACKBONE, n_attribute)
+        taught = seen.of((place >= n_held) & (place < n_held + (n_taught or seen.n_class)))
+        trials = (trial_of(taught, fold, n_attribute) for fold in make_folds(taught, min(3, kind.max_folds), 0))
+        fitted = kind.fit(taught.examples(BACKBONE, n_attribute), kind.choose(trials, 0), 0)
         points, bias = fitted.predict(held.attributes)
         answers = prototype_scores(fitted.embed(held.features), *fitted.finish(points, bias)).argmax(-1)
         results.append(metrics.accuracy((answers == held.labels).numpy(), held.labels.numpy()).mean)
@@ -91,7 +85,7 @@ def difference(ours: np.ndarray, theirs: np.ndarray) -> str:
     return f"{gaps.mean():+.1f} ± {gaps.std(ddof=1) / len(gaps) ** 0.5:.1f}"
 
 
-def ablations(seen: Examples) -> Iterator[list[str]]:
+def ablations(seen: Seen) -> Iterator[list[str]]:
     yield ["`weighted`", "zero-shot", "difference"]
     whole = accuracies(seen, "weighted")
     yield ["as it is", f"{100 * whole.mean():.1f}", ""]
@@ -103,17 +97,17 @@ def ablations(seen: Examples) -> Iterator[list[str]]:
         yield [f"without {part}", f"{100 * without.mean():.1f}", difference(without, whole)]
 
 
-def with_binary_attributes(seen: Examples, count: int) -> Examples:
+def with_binary_attributes(seen: Seen, count: int) -> Seen:
     """Some of the attributes, each reduced to whether it is above its median."""
-    values = seen.attributes[:, np.random.default_rng(0).permutation(seen.attributes.shape[1])[:count]]
-    return replace(seen, attributes=(values > values.median(0).values).to(values))
+    values = seen.descriptions[:, np.random.default_rng(0).permutation(seen.descriptions.shape[1])[:count]]
+    return replace(seen, descriptions=(values > values.median(0).values).to(values))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("--attributes")
-    for row in ablations(seen_classes(TrainOptions(**vars(parser.parse_args()), split="proposed"))):
+    for row in ablations(seen_classes(TrainOptions(**vars(parser.parse_args()), split="proposed", vlm="none"))):
         print(*row, sep="\t", flush=True)
 
 

@@ -14,7 +14,7 @@ import zsl
 from benchmarks.speed.catalogues import PHOTOS_PER_CLASS, VLM_DIM, Catalogue, write_table
 from benchmarks.speed.measure import Table, cost_of, seconds
 from features.backbones import find_backbone
-from features.embed import load_embedder
+from features.embed import load_models
 from features.photos import find_photos
 from zsl.options import PHOTO_BACKBONE
 from zsl.storage.tables import vectors_of
@@ -40,7 +40,7 @@ def one_picture(photos: Path, folder: Path) -> Table:
         workspace=folder / "workspace",
     )
     picture = Image.open(photos / next(find_photos(photos)).id).convert("RGB")
-    embed = load_embedder(find_backbone(PHOTO_BACKBONE), "auto", "cpu")
+    embed = load_models(find_backbone(PHOTO_BACKBONE), "auto", "cpu")
     works = lambda: model.classify(picture, device="cpu"), lambda: embed([picture])
     ours, bare = np.median([list(map(seconds, works)) for _ in range(N_CALLS + 1)][1:], axis=0)
     yield ["one picture in memory", "milliseconds", "the backbone alone", "ratio"]
@@ -62,7 +62,7 @@ def prepared(folder: Path, n_vector: int, n_class: int, with_vlm: bool) -> int:
     def made_up(vlm: object, texts: list[str], device: str) -> np.ndarray:
         return chance.standard_normal((len(texts), VLM_DIM), np.float32)
 
-    with patch("zsl.stages.steps.describer.embed_texts", made_up):  # So many names would take an hour.
+    with patch("zsl.embedding.describer.embed_texts", made_up):  # So many names would take an hour.
         zsl.train(seen, attributes=catalogue.sheet, workspace=folder / "workspace")
     write_table(folder / "asked.parquet", islice(catalogue.classes(), n_vector // PHOTOS_PER_CLASS), with_vlm)
     return n_vector // PHOTOS_PER_CLASS * PHOTOS_PER_CLASS

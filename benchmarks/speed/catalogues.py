@@ -13,8 +13,8 @@ import zsl
 from features.photos import find_photos
 from features.store import Entry, batched
 from zsl.data.readers import open_source
+from zsl.embedding.extraction import backbone_store
 from zsl.options import ExtractOptions
-from zsl.stages.extract import store_for
 from zsl.storage.tables import vector_column
 
 DIM, VLM_DIM, N_ATTRIBUTE, N_TRAIT, PHOTOS_PER_CLASS = 384, 768, 312, 24, 60
@@ -70,7 +70,7 @@ def write_store(root: Path, workspace: Path, classes: Classes) -> Path:
                 yield Entry(f"{name}/{photo.id}", photo.stamp, "0" * 64), vector
 
     root.mkdir()
-    store = store_for(open_source(str(root)), ExtractOptions(data=root, workspace=workspace))
+    store = backbone_store(open_source(str(root)), ExtractOptions(data=root, workspace=workspace))
     store.replace_shards(store.write_rows(rows()))
     zsl.extract(root, workspace=workspace)  # checks the store, as the extraction that filled it would have
     return root

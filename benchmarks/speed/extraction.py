@@ -13,12 +13,14 @@ from PIL import Image, ImageOps
 
 from benchmarks.speed.measure import Table, seconds
 from features.backbones import Backbone, find_backbone, find_vlm
-from features.embed import load_embedder
+from features.embed import load_models
 from features.extract import update
-from features.lanes import in_lanes
 from features.photos import find_photos
 from features.store import Store, batched
+from features.threads import in_threads
 from zsl.options import AUTO_VLM, PHOTO_BACKBONE
+from zsl.registry import BACKBONE
+from zsl.storage.stores import stored_photos
 
 N_ROUNDS, N_PAIRS, N_PAIRED_PHOTOS = 5, 9, 16
 MIN_COSINE = 0.999
@@ -56,10 +58,11 @@ def _extract(paths: Sequence[Path], precision: str, *models: Backbone) -> tuple[
     """The seconds that it takes to fill new stores, with the models loaded, and the first store's vectors."""
     photos = paths[0].parent
     shutil.rmtree(parent := photos.with_name("stores"), ignore_errors=True)
-    store, *others = (Store(parent, photos, model) for model in models)
-    load_embedder(models[0], precision, "cpu", *models[1:])(paths[:8])
-    taken = seconds(lambda: update(store, precision, "cpu", vlm_store=others[0] if others else None))
-    return taken, np.concatenate(list(store.chunks()))[np.argsort(store.ids())]
+    stores = [Store(parent, photos, model) for model in models]
+    load_models(models[0], precision, "cpu", *models[1:])(paths[:8])
+    taken = seconds(lambda: update(stores, precision, "cpu"))
+    found = stored_photos({BACKBONE: stores[0]}, photos)
+    return taken, found.take(found.ids.argsort())[BACKBONE]
 
 
 def _timed(embed: Callable[[Sequence[Path]], np.ndarray], paths: Sequence[Path]) -> tuple[float, np.ndarray]:
@@ -85,10 +88,10 @@ def _compare(case: Case, paths: Sequence[Path], folder: Path) -> tuple[dict[str,
 
 def _bare_passes(paths: Sequence[Path], models: Sequence[Backbone]) -> float:
     """The seconds that the two networks alone take, on pixels that are ready in memory."""
-    embedder, threads = load_embedder(models[0], "auto", "cpu", models[1]), torch.get_num_threads()
+    embedder, threads = load_models(models[0], "auto", "cpu", models[1]), torch.get_num_threads()
     batches = [embedder.decoder[batch].pixels for batch in batched(paths, embedder.batch_size)]
     pixels_by_model = zip(embedder.models, zip(*batches, strict=True), strict=True)
-    return seconds(lambda: [list(in_lanes(model, pixels, threads)) for model, pixels in pixels_by_model])
+    return seconds(lambda: [list(in_threads(model, pixels, threads)) for model, pixels in pixels_by_model])
 
 
 def table(root: Path, folder: Path) -> Table:

@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import io
 import json
+import os
 import pkgutil
 import shutil
 import tarfile
@@ -17,7 +18,7 @@ import yaml
 import zsl
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/interface.json"))
-PLACEHOLDER = "/recorded"  # stands for the folder in which a workspace was written
+PLACEHOLDER = "/recorded"  # the folder in which the workspaces are written, as their files name it
 
 # In an order in which each can run, in an unpacked folder.
 COMMAND_LINES = [
@@ -51,9 +52,11 @@ def unpack(release, folder):
             path.write_bytes(
                 content.replace(PLACEHOLDER.encode(), bytes(folder)) if path.suffix == ".json" else content
             )
-    for store in list(folder.glob("workspace/features/*")):
+    for store in list(folder.glob("*/features/*")):
         root = Path(json.loads((store / "manifest.json").read_text())["root"])
-        shutil.move(store, store.with_name(store.name[:-8] + store_suffix(root)))
+        moved = shutil.move(store, store.with_name(store.name[:-8] + store_suffix(root)))
+        if (inbox := store.parents[1] / "inbox.json").exists():
+            inbox.write_text(inbox.read_text().replace(store.name, moved.name))
     return folder
 
 
@@ -61,9 +64,12 @@ def answers(folder):
     """What the stored runs say, without changing them."""
     with chdir(folder):
         found = {"published": zsl.load("workspace").run_id}
-        for workspace in ("workspace", "others"):
+        for workspace in filter(os.path.exists, ("workspace", "others", "used", "exported")):
             for listed in zsl.runs(workspace):
                 found[listed["run_id"]] = listed | _answers_of(zsl.load(workspace, run=listed["run_id"]))
+        if Path("used").exists():
+            found["additions"] = {each["id"]: each["state"] for each in zsl.additions("used")}
+            found["unphotographed"] = _answers_of(zsl.load("unphotographed"))
         model = zsl.load("workspace")
         for name, options in {
             "among unseen": {"among": "unseen"},

@@ -1,4 +1,4 @@
-"""Record what a release offers and stores. With that release's packages first on the path:
+"""Record what a release offers and stores. With its packages first on the path, and the right to make /recorded:
 
 python -P tests/compatibility/record.py tests/compatibility/COMMIT
 """
@@ -8,7 +8,6 @@ import json
 import shutil
 import sys
 import tarfile
-import tempfile
 from contextlib import chdir
 from pathlib import Path
 from unittest.mock import patch
@@ -56,33 +55,58 @@ def write_workspaces():
     zsl.train("table.parquet", workspace="others", **EXACT)
 
 
+def write_used_workspaces():
+    """`used` has both models, two catalogues, every kind of label, a renamed class, an inbox and waiting decisions."""
+    paints, vlm = helpers.write_paints("shop", n_class=7, n_photo=5, n_unseen=1), helpers.write_tiny_vlm("vlm", dim=8)
+    for number in range(4):
+        helpers.write_photo(f"inbox/{number}.png", paints[f"Paint {number}"], [7, number])
+    helpers.write_photo("Undone/0.png", (255, 255, 255), 0)
+    table = pq.read_table("table.parquet").to_pandas()
+    table = table.assign(label=table.label.str.replace("Paint", "Tin"))
+    zsl.train(table, workspace="used", vlm="none", encoder="eszsl", **EXACT).add(photos="Black", precision="fp32")
+
+    options = {"attributes": "shop/paints.csv", "vlm": vlm, **EXACT}
+    zsl.train(workspace="unphotographed", **options).add(photos="Black", precision="fp32")
+    options |= {"workspace": "used", "encoder": "eszsl"}
+    helpers.write_csv("lilac.csv", [["class", "red", "green", "blue"], ["Lilac", 200, 160, 200]])
+    model = zsl.train("shop/photos", **options).add(attributes="lilac.csv").add(photos="Black", precision="fp32")
+    model = model.add(photos="Undone", precision="fp32")
+    model = model.add(undo=model.run_id).add(photos=table[-2:].assign(label="Lilac"))
+    zsl.inbox("inbox", workspace="used", precision="fp32")
+    labels = {"Paint 0/0.png": "Paint 1", "Paint 2/0.png": "reject", "inbox:0.png": "Paint 0", "inbox:1.png": "reject"}
+    model.add(labels=pa.table({"id": list(labels), "label": list(labels.values())}), precision="fp32")
+    Path("shop/photos/Paint 1").rename("shop/photos/Renamed")
+    Path("shop/paints.csv").write_text(Path("shop/paints.csv").read_text().replace("Paint 1", "Renamed"))
+    model = zsl.train("shop/photos", **options).add(photos="later", precision="fp32")
+    zsl.inbox(workspace="used", precision="fp32")
+    model.export("exported")
+    waiting = [{"id": "inbox:2.png", "label": "Paint 2"}, {"id": "Paint 3/0.png", "label": "Paint 4"}]
+    Path("used/pending.json").write_text(json.dumps({"format_version": 1, "decisions": waiting}))
+
+
 def pack(folder, archive):
     with tarfile.open(archive, "w:xz") as packed:
         for path in sorted(folder.rglob("*")):
             if path.is_file() and path.suffix not in (".html", ".lock") and path.name != ".lock":
-                content = path.read_bytes()
-                if path.suffix == ".json":
-                    content = content.replace(bytes(folder), offers.PLACEHOLDER.encode())
                 member = tarfile.TarInfo(str(path.relative_to(folder)))
-                member.size = len(content)
-                packed.addfile(member, io.BytesIO(content))
+                member.size = path.stat().st_size
+                packed.addfile(member, io.BytesIO(path.read_bytes()))
 
 
 def main(release):
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "written").resolve()
-        folder.mkdir()
-        with chdir(folder):
-            write_workspaces()
-        pack(folder, release / "workspace.tar.xz")
-        (release / "answers.json").write_text(json.dumps(offers.answers(folder)) + "\n")
-        interface = {"functions": offers.functions(), "commands": offers.commands()}
-        interface |= {"deployments": offers.deployments(), "printed": offers.printed_keys(folder)}
-        interface["stored"] = offers.stored_keys(sorted(folder.glob("workspace/runs/*"))[-1])
-        shutil.rmtree(folder / "workspace")
-        demo = helpers.zsl_json("demo", "--backbone", "backbone", cwd=folder)
-        interface["demo"] = sorted(offers.paths_of_keys(demo))
+    (folder := Path(offers.PLACEHOLDER)).mkdir()
+    with chdir(folder):
+        write_workspaces()
+        write_used_workspaces()
+    pack(folder, release / "workspace.tar.xz")
+    (release / "answers.json").write_text(json.dumps(offers.answers(folder)) + "\n")
+    interface = {"functions": offers.functions(), "commands": offers.commands()}
+    interface |= {"deployments": offers.deployments(), "printed": offers.printed_keys(folder)}
+    interface["stored"] = offers.stored_keys(sorted(folder.glob("workspace/runs/*"))[-1])
+    shutil.rmtree(folder / "workspace")
+    interface["demo"] = sorted(offers.paths_of_keys(helpers.zsl_json("demo", "--backbone", "backbone", cwd=folder)))
     (release / "interface.json").write_text(json.dumps(interface, indent=1) + "\n")
+    shutil.rmtree(folder)
 
 
 if __name__ == "__main__":

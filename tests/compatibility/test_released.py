@@ -3,6 +3,7 @@
 import inspect
 import json
 import pkgutil
+import re
 from pathlib import Path
 
 import pytest
@@ -59,7 +60,11 @@ def test_the_feature_store_is_reused_and_a_new_training_keeps_the_additions(rele
 
 def test_commands_print_and_runs_store_every_key(release, tmp_path):
     assert lost(recorded(release, "printed"), offers.printed_keys(offers.unpack(release, tmp_path))) == {}
-    assert lost(recorded(release, "stored"), offers.stored_keys(max(Path("workspace/runs").iterdir()))) == {}
+    (model := zsl.load()).evaluate(episodes=5, transductive=True)
+    gone = lost(recorded(release, "stored"), offers.stored_keys(model.run_dir))
+    changelog = (Path(zsl.__file__).parents[1] / "CHANGELOG.md").read_text()
+    named = set(re.findall(r"`([\w.]+)`", changelog))
+    assert [key for key in gone.pop("run.json") if not named & {key, key.partition(".")[0]}] == [] and gone == {}
 
 
 @pytest.mark.parametrize("part", ["commands", "deployments"])

@@ -88,7 +88,8 @@ def test_adding_a_photo_leaves_the_shards_as_they_are(update, photos):
 def test_a_run_that_finds_nothing_does_not_import_torch(update, photos, tiny_backbone):
     (photos / "Paint 0/broken.jpg").write_bytes(b"no")
     update()
-    program = f"import sys, zsl; print(zsl.extract('photos', backbone='{tiny_backbone}', vlm='none')['reused'], 'torch' in sys.modules)"
+    call = f"zsl.extract('photos', backbone='{tiny_backbone}', vlm='none')"
+    program = f"import sys, zsl; print({call}['reused'], 'torch' in sys.modules)"
     assert run("python", "-c", program).stdout == "48 False\n"
 
 

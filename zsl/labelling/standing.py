@@ -68,6 +68,12 @@ def log_of(logs: list[LabelLog], classes: list[str]) -> LabelLog | None:
 def _following(label_log: LabelLog, run: Run, names: list[str], changes: dict[str, bool]) -> Standing:
     workspace, record = label_log.workspace, run.record
     entries = [read_entry(workspace, id) for id, stands in (label_log.stands | changes).items() if stands]
+    changed = (id for id, stands in changes.items() if stands != label_log.stands.get(id))
+    if label_log.waiting_files() and any(is_rename(workspace, id) for id in changed):
+        raise ZslError(
+            "This changes a class's name, which the decisions that wait on the page may use. Publish or undo them "
+            "in `zsl web` first."
+        )
     last = next((each for each in workspace.readable_runs() if each.id == label_log.run_id), None)
     if last is None or last.record.training == record.training:
         return Standing(label_log, entries, record.settled_names, {}, [])
@@ -86,6 +92,12 @@ def _following(label_log: LabelLog, run: Run, names: list[str], changes: dict[st
     followed = followed_names(names, merged, sizes)
     strays = _strays(entries, [name for name in earlier if name not in followed], names)
     return Standing(label_log, entries, settled, followed, strays)
+
+
+def is_rename(workspace: Workspace, id: str) -> bool:
+    with suppress(ZslError):  # A damaged entry can always be given up.
+        return bool(read_entry(workspace, id).renamed)
+    return False
 
 
 def _strays(entries: list[Entry], earlier: list[str], names: list[str]) -> list[str]:

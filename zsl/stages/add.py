@@ -1,7 +1,6 @@
 """`add` and `rename`: record something in the log, or take it back, and publish the model that follows."""
 
 import logging
-from contextlib import suppress
 
 from features.errors import ZslError
 from zsl.data.decisions import read_decisions
@@ -12,10 +11,9 @@ from zsl.labelling.brought import brought_photos, embedder_for
 from zsl.labelling.decisions import Decider
 from zsl.labelling.given import embedder_of_given, new_photos, new_rows, read_photos
 from zsl.labelling.labelled import Labelled
-from zsl.labelling.standing import Standing, log_of, open_logs, standing_for
+from zsl.labelling.standing import Standing, is_rename, log_of, open_logs, standing_for
 from zsl.names import name_key, suggestion
 from zsl.options import AddOptions, HardwareOptions, InMemory, located
-from zsl.storage.label_log import read_entry
 from zsl.storage.run import Run
 from zsl.storage.workspace import Workspace
 from zsl.training.relearning import publish_with
@@ -112,18 +110,12 @@ def _set_standing(parent: Run, id: str, stands: bool, device: str) -> Run:
             f"Run {parent.id} has addition {id} already" if stands else f"Addition {id} has been taken back already"
         )
         raise ZslError(f"{problem}. `zsl additions` lists those that stand.")
-    if later := [each for each in owner.standing if each > id] if _is_rename(workspace, id) else []:
+    if later := [each for each in owner.standing if each > id] if is_rename(workspace, id) else []:
         raise ZslError(
             f"Addition {id} is a rename, and addition {later[-1]} was made after it. Use `zsl rename`, or take the "
             "later additions back first."
         )
     return publish_with(parent, standing_for(parent, {id: stands}), [], device)
-
-
-def _is_rename(workspace: Workspace, id: str) -> bool:
-    with suppress(ZslError):  # A damaged entry can always be given up.
-        return bool(read_entry(workspace, id).renamed)
-    return False
 
 
 def _entry(labelled: Labelled, options: AddOptions, given: str) -> Entry:

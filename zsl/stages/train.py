@@ -50,7 +50,7 @@ def fit_run(draft: Run, options: TrainOptions, margin: float | None = None) -> N
     """With `margin`, the run is held back if it lacks much of the published one's data, or is that much worse."""
     published = Workspace.of(draft).published()
     if options.data or options.attributes:
-        _write_inputs(draft, options)
+        write_inputs(draft, options)
     else:
         _take_inputs(draft, Workspace.of(draft).find(), options)
     standing = standing_for(draft)
@@ -73,7 +73,7 @@ def _take_inputs(draft: Run, published: Run, options: TrainOptions) -> None:
     draft.write_record(replace(record, is_disposable=False, held_back=None, checksums={}, **changes))  # type: ignore[arg-type]
 
 
-def _write_inputs(draft: Run, options: TrainOptions) -> None:
+def write_inputs(draft: Run, options: TrainOptions) -> None:
     source = open_source(options.data, options.encoding) if options.data else None
     stores, vlm, why = open_models(source, options)
     settings = with_absolute_paths(TrainOptions.pick(vars(options))).settings()

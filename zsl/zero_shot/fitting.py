@@ -107,7 +107,7 @@ def fit(sample: Photos, descriptions: Tensor, recipe: Recipe, others: Callable[[
         bursts = find_bursts(next(iter(seen.views.values())), seen.labels)
         folds = make_folds(seen, recipe.encoder.max_folds, recipe.seed, bursts)
     if BACKBONE in views and not recipe.settings:
-        trials = (_trial(seen, fold, len(recipe.phrases)) for fold in folds)
+        trials = (trial_of(seen, fold, len(recipe.phrases)) for fold in folds)
         recipe = replace(recipe, settings=recipe.encoder.choose(trials, recipe.seed))
     evidence, calibration = Evidence.fit(seen, descriptions, recipe), Calibration()
     start, fitted = Start.of(evidence, seen.n_class, len(descriptions)), []
@@ -130,7 +130,7 @@ def rivals_among(unseen: Tensor) -> Tensor:
     return spread(unseen, MAX_RIVALS)
 
 
-def _trial(seen: Seen, fold: Fold, n_attribute: int) -> Trial:
+def trial_of(seen: Seen, fold: Fold, n_attribute: int) -> Trial:
     training = seen.of(~fold.held_out & ~seen.descriptions[:, :n_attribute].isnan().all(1), fold.training)
     return Trial(*(each.examples(BACKBONE, n_attribute) for each in (training, seen.of(fold.held_out, fold.test))))
 

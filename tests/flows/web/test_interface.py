@@ -139,12 +139,28 @@ def test_decided_photos_leave_the_queue_until_they_are_taken_back(serve, paints)
     for id, label in decisions.items():
         assert client.post("/review/decide", json={"id": id, "label": label}).is_success
     assert client.post("/review/decide", json={"id": "2.png", "label": "Mauve"}).status_code == 404
-    pending = Path("workspace/pending.json").read_bytes()
     published = client.post("/review/publish").json()
     after = zsl.load().review().to_pandas().set_index("id")
-    assert set(after.index) == set(before) - {*decisions, "same.png"} and after.reason["Green/0.png"] == "label"
+    assert set(after.index) == set(before) - {*decisions, "same.png", "Green/0.png"}
 
-    Path("workspace/pending.json").write_bytes(pending)  # as after a kill just before it was cleared
-    assert client.post("/review/publish").json()["run_id"] == published["run_id"]
     assert client.post("/review/publish").status_code == 409
     assert zsl.load().add(undo=published["run_id"]).review()["id"].to_pylist() == before
+
+
+def test_a_waiting_decision_stays_with_its_photo_and_its_class(serve, paints):
+    inbox = Path(shutil.copytree(paints.folder / "inbox", "inbox"))
+    zsl.inbox(inbox, precision="fp32")
+    client, decided = serve(), (inbox / "2.png").read_bytes()
+    shown = client.get("/review", params={"at": "2.png"}).json()["questions"][0]
+    for id in ("2.png", "3.png"):
+        assert client.post("/review/decide", json={"id": id, "label": "Teal"}).is_success
+    write_photo(inbox / "2.png", paints.colours["Red"], 7)
+    (inbox / "3.png").unlink()
+    zsl.inbox(precision="fp32")
+    model = zsl.train().rename("Teal", "Cyan")
+    wait_for(lambda: client.get("/health").json()["run_id"] == model.run_id)
+    assert client.post("/review/decide", json={"id": "2.png", "label": "Red", "key": shown["key"]}).status_code == 409
+    assert client.post("/review/publish").json()["n_published"] == 2
+    added = zsl.load().labels().to_pandas().query("origin == 'added'")
+    assert list(added.label) == ["Cyan", "Cyan"] and Path(added.file.iloc[0]).read_bytes() == decided
+    assert "2.png" in zsl.load().review(reason="uncertain")["id"].to_pylist()

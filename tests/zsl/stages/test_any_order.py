@@ -1,6 +1,6 @@
 """Whatever is done to a workspace, in any order, the published model holds exactly the recorded labels.
 
-The full trial takes about 20 minutes: SEQUENCES=200 pytest tests/zsl/stages/test_any_order.py
+The full trial takes about 15 minutes: SEQUENCES=200 pytest tests/zsl/stages/test_any_order.py
 """
 
 import os
@@ -42,11 +42,8 @@ class User:
     def __init__(self, seed):
         self.random, self.swaps_folders = random.Random(seed), seed % 3 == 0
         self.folders, self.n_photo = list("ABC"), N_CLASS * N_PHOTO
-        self.said, self.stands, self.waiting = (
-            {},
-            {},
-            [],
-        )  # by addition; a photo's label and its label in DATA, or names
+        # By addition: a photo, its label and its label in DATA, or two names.
+        self.said, self.stands, self.waiting = {}, {}, []
         self.runs = {}  # by id: its training, that one's DATA and folders, and the additions that it holds
         self.published = None
         self.train()[1](zsl.train("data.parquet").run_id)
@@ -71,7 +68,7 @@ class User:
         return data | counts, data
 
     def publishes(self, run_id, training=None):
-        _, data, folders, _ = self.runs[self.published] if self.published else (0, 0, training[2], 0)
+        folders = (self.runs[self.published] if self.published else training)[2]
         training = training or self.runs[self.published][:3]
         moved = dict(zip(folders, training[2], strict=True))
         for said in [*self.said.values(), self.waiting] if folders != training[2] else ():
@@ -143,8 +140,9 @@ class User:
         if not self.said:
             return None
         id = self.random.choice(list(self.said))
-        if self.said[id][0][0] == "rename" and any(stands for each, stands in self.stands.items() if each > id):
-            with pytest.raises(zsl.ZslError, match="is a rename"):
+        is_built_on = self.waiting or any(stands for each, stands in self.stands.items() if each > id)
+        if self.said[id][0][0] == "rename" and is_built_on:
+            with pytest.raises(zsl.ZslError, match=r"is a rename|changes a class's name"):
                 zsl.load().add(**{"undo" if self.stands[id] else "restore": id})
             return None
 
@@ -158,11 +156,17 @@ class User:
         if not (others := [each["run_id"] for each in zsl.runs() if not each["published"]]):
             return None
         training, data, folders, held = self.runs[chosen := self.random.choice(others)]
+        stands = dict(self.stands)
+        if training == self.runs[self.published][0]:
+            on_top = [id for id in self.said if id > chosen and self.runs[id][0] == training]
+            stands |= dict.fromkeys(on_top, False) | dict.fromkeys(held, True)
+        if self.waiting and any(self.said[id][0][0] == "rename" for id in stands if stands[id] != self.stands[id]):
+            with pytest.raises(zsl.ZslError, match="changes a class's name"):
+                zsl.promote(chosen)
+            return None
 
         def done(run_id):
-            if training == self.runs[self.published][0]:
-                on_top = [id for id in self.said if id > chosen and self.runs[id][0] == training]
-                self.stands |= dict.fromkeys(on_top, False) | dict.fromkeys(held, True)
+            self.stands = stands
             self.publishes(run_id, (training, data, folders))
 
         return partial(zsl.promote, chosen), done
@@ -176,7 +180,8 @@ class User:
             act, done = planned
             was_killed = killed_at(self.random.randint(1, 22), act) if self.random.random() < 0.3 else act() is None
             in_table = set(pq.read_table("workspace/prototypes.parquet")["run_id"].to_pylist())
-            assert in_table == {run_id := zsl.load().run_id}
+            run_id = zsl.load().run_id
+            assert in_table == {run_id}
             if done and not (was_killed and run_id == self.published):
                 done(run_id)
         self.check()

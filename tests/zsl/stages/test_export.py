@@ -1,5 +1,6 @@
 """Exports, opened with zsl on "another machine" and with ONNX Runtime."""
 
+import itertools
 import json
 import runpy
 import shutil
@@ -19,7 +20,9 @@ from tests.features.checkpoints import SIZES, write_clip
 from tests.helpers import (
     cli,
     cli_json,
+    counts,
     embedding,
+    killed_at,
     write_csv,
     write_paints,
     write_photo,
@@ -107,6 +110,31 @@ def test_an_export_replaces_an_export_and_nothing_else(home):
     for taken in (home / "photos", home / "paints.csv", home / "workspace", home, model.run_dir / "inside"):
         with pytest.raises(zsl.ZslError, match="`output`"):
             model.export(taken)
+
+
+@pytest.mark.parametrize("hidden", [[], [".git"]], ids=["swapped", "moved in"])
+def test_a_killed_export_leaves_the_earlier_or_the_new_one_whole(home, queries, hidden):
+    earlier, new = (zsl.load(home / "workspace", run=each["run_id"]) for each in zsl.runs(home / "workspace"))
+    expected, found = {each.run_id: probabilities(each, queries) for each in (earlier, new)}, set()
+    for step in itertools.count(1, 3):
+        folder = earlier.export("out")
+        for name in hidden:
+            (folder / name).mkdir(exist_ok=True)
+        was_killed = killed_at(step, lambda: new.export("out"))
+        found.add((model := zsl.load("out")).run_id)
+        assert probabilities(model, queries) == expected[model.run_id]
+        if not was_killed:
+            break
+    assert found == set(expected) and step > 4
+
+
+def test_an_export_learns_as_its_workspace_does(home, queries):
+    shutil.copytree(home / "workspace", "workspace")
+    exported = zsl.load(zsl.load().export("out"))
+    photos = write_photo("Paint 5/0.png", (9, 9, 9), 0).parent
+    ours, theirs = (each.add(photos=photos, precision="fp32") for each in (exported, zsl.load()))
+    assert counts(ours) == counts(theirs) and ours._run.record.fitted_by == ours.run_id
+    assert probabilities(ours, queries) == pytest.approx(probabilities(theirs, queries), abs=1e-4)
 
 
 def test_the_script_names_zsls_classes_without_zsl(home, queries):

@@ -1,6 +1,7 @@
 """One fit: `add` gives what `train` would, and labels stay with their photos and their classes."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest.mock import patch
 
@@ -83,6 +84,16 @@ def test_an_older_model_adds_to_the_newest_training(small):
     assert added._run.record.training == newer.run_id and counts(added)["Class 0007"] == 6
 
 
+def test_an_addition_that_races_with_a_training_lands_on_it(small):
+    older, photos = small.train(data=small.write_table("part.parquet", slice(42))), small.photos("New")
+    with ThreadPoolExecutor(1) as pool:
+        added = []
+        with patch("zsl.stages.train.score_run", lambda *_: added.append(pool.submit(older.add, photos=photos))):
+            newer = small.train()
+        assert added[0].result()._run.record.training == newer.run_id
+    assert (counts(zsl.load())["Class 0007"], counts(zsl.load())["New"]) == (6, 3)
+
+
 def test_a_class_is_renamed_and_merged_though_data_keeps_its_names(small):
     small.train().add(photos=small.photos("Class 0000", "New"))
     cli_json("rename", "class_0000", "Zero")
@@ -93,7 +104,7 @@ def test_a_class_is_renamed_and_merged_though_data_keeps_its_names(small):
     assert np.array_equal(sheet.loc[["Zero", "Class 0003"]], small.attributes[[0, 3]])
     with pytest.raises(zsl.ZslError, match='"Class 0000" is the earlier name of "Zero"'):
         model.add(photos=small.photos("Class 0000"))
-    with pytest.raises(zsl.ZslError, match='No class is named "Zeor". Did you mean "Zero"'):
+    with pytest.raises(zsl.ZslError, match=r'No class is named "Zeor". Did you mean "Zero"'):
         model.rename("Zeor", "Nought")
 
 
@@ -133,7 +144,7 @@ def test_a_new_name_that_no_photo_vouches_for_is_not_guessed(small, caplog):
 
 
 def test_other_classes_take_a_workspace_over_only_while_it_has_no_labels(small, tmp_path):
-    other = Small(tmp_path / "other", names=list("ABCDEFGH"))
+    other = Small(tmp_path / "other", names=list("ABCDEFGH"), blur=2)
     first = other.train()
     published = small.train().add(photos=small.photos("New"))
     with pytest.raises(zsl.ZslError, match=r"holds labels for other classes .* `workspace` of its own"):

@@ -1,0 +1,58 @@
+"""The labels, inbox, waiting decisions and exports of bf850cf, as record.py made them, go on being learnt from."""
+
+from pathlib import Path
+
+import pytest
+
+import zsl
+from tests.compatibility import offers
+from tests.helpers import counts, killed_at
+from zsl.options import HardwareOptions
+from zsl.stages.add import publish_waiting
+from zsl.storage.workspace import Workspace
+
+PAINTS = {"Paint 0": 5, "Renamed": 6, "Paint 2": 4, "Paint 3": 5, "Paint 4": 5, "Paint 5": 5, "Paint 6": 0}
+HELD = PAINTS | {"Lilac": 2, "Black": 2, "Paint 11": 2}
+
+
+@pytest.fixture(autouse=True)
+def unpacked(tmp_path):
+    offers.unpack(Path(offers.__file__).with_name("bf850cf"), tmp_path)
+
+
+def test_a_new_training_holds_every_label_and_extracts_nothing():
+    assert counts(zsl.load("used")) == HELD
+    assert zsl.extract("shop/photos", workspace="used", backbone="backbone", precision="fp32")["extracted"] == 0
+    assert counts(zsl.train(workspace="used")) == HELD
+
+
+def test_waiting_decisions_are_published_and_the_inbox_remembers_the_others():
+    assert publish_waiting(Workspace("used"), HardwareOptions())[1] == 2
+    model = zsl.load("used")
+    assert counts(model) == HELD | {"Paint 2": 5, "Paint 3": 4, "Paint 4": 6}
+    assert model.review(reason="uncertain")["id"].to_pylist() == ["3.png"]
+
+
+def test_each_addition_can_be_undone_or_restored():
+    by_class = {each["classes"][0]: each["id"] for each in zsl.additions("used")}
+    model = zsl.load("used").add(restore=by_class["Undone"]).add(undo=by_class["Black"])
+    assert counts(model) == {name: n for name, n in HELD.items() if name != "Black"} | {"Undone": 1}
+
+
+def test_the_other_catalogue_keeps_its_own():
+    zsl.promote(zsl.runs("used")[0]["run_id"], workspace="used")
+    assert counts(zsl.train(workspace="used")) == {f"Tin {number}": 5 for number in range(11)} | {"Black": 2}
+
+
+def test_a_migration_that_is_killed_goes_on():
+    step = 1
+    while killed_at(step, lambda: zsl.additions("used")):
+        step += 2
+    assert step > 5 and counts(zsl.train(workspace="used")) == HELD
+
+
+@pytest.mark.parametrize("folder", ["exported", "unphotographed"])
+def test_it_learns_without_data(folder):
+    before = counts(model := zsl.load(folder))
+    Path("shop/photos").rename("gone")
+    assert counts(model.add(photos="Undone")) == before | {"Undone": 1}
