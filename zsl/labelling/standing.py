@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from features.errors import ZslError
 from zsl.data.labels import Entry, in_present_names, latest_labels
 from zsl.data.renames import are_related, classes_before, followed_names, new_names, settled_names
-from zsl.labelling.waiting import adopt_waiting
+from zsl.labelling.waiting import upgrade_waiting
 from zsl.names import closest, listing, name_key
 from zsl.storage.label_log import LabelLog, read_entry
 from zsl.storage.migrate.labels import upgrade_log
@@ -36,7 +36,7 @@ class Standing:
 def open_logs(workspace: Workspace) -> list[LabelLog]:
     """The published run's comes first."""
     upgrade_log(workspace)
-    adopt_waiting(workspace, logs := LabelLog.all(workspace))
+    upgrade_waiting(workspace, logs := LabelLog.all(workspace))
     return logs
 
 

@@ -24,10 +24,10 @@ def as_it_was_made(waiting: Entry) -> dict[str, str]:
     return dict(zip(("id", "label"), json.loads(waiting.given), strict=True))
 
 
-def adopt_waiting(workspace: Workspace, logs: list[LabelLog]) -> None:
+def upgrade_waiting(workspace: Workspace, logs: list[LabelLog]) -> None:
     if logs and has_old_waiting(workspace):
         decider = cache(lambda: Decider(Labelled.of(workspace.find())))
-        with locked(workspace.path / ".adopting.lock"):
+        with locked(workspace.path / ".waiting-migration.lock"):
             for problem in take_waiting(
                 workspace, lambda *said: keep_waiting(logs[0], decider(), Decision("A waiting decision", *said))
             ):

@@ -22,8 +22,8 @@ def vector_column(vectors: np.ndarray) -> pa.Array:
 def write_table(path: Path, table: pa.Table) -> None:
     with replacing(path) as partial:
         if path.suffix.lower() == ".parquet":
-            marks = {key: value for key, value in (table.schema.metadata or {}).items() if key.startswith(b"zsl.")}
-            pq.write_table(table.replace_schema_metadata({"format_version": str(FORMAT_VERSION), **marks}), partial)
+            own = {key: value for key, value in (table.schema.metadata or {}).items() if key.startswith(b"zsl.")}
+            pq.write_table(table.replace_schema_metadata({"format_version": str(FORMAT_VERSION), **own}), partial)
             return
         with partial.open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file)

@@ -21,7 +21,7 @@ log = logging.getLogger("zsl")
 
 PLAN = "plan.json"
 RUN_ID = "%Y%m%d-%H%M%S-%f"
-OWN_FILES = (PROTOTYPES, "settings.json", "promotion.json", "inbox.json", "pending.json", "export.json")
+OWN_FILES = (PROTOTYPES, "settings.json", "promotion.json", "inbox.json", "export.json")
 OWN_FOLDERS = ("runs", "features", "crops", "texts", "additions", "predictions", "models", "papers", "demo", ".prefect")
 
 Chosen = TypeVar("Chosen", bound=WorkspaceOptions)

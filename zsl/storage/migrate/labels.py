@@ -38,7 +38,7 @@ def upgrade_log(workspace: Workspace) -> None:
         old = [run for run in runs if isinstance(run, OldRun) and not run.fault()]
         is_whole = [_upgrade_catalogue(workspace, folder, old) for folder in workspace.additions.glob("[0-9]*")]
         for run in old:
-            _adopt(workspace, run)
+            _log_additions_of(workspace, run)
         if all(is_whole):
             write_json(workspace.additions / DONE, {"format_version": ENTRY_VERSION})
 
@@ -130,7 +130,7 @@ def _entry(
     return Entry(about["id"], about["training"], about["given"], rows, labels, models=models, views=views)
 
 
-def _adopt(workspace: Workspace, run: OldRun) -> None:
+def _log_additions_of(workspace: Workspace, run: OldRun) -> None:
     """A catalogue's additions are those of the published run, or else of its newest. Each other's wait for it."""
     if run.record.catalogue:
         return

@@ -17,7 +17,6 @@ YES = TICKS | {"yes", "y", "true", "t", "1", "ja", "oui", "si", "sí", "wahr", "
 NO = {"no", "n", "false", "f", "0", "✗", "✘", "✕", "✖", "❌", "☐", "nein", "non", "falsch", "faux", "absent"}
 FLAGS = dict.fromkeys(YES, 1.0) | dict.fromkeys(NO, 0.0)
 CROSSES = {"x", "×"}  # yes or no, by what stands beside them
-DASHES = {"-", "–", "—"}
 
 DITTOS = {'"', "〃", "''", "ditto", "Ditto", "same as above", "Same as above"}
 
