@@ -16,7 +16,6 @@ import pyarrow.parquet as pq
 import torch
 
 from zsl.data.photo_set import TRAINING
-from zsl.data.readers import open_source
 from zsl.encoders import encoder_named
 from zsl.options import TrainOptions
 from zsl.prototypes import prototype_scores
@@ -52,13 +51,13 @@ def seen_classes(options: TrainOptions) -> Seen:
 
 def sample_of_seen_photos(options: TrainOptions, per_class: int) -> TrainOptions:
     """Lay out a catalogue of the first photos of each seen class in the workspace. Returns its options."""
-    source, (catalogue, photos, seen, _) = open_source(options.data), preview_catalogue(options)
+    catalogue, photos, seen, _, root = preview_catalogue(options)
     folder = Workspace(options.workspace).path / "sample"
     for name in np.array(catalogue.names)[seen]:
         (folder / name).mkdir(parents=True, exist_ok=True)
         for id in photos.ids[(photos.labels == name) & photos.are(TRAINING)][:per_class]:
             if not (link := folder / id).exists():
-                link.symlink_to(source.photos / id)
+                link.symlink_to(root / id)
     columns = {str(each): values for each, values in zip(catalogue.attributes, catalogue.values.T, strict=True)}
     pq.write_table(pa.table({"class": catalogue.names} | columns), folder / "sheet.parquet")
     return replace(options, data=folder, attributes=folder / "sheet.parquet", split=None)

@@ -8,7 +8,7 @@ import typer
 
 import zsl
 from flows import display
-from flows.command import Result, command, load_model, run_app
+from flows.command import Result, command, load_model, run_app, typed
 from flows.commands import additions, export, inbox, review, scoring, web  # noqa: F401
 from flows.options import ClusterOptions, ServeOptions
 from zsl import options as declared
@@ -46,11 +46,11 @@ def check(**options: Any) -> Result:
 
 
 @command(declared.TrainOptions, ClusterOptions, PreviewOptions, show=display.scores)
-def run(data: OptionalData = None, **options: Any) -> Result:
+def run(context: typer.Context, data: OptionalData = None, **options: Any) -> Result:
     """Extract, train, evaluate and publish, as a Prefect flow. It needs no server."""
     from flows.local import run_training_flow
 
-    return run_training_flow(options | {"data": data or ""})
+    return run_training_flow(options | {"data": data or ""}, typed(context, options))
 
 
 @command(declared.ExtractOptions, show=display.extraction)
@@ -60,9 +60,9 @@ def extract(**options: Any) -> Result:
 
 
 @command(declared.TrainOptions, show=display.scores)
-def train(data: OptionalData = None, **options: Any) -> Result:
+def train(context: typer.Context, data: OptionalData = None, **options: Any) -> Result:
     """Do what `run` does, without Prefect."""
-    return zsl.train(data, **options).metrics
+    return zsl.train(data, **typed(context, options)).metrics
 
 
 @command(declared.ClassifyOptions, declared.RunOptions, show=display.predictions)
@@ -129,7 +129,9 @@ def prune(**options: Any) -> Result:
 
 @command(ServeOptions, show=display.serving)
 def serve(
-    data: Annotated[str | None, typer.Argument(help="What to watch and train on. Default: the demo.")] = None,
+    data: Annotated[
+        str | None, typer.Argument(help="What to watch and train on. Default: the published run's, or the demo.")
+    ] = None,
     **options: Any,
 ) -> Iterator[Result]:
     """Start Prefect's server, a worker and the deployments, until Ctrl-C."""

@@ -79,6 +79,12 @@ def load_model(options: dict[str, Any]) -> Model:
     return load(options.pop("workspace"), run=options.pop("run"))
 
 
+def typed(context: typer.Context, options: dict[str, Any]) -> dict[str, Any]:
+    """The options that stand on the command line, even at their default values."""
+    sources = {name: context.get_parameter_source(name) for name in options}
+    return {name: options[name] for name, source in sources.items() if source and source.name == "COMMANDLINE"}
+
+
 def _check_platform(name: str) -> None:
     if platform.system() != "Windows":
         return

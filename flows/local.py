@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
@@ -12,8 +13,8 @@ from flows.options import TrainFlowOptions
 from zsl.stages.check import checked
 
 
-def run_training_flow(options: dict[str, Any]) -> dict[str, Any]:
-    options = asdict(checked(TrainFlowOptions(**options)))  # sooner than a server starts
+def run_training_flow(options: dict[str, Any], given: Collection[str] = ()) -> dict[str, Any]:
+    options = asdict(checked(TrainFlowOptions(**options), given))  # sooner than a server starts
     with ExitStack() as stack:
         server = None
         if not (api_url := settings.use_own_server()):

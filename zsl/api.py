@@ -84,11 +84,11 @@ def train(
     workspace: StrPath | None = None,
     backbone: StrPath | None = None,
     vlm: StrPath | None = None,
-    prompt: str = TrainOptions.prompt,
-    quality: str = TrainOptions.quality,
-    encoder: str = TrainOptions.encoder,
-    seed: int = TrainOptions.seed,
-    precision: str = TrainOptions.precision,
+    prompt: str | None = None,
+    quality: str | None = None,
+    encoder: str | None = None,
+    seed: int | None = None,
+    precision: str | None = None,
     device: str = TrainOptions.device,
 ) -> Model:
     """Extract what is missing, train, evaluate and publish.
@@ -107,20 +107,21 @@ def train(
         backbone: A Hugging Face, timm or torchvision name, or a model's folder. Default: facebook/dinov2-small.
         vlm: The vision-language model that reads names and prose: "auto", "none", or a SigLIP or CLIP model's name or
             folder. Default: the workspace's last choice, at first "auto".
-        prompt: How the vision-language model is told of a class; {} is its name.
-        quality: "best" also embeds each photo's mirror image, in twice the time.
-        encoder: How attributes become prototypes: "weighted", "kernel", "eszsl", "linear" or "relation".
-        seed: Fixes folds, episodes and initial weights.
-        precision: The backbone's arithmetic: "auto", "fp32", "bf16", "fp16", or "fast" at some cost in accuracy.
+        prompt: How the vision-language model is told of a class; {} is its name. Default: "a photo of a {}."
+        quality: "standard" by default. "best" also embeds each photo's mirror image, in twice the time.
+        encoder: How attributes become prototypes: "weighted" by default, "kernel", "eszsl", "linear" or "relation".
+        seed: Fixes folds, episodes and initial weights. Default: 0.
+        precision: The backbone's arithmetic: "auto" by default, "fp32", "bf16", "fp16", or the less accurate "fast".
         device: "auto", "cpu", "mps", "cuda" or "cuda:N".
 
     Returns:
         The published model.
     """
-    options = options_from(TrainOptions, locals() | {"data": "" if data is None else data})
+    given = {name: each for name, each in locals().items() if each is not None}
+    options = options_from(TrainOptions, {"data": ""} | given)
     from zsl.stages.check import checked
 
-    options = checked(options)  # A mistake shows before torch has loaded.
+    options = checked(options, given)  # A mistake shows before torch has loaded.
     from zsl.stages import train as stage
 
     return Model(stage.train(options))

@@ -326,8 +326,8 @@ class Model:
             device: As for `zsl.train`.
 
         Returns:
-            A table of `id`, `reason`, `label`, `suggested`, `probability`, `duplicate_of` and `file`. Its `was`
-            and `key` let `add` know each photo, and whether its label has changed since.
+            A table of `id`, `reason`, `label`, `suggested`, `probability`, `duplicate_of` and `file`. Its `was`,
+            `key` and `run_id` let `add` know each photo, and what has changed since.
         """
         options = ReviewOptions.pick(locals())
         from zsl.answering.review import review

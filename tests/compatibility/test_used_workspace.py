@@ -1,5 +1,6 @@
 """The labels, inbox, waiting decisions and exports of bf850cf, as record.py made them, go on being learnt from."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from tests.compatibility import offers
 from tests.helpers import counts, killed_at
 from zsl.options import HardwareOptions
 from zsl.stages.add import publish_waiting
+from zsl.storage.migrate import inputs
 from zsl.storage.workspace import Workspace
 
 PAINTS = {"Paint 0": 5, "Renamed": 6, "Paint 2": 4, "Paint 3": 5, "Paint 4": 5, "Paint 5": 5, "Paint 6": 0}
@@ -56,3 +58,18 @@ def test_it_learns_without_data(folder):
     before = counts(model := zsl.load(folder))
     Path("shop/photos").rename("gone")
     assert counts(model.add(photos="Undone")) == before | {"Undone": 1}
+
+
+def test_an_addition_fits_on_the_labels_that_the_run_had_and_a_training_follows_a_swap():
+    for old, new in (("Paint 0", "X"), ("Paint 2", "Paint 0"), ("X", "Paint 2")):
+        Path("shop/photos", old).rename(Path("shop/photos", new))
+    zsl.extract("shop/photos", workspace="used", backbone="backbone", precision="fp32")
+    shutil.copytree("used", "copy")
+    assert counts(zsl.load("copy").add(photos="Undone")) == HELD | {"Undone": 1}
+    assert counts(zsl.train(workspace="used")) == HELD | {"Paint 0": 4, "Paint 2": 5}
+
+
+def test_photos_beyond_the_kept_sample_are_found_in_data(monkeypatch):
+    sample = inputs._sample
+    monkeypatch.setattr(inputs, "_sample", lambda *arguments: sample(*arguments)[12:])
+    assert counts(zsl.load("used").add(photos="Undone")) == HELD | {"Undone": 1}

@@ -20,7 +20,7 @@ from zsl.zero_shot.review import centred, duplicates, held_out, lack_of_knowledg
 COLUMNS = pa.schema(
     dict.fromkeys(["id", "reason", "label", "suggested"], pa.string())
     | {"probability": pa.float32()}
-    | dict.fromkeys(["duplicate_of", "file", "was", "key"], pa.string())
+    | dict.fromkeys(["duplicate_of", "file", "was", "key", "run_id"], pa.string())
 )
 
 
@@ -101,5 +101,6 @@ def _table(index: PhotoIndex, section: Section) -> pa.Table:
         [known.files[row] or None for row in rows],
         [known.labels[row] or None for row in rows],
         [KEY_PREFIX + known.keys[row] for row in rows],
+        [index.loaded.run.id] * len(rows),
     ]
     return pa.table(dict(zip(COLUMNS.names, columns, strict=True))).cast(COLUMNS)

@@ -10,7 +10,7 @@ from zsl.data.sheets.grid import Form, Grid, Row, text_of
 from zsl.names import name_key
 from zsl.options import InMemory
 
-TITLES = ("id", "label", "key", "was")
+TITLES = ("id", "label", "key", "was", "run id")
 KEY_PREFIX = "#"  # before a key in a table, or a spreadsheet would take some for numbers
 
 
@@ -20,6 +20,7 @@ class Decision(NamedTuple):
     label: str
     key: str = ""  # the photo's content, if the table says
     was: str = ""  # its label when the table was written
+    run_id: str = ""  # the run that wrote the table
     is_from_review: bool = False
 
 
@@ -43,10 +44,10 @@ def read_decisions(table: Path | InMemory, encoding: str | None) -> list[Decisio
 
 def _decision(grid: Grid, header: Row, row: Row, columns: dict[str, int]) -> Decision:
     place = f"{grid.place}, row {row.number}"
-    id, label, key, was = (unquoted(text_of(row.cells.get(columns.get(title, -1), ""))) for title in TITLES)
+    id, label, key, was, run_id = (unquoted(text_of(row.cells.get(columns.get(title, -1), ""))) for title in TITLES)
     if grid.separator and max(row.cells) > max(header.cells):
         raise ZslError(f'{place} has more cells than the header. Quote names that hold "{grid.separator}".')
     if label and not id:
         raise ZslError(f'{place}: the label "{label}" has no id. Fill it in, or delete the row.')
     key = key[1:].lower() if key.startswith(KEY_PREFIX) else ""
-    return Decision(place, id, label, key, was, bool(key) or "suggested" in columns)
+    return Decision(place, id, label, key, was, run_id, bool(key) or "suggested" in columns)

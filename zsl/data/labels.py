@@ -1,6 +1,6 @@
 """What people have said of photos and classes, and what follows from it. A photo is known by its content."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -51,6 +51,7 @@ class Entry:
     rows: list[Row] = field(default_factory=list)
     labels: list[Label] = field(default_factory=list)
     renamed: dict[str, str] = field(default_factory=dict)
+    merges: bool = False  # whether the new name was another class's
     follows_data: bool = False  # whether DATA has the new names already
     models: dict[str, ModelSettings] = field(default_factory=dict)  # by view
     views: dict[str, np.ndarray] = field(default_factory=dict)  # of the photos that it brings
@@ -91,14 +92,18 @@ def units_of(catalogue: Catalogue) -> dict[str, str]:
     return {name_key(each.column): unit_key(each.unit or stated.get(each.column, "")) for each in catalogue.attributes}
 
 
-def with_rows(catalogue: Catalogue, entries: Sequence[Entry], labels: Iterable[str]) -> Catalogue:
-    """With the added rows, and a class for each label that has none. Where the sheet describes a class, it counts."""
+def with_rows(catalogue: Catalogue, entries: Sequence[Entry], labels: Iterable[str], new: Container[str]) -> Catalogue:
+    """With the added rows, and a class for each label that has none. Where the sheet describes a class, it counts.
+
+    `new` are the names that the sheet has only by a rename.
+    """
     classes, warnings, units = dict(catalogue.classes), list(catalogue.warnings), units_of(catalogue)
     spelling = {name_key(name): name for name in classes}
     latest = {name_key(row.name): (entry, row) for entry in entries for row in entry.rows}
     for entry, row in latest.values():
         name = spelling.setdefault(name_key(row.name), row.name)
-        if (own := classes.get(name)) and (own.has_values or (own.text.prose and not catalogue.attributes)):
+        own = None if entry.merges and name in new else classes.get(name)
+        if own and (own.has_values or (own.text.prose and not catalogue.attributes)):
             continue
         description = {title: _in_unit(entry, row, title, units) for title in row.description}
         text = ClassText(**row.text) if row.text else ClassText.of(name)
@@ -145,10 +150,11 @@ def with_labels(data: PhotoSet, brought: PhotoSet, entries: Sequence[Entry]) -> 
         copies.setdefault(data.keys[row], []).append(row)
     gone = {label.id for key, label in latest.items() if label.origin == TRAINING and key not in copies}
     lapsed, is_brought = [id for id in data.ids if id in gone], set(brought.keys)
+    given = {label.key: label.name for entry in entries for label in entry.brought}
     for key, rows in copies.items():
         label = latest[key]
-        if {name_key(label.was), name_key(label.name)}.isdisjoint(map(name_key, data.labels[rows])):
-            lapsed.append(data.ids[rows[0]])
+        if set(map(name_key, (label.was, label.name, given.get(key, "")))).isdisjoint(map(name_key, data.labels[rows])):
+            lapsed += [data.ids[rows[0]]] if label.name or label.origin != INBOX else []
             decided.discard(key)
             continue
         kept = next((row for row in rows if data.ids[row] == label.id), rows[0])

@@ -28,18 +28,23 @@ def classes_before(before: PhotoSet, now: PhotoSet) -> dict[str, Counter[str]]:
 
 
 def settled_names(
-    names: Sequence[str], renamed: Mapping[str, str], earlier: Collection[str], before: Mapping[str, Counter[str]]
+    names: Sequence[str], entries: Sequence[Entry], earlier: Collection[str], before: Mapping[str, Counter[str]]
 ) -> list[str]:
-    """Those of the `renamed` names that DATA or the sheet now uses as the model does, so that they are to stay.
+    """The renamed names that DATA or the sheet now uses as the model does, or for a new class. They are to stay.
 
     `earlier` are the last run's classes, after its renames.
     """
-    results = {renamed.get(name, name) for name in names}
-    return [
-        name
-        for name in renamed
-        if (before[name].most_common(1)[0][0] == name if name in before else name in earlier and name not in results)
-    ]
+    renamed = new_names(names, entries)
+    results, staying = {renamed.get(name, name) for name in names}, set(names) - set(renamed)
+    unmerged = new_names(names, [entry for entry in entries if not entry.merges])
+
+    def is_settled(name: str) -> bool:
+        if name in before:
+            return before[name].most_common(1)[0][0] == name
+        is_reused = renamed[name] in staying and unmerged.get(name) == renamed[name]
+        return is_reused or (name in earlier and name not in results)
+
+    return list(filter(is_settled, renamed))
 
 
 def followed_names(names: Sequence[str], before: Mapping[str, Counter[str]], sizes: Counter[str]) -> dict[str, str]:

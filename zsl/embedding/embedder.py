@@ -124,7 +124,8 @@ class Embedder:
                 found = dict(zip(ids, self._load(models, hardware)([items[id] for id in ids]), strict=True))
                 skipped |= {id: each for id, each in found.items() if isinstance(each, str)}
                 results |= {id: each for id, each in found.items() if id not in skipped}
-                new = {keys[id]: results[id] for id in ids if keys[id] and id in results and self.keeps_vectors}
+                kept = [id for id in ids if keys[id] and id in results and self.keeps_vectors]
+                new = {keys[id]: results[id] for id in kept if _key_of(items[id]) == keys[id]}  # It may have changed.
                 for model, vectors in zip(models, zip(*new.values(), strict=True), strict=False):
                     keep_vectors(self.workspace.features, model, list(new), np.stack(vectors))
                 bar.update(len(ids))

@@ -7,7 +7,7 @@ import numpy as np
 
 from features.errors import ZslError
 from zsl.data.labels import Entry, Label, latest_labels
-from zsl.data.photo_set import ADDED, PhotoSet
+from zsl.data.photo_set import ADDED, TRAINING, PhotoSet
 from zsl.embedding.embedder import Embedder, presumed
 from zsl.options import HardwareOptions
 from zsl.registry import BACKBONE, VLM
@@ -77,6 +77,7 @@ def _view(
 
 def _guessed(features: np.ndarray, data: PhotoSet) -> np.ndarray:
     """The other view of photos that came as the backbone's features (n_photo, width), by ridge regression."""
+    data = data[data.are(TRAINING)]
     known = data.take(np.arange(0, len(data), 1 + len(data) // MAX_PHOTOS_TO_GUESS_FROM))
     (inputs, centre), (targets, mean) = (
         (known[view] - known[view].mean(0), known[view].mean(0)) for view in (BACKBONE, VLM)

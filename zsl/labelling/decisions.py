@@ -102,7 +102,8 @@ class Decider:
         if not name and (kept := [each for each in rows if known.labels[each] and each not in {r for r, *_ in said}]):
             row, name = kept[0], known.labels[kept[0]]
         if not rows:
-            return Label(key, name, INBOX, known.ids[row], known.files[row])
+            was = next((known.labels[each] for each in self._copies[key] if name and known.origins[each] == TEST), "")
+            return Label(key, name, INBOX, known.ids[row], known.files[row], was)
         row = row if row in rows else rows[0]
         if known.origins[row] == ADDED:
             return Label(key, name, ADDED, known.ids[row], self._said[key][0].file)
@@ -112,15 +113,27 @@ class Decider:
         """A review lists undecided photos. A row that repeats an earlier label of one that has changed since is old."""
         row, name = self.row_of(decision), self._name(decision)
         key, data = self.known.keys[row], self.labelled.data
-        earlier = {name_after(decision.was, self.labelled.entries)} - {""}
+        earlier = {name_after(decision.was, self._since(decision))} - {""}
         if key in self.labelled.decided:
             earlier |= {each.name for each in self._said[key]} | set(data.labels[row : row + 1])
             return name != self.latest[key].name and name in earlier
         return name != self.known.labels[row] and name in earlier
 
+    def _since(self, decision: Decision) -> list[Entry]:
+        """The entries that are newer than its table, or may be."""
+        return [entry for entry in self.labelled.entries if entry.id > decision.run_id]
+
     def _name(self, decision: Decision) -> str:
         """A class may be named "reject" too, so there is a second way to say it."""
-        for key in map(name_key, (decision.label, name_after(decision.label, self.labelled.entries))):
+        names = [decision.label, now := name_after(decision.label, self._since(decision))]
+        if decision.is_from_review and now != decision.label and name_key(decision.label) in self.spelling:
+            if not (decision.run_id and name_key(decision.label) == name_key(decision.was)):
+                raise ZslError(
+                    f'{decision.place}: "{decision.label}" is the name of one class, and was that of "{now}". Write '
+                    "the review again, or give a table of id and label alone, with the present names."
+                )
+            names.reverse()
+        for key in map(name_key, [*names, name_after(decision.label, self.labelled.entries)]):
             if key in self.spelling:
                 return self.spelling[key]
             if key in (REJECT, f"({REJECT})"):

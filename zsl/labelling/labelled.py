@@ -39,13 +39,14 @@ class Labelled:
         record, entries = run.record, entries_of(run) if entries is None else entries
         catalogue, data = run.catalogue(), run.photos()
         renamed = new_names(catalogue.names, entries, record.settled_names, record.training)
+        new = set(renamed.values()) - set(catalogue.names)
         catalogue, data = catalogue.renamed(renamed), data.relabelled(renamed)
         entries, hardware = in_present_names(entries), HardwareOptions(precision=record.settings["precision"])
         brought = brought_photos(entries, embedder or Embedder.of(run), data, hardware)
         photos, decided, lapsed = with_labels(
             data if len(data) else replace(data, views=brought.views), brought, entries
         )
-        catalogue = with_rows(catalogue, entries, labels := sorted(set(photos.labels)))
+        catalogue = with_rows(catalogue, entries, labels := sorted(set(photos.labels)), new)
         if lapsed:
             warning = f"The decisions on {listing(lapsed)} lapse, as those photos or their labels have changed."
             catalogue = replace(catalogue, warnings=[*catalogue.warnings, warning])

@@ -3,10 +3,13 @@
 import logging
 import shlex
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from features.errors import ZslError
+from features.photos import digest
 from zsl.data.labels import Entry, in_present_names, latest_labels
 from zsl.data.renames import are_related, classes_before, followed_names, new_names, settled_names
 from zsl.labelling.waiting import upgrade_waiting
@@ -48,16 +51,30 @@ def standing_for(run: Run, changes: dict[str, bool] | None = None, may_be_unrela
         standing = _following(found, run, names, changes or {})
     elif logs and are_related(logs[0].classes, (renamed := _following(logs[0], run, names, {})).followed):
         found, standing = logs[0], renamed
-    recorded = [each for each in logs if each.has_labels()]
-    if recorded and not (may_be_unrelated or found in (logs[0], *recorded)):
-        raise ZslError(
-            f"{workspace.path} holds labels for other classes ({listing(recorded[0].classes, 3)}) than these "
-            f"({listing(names, 3)}). Give another catalogue a `--workspace` of its own. If these are the same classes, "
-            "give them their new names first: zsl rename OLD NEW"
-        )
+    if not may_be_unrelated:
+        _refuse_other_classes(logs, found, names)
     for warning in standing.warnings:
         log.warning("%s", warning)
     return standing
+
+
+def check_before_extraction(workspace: Workspace, names: list[str], files: Iterable[Path]) -> None:
+    """Other classes are certain to be refused if they have none of the published run's photos."""
+    logs = open_logs(workspace)
+    if any(each.has_labels() for each in logs) and not log_of(logs, names):
+        with suppress(OSError):  # Extraction says what is wrong with a file.
+            if set(workspace.find().photos().keys).isdisjoint(map(digest, files)):
+                _refuse_other_classes(logs, None, names)
+
+
+def _refuse_other_classes(logs: list[LabelLog], found: LabelLog | None, names: list[str]) -> None:
+    recorded = [each for each in logs if each.has_labels()]
+    if recorded and found not in (logs[0], *recorded):
+        raise ZslError(
+            f"{logs[0].workspace.path} holds labels for other classes ({listing(recorded[0].classes, 3)}) than these "
+            f"({listing(names, 3)}). Give another catalogue a `--workspace` of its own. If these are the same classes, "
+            "give them their new names first: zsl rename OLD NEW"
+        )
 
 
 def log_of(logs: list[LabelLog], classes: list[str]) -> LabelLog | None:
@@ -84,13 +101,13 @@ def _following(label_log: LabelLog, run: Run, names: list[str], changes: dict[st
         before, sizes = classes_before(photos, run.photos()), Counter(photos.labels)
     settled = record.settled_names
     if not record.classes:  # a new training
-        settled = settled_names(names, new_names(names, entries), earlier, before)
+        settled = settled_names(names, entries, earlier, before)
     renamed, merged = new_names(names, entries, settled, record.training), defaultdict[str, Counter[str]](Counter)
     for name, counts in before.items():
         merged[renamed.get(name, name)] += counts
     names = [renamed.get(name, name) for name in names]
     followed = followed_names(names, merged, sizes)
-    strays = _strays(entries, [name for name in earlier if name not in followed], names)
+    strays = _strays(entries, [name for name in earlier if name not in followed], names, merged)
     return Standing(label_log, entries, settled, followed, strays)
 
 
@@ -100,11 +117,22 @@ def is_rename(workspace: Workspace, id: str) -> bool:
     return False
 
 
-def _strays(entries: list[Entry], earlier: list[str], names: list[str]) -> list[str]:
-    gone, new = set(map(name_key, earlier)) - set(map(name_key, names)), sorted(set(names) - set(earlier))
-    labels = latest_labels(in_present_names(entries)).values()
-    return [
-        f'The sheet and DATA no longer have "{name}", so the photos that were given to it stay a class of their own. '
-        f"If it has a new name: {shlex.join(['zsl', 'rename', name, closest(name, new, cutoff=0) or 'NEW'])}"
-        for name in sorted({each.name for each in labels if each.name != each.was and name_key(each.name) in gone})
-    ]
+def _strays(entries: list[Entry], earlier: list[str], names: list[str], before: dict[str, Counter[str]]) -> list[str]:
+    """Warnings of the `earlier` classes that have labels, and may have a new name. `before` is of `classes_before`."""
+    given = {each.name for each in latest_labels(in_present_names(entries)).values() if each.name != each.was}
+    present, new, warnings = set(map(name_key, names)), sorted(set(names) - set(earlier)), []
+    for name in sorted(given & set(earlier)):
+        places = +Counter({now: counts[name] for now, counts in before.items()})
+        now = max(places, key=places.__getitem__, default=name)
+        if name_key(name) not in present:
+            now = now if places else closest(name, new, cutoff=0) or "NEW"
+            warnings.append(
+                f'The sheet and DATA no longer have "{name}", so the photos that were given to it stay a class of '
+                f"their own. If it has a new name: {shlex.join(['zsl', 'rename', name, now])}"
+            )
+        elif name_key(now) != name_key(name):
+            warnings.append(
+                f'Most photos of "{name}" lie under "{now}" now, but those that were given to "{name}" stay there. To '
+                "move them, correct the table of `zsl labels` and give it to `zsl add --labels`."
+            )
+    return warnings

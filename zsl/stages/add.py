@@ -1,6 +1,7 @@
 """`add` and `rename`: record something in the log, or take it back, and publish the model that follows."""
 
 import logging
+from dataclasses import replace
 
 from features.errors import ZslError
 from zsl.data.decisions import read_decisions
@@ -48,17 +49,20 @@ def rename(run: Run, old: str, new: str, device: str) -> Run:
     with Workspace.of(run).training_lock():
         parent = _published_like(run)
         standing = standing_for(parent)
-        spelling = {name_key(name): name for name in _present(parent, standing).catalogue.names}
+        present = _present(parent, standing)
+        spelling = {name_key(name): name for name in present.catalogue.names}
         if not (name := spelling.pop(name_key(old), None)):
             raise ZslError(
                 f'No class is named "{old}".{suggestion(old, spelling.values())} `zsl prototypes` lists them.'
             )
         if not name_key(new) or name == new.strip():
             raise ZslError(f'"{name}" cannot be renamed to "{new}". Give another name.')
-        if name_key(new) in spelling:
-            log.info('"%s" is merged into "%s".', name, spelling[name_key(new)])
-        renamed = {name: spelling.get(name_key(new), new.strip())}
-        entry = Entry("", parent.record.training, f'rename "{name}" to "{renamed[name]}"', renamed=renamed)
+        new, merges = spelling.get(name_key(new), new.strip()), name_key(new) in spelling
+        entry = Entry("", parent.record.training, f'rename "{name}" to "{new}"', renamed={name: new}, merges=merges)
+        if merges:
+            log.info('"%s" is merged into "%s".', name, new)
+            rows = [row for each in present.entries for row in each.rows if name_key(row.name) == name_key(new)]
+            entry = replace(entry, rows=rows[-1:])  # The class that stays keeps the row that was added for it.
         return publish_with(parent, standing, [entry], device)
 
 
@@ -75,8 +79,8 @@ def publish_waiting(workspace: Workspace, hardware: HardwareOptions) -> tuple[Ru
             if not (labels := list(latest_labels(waiting).values())):
                 return parent, 0
             embedder = embedder_for(Embedder.of(parent), parent.record.settings, [*standing.entries, *waiting])
-            brought = brought_photos(waiting, embedder, parent.photos()[:0], hardware)
-            views = brought.with_keys([each.key for each in labels if each.brings_photo]).take()
+            keys, no_data = [each.key for each in labels if each.brings_photo], parent.photos()[:0]
+            views = brought_photos(waiting, embedder, no_data, hardware).with_keys(keys).take() if keys else {}
             entry = Entry("", parent.record.training, "the page", labels=labels, models=embedder.models, views=views)
             return publish_with(parent, standing, [entry], hardware.device, files), len(labels)
 
@@ -84,7 +88,8 @@ def publish_waiting(workspace: Workspace, hardware: HardwareOptions) -> tuple[Ru
 def _published_like(run: Run) -> Run:
     workspace = Workspace.of(run)
     published, logs = workspace.find(), open_logs(workspace)
-    if run != published and log_of(logs, run.record.classes) is not log_of(logs, published.record.classes):
+    is_pruned = not run.folder.exists()
+    if not is_pruned and log_of(logs, run.record.classes) is not log_of(logs, published.record.classes):
         raise ZslError(
             f"Run {run.id} is of other classes than the published run {published.id}, which is the one that is "
             "added to. Use that one, or `zsl promote` this one first."

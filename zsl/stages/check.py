@@ -1,7 +1,9 @@
 """`check`: DATA, sheet and split, by names alone, before any photo is opened."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,9 +14,11 @@ from zsl.data.photo_set import TRAINING, PhotoSet
 from zsl.data.readers import open_source
 from zsl.data.sheets.attributes import columns_of
 from zsl.data.sheets.sheet import Sheet
+from zsl.data.source import Source
 from zsl.data.sufficiency import check_sufficient
 from zsl.embedding.vlm import chosen_vlm
-from zsl.options import CatalogueOptions, TrainOptions, absolute
+from zsl.labelling.standing import check_before_extraction
+from zsl.options import NO_VLM, CatalogueOptions, TrainOptions, absolute
 from zsl.registry import BACKBONE, VLM
 from zsl.storage.workspace import Workspace
 
@@ -30,34 +34,44 @@ class Preview(NamedTuple):
     photos: PhotoSet
     seen: np.ndarray  # (n_class,)
     sheet: Sheet | None
+    root: Path | None  # of the photos' files
 
 
-def checked(options: Training) -> Training:
-    """Find mistakes before any long work. With no DATA and no sheet, those of the published run are filled in.
+def checked(options: Training, given: Collection[str] = ()) -> Training:
+    """Find mistakes before any long work. With no DATA and no sheet, the published run's options are filled in.
 
-    If they are not at hand, the options stay without them, and the run's own copies are trained on.
+    Those that are `given`, or not at their defaults, stay. If that run's DATA or sheet is not at hand, the options stay
+    without both, and the run's own copies are trained on.
     """
     workspace = Workspace(options.workspace)
     if not (options.data or options.attributes) and (published := workspace.published()):
-        record = published.record
-        paths = [record.settings[name] for name in ("data", "attributes") if record.settings[name]]
+        record, own = published.record, {*given, *options.changed(), "workspace", "device"} - {"data", "attributes"}
+        settings = {name: each for name, each in record.settings.items() if name not in own}
+        paths = filter(None, (settings["data"], settings["attributes"]))
         if gone := [path for path in paths if path != "cub" and not absolute(path).exists()]:
             log.warning(
                 "Run %s came from %s, which is not at hand. Training on what the run keeps.", published.id, gone[0]
             )
-            return options
-        names = {"backbone": record.models.get(BACKBONE), "vlm": record.models.get(VLM)}
-        settings: dict[str, Any] = record.settings | {
-            role: workspace.model_name(model) for role, model in names.items() if model
-        }
-        kept = settings.keys() - options.changed() - {"workspace", "device"} | {"data"}
-        options = replace(options, **{name: settings[name] for name in kept})
-    preview_catalogue(options)
+            return replace(options, **{name: settings[name] for name in settings.keys() & {"encoder", "seed"}})
+        for role, view in (("backbone", BACKBONE), ("vlm", VLM)):
+            if role in settings and view in record.models:
+                settings[role] = workspace.model_name(record.models[view])
+        vlm, options = settings.pop("vlm", None), replace(options, **settings)
+        # Only a choice that the workspace would not make by itself is passed on, and thereby remembered.
+        if vlm and vlm != (chosen_vlm(_source_of(options), options)[0] or NO_VLM):
+            options = replace(options, vlm=vlm)
+    preview = preview_catalogue(options)
+    if root := preview.root:
+        check_before_extraction(workspace, preview.catalogue.names, (root / id for id in preview.photos.ids))
     return options
 
 
+def _source_of(options: CatalogueOptions) -> Source | None:
+    return open_source(options.data, options.encoding) if options.data else None
+
+
 def preview_catalogue(options: CatalogueOptions) -> Preview:
-    source = open_source(options.data, options.encoding) if options.data else None
+    source = _source_of(options)
     catalogue, photos, sheet = None if source else catalogue_without_photos(options), PhotoSet.of([], {}), None
     names_suffice = bool(chosen_vlm(source, options)[0])
     if source:
@@ -66,11 +80,12 @@ def preview_catalogue(options: CatalogueOptions) -> Preview:
     assert catalogue
     seen = np.isin(catalogue.names, list(set(photos.labels[photos.are(TRAINING)])))
     warnings = check_sufficient(catalogue, seen, str(source.path if source else ""), names_suffice)
-    return Preview(replace(catalogue, warnings=catalogue.warnings + warnings), photos, seen, sheet)
+    catalogue = replace(catalogue, warnings=catalogue.warnings + warnings)
+    return Preview(catalogue, photos, seen, sheet, source.photos if source else None)
 
 
 def describe_catalogue(options: CatalogueOptions) -> dict[str, Any]:
-    catalogue, photos, seen, sheet = preview_catalogue(options)
+    catalogue, photos, seen, sheet, _ = preview_catalogue(options)
     for _ in photos.batches() if photos.views else ():
         pass  # Reading features checks them.
     counts = np.bincount(photos.numbers(catalogue.names), minlength=len(seen)).tolist()

@@ -68,7 +68,7 @@ def _take_inputs(draft: Run, published: Run, options: TrainOptions) -> None:
             f"`--{min(changed)}` needs the DATA and the sheet of run {published.id}, which are not at hand. Give them."
         )
     published.hand_on_inputs(draft)
-    settings = record.settings | {name: getattr(options, name) for name in options.changed() & own}
+    settings = record.settings | {name: getattr(options, name) for name in own}
     changes = {"run_id": draft.id, "parent": published.id, "settings": settings, "versions": _versions()}
     draft.write_record(replace(record, is_disposable=False, held_back=None, checksums={}, **changes))  # type: ignore[arg-type]
 

@@ -114,6 +114,8 @@ class Run:
     def file(self, name: str) -> Path:
         """One that is there, and is as it was written."""
         path = self.folder / name
+        if not self.folder.exists():
+            raise ZslError(f"Run {self.id} has been pruned. Load the published one with `zsl.load`.")
         if not path.is_file():
             raise ZslError(f"{path} is missing. Train again, or choose another run with `--run`.")
         if name not in CHANGING and self.record.checksums.get(name) not in (None, _checksum(path, stamp(path))):

@@ -75,6 +75,9 @@ def test_a_bare_training_reads_data_again_with_the_same_settings(small):
     model = zsl.load(run=cli_json("train", "--encoder", "kernel")["run_id"])
     assert (counts(model)["Class 0007"], counts(model)["New"]) == (6, 3)
     assert (model._run.record.settings["seed"], model._run.record.encoder) == (3, "kernel")
+    for model in (zsl.load(run=cli_json("train", "--seed", 0)["run_id"]), zsl.train(encoder="weighted")):
+        assert model._run.record.settings["seed"] == 0
+    assert model._run.record.encoder == "weighted"
 
 
 def test_an_older_model_adds_to_the_newest_training(small):
@@ -171,7 +174,7 @@ def test_a_lapsed_decision_is_reviewed_and_made_again(small, caplog):
     assert labels(model.add(labels=decisions({small.ids[0]: "Class 0001"})))[small.ids[0]] == "Class 0001"
 
 
-@pytest.mark.parametrize("dropped", [[], ["was", "key"]], ids=["as written", "without keys"])
+@pytest.mark.parametrize("dropped", [[], ["was", "key", "run_id"]], ids=["as written", "without keys"])
 def test_an_old_review_undoes_no_newer_correction(small, dropped):
     model, (first, second, third) = small.train(), small.ids[:3]
     model.review(output="review.csv")
@@ -243,3 +246,87 @@ def test_a_lost_state_of_the_log_is_made_again_from_the_runs(small):
     model.add(undo=model.run_id)
     next(Path("workspace/additions").glob("*/standing.json")).unlink()
     assert [each["state"] for each in zsl.additions()] == ["published", "undone"] and "One" in counts(small.train())
+
+
+def test_a_model_whose_run_was_pruned_still_adds(small):
+    pruned = small.train().add(photos=small.photos("New"))
+    zsl.train()
+    zsl.prune(keep=1)
+    assert counts(pruned.add(photos=small.photos("Newer"))).keys() >= {"New", "Newer"}
+
+
+def test_a_bare_training_does_not_switch_names_off(small, monkeypatch):
+    monkeypatch.setattr("zsl.embedding.vlm.AUTO_VLM", "never/loaded")
+    small.train()
+    zsl.train()
+    assert Workspace().vlm_choice() == "auto"
+
+
+def test_a_review_is_read_in_the_names_of_its_time(small):
+    (first, second), model = small.names[:2], small.train()
+    old = model.review().to_pandas()
+    model = model.rename(first, "X").rename(second, first).rename("X", second)
+    fresh = model.review().to_pandas().query("id == @small.ids[0]").assign(label=first)
+    assert labels(model.add(labels=fresh))[small.ids[0]] == first
+    expected = labels()
+    assert labels(model.add(labels=old)) == expected
+    with pytest.raises(zsl.ZslError, match="is the name of one class, and was that of"):
+        model.add(labels=old.assign(label=first))
+
+
+def test_a_name_that_was_given_up_may_go_to_a_new_class(small):
+    small.train().add(photos=small.photos("Class 0000")).rename("Class 0000", "Zero")
+    small.names[0] = "Zero"
+    small.write_table("table.parquet")
+    write_csv(small.sheet, [*small.rows(), ["Class 0000", *small.attributes.mean(0)]])
+    for _ in range(2):
+        assert {"Zero": 9, "Class 0000": 0}.items() <= counts(zsl.train()).items()
+
+
+def test_a_swap_that_is_not_certain_is_warned_of(small, caplog):
+    small.train().add(photos=small.photos("Class 0000"))
+    small.names[:2], small.labels[0] = small.names[1::-1], 2
+    rewrite(small)
+    assert labels(zsl.train())["added:Class 0000-0"] == "Class 0000"
+    assert 'Most photos of "Class 0000" lie under "Class 0001" now' in caplog.text
+
+
+def test_a_merge_keeps_the_row_that_was_added_for_the_class_that_stays(small):
+    rows = write_csv("more.csv", [["class", *small.columns], ["Y", *[1] * 6], ["X", *[99] * 6]])
+    model = small.train().add(attributes=rows).rename("X", "Y").rename("Class 0000", "Y")
+    assert list(pd.read_parquet(model.run_dir / "attributes.parquet").iloc[-1]) == ["Y", *[1] * 6]
+
+
+def test_a_correction_holds_when_its_photo_joins_data_under_its_first_label(paints):
+    model, draw = paints
+    photo = draw("Paint 1/new.png", "Paint 2", 0).resolve()
+    model.add(photos=photo).add(labels=decisions({str(photo): "Paint 2"}))
+    shutil.copy(photo, "photos/Paint 1")
+    assert labels(zsl.train())["Paint 1/new.png"] == "Paint 2"
+
+
+def test_other_photos_are_refused_before_they_are_extracted(small, tiny_backbone):
+    small.train().add(photos=small.photos("New"))
+    write_paints(".", n_class=4, n_photo=3, n_unseen=0)
+    with pytest.raises(zsl.ZslError, match="holds labels for other classes"):
+        zsl.train("photos", backbone=tiny_backbone)
+    assert not Workspace().features.exists()
+
+
+def test_a_file_that_changes_while_it_is_read_leaves_no_vector_for_its_first_content(paints):
+    model, draw = paints
+    shutil.copy(draw("first.png", "Paint 0", 0), "camera.png")
+    with patch("zsl.embedding.embedder.stored_vectors", lambda *_: draw("camera.png", "Paint 1", 1) and {}):
+        assert model.classify("camera.png")["class_name"][0].as_py() == "Paint 1"
+    assert model.classify("first.png")["class_name"][0].as_py() == "Paint 0"
+
+
+def test_a_column_of_other_origins_is_no_split(tiny_backbone):
+    for part, numbers in {"train": [0, 1], "test": [2]}.items():
+        rows = [
+            [write_photo(f"tables/{grey}-{number}.png", [grey] * 3, number).name, f"Grey {grey}", "France"]
+            for grey in (50, 150, 250)
+            for number in numbers
+        ]
+        write_csv(f"tables/{part}.csv", [["file", "label", "origin"], *rows])
+    assert set(counts(zsl.train("tables", backbone=tiny_backbone)).values()) == {2}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from features.errors import ZslError
 from features.photos import ENDINGS as PHOTO_ENDINGS
 from zsl.data.folders import has_class_folders, locate, part_of, split_folders
+from zsl.data.photo_set import ORIGINS
 from zsl.data.readers.feature_table import column_names
 from zsl.data.sheets.formats import ENDINGS, read_grids
 from zsl.data.sheets.grid import Form, Grid, Row, text_of
@@ -22,7 +23,7 @@ PATH_HEADERS = ["file name", "filename", "file", "filepath", "file path", "path"
 FILE_HEADERS = [*PATH_HEADERS, "filepaths", "fname", "img", "photo", "image file", "image id", "imageid", "id", "name"]
 LABEL_HEADERS = ["label", "labels", "class", "class name", "classname", "label name", "category", "species", "breed"]
 LABEL_HEADERS += ["target", "choice", "category name", "class id", "category id", "label id"]
-SPLIT_HEADERS = ("split", "set", "subset", "data set", "dataset", "partition", "origin")
+SPLIT_HEADERS = ("split", "set", "subset", "data set", "dataset", "partition")
 OWN_HEADERS = ("rank", "suggested", "embedding", "score")
 NO_LABELS = {"text", "caption", "prompt", "description", "objects", *SPLIT_HEADERS}
 
@@ -122,6 +123,8 @@ def _columns(header: Row, rows: list[Row]) -> tuple[int, dict[int, str], int] | 
     files = [column for column in files if column in photos] or [c for c in photos if c in header.cells] or files
     if not files or not rows:
         return None
+    if all(name_key(text_of(row.cells.get(titles.get("origin", -1), ""))) in ORIGINS for row in rows):
+        titles = {"split": titles.pop("origin")} | titles  # as `zsl labels` writes it
     split = next((titles[title] for title in SPLIT_HEADERS if title in titles), -1)
     others = [column for title, column in titles.items() if column != files[0] and title not in NO_LABELS]
     if labels := [titles[title] for title in LABEL_HEADERS if titles.get(title) in others]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +20,6 @@ from zsl.data.photo_set import TEST, TRAINING, PhotoSet, key_of, split_views
 from zsl.data.readers import open_source
 from zsl.data.sheets.hints import Hints
 from zsl.data.sheets.sheet import read_sheet
-from zsl.names import name_key, spellings
 from zsl.options import SheetOptions, absolute
 from zsl.registry import VLM
 from zsl.storage.run import MEANS, Run
@@ -58,17 +58,23 @@ def photos_of(run: Run, stored: dict[str, Any]) -> PhotoSet:
     more = [run.read(f"withheld-{n}.safetensors", load_file) for n in range(2, int(first.get("n_files", 1)) + 1)]
     views = split_views(np.concatenate([each["features"] for each in [first, *more]]), widths)
     test = PhotoSet.of(json.loads(first["ids"].tobytes()), views, labels=names[first["labels"]], origins=TEST)
-    examples = run.read("examples.safetensors", load_file)
+    test = test.having(files=[f"{root}/{id}" if (root := stored["photo_root"]) else "" for id in test.ids])
+    examples, why = run.read("examples.safetensors", load_file), "DATA has changed since."
+    training, n_trained = _sample(run, stored, examples["features"], names[examples["labels"]]), _n_photos(run, stored)
     try:
         data = _as_it_is_now(run, stored)
-        key_by_id = dict(zip(data.ids, data.keys, strict=True))
-        test = test.having(keys=[key_by_id.get(id, "") for id in test.ids])
-        training = _trained_on(data, run, stored, examples, set(test.ids))
     except ZslError as error:
-        log.warning("Run %s has only a sample of its training photos. %s", run.id, error.with_flags())
-        training = _sample(run, stored, examples["features"], names[examples["labels"]])
-    test = test.having(files=[f"{root}/{id}" if (root := stored["photo_root"]) else "" for id in test.ids])
+        why = error.with_flags()
+    else:
+        training, test = _found_again(data, training, test, n_trained, examples.get("trained"))
+    if len(training) < n_trained.total():
+        log.warning("Run %s has %d of its %d training photos. %s", run.id, len(training), n_trained.total(), why)
     return PhotoSet.join([training.having(origins=TRAINING), test]).keyed()
+
+
+def _n_photos(run: Run, stored: dict[str, Any]) -> Counter[str]:
+    counts = run.read(MEANS, load_file)["classifier.n_photos"].tolist()
+    return Counter(dict(zip(stored["classes"], counts, strict=True)))
 
 
 def _as_it_is_now(run: Run, stored: dict[str, Any]) -> PhotoSet:
@@ -90,19 +96,33 @@ def _as_it_is_now(run: Run, stored: dict[str, Any]) -> PhotoSet:
     return replace(photos, views={view: photos.views[view] for view in record.widths})
 
 
-def _trained_on(data: PhotoSet, run: Run, stored: dict[str, Any], examples: dict[str, Any], test: set[str]) -> PhotoSet:
-    spelling, counts = spellings(stored["classes"]), run.read(MEANS, load_file)["classifier.n_photos"]
-    data = data.having(labels=[spelling.get(name_key(label), "") for label in data.labels])
-    if "trained" in examples:  # Version 2 kept a hash of each id.
-        digests = (hashlib.blake2b(id.encode(errors="replace"), digest_size=8).digest() for id in data.ids)
-        is_trained = np.isin(np.frombuffer(b"".join(digests), "<i8"), examples["trained"])
-    else:
-        is_trained = (counts > 0)[data.numbers(stored["classes"])] & np.array([id not in test for id in data.ids], bool)
-    corrected = {each["id"] for each in stored["corrections"]}
-    is_trained = (is_trained | np.array([id in corrected for id in data.ids], bool)) & (data.labels != "")
-    if is_trained.sum() < len(examples["labels"]):
-        raise ZslError(f"{run.record.settings['data']} has lost some of them since.")
-    return data[is_trained]
+def _found_again(
+    data: PhotoSet, sample: PhotoSet, test: PhotoSet, n_trained: Counter[str], trained: np.ndarray | None
+) -> tuple[PhotoSet, PhotoSet]:
+    """The training and the test photos, found in DATA by their vectors, whatever they are called there now.
+
+    Photos beyond the sample count only in a class whose sampled photos still lie together. `trained` is a hash of each
+    training photo's id, which version 2 kept.
+    """
+    rows, parts, before = defaultdict(list), [], defaultdict(set)
+    for row, key in enumerate(data.having(keys="").keyed().keys):
+        rows[key].append(row)
+    for part in (sample, test):
+        columns = {name: getattr(part, name).copy() for name in ("ids", "keys", "files")}
+        for place, key in enumerate(part.having(keys="").keyed().keys):
+            if copies := rows[key]:
+                copies.remove(row := max(copies, key=lambda row: data.labels[row] == part.labels[place]))
+                before[data.labels[row]].add(part.labels[place])
+                for name, column in columns.items():
+                    column[place] = getattr(data, name)[row]
+        parts.append(part.having(**columns))
+    is_cut = n_trained - Counter(sample.labels if trained is None else ())
+    names = {now: name for now, (name, *others) in before.items() if now and not others and name in is_cut}
+    rest = data[np.array(sorted(row for each in rows.values() for row in each if data.labels[row] in names), int)]
+    if trained is not None:
+        digests = (hashlib.blake2b(id.encode(errors="replace"), digest_size=8).digest() for id in rest.ids)
+        rest = rest[np.isin(np.frombuffer(b"".join(digests), "<i8"), trained)]
+    return PhotoSet.join([parts[0], rest.relabelled(names)]), parts[1].having(ids=test.ids)
 
 
 def _sample(run: Run, stored: dict[str, Any], features: np.ndarray, labels: np.ndarray) -> PhotoSet:
