@@ -20,7 +20,8 @@ import zsl
 from benchmarks.names import read_catalogue, show
 from benchmarks.speed.measure import seconds
 
-SHOTS, N_TIMED, N_ANSWERS = (1, 2, 4, 12), 7, 50
+SHOTS, N_TIMED, N_FOLDS = (1, 2, 4, 12), 7, 5
+ROUNDS = {"none": 0, "the first 50": 50, "100": 50, "all": None}  # how many more rows of the review are answered
 
 
 def accuracy(model: zsl.Model, asked: pd.DataFrame) -> str:
@@ -79,29 +80,29 @@ def cost(data: Path, scratch: Path) -> Iterator[list[object]]:
 
 
 def traps(data: Path, scratch: Path) -> Iterator[list[object]]:
-    """Half of each species' sequences fill the inbox, and the others are tested. The survey's labels answer."""
+    """Five folds by sequence. The other sequences fill the inbox, and the survey's labels answer the review."""
     frames = pd.read_csv(data / "traps/labels.csv")
-    is_inbox = frames.groupby("label").sequence.rank(method="dense") % 2 == 1
-    for name in frames.file_name[is_inbox]:
-        (scratch / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(data / "traps" / name, scratch / name)
-    label_of = frames.set_index(frames.file_name.str.removeprefix("photos/")).label
-    tested, model = frames[~is_inbox], zsl.train(attributes=data / "traps/sheet.csv", workspace=scratch / "workspace")
-    yield ["labels given", f"of {len(tested)} other frames, right", "mean per class"]
-    while True:
-        answers = model.classify([data / "traps" / name for name in tested.file_name], top=1).to_pandas()
-        right = tested.label == tested.file_name.map(
-            answers.set_index(answers.id.str.partition("traps/")[2]).class_name
-        )
-        yield [
-            len(model.labels()),
-            f"{100 * right.mean():.1f}",
-            f"{100 * right.groupby(tested.label).mean().mean():.1f}",
-        ]
-        zsl.inbox(scratch / "photos", workspace=scratch / "workspace")
-        if (questions := model.review(reason="uncertain", top=N_ANSWERS).to_pandas()).empty:
-            return
-        model = model.add(labels=questions.assign(label=questions.id.map(label_of)))
+    frames["id"] = frames.file_name.str.removeprefix("photos/")
+    frames["fold"] = frames.groupby(["label", "sequence"]).ngroup() % N_FOLDS
+    label_of, answers = frames.set_index("id").label, []
+    zsl.train(attributes=data / "traps/sheet.csv", workspace=(start := scratch / "start"))
+    zsl.inbox(data / "traps/photos", workspace=start)  # Each fold finds these vectors again.
+    for fold in range(N_FOLDS):
+        workspace, inbox = shutil.copytree(start, scratch / f"workspace-{fold}"), scratch / f"inbox-{fold}"
+        for sequence in frames.sequence[frames.fold != fold].unique():
+            shutil.copytree(data / "traps/photos" / sequence, inbox / sequence)
+        zsl.inbox(inbox, workspace=workspace)
+        model = zsl.load(workspace)
+        for title, top in ROUNDS.items():
+            if top != 0:
+                questions = model.review(reason="uncertain", top=top).to_pandas()
+                model = model.add(labels=questions.assign(label=questions.id.map(label_of)))
+            found = model.classify(data / "traps/photos", top=1).to_pandas().merge(frames, on="id")
+            answers.append(found[found.fold == fold].assign(title=title))
+    yield ["inbox photos labelled", "frames with an animal", "all frames"]
+    for title, rows in pd.concat(answers).groupby("title", sort=False):
+        right = 100 * (rows.class_name == rows.label)
+        yield [title, f"{right[rows.label != 'Empty'].mean():.1f}", f"{right.mean():.1f}"]
 
 
 TABLES = {"photos": photos, "cost": cost, "traps": traps}

@@ -5,8 +5,9 @@ import logging
 import os
 import re
 import uuid
+import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -89,6 +90,27 @@ def locked(path: Path) -> Iterator[None]:
         log.info("Waiting for another run that is using %s", path.parent)
     with FileLock(path):
         yield
+
+
+def hold(folder: Path, owner: object) -> None:
+    """Share a lock on the folder for as long as `owner` lives. Windows has no such lock."""
+    with suppress(ImportError, OSError):
+        import fcntl
+
+        weakref.finalize(owner, os.close, descriptor := os.open(folder, os.O_RDONLY))
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+
+
+def is_held(folder: Path) -> bool:
+    with suppress(ImportError, OSError), ExitStack() as stack:
+        import fcntl
+
+        stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
 
 
 def is_locked(path: Path) -> bool:

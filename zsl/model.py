@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from features.errors import ZslError
+from features.files import hold
 from zsl.options import (
     AddOptions,
     ClassifyOptions,
@@ -60,6 +61,7 @@ class Model:
 
     def __init__(self, run: Run) -> None:
         self._run = run
+        hold(run.folder, self)  # against the pruning that follows each `add`
 
     def __repr__(self) -> str:
         return f"<zsl.Model of {self.run_dir}>"

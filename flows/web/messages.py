@@ -90,4 +90,4 @@ class Queue(Health):
 
 class Publication(Health):
     n_published: int
-    n_dropped: int = Field(description="Always 0: a decision outlives its photo's file and its class's name.")
+    n_dropped: int = Field(description="Decisions on photos that `zsl add` has given a label since.")

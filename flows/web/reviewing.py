@@ -99,7 +99,7 @@ def undo(published: Current) -> Decided:
 @router.post("/publish")
 def publish(published: Current) -> Publication:
     """Make a new run of the decisions, as `zsl add --labels` does."""
-    run, n_published = publish_waiting(published.workspace, published.options)
-    if not n_published:
+    run, n_published, n_dropped = publish_waiting(published.workspace, published.options)
+    if not n_published + n_dropped:
         raise HTTPException(409, "There is nothing to publish.")
-    return Publication(run_id=run.id, n_published=n_published, n_dropped=0)
+    return Publication(run_id=run.id, n_published=n_published, n_dropped=n_dropped)

@@ -56,7 +56,8 @@ def test_a_migration_that_is_killed_goes_on():
 @pytest.mark.parametrize("folder", ["exported", "unphotographed"])
 def test_it_learns_without_data(folder):
     before = counts(model := zsl.load(folder))
-    Path("shop/photos").rename("gone")
+    shutil.rmtree("shop")
+    shutil.rmtree("used")
     assert counts(model.add(photos="Undone")) == before | {"Undone": 1}
 
 
@@ -73,3 +74,15 @@ def test_photos_beyond_the_kept_sample_are_found_in_data(monkeypatch):
     sample = inputs._sample
     monkeypatch.setattr(inputs, "_sample", lambda *arguments: sample(*arguments)[12:])
     assert counts(zsl.load("used").add(photos="Undone")) == HELD | {"Undone": 1}
+
+
+def test_waiting_decisions_outlive_a_move_of_the_photos():
+    Path("shop").rename("moved")
+    assert publish_waiting(Workspace("used"), HardwareOptions())[1] == 2
+
+
+def test_an_export_knows_its_photos_by_the_stores_at_home_and_gets_no_copy():
+    model = zsl.load("exported")
+    with pytest.raises(zsl.ZslError, match="has all of this already"):
+        model.add(photos="shop/photos/Paint 4")
+    assert not list(Path("exported").rglob("*.png"))

@@ -11,6 +11,7 @@ from zsl.names import name_key
 from zsl.options import InMemory
 
 TITLES = ("id", "label", "key", "was", "run id")
+OWN_TITLES = {"suggested", "origin"}  # of the tables of `zsl review` and `zsl labels`, which may be old
 KEY_PREFIX = "#"  # before a key in a table, or a spreadsheet would take some for numbers
 
 
@@ -21,7 +22,7 @@ class Decision(NamedTuple):
     key: str = ""  # the photo's content, if the table says
     was: str = ""  # its label when the table was written
     run_id: str = ""  # the run that wrote the table
-    is_from_review: bool = False
+    may_be_old: bool = False
 
 
 def read_decisions(table: Path | InMemory, encoding: str | None) -> list[Decision]:
@@ -50,4 +51,4 @@ def _decision(grid: Grid, header: Row, row: Row, columns: dict[str, int]) -> Dec
     if label and not id:
         raise ZslError(f'{place}: the label "{label}" has no id. Fill it in, or delete the row.')
     key = key[1:].lower() if key.startswith(KEY_PREFIX) else ""
-    return Decision(place, id, label, key, was, run_id, bool(key) or "suggested" in columns)
+    return Decision(place, id, label, key, was, run_id, bool(key or OWN_TITLES & columns.keys()))

@@ -45,10 +45,10 @@ class Decider:
 
     def new_labels(self, decisions: Sequence[Decision]) -> list[Label]:
         """Those that say something new."""
-        stale = [each for each in decisions if each.is_from_review and self._is_stale(each)]
+        stale = [each for each in decisions if each.may_be_old and self._is_stale(each)]
         if stale:
             log.warning(
-                "The rows of %s are left out, as those photos have been given another label since the review was "
+                "The rows of %s are left out, as those photos have been given another label since the table was "
                 "written. To overrule that, give a table of id and label alone.",
                 listing(each.id for each in stale),
             )
@@ -126,11 +126,11 @@ class Decider:
     def _name(self, decision: Decision) -> str:
         """A class may be named "reject" too, so there is a second way to say it."""
         names = [decision.label, now := name_after(decision.label, self._since(decision))]
-        if decision.is_from_review and now != decision.label and name_key(decision.label) in self.spelling:
+        if decision.may_be_old and now != decision.label and name_key(decision.label) in self.spelling:
             if not (decision.run_id and name_key(decision.label) == name_key(decision.was)):
                 raise ZslError(
                     f'{decision.place}: "{decision.label}" is the name of one class, and was that of "{now}". Write '
-                    "the review again, or give a table of id and label alone, with the present names."
+                    "the table again, or give a table of id and label alone, with the present names."
                 )
             names.reverse()
         for key in map(name_key, [*names, name_after(decision.label, self.labelled.entries)]):

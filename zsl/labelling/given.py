@@ -38,12 +38,12 @@ def new_rows(labelled: Labelled, options: AddOptions) -> list[Row]:
             has_new_prose = record.has_vlm and row.text.prose and not own.place and row.text != own.text
             if is_same and not (has_new_prose and row.has_values == own.has_values):
                 continue
-            if own.place and own.has_values:
-                raise ZslError(
-                    f'{row.place}: "{name}" was trained on with other attributes. To change them, edit '
-                    "the training sheet and train again; to add a class, give it another name."
-                )
         _check_not_renamed(labelled, name, row.place)
+        if own and own.place and own.has_values:
+            raise ZslError(
+                f'{row.place}: "{name}" was trained on with other attributes. To change them, edit '
+                "the training sheet and train again; to add a class, give it another name."
+            )
         new.append(Row(name, sheet.descriptions[name], units_of(catalogue), asdict(row.text)))
     return new
 

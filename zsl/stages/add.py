@@ -66,23 +66,30 @@ def rename(run: Run, old: str, new: str, device: str) -> Run:
         return publish_with(parent, standing, [entry], device)
 
 
-def publish_waiting(workspace: Workspace, hardware: HardwareOptions) -> tuple[Run, int]:
-    """Make one entry of the page's decisions. Returns the published run, and how many photos they were on."""
+def publish_waiting(workspace: Workspace, hardware: HardwareOptions) -> tuple[Run, int, int]:
+    """Make one entry of the page's decisions.
+
+    Returns the published run, how many photos they were on, and how many more have been given a label since.
+    """
     with workspace.training_lock():
         parent = workspace.find()
         standing = standing_for(parent)
         with standing.label_log.waiting_lock() as files:
-            waiting = [
-                each.in_names_after([later for later in standing.entries if later.id > each.id])
-                for each in standing.label_log.waiting()
-            ]
-            if not (labels := list(latest_labels(waiting).values())):
-                return parent, 0
+            waiting, is_overruled = [], dict[str, bool]()
+            for each in standing.label_log.waiting():
+                waiting.append(each.in_names_after(later := [one for one in standing.entries if one.id > each.id]))
+                is_overruled |= {label.key: label.key in latest_labels(later) for label in each.labels}
+            labels = [each for key, each in latest_labels(waiting).items() if not is_overruled[key]]
+            if not labels:
+                for file in files:
+                    file.unlink()
+                return parent, 0, len(is_overruled)
             embedder = embedder_for(Embedder.of(parent), parent.record.settings, [*standing.entries, *waiting])
             keys, no_data = [each.key for each in labels if each.brings_photo], parent.photos()[:0]
             views = brought_photos(waiting, embedder, no_data, hardware).with_keys(keys).take() if keys else {}
             entry = Entry("", parent.record.training, "the page", labels=labels, models=embedder.models, views=views)
-            return publish_with(parent, standing, [entry], hardware.device, files), len(labels)
+            run = publish_with(parent, standing, [entry], hardware.device, files)
+            return run, len(labels), len(is_overruled) - len(labels)
 
 
 def _published_like(run: Run) -> Run:
@@ -117,8 +124,8 @@ def _set_standing(parent: Run, id: str, stands: bool, device: str) -> Run:
         raise ZslError(f"{problem}. `zsl additions` lists those that stand.")
     if later := [each for each in owner.standing if each > id] if is_rename(workspace, id) else []:
         raise ZslError(
-            f"Addition {id} is a rename, and addition {later[-1]} was made after it. Use `zsl rename`, or take the "
-            "later additions back first."
+            f"Addition {id} is a rename, and addition {later[-1]} was made after it. Take the later additions back "
+            "first or, if it merged no classes, use `zsl rename`."
         )
     return publish_with(parent, standing_for(parent, {id: stands}), [], device)
 

@@ -1,5 +1,6 @@
 """The log of labels: all that `add` and `rename` were given. No entry is ever changed or deleted."""
 
+import logging
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,8 @@ from zsl.data.photo_set import TRAINING
 from zsl.options import ModelSettings
 from zsl.storage.bundles import read_bundle, write_bundle
 from zsl.storage.workspace import Workspace
+
+log = logging.getLogger("zsl")
 
 FORMAT_VERSION, ENTRY_VERSION = 1, 2
 STATE, ENDING = "standing.json", ".safetensors"
@@ -74,10 +77,13 @@ class LabelLog:
     def write(self, entry: Entry, path: Path | None = None) -> None:
         """With a copy of each new photo, from which other models' vectors can be had. It does not stand yet."""
         for label in entry.labels:
-            copy = copy_of(self.workspace, label)
-            if label.origin != TRAINING and label.name and (file := file_of(self.workspace, label)) not in (None, copy):
+            if label.origin == TRAINING or not (label.name and label.file):
+                continue
+            if not (file := file_of(self.workspace, label)):
+                log.warning("%s is gone or has changed. Its label holds until you change the backbone.", label.file)
+            elif file != (copy := copy_of(self.workspace, label)):
                 with replacing(copy) as partial:
-                    shutil.copyfile(str(file), partial)
+                    shutil.copyfile(file, partial)
         write_entry(path or self.folder / f"{entry.id}{ENDING}", entry)
 
     def waiting_files(self) -> list[Path]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from features.errors import ZslError
-from features.files import PARTIAL, DamagedError, local_path, locked, read_json, write_bytes, write_json
+from features.files import PARTIAL, DamagedError, is_held, local_path, locked, read_json, write_bytes, write_json
 from zsl.options import AUTO, NO_VLM, ModelSettings, WorkspaceOptions, absolute
 from zsl.storage.migrate.runs import open_run, predates_vlm
 from zsl.storage.run import FORMAT_VERSION, PROTOTYPES, REMEDY, Run
@@ -194,7 +194,7 @@ class Workspace:
         """Delete all but the newest `keep` runs and the published one. Needs the training lock."""
         runs = [run for run in self.readable_runs() if run.record.is_disposable] if only_disposable else self.runs()
         published = self.published()
-        old = [run for run in runs[:-keep] if run != published]
+        old = [run for run in runs[:-keep] if run != published and not (only_disposable and is_held(run.folder))]
         for run in old:
             shutil.rmtree(run.folder.rename(self._runs / f"{PARTIAL}{run.id}"))
         return [run.id for run in old]

@@ -51,8 +51,8 @@ class Evidence:
             for name, kind in all_terms().items()
             if kind.view in spaces and (seen.n_class or not kind.needs_photos)
         }
-        priors = [(recipe.names_are_codes and term.prior_for_codes) or term.prior for term in terms.values()]
-        return cls(spaces, texts, terms, recipe.phrases.new_tensor([[each or 0 for each in two] for two in priors]).T)
+        priors = [[each or 0 for each in term.prior] for term in terms.values()]
+        return cls(spaces, texts, terms, recipe.phrases.new_tensor(priors).T)
 
     @property
     def encoder(self) -> Encoder:

@@ -36,21 +36,24 @@ class Start:
     """
 
     weights: Tensor  # (2, n_term), the terms' priors
-    of_descriptions: Tensor  # (n_term,), whether a term needs no photos
+    unfitted: Tensor  # (2, n_term), the weights before any photo
     trust: float
 
     @classmethod
-    def of(cls, evidence: Evidence, n_seen: int, n_class: int) -> Self:
-        is_prior = evidence.weights.new_tensor([not term.needs_photos for term in evidence.terms.values()])
+    def of(cls, evidence: Evidence, n_seen: int, n_class: int, names_are_codes: bool) -> Self:
+        terms, prior = evidence.terms.values(), evidence.weights
+        unfitted = prior * prior.new_tensor([not term.needs_photos for term in terms])
+        if names_are_codes:
+            unfitted = prior.new_tensor([term.weight_for_codes for term in terms]).expand(2, -1)
         trust = min(1, n_seen / min(CLASSES_FOR_FULL_TRUST, n_class / 2)) if evidence.terms else 1
-        return cls(evidence.weights, is_prior, trust)
+        return cls(prior, unfitted, trust)
 
     def toward(self, weights: Tensor, calibration: Calibration) -> tuple[Tensor, Calibration]:
         """What scores `trust` of the way from the descriptions alone to these."""
         if self.trust == 1:
             return weights, calibration
         factor = self.trust * calibration.inverse_temperature
-        mixed = (1 - self.trust) * self.weights * self.of_descriptions + factor * weights
+        mixed = (1 - self.trust) * self.unfitted + factor * weights
         return mixed, replace(calibration, inverse_temperature=1.0, seen_penalty=factor * calibration.seen_penalty)
 
 
@@ -110,7 +113,8 @@ def fit(sample: Photos, descriptions: Tensor, recipe: Recipe, others: Callable[[
         trials = (trial_of(seen, fold, len(recipe.phrases)) for fold in folds)
         recipe = replace(recipe, settings=recipe.encoder.choose(trials, recipe.seed))
     evidence, calibration = Evidence.fit(seen, descriptions, recipe), Calibration()
-    start, fitted = Start.of(evidence, seen.n_class, len(descriptions)), []
+    start, fitted = Start.of(evidence, seen.n_class, len(descriptions), recipe.names_are_codes), []
+    weights = start.unfitted
     if folds:
         # Names can draw the photos of any class, so the sheet's other rows compete as they will later.
         rivals = rivals_among(descriptions[~is_seen]) if VLM in views else descriptions[:0]
@@ -118,8 +122,8 @@ def fit(sample: Photos, descriptions: Tensor, recipe: Recipe, others: Callable[[
         weights = learn_weights(fitted, start.weights, seen.n_class)
         calibration = calibrate([each.with_weights(weights) for each in fitted], recipe.seed)
         weights, calibration = start.toward(weights, calibration)
-        evidence, fitted = replace(evidence, weights=weights), [each.with_weights(weights) for each in fitted]
-    classifier = Classifier.of(evidence, calibration, views, labels, descriptions)
+        fitted = [each.with_weights(weights) for each in fitted]
+    classifier = Classifier.of(replace(evidence, weights=weights), calibration, views, labels, descriptions)
     for more in others():
         classifier = classifier.extended(*more)
     return Fit(classifier, recipe, fitted, start)

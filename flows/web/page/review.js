@@ -44,7 +44,8 @@ export async function review(view, { signal, showOverview }) {
     try {
       const done = await post("/review/publish");
       await Promise.all([load({ offset: 0 }), showOverview()]);
-      notify(`Published. The model now uses your ${count(done.n_published, "decision")}.`);
+      const dropped = done.n_dropped ? ` ${count(done.n_dropped, "photo")} had been given a newer label.` : "";
+      notify(`Published. The model now uses your ${count(done.n_published, "decision")}.${dropped}`);
     } finally {
       isPublishing = false;
       draw();

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 import zsl
-from tests.helpers import BIN, cli, wait_for, write_photo
+from tests.helpers import BIN, cli, decisions, wait_for, write_photo
 
 TOKEN = "a-long-secret"
 
@@ -135,13 +135,13 @@ def test_decided_photos_leave_the_queue_until_they_are_taken_back(serve, paints)
     shutil.copy(inbox / "2.png", inbox / "same.png")
     zsl.inbox(inbox, precision="fp32")
     client, before = serve(), paints.model.review()["id"].to_pylist()
-    decisions = {"Blue/stray.png": "Blue", "Green/0 again.png": "Green", "2.png": "Teal", "3.png": "reject"}
-    for id, label in decisions.items():
+    decided = {"Blue/stray.png": "Blue", "Green/0 again.png": "Green", "2.png": "Teal", "3.png": "reject"}
+    for id, label in decided.items():
         assert client.post("/review/decide", json={"id": id, "label": label}).is_success
     assert client.post("/review/decide", json={"id": "2.png", "label": "Mauve"}).status_code == 404
     published = client.post("/review/publish").json()
     after = zsl.load().review().to_pandas().set_index("id")
-    assert set(after.index) == set(before) - {*decisions, "same.png", "Green/0.png"}
+    assert set(after.index) == set(before) - {*decided, "same.png", "Green/0.png"}
 
     assert client.post("/review/publish").status_code == 409
     assert zsl.load().add(undo=published["run_id"]).review()["id"].to_pylist() == before
@@ -164,3 +164,11 @@ def test_a_waiting_decision_stays_with_its_photo_and_its_class(serve, paints):
     added = zsl.load().labels().to_pandas().query("origin == 'added'")
     assert list(added.label) == ["Cyan", "Cyan"] and Path(added.file.iloc[0]).read_bytes() == decided
     assert "2.png" in zsl.load().review(reason="uncertain")["id"].to_pylist()
+
+
+def test_a_waiting_decision_gives_way_to_a_later_one(serve, paints):
+    client = serve()
+    assert client.post("/review/decide", json={"id": "Blue/stray.png", "label": "Green"}).is_success
+    run_id = paints.model.add(labels=decisions({"Blue/stray.png": "Red"})).run_id
+    assert client.post("/review/publish").json() == {"run_id": run_id, "n_published": 0, "n_dropped": 1}
+    assert client.get("/review").json()["n_pending"] == 0

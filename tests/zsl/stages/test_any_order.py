@@ -45,7 +45,7 @@ class User:
         # By addition: a photo, its label and its label in DATA, or two names.
         self.said, self.stands, self.waiting = {}, {}, []
         self.runs = {}  # by id: its training, that one's DATA and folders, and the additions that it holds
-        self.published = None
+        self.published, self.shown = None, []  # the latter has the run that each waiting decision was made on
         self.train()[1](zsl.train("data.parquet").run_id)
 
     def labels(self):
@@ -121,13 +121,21 @@ class User:
         id, label, said = self.decision()
         keep_waiting(open_logs(Workspace())[0], Decider(zsl.load()._loaded.labelled), Decision("", id, label))
         self.waiting.append(said)
+        self.shown = [*self.shown[: len(self.waiting) - 1], self.published]
 
     def publish(self):
+        def is_overruled(photo, shown):
+            later = (each for id, said in self.said.items() if self.stands[id] and id > shown for each in said)
+            return any(each[1] == photo for each in later)
+
+        latest = {said[1]: (said, shown) for said, shown in zip(self.waiting, self.shown, strict=False)}
+        counting = [said for said, shown in latest.values() if not is_overruled(said[1], shown)]
+
         def done(run_id):
-            self.records(*self.waiting)(run_id)
+            self.records(*counting)(run_id)
             self.waiting = []
 
-        return (partial(publish_waiting, Workspace(), HardwareOptions()), done) if self.waiting else None
+        return (partial(publish_waiting, Workspace(), HardwareOptions()), done) if counting else None
 
     def rename(self):
         if self.swaps_folders or self.waiting or len(classes := self.classes()) < 2:

@@ -248,6 +248,22 @@ def test_a_lost_state_of_the_log_is_made_again_from_the_runs(small):
     assert [each["state"] for each in zsl.additions()] == ["published", "undone"] and "One" in counts(small.train())
 
 
+def test_a_run_stays_while_a_program_holds_it(small):
+    held = small.train().add(photos=small.photos("New"))
+    for name in small.names[:4]:
+        zsl.load().add(photos=small.photos(name))
+    assert len(held.classify(small.table, top=1)) == 48 and len(zsl.runs()) == 5
+    del held
+    zsl.load().add(photos=small.photos("Newer"))
+    assert len(zsl.runs()) == 4
+
+
+def test_an_old_table_of_labels_undoes_no_correction(small):
+    old = (model := small.train()).labels().to_pandas()
+    model.add(labels=decisions({small.ids[0]: "Class 0001", small.ids[1]: "reject"})).add(labels=old)
+    assert labels()[small.ids[0]] == "Class 0001" and small.ids[1] not in labels()
+
+
 def test_a_model_whose_run_was_pruned_still_adds(small):
     pruned = small.train().add(photos=small.photos("New"))
     zsl.train()

@@ -20,6 +20,7 @@ from zsl.data.photo_set import TEST, TRAINING, PhotoSet, key_of, split_views
 from zsl.data.readers import open_source
 from zsl.data.sheets.hints import Hints
 from zsl.data.sheets.sheet import read_sheet
+from zsl.data.source import Source
 from zsl.options import SheetOptions, absolute
 from zsl.registry import VLM
 from zsl.storage.run import MEANS, Run
@@ -78,19 +79,19 @@ def _n_photos(run: Run, stored: dict[str, Any]) -> Counter[str]:
 
 
 def _as_it_is_now(run: Run, stored: dict[str, Any]) -> PhotoSet:
-    """DATA's labelled photos, from its table or its stores."""
-    record, data = run.record, run.record.settings["data"]
-    if data != "cub" and not absolute(data).exists():
+    """DATA's labelled photos, from its table or its stores. An export's stores are those of its first workspace."""
+    record, data, root = run.record, run.record.settings["data"], stored["photo_root"]
+    source = open_source(data, record.settings.get("encoding")) if data == "cub" or absolute(data).exists() else None
+    if not (source or root):
         raise ZslError(f"They came from {data}, which is not at hand.")
-    source, root = open_source(data, record.settings.get("encoding")), stored["photo_root"]
-    if (photos := source.features) is None:
-        stores = {}
+    if (photos := source.features if source else None) is None:
+        stores, homes = {}, (run.folder.parents[1], Path(record.settings.get("workspace") or "."))
         for view, model in record.models.items():
-            suffix = store_suffix(str(model.key), Path(root or str(source.path)))
-            stores[view] = StoreReader(next(run.folder.parents[1].glob(f"features/*-{suffix}"), run.folder))
+            pattern = f"features/*-{store_suffix(str(model.key), Path(root or data))}"
+            stores[view] = StoreReader(next((each for home in homes for each in home.glob(pattern)), run.folder))
             stores[view].load()
         photos = stored_photos(stores, root and Path(root))
-        photos = photos.having(labels=source.labels_of(list(photos.ids)))
+        photos = photos.having(labels=(source or Source(Path(root))).labels_of(list(photos.ids)))
     if not record.widths.items() <= photos.widths.items():
         raise ZslError(f"This workspace lacks the features that it had of {data}.")
     return replace(photos, views={view: photos.views[view] for view in record.widths})

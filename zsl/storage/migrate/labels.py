@@ -55,8 +55,11 @@ def take_waiting(workspace: Workspace, keep: Callable[[str, str], object]) -> li
         for id, label in read_json(path, 1, remedy, lambda found: [(e["id"], e["label"]) for e in found["decisions"]]):
             try:
                 keep(id, label)
-            except ZslError as error:
-                refused.append(f"{error.with_flags()} It stays in {path}.version-1.")
+            except ZslError:
+                refused.append(
+                    f'The waiting decision "{label}" on "{id}" cannot be placed, as that photo or class is not known. '
+                    f"It stays in {path}.version-1. Make it again."
+                )
         path.replace(f"{path}.version-1")
     return refused
 
@@ -137,7 +140,10 @@ def _log_additions_of(workspace: Workspace, run: OldRun) -> None:
     logs = (log for log in LabelLog.all(workspace) if are_related(log.classes, run.record.classes))
     log = next(logs, LabelLog(workspace, run.id))
     if run.record.entries and not any(workspace.additions.glob(f"*/{run.id}{ENDING}")):
-        log.write(_entry_of(run))
+        if (workspace.path / "export.json").exists():  # That gets no copies of photos.
+            write_entry(log.folder / f"{run.id}{ENDING}", _entry_of(run))
+        else:
+            log.write(_entry_of(run))
     if not log.run_id:
         _write(log.state_after(run.id, run.record.classes, run.record.entries))
 

@@ -24,7 +24,7 @@ class Term:
     needs_photos: ClassVar[bool] = True  # of two classes or more
     # The weights to start from: of a class without photos, and of one with many. None is held at zero.
     prior: ClassVar[Prior] = (0, 0)
-    prior_for_codes: ClassVar[Prior | None] = None  # where the classes' names are codes, if that differs
+    weight_for_codes: ClassVar[float] = 0  # before any photo, where the classes' names are codes
     freedom: ClassVar[float] = 1  # how readily the weights leave their prior. A freer term's two are not tied.
 
     @classmethod

@@ -17,7 +17,7 @@ N_CROWDING = 3
 
 
 class Name(DescribedTerm):
-    needs_photos, prior, prior_for_codes = False, (0.5, 0.5), (0, 0)
+    needs_photos, prior = False, (0.5, 0.5)
 
     def scores(self, space: Space, said: Wording) -> Linear:
         return Linear(LOGIT_SCALE * said.name, torch.zeros_like(said.name[:, 0]))
@@ -29,7 +29,7 @@ class PromptedName(Name):
 
 
 class Prose(DescribedTerm):
-    needs_photos, prior_for_codes = False, (1, 1)
+    needs_photos, weight_for_codes = False, 1
 
     def scores(self, space: Space, said: Wording) -> Linear:
         return cast(VlmSpace, space).around_centre(LOGIT_SCALE * said.prose)
