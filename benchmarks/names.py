@@ -125,7 +125,10 @@ def main() -> None:
             plot(rows, arguments.plot)
         show("catalogue", "no photos", *(f"{n} of each class" for n in SHOTS))
         for name in arguments.catalogues:
-            show(*without_photos_row(arguments.data, name, workspace))
+            with tempfile.TemporaryDirectory() as scratch:  # A workspace with labels is for one catalogue.
+                (workspace / "texts").mkdir(exist_ok=True)
+                Path(scratch, "texts").symlink_to(workspace.resolve() / "texts")
+                show(*without_photos_row(arguments.data, name, Path(scratch)))
 
 
 if __name__ == "__main__":

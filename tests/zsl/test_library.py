@@ -42,7 +42,9 @@ DECLARED = {
 def test_each_option_is_a_keyword_with_its_default(function):
     defaults = {name: each.default for name, each in inspect.signature(function).parameters.items()}
     for each in fields(DECLARED[function]):
-        assert defaults[each.name] in ((inspect.Parameter.empty, None) if each.default is MISSING else [each.default])
+        own = (inspect.Parameter.empty, None) if each.default is MISSING else [each.default]
+        # `train` must tell an option that is left out, which may be the published run's.
+        assert defaults[each.name] in own or (function is zsl.train and defaults[each.name] is None)
 
 
 def test_every_argument_is_typed_and_documented_and_the_reference_is_current():

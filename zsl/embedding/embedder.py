@@ -1,6 +1,7 @@
 """Photos to views, as a run's models give them. A content that the workspace has met is not extracted again."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
@@ -95,17 +96,20 @@ class Embedder:
             )
         keys = {id: _key_of(item) for id, item in items.items()}
         wanted = list(filter(None, keys.values()))
-        stored = [stored_vectors(self.workspace.features, self.backbone(view), wanted) for view in self.models]
-        results = {
-            id: [each[key] for each in stored] for id, key in keys.items() if all(key in each for each in stored)
-        }
-        skipped = self._extract({id: item for id, item in items.items() if id not in results}, keys, results, hardware)
-        if not (ids := [id for id in items if id in results]):
+        stored = {view: stored_vectors(self.workspace.features, self.backbone(view), wanted) for view in self.models}
+        results = {view: {id: each[key] for id, key in keys.items() if key in each} for view, each in stored.items()}
+        lacking, skipped = defaultdict[tuple[str, ...], dict[str, Item]](dict), dict[str, str]()
+        for id, item in items.items():
+            if own := tuple(view for view in results if id not in results[view]):
+                lacking[own][id] = item
+        for own, part in lacking.items():
+            skipped |= self._extract(part, keys, {view: results[view] for view in own}, hardware)
+        if not (ids := [id for id in items if id not in skipped]):
             id, reason = next(iter(skipped.items()))
             place = f"Picture {id}" if isinstance(items[id], Image) else items[id]
             raise ZslError(f"{place} cannot be read: {reason}. {REMEDY}")
         log_skipped(skipped)
-        views = {view: np.stack([results[id][place] for id in ids]) for place, view in enumerate(self.models)}
+        views = {view: np.stack([each[id] for id in ids]) for view, each in results.items()}
         files = [str(item) if isinstance(item := items[id], Path) else "" for id in ids]
         photos = PhotoSet.of(ids, views, labels=list(map(label_of, ids)), keys=[keys[id] for id in ids], files=files)
         return self.checked(photos, lambda view: f'The {self.backbone(view).role.noun} "{self.backbone(view).name}"')
@@ -114,20 +118,23 @@ class Embedder:
         self,
         items: dict[str, Item],
         keys: dict[str, str],
-        results: dict[str, list[np.ndarray]],
+        results: dict[str, dict[str, np.ndarray]],
         hardware: HardwareOptions,
     ) -> dict[str, str]:
-        """Adds to `results`, and returns the reasons for the photos that it skipped."""
-        skipped, models = dict[str, str](), [self.backbone(view) for view in self.models]
+        """Adds to `results`, by view and id. Returns the reasons for the photos that it skipped."""
+        skipped, models = dict[str, str](), [self.backbone(view) for view in results]
         with progress_bar(len(items)) as bar:
-            for ids in batched(items, photos_per_job(hardware.device)) if items else ():
+            for ids in batched(items, photos_per_job(hardware.device)):
                 found = dict(zip(ids, self._load(models, hardware)([items[id] for id in ids]), strict=True))
                 skipped |= {id: each for id, each in found.items() if isinstance(each, str)}
-                results |= {id: each for id, each in found.items() if id not in skipped}
-                kept = [id for id in ids if keys[id] and id in results and self.keeps_vectors]
-                new = {keys[id]: results[id] for id in kept if _key_of(items[id]) == keys[id]}  # It may have changed.
-                for model, vectors in zip(models, zip(*new.values(), strict=True), strict=False):
-                    keep_vectors(self.workspace.features, model, list(new), np.stack(vectors))
+                read = [id for id in ids if id not in skipped]
+                # A file may have changed since its key was taken.
+                kept = {keys[id]: id for id in read if self.keeps_vectors and keys[id] == (_key_of(items[id]) or None)}
+                for place, (model, vectors) in enumerate(zip(models, results.values(), strict=True)):
+                    vectors |= {id: found[id][place] for id in read}
+                    if kept:
+                        new = np.stack([vectors[id] for id in kept.values()])
+                        keep_vectors(self.workspace.features, model, list(kept), new)
                 bar.update(len(ids))
         return skipped
 

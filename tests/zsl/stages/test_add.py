@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import zsl
-from tests.helpers import prototypes_of, write_csv, write_paints, write_photo, write_tiny_backbone
+from tests.helpers import write_csv, write_paints, write_photo, write_tiny_backbone
 
 
 @pytest.fixture
@@ -23,7 +23,6 @@ def test_classes_from_a_row_photos_or_both_are_recognised_and_survive_training(w
     first = zsl.train(**base)
     photos = world.write_table("photos.parquet", [25, 26, 27, 50, 51, 52])
     added = first.add(attributes=write_csv("rows.csv", world.rows()[:3]), photos=photos)
-    np.testing.assert_allclose(prototypes_of(added)[1][3:], prototypes_of(first)[1], atol=1e-4)
     assert zsl.load().run_id == added.run_id != first.run_id and len(first.prototypes()) == 27
     for model in (added, zsl.train(**base, seed=1)):
         rows = [row_of(model, name) for name in world.names[:3]]

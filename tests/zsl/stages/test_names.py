@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import duckdb
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 
 import zsl
 from features.backbones import find_vlm
+from features.embed import load_models
 from features.errors import TransientError
 from features.texts import embed_texts
 from tests.compatibility import offers
@@ -222,7 +224,9 @@ def test_a_model_without_photos_takes_photos(tmp_path, tiny_backbone, vlm):
     write_paints(tmp_path)
     model = zsl.train(attributes="paints.csv", vlm=vlm, backbone=tiny_backbone)
     assert len(model.classify("photos", top=1)) == 48
-    answers = model.add(photos="photos").classify("photos", top=1).to_pylist()
+    with patch("features.embed.load_models", wraps=load_models) as loaded:
+        answers = model.add(photos="photos").classify("photos", top=1).to_pylist()
+    assert [call.args[0].name for call in loaded.mock_calls] == [str(tiny_backbone)] and len(loaded.call_args.args) == 3
     assert np.mean([row["id"].startswith(row["class_name"]) for row in answers]) > 0.3
 
 
