@@ -46,6 +46,7 @@ deployments:
             __prefect_kind: json
             value: {__prefect_kind: jinja, template: "{{ (event.payload.missing or none) | tojson }}"}
           encoding: "{{ event.payload.encoding }}"
+          group: "{{ event.payload.group }}"
           workspace: "{{ event.payload.workspace }}"
           backbone: "{{ event.payload.backbone }}"
           vlm: "{{ event.payload.vlm }}"

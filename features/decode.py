@@ -34,7 +34,7 @@ TURNS = {
 Picture = Path | Image.Image
 
 _limit_lock = threading.Lock()
-_register_heif = cache(register_heif_opener)
+register_heif = cache(register_heif_opener)
 
 
 class BrokenPhoto(Exception):
@@ -58,7 +58,7 @@ def decode(picture: Picture, enough_side: int | None = None) -> Image.Image:
 
 
 def _decoded(picture: Picture, enough_side: int | None) -> Image.Image:
-    _register_heif()
+    register_heif()
     with Image.open(picture, formats=FORMATS) if isinstance(picture, Path) else nullcontext(picture) as image:
         if image.width * image.height > MAX_PIXELS:
             raise BrokenPhoto(TOO_LARGE)

@@ -51,7 +51,9 @@ def _show_table(key: str, title: str, header: Sequence[str], rows: Iterable[Sequ
 def show_scores(run: Run, result: dict[str, Any]) -> None:
     rows = [{"figure": row.name, "value": row.value, "95% interval": row.interval} for row in figure_rows(result)]
     create_table_artifact(rows, key="zsl-metrics", description=f"Accuracy of run {run.id}")
-    weakest = sorted(run.metrics()["details"]["classes"], key=lambda row: row["accuracy"])[:WEAKEST_CLASSES]
+    from zsl.report.findings import firm_scores
+
+    weakest = sorted(firm_scores(run), key=lambda row: row["accuracy"])[:WEAKEST_CLASSES]
     _show_table(
         "zsl-weakest-classes",
         "The classes with the lowest accuracy",

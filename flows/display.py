@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from zsl.report.figures import EVIDENCE_HEADER, evidence_rows, figure_rows, percent
+from zsl.report.figures import EVIDENCE_HEADER, evidence_rows, figure_rows, grouping_note, percent
 
 Result = dict[str, Any]
 
@@ -76,6 +76,7 @@ def check(result: Result) -> None:
         "",
         f"{result['n_photos']} photos, {result['n_seen']} seen and {result['n_unseen']} unseen classes, "
         f"{len(attributes)} attribute columns.",
+        grouping_note(result["groups"]),
         *(f"Warning: {warning}" for warning in result["warnings"]),
         "Ready to train.",
     )
@@ -100,7 +101,8 @@ def predictions(result: Result) -> None:
         if row["rank"] == 1:
             say(row["id"])
         nearest = f" (nearest: {row['nearest_class']})" if row.get("nearest_class") else ""
-        say(f"  {percent(row['probability']):>6}  {row['class_name']}{nearest}")
+        level = f" ({row['level']})" if row.get("level", "class") != "class" and not nearest else ""
+        say(f"  {'' if nearest else percent(row['probability']):>6}  {row['class_name']}{nearest}{level}")
         if row.get("explanation"):
             say(*(f"{'':12}{reason}" for reason in row["explanation"].split("\n")))
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from zsl.options import CatalogueOptions, ExtractOptions, Options, PreviewOptions, TrainOptions, option
 
 # The options that belong to one catalogue, which a run on other data must not inherit.
-CATALOGUE = ("data", "attributes", "split", "column", "missing", "encoding")
+CATALOGUE = ("data", "attributes", "split", "column", "missing", "encoding", "group")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,6 +15,7 @@ def check(
     *,
     attributes: "PathOrTable | None" = None,
     split: StrPath | Sequence[str] | None = None,
+    group: str | None = None,
     column: Mapping[str, str] | None = None,
     missing: Codes | None = None,
     encoding: str | None = None,
@@ -26,13 +27,15 @@ def check(
         data: As for `train`.
         attributes: As for `train`.
         split: As for `train`.
+        group: As for `train`.
         column: As for `train`.
         missing: As for `train`.
         encoding: As for `train`.
         vlm: As for `train`. Default: "auto".
 
     Returns:
-        `n_photos`, `n_seen`, `n_unseen`, `classes`, `columns` and `warnings`. What is wrong raises `ZslError`.
+        `n_photos`, `n_seen`, `n_unseen`, `classes`, `columns`, `groups` and `warnings`. What is wrong raises
+        `ZslError`.
     """
     options = options_from(CatalogueOptions, locals())
     from zsl.stages.check import describe_catalogue
@@ -78,6 +81,7 @@ def train(
     *,
     attributes: "PathOrTable | None" = None,
     split: StrPath | Sequence[str] | None = None,
+    group: str | None = None,
     column: Mapping[str, str] | None = None,
     missing: Codes | None = None,
     encoding: str | None = None,
@@ -99,6 +103,9 @@ def train(
             run is trained again, with its DATA, its sheet and the options that you do not give.
         attributes: The sheet that describes each class: a file, or a pandas or Arrow table.
         split: Classes to withhold for testing: a list or a text file of names, "proposed", "standard" or "few-shot".
+        group: A column of `data`, such as "site": photos that share a value stay on one side of every fold. Default: a
+            column titled like group, sequence, event, site or location, else folders below a class's, else bursts by
+            EXIF time.
         column: Roles by column, in place of the guessed ones: "number", "yes/no", "category", "list", "range", "text",
             "ignored", "name" (what to call the class for a text model) or "class" (the column that names the classes).
         missing: Values that mean "not known" in the sheet, such as -999.
@@ -141,6 +148,7 @@ def inbox(
     inbox: StrPath | None = None,
     *,
     top: int = InboxOptions.top,
+    unknown: float | None = InboxOptions.unknown,
     workspace: StrPath | None = None,
     precision: str = InboxOptions.precision,
     device: str = InboxOptions.device,
@@ -150,6 +158,7 @@ def inbox(
     Args:
         inbox: The folder of photos. Default: the workspace's last inbox.
         top: How many classes to list per photo.
+        unknown: As for `Model.classify`.
         workspace: As for `train`.
         precision: As for `train`.
         device: As for `train`.

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from features.errors import ZslError
 from features.hardware import compute_device
@@ -24,11 +24,14 @@ from zsl.options import InMemory, TrainOptions
 from zsl.registry import BACKBONE
 from zsl.training.fitting import fit_catalogue
 
+GROUPS = "groups"
+
 
 class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
     """The classifier of `zsl.train`, over a matrix of features, with no workspace.
 
-    After `fit`, `classes_` holds the labels and the sheet's classes that have no photos, sorted.
+    After `fit`, `classes_` holds the labels and the sheet's classes that have no photos, sorted. `predict` always names
+    one of them, as scikit-learn requires. `familiarity` tells which photos `zsl classify` would call "unknown".
 
     Args:
         attributes: The sheet that describes each class: a file, or a pandas or Arrow table.
@@ -54,22 +57,33 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
         self.attributes, self.encoder, self.seed, self.device = attributes, encoder, seed, device
         self.column, self.missing, self.encoding = column, missing, encoding
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Learn from the classes that have photos.
 
         Args:
             X: The features, (n_photo, n_feature).
             y: Each photo's class, named as in the sheet, (n_photo,).
+            groups: Photos that share a value stay on one side of every fold, (n_photo,).
         """
         features, labels = validate_data(self, X, y, dtype=np.float32)
         check_classification_targets(labels)
         options = options_from(TrainOptions, self.get_params() | {"data": ""})
         photos = PhotoSet.of(row_ids(len(labels)), {BACKBONE: features}, labels=list(map(_name_of, labels)))
+        if groups is not None:
+            check_consistent_length(labels, groups)
+            photos = photos.knowing({GROUPS: list(map(str, np.asarray(groups)))})
         source = Source(InMemory(pa.table({}), "X"), features=photos)
         catalogue, photos = join(source, photos, sheet_for(source, photos, options, False), options)
         check_sufficient(catalogue, np.isin(catalogue.names, list(set(photos.labels))), str(source.path), False)
-        trained = fit_catalogue(catalogue, photos, options.encoder, options.seed, compute_device(options.device))
-        self._classifier = trained.whole.classifier
+        trained = fit_catalogue(
+            catalogue,
+            photos,
+            options.encoder,
+            options.seed,
+            compute_device(options.device),
+            None if groups is None else GROUPS,
+        )
+        self._classifier, self._familiarity = trained.whole.classifier, trained.anchoring.familiarity(None)
         classes = _as_labels(catalogue.names, labels)
         self._order = np.argsort(classes)
         self.classes_ = classes[self._order]
@@ -92,13 +106,23 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
         """
         return softmax(self._scores(X).astype(np.float64), axis=1)
 
+    def familiarity(self, X: ArrayLike) -> np.ndarray:
+        """The share of known photos that fit worse than each of these, (n_photo,). Up to 0.005, it is "unknown".
+
+        Args:
+            X: The features, (n_photo, n_feature).
+        """
+        views = self._views(X)
+        return self._familiarity(views, self._classifier.known).cpu().numpy()
+
     def _scores(self, X: ArrayLike) -> np.ndarray:
+        views = self._views(X)
+        return self._classifier.scores(self._classifier.embed(views)).cpu().numpy()[:, self._order]
+
+    def _views(self, X: ArrayLike) -> dict[str, torch.Tensor]:
         check_is_fitted(self)
-        classifier = self._classifier
-        features = torch.tensor(
-            validate_data(self, X, dtype=np.float32, order="C", reset=False), device=classifier.means.device
-        )
-        return classifier.scores(classifier.embed({BACKBONE: features})).cpu().numpy()[:, self._order]
+        features = validate_data(self, X, dtype=np.float32, order="C", reset=False)
+        return {BACKBONE: torch.tensor(features, device=self._classifier.means.device)}
 
 
 def _name_of(label: Any) -> str:

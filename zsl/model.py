@@ -101,8 +101,11 @@ class Model:
         head: str = ClassifyOptions.head,
         explain: bool = False,
         transductive: bool = False,
-        unknown: float | None = None,
+        unknown: float | None = ClassifyOptions.unknown,
         confidence: float | None = None,
+        by: str | None = None,
+        fall_back: str | None = None,
+        sure: float = ClassifyOptions.sure,
         encoding: str | None = None,
         precision: str = ClassifyOptions.precision,
         device: str = ClassifyOptions.device,
@@ -120,15 +123,20 @@ class Model:
             head: How classes score a photo. Learned heads name only classes that have photos.
             explain: Add the column `explanation`: what speaks for the winner against the runner-up.
             transductive: Let the whole batch of photos refine the prototypes.
-            unknown: Answer "unknown" for out-of-catalogue photos, at the cost of this share of known ones. Such
-                a row has the likeliest class in `nearest_class`, and that class's `probability`.
+            unknown: Answer "unknown" for photos of none of the classes, at the cost of this share of known ones. Such
+                a row has the likeliest class in `nearest_class`, and that class's `probability`. 0 turns it off. None
+                also leaves out those two columns, and the time that they take.
             confidence: In place of `top`, list as few classes as hold the truth this often, such as 0.9.
+            by: A column of the sheet, such as "family". `class_name` then holds its values, with their classes'
+                probabilities summed.
+            fall_back: Such a column, for the photos whose class is in doubt. Adds `level`: "class" or its title.
+            sure: With `fall_back`, the probability from which the class is named.
             encoding: As for `zsl.train`.
             precision: As for `zsl.train`.
             device: As for `zsl.train`.
 
         Returns:
-            A table of `id`, `rank`, `class_name` and `probability`.
+            A table of `id`, `rank`, `class_name`, `probability`, `familiarity` and `nearest_class`.
         """
         options = ClassifyOptions.pick(locals())
         from zsl.data.memory import as_queries
@@ -162,7 +170,7 @@ class Model:
             device: As for `zsl.train`.
 
         Returns:
-            A table of `id` and `embedding`.
+            A table of `id`, `embedding` and, for photos, `familiarity`.
         """
         options = EmbedOptions.pick(locals())
         from zsl.data.memory import as_queries
@@ -229,7 +237,8 @@ class Model:
         Returns:
             Without `data`: `metrics`, with the `few_shot` rows that were asked for. With it: `accuracy` and `top5`,
             as means over classes, `photo_accuracy`, `n_photos`, `per_class`, `confusions`, `calibration_error`,
-            the photos that were left out (`trained_on`, `unknown_labels`), and the path of a `report`.
+            the shares `refused` as unknown, the photos that were left out (`trained_on`, `unknown_labels`), and the
+            path of a `report`.
         """
         options, scoring = EvaluateOptions.pick(locals()), ScoringOptions.pick(locals())
         if data is not None:
@@ -317,19 +326,22 @@ class Model:
         output: StrPath | None = None,
         reason: str | None = None,
         top: int | None = None,
+        unknown: float | None = ReviewOptions.unknown,
         device: str = ReviewOptions.device,
     ) -> "pa.Table":
         """Rank the labelled photos and the inbox's by how much they need a person's look.
 
         Args:
             output: A .csv or .parquet file to write the rows to. Once corrected, `add` takes it as `labels`.
-            reason: Only the rows with this reason: "label", "duplicate" or "uncertain".
+            reason: Only the rows with this reason: "unknown", "label", "duplicate" or "uncertain".
             top: The most rows to give. Default: all.
+            unknown: As for `classify`.
             device: As for `zsl.train`.
 
         Returns:
             A table of `id`, `reason`, `label`, `suggested`, `probability`, `duplicate_of` and `file`. Its `was`,
-            `key` and `run_id` let `add` know each photo, and what has changed since.
+            `key` and `run_id` let `add` know each photo, and what has changed since. Unknown photos that look alike
+            share a number in `alike`.
         """
         options = ReviewOptions.pick(locals())
         from zsl.answering.review import review

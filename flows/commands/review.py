@@ -9,15 +9,20 @@ import typer
 from flows.command import Result, command, load_model
 from flows.display import say, show_table
 from zsl.options import RunOptions
-from zsl.options.using import CLASS_HELP, DUPLICATE, LABEL, TEXT_HELP, UNCERTAIN, FindOptions, ReviewOptions
+from zsl.options.using import CLASS_HELP, DUPLICATE, LABEL, TEXT_HELP, UNCERTAIN, UNKNOWN, FindOptions, ReviewOptions
 from zsl.report.figures import percent
 
 ROWS_SHOWN = 10  # of each reason
-TITLES = {LABEL: "Doubtful labels", UNCERTAIN: "Inbox photos", DUPLICATE: "Near-duplicates"}
+TITLES = {
+    UNKNOWN: "Photos of none of the classes",
+    LABEL: "Doubtful labels",
+    UNCERTAIN: "Inbox photos",
+    DUPLICATE: "Near-duplicates",
+}
 
 
 def _show_review(result: Result) -> None:
-    rows = [row for row in result.get("photos", []) if row["label"] != row["suggested"]]
+    rows = [row for row in result.get("photos", []) if _needs_a_look(row)]
     for reason, title in TITLES.items():
         say(f"{title}: {result['counts'][reason]}")
         if shown := [row for row in rows if row["reason"] == reason][:ROWS_SHOWN]:
@@ -30,7 +35,13 @@ def _show_review(result: Result) -> None:
         say("--output FILE writes every row. `zsl web` shows them with their photos.")
 
 
+def _needs_a_look(row: Result) -> bool:
+    return row["reason"] != LABEL or row["label"] != row["suggested"]
+
+
 def _cells(row: Result) -> list[str]:
+    if row["reason"] == UNKNOWN:
+        return [row["id"], "", "", f"group {row['alike']}"]
     why = f"repeats {row['duplicate_of']}" if row["duplicate_of"] else percent(row["probability"])
     return [row["id"], row["label"] or "", row["suggested"], why]
 
@@ -48,7 +59,7 @@ def review(
     """Rank what a person should look at: doubtful labels, the inbox's most instructive photos, near-duplicates."""
     model = load_model(options)
     rows = model.review(output=output, **options).to_pylist()
-    counts = Counter(row["reason"] for row in rows if row["label"] != row["suggested"])
+    counts = Counter(row["reason"] for row in rows if _needs_a_look(row))
     listed = {"output": str(output), "rows": len(rows)} if output else {"photos": rows}
     return {"run_id": model.run_id, "counts": {reason: counts[reason] for reason in TITLES}, **listed}
 

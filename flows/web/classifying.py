@@ -21,9 +21,15 @@ def health(published: Current) -> Health:
     return Health(run_id=published.loaded().run.id)
 
 
-@router.post("/classify", response_model=Classified)
+@router.post("/classify", response_model=Classified, response_model_exclude_unset=True)
 def classify(
-    published: Current, files: list[UploadFile], top: Annotated[int, Query(ge=1)] = ClassifyOptions.top
+    published: Current,
+    files: list[UploadFile],
+    top: Annotated[int, Query(ge=1)] = ClassifyOptions.top,
+    unknown: Annotated[float | None, Query(ge=0, le=1, description="Default: that of `zsl web`.")] = None,
+    by: str | None = None,
+    fall_back: str | None = None,
+    sure: Annotated[float, Query(ge=0, le=1)] = ClassifyOptions.sure,
 ) -> dict[str, Any]:
     """The rows of `zsl classify` for these photos, in their order. The photos are not kept."""
     if published.loaded().run.record.reads_text:
@@ -35,7 +41,10 @@ def classify(
             with Path(folder, id).open("wb") as copy:
                 shutil.copyfileobj(file.file, copy)
         try:
-            run_id, table = published.classify([Path(folder)], top)
+            rate = (published.options.unknown if unknown is None else unknown) or 0
+            run_id, table, groups = published.classify(
+                [Path(folder)], top=top, unknown=rate, by=by, fall_back=fall_back, sure=sure
+            )
         except ZslError as error:
             id, name = next(iter(names.items()))
             if str(Path(folder, id)) not in str(error):
@@ -45,5 +54,6 @@ def classify(
     return {
         "run_id": run_id,
         "predictions": [row | {"id": names[row["id"]]} for row in table.to_pylist()],
+        "groups": [row | {"id": names[row["id"]]} for row in groups],
         "skipped": [name for id, name in names.items() if id not in answered],
     }

@@ -17,12 +17,23 @@ class Overview(Health):
 class Prediction(BaseModel):
     id: str = Field(description="The file's name.")
     rank: int
-    class_name: str
+    class_name: str = Field(description='"unknown" for a photo of none of the classes.')
+    probability: float
+    familiarity: float = Field(description="The share of known photos that fit worse.")
+    nearest_class: str | None = Field(description="Of an unknown photo, and else null.")
+    level: str | None = Field(None, description='With `fall_back`: "class" or that column.')
+
+
+class Group(BaseModel):
+    id: str
+    level: str = Field(description="A column of the sheet.")
+    name: str = Field(description="The likeliest class's value in it.")
     probability: float
 
 
 class Classified(Health):
     predictions: list[Prediction]
+    groups: list[Group] = Field(description="For photos whose class is in doubt, a coarser answer that is sure.")
     skipped: list[str] = Field(description="The names of the files that are no readable photos.")
 
 
@@ -64,7 +75,8 @@ class Question(BaseModel):
     key: str = Field(description="The photo's content.")
     reason: str
     label: str | None
-    suggested: str
+    suggested: str | None
+    alike: int | None = Field(description="The same for unknown photos that look alike.")
     duplicate_of: str | None
     choices: list[Choice] = Field(description="The suggested class, the label and other likely classes.")
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import replace
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,7 @@ from features.photos import stamp
 from flows.web.options import WebOptions
 from zsl.answering.gallery import Gallery
 from zsl.answering.loaded_run import LoadedRun
+from zsl.answering.ranker import Ranker, sure_groups
 from zsl.data.memory import Query
 from zsl.options import ClassifyOptions
 from zsl.stages.classify import classify
@@ -70,18 +71,22 @@ class Published:
             [np.ones((1, sum(run.record.widths.values())), np.float32)],
             ClassifyOptions.pick(vars(self.options)),
         )
+        _ = loaded.levels
         return loaded
 
-    def classify(self, queries: list[Query], top: int) -> tuple[str, pa.Table]:
-        loaded = self.loaded()
+    def classify(self, queries: list[Query], **given: Any) -> tuple[str, pa.Table, list[dict[str, Any]]]:
+        """The run's id, the rows, and for each photo whose class is in doubt the finest group that is sure."""
+        loaded, options = self.loaded(), ClassifyOptions.pick(vars(self.options) | given)
         with self._classifying:  # One request already keeps the cores busy.
-            return loaded.run.id, classify(loaded, queries, ClassifyOptions.pick(vars(self.options) | {"top": top}))
+            ranker = Ranker(loaded, options)
+            table = ranker.table(photos := loaded.read(queries, options))
+            return loaded.run.id, table, [] if ranker.level else sure_groups(loaded, photos, table, options)
 
     def warm_up(self) -> None:
         """Load the backbone and the photos before they are asked for. What fails now says so then."""
         self._build()
         if all(model.key for model in self._loaded.run.record.models.values()):
-            _in_background(lambda: self.classify([Image.new("RGB", (64, 64))], 1))
+            _in_background(lambda: self.classify([Image.new("RGB", (64, 64))]))
 
     def gallery(self) -> Gallery:
         latest, ready = self._build(), self._ready
@@ -105,7 +110,7 @@ class Published:
             return self._latest
 
     def _new_gallery(self, loaded: LoadedRun) -> Gallery:
-        gallery = Gallery(loaded, self.options.device)
+        gallery = Gallery(loaded, self.options.device, self.options.unknown)
         if self._ready and self._ready.run == loaded.run:
             gallery.queue()  # Whoever is reviewing goes on with the old one meanwhile.
         else:

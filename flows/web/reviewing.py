@@ -16,7 +16,7 @@ from zsl.answering.gallery import Gallery
 from zsl.data import decisions
 from zsl.data.photo_set import INBOX
 from zsl.labelling.waiting import as_it_was_made, keep_waiting
-from zsl.options.using import DUPLICATE, LABEL, UNCERTAIN
+from zsl.options.using import DUPLICATE, LABEL, UNCERTAIN, UNKNOWN
 from zsl.stages.add import publish_waiting
 
 router = APIRouter(prefix="/review", tags=["review"])
@@ -27,7 +27,7 @@ N_CHOICES = 4
 @router.get("", response_model=Queue)
 def queue(
     published: Current,
-    reason: Literal["label", "uncertain", "duplicate"] | None = None,
+    reason: Literal["unknown", "label", "uncertain", "duplicate"] | None = None,
     offset: Offset = 0,
     at: Annotated[str | None, Query(description="Start at this photo, in place of `reason` and `offset`.")] = None,
     limit: Annotated[int, Query(ge=0, le=200)] = 2,
@@ -37,7 +37,7 @@ def queue(
     rows, waiting = gallery.queue(), gallery.label_log.waiting()
     keys = {decisions.KEY_PREFIX + label.key for entry in waiting for label in entry.labels}
     rows = rows.filter(pc.invert(pc.is_in(rows["key"], pa.array(keys, pa.string()))))
-    sections = {each: rows.filter(pc.equal(rows["reason"], each)) for each in (LABEL, UNCERTAIN, DUPLICATE)}
+    sections = {each: rows.filter(pc.equal(rows["reason"], each)) for each in (UNKNOWN, LABEL, UNCERTAIN, DUPLICATE)}
     shown: str = reason or next((each for each, section in sections.items() if len(section)), LABEL)
     for each, section in sections.items():
         if at is not None and (place := pc.index(section["id"], at).as_py()) >= 0:

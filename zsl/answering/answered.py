@@ -30,22 +30,23 @@ class Answered:
     labels: np.ndarray  # indices into `names`; −1 for a label that the run does not know
     answers: np.ndarray  # (n_photo, top), the likeliest first
     probability: np.ndarray  # of the likeliest
+    familiarity: np.ndarray  # empty if it was not asked for
     is_trained_on: np.ndarray
     files: np.ndarray
 
 
-def answer_data(loaded: LoadedRun, data: Input, options: ScoringOptions) -> Answered:
+def answer_data(loaded: LoadedRun, data: Input, options: ScoringOptions, unknown: float | None = None) -> Answered:
     source = open_source(data, options.encoding)
     loaded = loaded.suited_to([source.path] if source.features else [])
-    ranker = top_ranker(loaded, options)
+    ranker = top_ranker(loaded, options, unknown)
     photos = _photos(loaded, source, options)
     if not any(photos.labels):
         raise ZslError(f"{source.path} holds no labelled photo. Put each class's photos in a folder named after it.")
     return answer(ranker, photos)
 
 
-def top_ranker(loaded: LoadedRun, options: ScoringOptions) -> Ranker:
-    return Ranker(loaded, ClassifyOptions.pick(vars(options) | {"top": TOP}))
+def top_ranker(loaded: LoadedRun, options: ScoringOptions, unknown: float | None = None) -> Ranker:
+    return Ranker(loaded, ClassifyOptions.pick(vars(options) | {"top": TOP, "unknown": unknown}))
 
 
 def answer(ranker: Ranker, photos: PhotoSet) -> Answered:
@@ -62,6 +63,7 @@ def answer(ranker: Ranker, photos: PhotoSet) -> Answered:
         labels=np.array([label_of[label] for label in photos.labels]),
         answers=np.reshape(ranking.classes, (len(photos), -1)),
         probability=np.reshape(ranking.probabilities, (len(photos), -1))[:, 0],
+        familiarity=np.asarray(ranking.familiarity),
         is_trained_on=_were_fitted(photos, ranker.loaded.labelled.fitted),
         files=photos.files,
     )

@@ -26,7 +26,8 @@ CANDIDATES_PER_CLASS = 100  # among which the examples are chosen
 
 
 class Gallery:
-    def __init__(self, loaded: LoadedRun, device: str) -> None:
+    def __init__(self, loaded: LoadedRun, device: str, unknown: float | None) -> None:
+        self._unknown = unknown
         self.index = index = PhotoIndex(loaded, compute_device(device))
         self.run, self.known, self.label_log = loaded.run, index.known, open_logs(Workspace.of(loaded.run))[0]
         self.cards = ClassCards(self.run, loaded.labelled.catalogue, index.classifier)
@@ -55,7 +56,7 @@ class Gallery:
 
     @cached_property
     def _queue(self) -> pa.Table:
-        return needs_a_look(review_table(self.index))
+        return needs_a_look(review_table(self.index, self._unknown))
 
     def likeliest(self, id: str, top: int) -> dict[str, float]:
         """A stored photo's classes, with their probabilities."""

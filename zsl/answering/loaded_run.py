@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, cached_property, partial
-from typing import TypeVar
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,24 +12,27 @@ from torch import Tensor
 
 from features.errors import ZslError
 from zsl.answering.learned_heads import head_scorer
+from zsl.answering.levels import Level, levels_of
+from zsl.data.catalogue import Catalogue
 from zsl.data.memory import Query
 from zsl.data.photo_set import TEST, Arrays, PhotoSet
 from zsl.data.readers import feature_table
 from zsl.data.readers.feature_table import EmbeddedBy
+from zsl.data.vectors import Vectors
 from zsl.embedding.embedder import Embedder
 from zsl.embedding.queries import as_table, read_queries
-from zsl.labelling.labelled import Labelled
-from zsl.options import HardwareOptions
+from zsl.labelling.labelled import Labelled, catalogue_of
+from zsl.options import HardwareOptions, InMemory
 from zsl.registry import BACKBONE
-from zsl.storage.run import PLAIN, PLAIN_PROTOTYPES, Run
+from zsl.storage.run import PLAIN, PLAIN_PROTOTYPES, PROTOTYPES, Run
+from zsl.storage.tables import vectors_of
 from zsl.storage.tensors import unflatten
 from zsl.zero_shot.conformal import Margins
 from zsl.zero_shot.spaces import on_device
-from zsl.zero_shot.unknown import Familiarity
 
 log = logging.getLogger("zsl")
 
-Part = TypeVar("Part")
+FAMILIARITY = "familiarity"  # a column of what `zsl embed` gives
 
 
 class LoadedRun:
@@ -39,7 +43,7 @@ class LoadedRun:
         self.run, self.names, self.is_plain, self.is_embedded = run, run.record.classes, is_plain, is_embedded
         self.embedder = Embedder.of(run).in_views(BACKBONE) if is_plain else Embedder.of(run)
         self.classifier = cache(partial(run.classifier, is_plain=is_plain))
-        self.familiarity = cache(partial(self._stored, Familiarity, "familiarity"))
+        self.familiarity = cache(partial(run.familiarity, is_plain=is_plain))
         self.head = cache(lambda name, device: head_scorer(run, name, self.classifier(device), self.labelled.fitted))
 
     @cached_property
@@ -50,14 +54,10 @@ class LoadedRun:
         return self.labelled.photos[self.labelled.photos.are(TEST) & (self.labelled.photos.labels != "")]
 
     def margins(self) -> Margins:
-        if not (margins := self._stored(Margins, "margins", torch.device("cpu"))):
+        if not (margins := unflatten(Margins | None, self.run.tensors(), PLAIN * self.is_plain + "margins")):
             remedy = "Train again" if self.run.record.has_photos else "Add photos of two classes or more"
             raise ZslError(f"Run {self.run.id} has no validation photos to calibrate `--confidence` on. {remedy}.")
         return margins
-
-    def _stored(self, kind: type[Part], name: str, device: torch.device) -> Part | None:
-        tensors = {key: each.to(device) for key, each in self.run.tensors().items() if name in key}
-        return unflatten(kind | None, tensors, PLAIN * self.is_plain + name)
 
     def space(self) -> EmbeddedBy:
         return EmbeddedBy(self.run.id, self.run.record.fitted_by, not self.is_plain)
@@ -85,7 +85,31 @@ class LoadedRun:
         tables = list(filter(None, map(as_table, queries)))
         if len(tables) < len(queries):
             raise ZslError(f"{tables[0]} is the output of `zsl embed`, and other inputs are not. Give it by itself.")
-        return PhotoSet.join([feature_table.read(each, False, space=self.space()) for each in tables])
+        return PhotoSet.join(list(map(self._embedded, tables)))
+
+    def _embedded(self, table: Path | InMemory) -> PhotoSet:
+        """The models' own vectors are gone, so the familiarity that came with these counts, as a view of its own."""
+        photos = feature_table.read(table, False, space=self.space())
+        if cells := feature_table.columns_of(table, photos).get(FAMILIARITY):
+            found = np.array([cell or 1 for cell in cells().values()], np.float32)
+        else:
+            found = np.ones(len(photos), np.float32)
+            log.warning('%s has no column %s, so no photo is called "unknown". Embed them again.', table, FAMILIARITY)
+        return replace(photos, views=photos.views | {FAMILIARITY: Vectors.of(found[:, None])})
+
+    def judge(self, views: Arrays, allowed: Tensor) -> Tensor:
+        """The photos' familiarity (n_photo,), to the classes that are allowed (n_class,)."""
+        tensors = on_device(views, allowed.device)
+        return tensors[FAMILIARITY][:, 0] if self.is_embedded else self.familiarity(allowed.device)(tensors, allowed)
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return catalogue_of(self.run)
+
+    @cached_property
+    def levels(self) -> list[Level]:
+        table = self.run.table(PROTOTYPES)
+        return levels_of(self.catalogue, vectors_of(table["prototype"]), table["class_name"].to_pylist())
 
     def embed(self, views: Arrays, device: torch.device) -> Tensor:
         """Returns (n_photo, dim), in the prototypes' space."""

@@ -4,6 +4,8 @@ import logging
 import threading
 from array import array
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,20 +17,21 @@ from features.hardware import compute_device
 from features.threads import in_threads
 from zsl.answering.candidates import candidates
 from zsl.answering.learned_heads import is_learned
+from zsl.answering.levels import CLASS, Level, level_named
 from zsl.answering.loaded_run import LoadedRun
 from zsl.data.photo_set import Arrays, PhotoSet
 from zsl.data.vectors import rows_per_chunk
 from zsl.options import ClassifyOptions
+from zsl.options.using import UNKNOWN
 from zsl.prototypes import RelativeScorer
 from zsl.registry import PLAIN, WITH_ATTRIBUTES
 from zsl.report.explanations import BY_PHOTOS, explain
-from zsl.zero_shot.ranking import best_scores, likeliest, likely_enough
+from zsl.zero_shot.ranking import Answers, best_scores, falling_back, likeliest, likeliest_groups, likely_enough
 from zsl.zero_shot.spaces import on_device
 from zsl.zero_shot.transductive import check_size, refined_scores
 
 log = logging.getLogger("zsl")
 
-UNKNOWN = "unknown"
 SCORES_PER_BATCH = 2**24
 MAX_THREADS = 4  # Each holds a batch of scores.
 
@@ -64,6 +67,8 @@ class Ranker:
             self.allowed &= classifier.seen
         self.classes = self.allowed.nonzero()[:, 0]
         self._check()
+        flag, title = ("by", options.by) if options.by else ("fall-back", options.fall_back)
+        self.level = level_named(loaded.catalogue, title, flag) if title else None
         self._scores = RelativeScorer(*(each[self.classes] for each in self.classifier.table))
         self._thresholds = None if options.confidence is None else self._set_thresholds(options.confidence)
 
@@ -84,17 +89,11 @@ class Ranker:
             raise ZslError(f"The head {options.head} needs {needs}. Leave out `--head`.")
         if options.explain and not (run.attributes or run.record.has_vlm):
             raise ZslError(f"Run {run.id} has no attributes to explain with. Train with `--attributes SHEET`.")
-        familiarity = self.loaded.familiarity(self.device) if options.unknown else None
-        if options.unknown and not familiarity:
-            log.warning('Run %s was made without photos, so it cannot call any "unknown". Add photos.', run.id)
-        elif options.unknown and familiarity:
-            lowest = familiarity.lowest(self.allowed, self.classifier.seen)
-            if options.unknown < lowest:
-                log.warning(
-                    'Run %s has too few photos to call any "unknown" at a rate below %.3f. Raise --unknown, or add '
-                    "photos.",
-                    *(run.id, lowest + 0.0005),
-                )
+        coarse = [flag for flag, title in (("by", options.by), ("fall-back", options.fall_back)) if title]
+        if len(flags := coarse + ["confidence"] * (options.confidence is not None)) > 1:
+            raise ZslError(f"`--{flags[0]}` and `--{flags[1]}` each decide what is listed. Leave one of them out.")
+        if options.unknown and not self.loaded.is_embedded and not self.loaded.familiarity(self.device).can_refuse:
+            log.warning('Run %s has neither names nor enough photos to call any photo "unknown". Add photos.', run.id)
 
     def _set_thresholds(self, confidence: float) -> Tensor:
         """(n_allowed,) the log-probability from which each class is in a photo's set."""
@@ -115,13 +114,14 @@ class Ranker:
         return ranking
 
     def table(self, photos: PhotoSet) -> pa.Table:
-        return _table(photos.ids, self.names, self.rank(photos), self.options)
+        return _table(photos.ids, self.names, self.rank(photos), self.options, self.level)
 
     def _refined(self, photos: PhotoSet, size: int) -> Iterator[Columns]:
         check_size(len(photos), len(self.names), "Give them in smaller batches.")
         embeddings = self.loaded.embed(photos.take(), self.device)
         scores = refined_scores(self.classifier, embeddings, self.allowed)[:, self.classes]
-        return map(self._answers, embeddings.split(size), scores.split(size))
+        parts = zip(photos.batches(size), embeddings.split(size), scores.split(size), strict=True)
+        return (self._answers(views, *part) for (_, views), *part in parts)
 
     def _streamed(self, photos: PhotoSet, size: int) -> Iterator[Columns]:
         head = self.loaded.head(self.options.head, self.device) if self.by_head else None
@@ -130,27 +130,36 @@ class Ranker:
         def answer(views: Arrays) -> Columns:
             embeddings = self.loaded.embed(views, self.device)
             if head:
-                return self._answers(embeddings, head(on_device(views, self.device))[:, self.classes])
+                return self._answers(views, embeddings, head(on_device(views, self.device))[:, self.classes])
             # New memory for each batch would cost the system half as much as the product does.
             if len(getattr(own, "scores", ())) < len(embeddings):
                 own.scores = embeddings.new_empty(len(embeddings), len(self.classes))
-            return self._answers(embeddings, self._scores(embeddings, out=own.scores[: len(embeddings)]))
+            return self._answers(views, embeddings, self._scores(embeddings, out=own.scores[: len(embeddings)]))
 
         batches = (views for _, views in photos.batches(min(size, rows_per_chunk(sum(photos.widths.values())))))
         n_thread = min(MAX_THREADS, torch.get_num_threads(), len(photos) // size) if self.device.type == "cpu" else 1
         return in_threads(answer, batches, n_thread) if n_thread > 1 else map(answer, batches)
 
-    def _answers(self, embeddings: Tensor, scores: Tensor) -> Columns:
+    def _answers(self, views: Arrays, embeddings: Tensor, scores: Tensor) -> Columns:
         """embeddings: (n_photo, dim). scores: (n_photo, n_allowed), which this overwrites."""
-        options, classifier = self.options, self.classifier
+        options = self.options
         columns: Columns = {"reasons": self._reasons(embeddings, scores)} if options.explain else {}
-        if options.unknown is not None and (familiarity := self.loaded.familiarity(self.device)):
-            columns["familiarity"] = familiarity(classifier.scores(embeddings), self.allowed, classifier.seen)
+        if options.unknown is not None:
+            columns["familiarity"] = self.loaded.judge(views, self.allowed)
+        if self.level:
+            return columns | self._coarse(scores, self.level)._asdict()
         if self._thresholds is None:
             answers = likeliest(scores, min(options.top, len(self.classes)))
         else:
             answers = likely_enough(scores, self._thresholds)
         return columns | answers._replace(classes=self.classes[answers.classes])._asdict()
+
+    def _coarse(self, scores: Tensor, level: Level) -> Answers:
+        """The level's values are numbered after the classes."""
+        groups = torch.as_tensor(level.of_class, device=self.device)[self.classes] + len(self.names)
+        if self.options.by:
+            return likeliest_groups(scores, groups, self.options.top)
+        return falling_back(scores, self.classes, groups, self.options.top, self.options.sure)
 
     def _reasons(self, embeddings: Tensor, scores: Tensor) -> list[str]:
         if self.by_head:
@@ -163,22 +172,52 @@ class Ranker:
         )
 
 
-def _table(ids: np.ndarray, names: list[str], ranking: Ranking, options: ClassifyOptions) -> pa.Table:
+def sure_groups(
+    loaded: LoadedRun, photos: PhotoSet, answers: pa.Table, options: ClassifyOptions
+) -> list[dict[str, Any]]:
+    """For each photo whose class is in doubt among its `answers`, the finest of the run's levels that is sure."""
+    firsts = (row for row in answers.to_pylist() if row["rank"] == 1 and not row.get("nearest_class"))
+    waiting, found = {row["id"] for row in firsts if row["probability"] < options.sure}, []
+    for level in loaded.levels:
+        if not waiting:
+            break
+        ranker = Ranker(loaded, replace(options, fall_back=level.title, top=1, unknown=None))
+        for row in ranker.table(photos[np.isin(photos.ids, list(waiting))]).to_pylist():
+            if row["probability"] >= options.sure and row["level"] != CLASS:
+                found.append(
+                    {
+                        "id": row["id"],
+                        "level": level.title,
+                        "name": row["class_name"],
+                        "probability": row["probability"],
+                    }
+                )
+                waiting.remove(row["id"])
+    return found
+
+
+def _table(
+    ids: np.ndarray, names: list[str], ranking: Ranking, options: ClassifyOptions, level: Level | None
+) -> pa.Table:
     """A row for each photo and rank. An unknown photo has one row."""
     counts, classes = np.asarray(ranking.counts), np.asarray(ranking.classes)
     photo = np.repeat(np.arange(len(ids)), counts)
     rank = np.arange(len(photo)) - (counts.cumsum() - counts)[photo]
     familiarity = np.asarray(ranking.familiarity or np.ones(len(ids), np.float32))[photo]
-    is_unknown, class_names = familiarity <= (options.unknown or -1), pa.array([*names, UNKNOWN])
+    is_unknown = familiarity <= (options.unknown or -1)
+    class_names = pa.array([*names, *(level.values if level else ()), UNKNOWN])
     columns = {
         "id": pa.array(ids, pa.string()).take(photo),
         "rank": pa.array(rank + 1),
-        "class_name": class_names.take(np.where(is_unknown, len(names), classes)),
+        "class_name": class_names.take(np.where(is_unknown, len(class_names) - 1, classes)),
         "probability": pa.array(np.asarray(ranking.probabilities)),
     }
     if options.unknown is not None:
         columns["familiarity"] = pa.array(familiarity)
         columns["nearest_class"] = class_names.take(pa.array(classes, mask=~is_unknown))
+    if level and options.fall_back:
+        is_group = np.r_[np.zeros(len(names), bool), ~level.is_class][classes]
+        columns["level"] = pa.array([CLASS, level.title]).take(is_group.astype(int))
     if options.explain:
         columns["explanation"] = pa.array(ranking.reasons).take(pa.array(photo, mask=is_unknown | (rank > 0)))
     return pa.table(columns).filter(~is_unknown | (rank == 0))

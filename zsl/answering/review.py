@@ -12,15 +12,18 @@ from features.hardware import compute_device
 from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.photo_index import PhotoIndex
 from zsl.data.decisions import KEY_PREFIX
+from zsl.data.groups import apart, grouping_of
 from zsl.data.photo_set import ADDED, INBOX, TRAINING
 from zsl.labelling.decisions import rejection
-from zsl.options.using import DUPLICATE, LABEL, UNCERTAIN, ReviewOptions
-from zsl.zero_shot.review import centred, duplicates, held_out, lack_of_knowledge, most_instructive
+from zsl.options.using import DUPLICATE, LABEL, UNCERTAIN, UNKNOWN, ReviewOptions
+from zsl.zero_shot.review import centred, duplicates, held_out, lack_of_knowledge, lookalikes, most_instructive
+from zsl.zero_shot.spaces import rows_of
 
 COLUMNS = pa.schema(
     dict.fromkeys(["id", "reason", "label", "suggested"], pa.string())
     | {"probability": pa.float32()}
     | dict.fromkeys(["duplicate_of", "file", "was", "key", "run_id"], pa.string())
+    | {"alike": pa.int64()}
 )
 
 
@@ -32,6 +35,7 @@ class Section(NamedTuple):
     best: Tensor  # the likeliest class
     probability: Tensor
     twins: Tensor  # the row of the photo that this one repeats, or −1
+    alike: Tensor | None = None  # numbers the unknown photos that look alike
 
 
 def review(loaded: LoadedRun, options: ReviewOptions) -> pa.Table:
@@ -40,16 +44,22 @@ def review(loaded: LoadedRun, options: ReviewOptions) -> pa.Table:
         raise ZslError(
             f"Run {loaded.run.id} has no photos to review. Train on a folder or a file, or run `zsl inbox FOLDER`."
         )
-    table = review_table(index)
+    table = review_table(index, options.unknown)
     return (table.filter(pc.field("reason") == options.reason) if options.reason else table)[: options.top]
 
 
-def review_table(index: PhotoIndex) -> pa.Table:
-    """Doubted labels, the inbox, near-duplicates, and last the labels that the model agrees with. None is decided."""
+def review_table(index: PhotoIndex, rate: float | None) -> pa.Table:
+    """Unknown photos, doubted labels, the inbox, near-duplicates, and last the other labels. None is decided."""
     labelled, inbox = index.rows_from(TRAINING, ADDED), index.rows_from(INBOX)
     sections = _of_labelled(index, labelled) if len(labelled) else []
-    if len(inbox):
-        sections.insert(1, _of_inbox(index, inbox))
+    is_unknown = torch.zeros_like(inbox, dtype=torch.bool)
+    if rate and len(inbox):
+        familiarity = index.loaded.familiarity(index.device)
+        is_unknown = familiarity(rows_of(index.views, inbox), index.classifier.known) <= rate
+    if not is_unknown.all():
+        sections.insert(1, _of_inbox(index, inbox[~is_unknown]))
+    if is_unknown.any():
+        sections.insert(0, _of_unknown(index, inbox[is_unknown]))
     table = pa.concat_tables([COLUMNS.empty_table(), *(_table(index, section) for section in sections)])
     decided = pa.array([KEY_PREFIX + key for key in index.loaded.labelled.decided], pa.string())
     return table.filter(~pc.field("key").isin(decided))
@@ -62,7 +72,9 @@ def needs_a_look(table: pa.Table) -> pa.Table:
 
 def _of_labelled(index: PhotoIndex, rows: Tensor) -> list[Section]:
     labels = index.labels[rows]
-    best, probability, doubt = held_out(index.classifier, index.embeddings[rows], labels)
+    grouping = grouping_of(index.known[rows.cpu().numpy()], index.loaded.run.record.settings["group"])
+    groups = apart(grouping.numbers) if grouping.by else None
+    best, probability, doubt = held_out(index.classifier, index.embeddings[rows], labels, groups)
     points = centred(features[rows] for features in index.views.values())
     # Of two copies, the one whose label fits is kept, or else the one with the shorter name: not "Copy of 1.jpg".
     is_doubted, lengths = best != labels, labels.new_tensor([len(index.known.ids[row]) for row in rows.tolist()])
@@ -89,18 +101,27 @@ def _of_inbox(index: PhotoIndex, rows: Tensor) -> Section:
     return Section(UNCERTAIN, rows, index.leaders[0][rows], 1 - uncertainty[order], torch.full_like(rows, -1))
 
 
+def _of_unknown(index: PhotoIndex, rows: Tensor) -> Section:
+    order, alike = lookalikes(rows_of(index.views, rows).values())
+    nothing = torch.full_like(rows, -1)
+    return Section(UNKNOWN, rows[order], nothing, nothing, nothing, alike)
+
+
 def _table(index: PhotoIndex, section: Section) -> pa.Table:
-    known, rows, is_duplicate = index.known, section.rows.tolist(), section.reason == DUPLICATE
+    known, rows = index.known, section.rows.tolist()
+    nothing, suggests_class = [None] * len(rows), section.reason in (LABEL, UNCERTAIN)
+    others = [rejection(index.names)] * len(rows) if section.reason == DUPLICATE else nothing
     columns = [
         [known.ids[row] for row in rows],
         [section.reason] * len(rows),
         [known.labels[row] or None for row in rows],
-        [rejection(index.names)] * len(rows) if is_duplicate else [index.names[best] for best in section.best.tolist()],
-        pa.array([None] * len(rows) if is_duplicate else section.probability.cpu().numpy(), from_pandas=True),
+        [index.names[best] for best in section.best.tolist()] if suggests_class else others,
+        pa.array(section.probability.cpu().numpy() if suggests_class else nothing, from_pandas=True),
         [known.ids[twin] if twin >= 0 else None for twin in section.twins.tolist()],
         [known.files[row] or None for row in rows],
         [known.labels[row] or None for row in rows],
         [KEY_PREFIX + known.keys[row] for row in rows],
         [index.loaded.run.id] * len(rows),
+        nothing if section.alike is None else section.alike.tolist(),
     ]
     return pa.table(dict(zip(COLUMNS.names, columns, strict=True))).cast(COLUMNS)

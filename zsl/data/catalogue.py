@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from zsl.data.class_texts import ClassText, spoken
+from zsl.data.class_texts import ClassText, are_codes, spoken
 from zsl.data.sheets.attributes import Attribute, list_attributes, vectorise
 from zsl.data.sheets.sheet import Sheet
 from zsl.names import name_key
@@ -20,6 +20,7 @@ class Class:
     # The vision-language model's vectors of `text`, (3, n_vlm). NaN where there is no text, or it is not yet read.
     text_vectors: np.ndarray | None = None
     place: str = ""  # of its row, for messages
+    cells: dict[str, str] = field(default_factory=dict)  # as in `Sheet`
 
     @property
     def has_values(self) -> bool:
@@ -34,6 +35,7 @@ class Catalogue:
     place: str = ""  # of the sheet, if there is one
     warnings: list[str] = field(default_factory=list)
     phrases: np.ndarray | None = None  # (n_attribute, n_vlm), that model's vectors of the attributes' names
+    everyday: np.ndarray | None = None  # (n_subject, n_vlm), and of `EVERYDAY_TEXTS`
 
     @staticmethod
     def of(names: Iterable[str], sheet: Sheet | None, attributes: list[Attribute] | None = None) -> "Catalogue":
@@ -42,7 +44,10 @@ class Catalogue:
             return Catalogue({name: Class(np.zeros(0), ClassText.of(name)) for name in names}, [])
         names, attributes = list(names), list_attributes(sheet) if attributes is None else attributes
         rows = zip(names, vectorise(map(sheet.descriptions.__getitem__, names), attributes), strict=True)
-        classes = {name: Class(row, ClassText.of(name, sheet), place=sheet.place_of(name)) for name, row in rows}
+        classes = {
+            name: Class(row, ClassText.of(name, sheet), None, sheet.place_of(name), sheet.cells.get(name, {}))
+            for name, row in rows
+        }
         return Catalogue(classes, attributes, sheet.recorded_columns(), sheet.place, list(sheet.warnings))
 
     @cached_property
@@ -64,6 +69,10 @@ class Catalogue:
             return self.values
         return np.concatenate([self.values, self.text_vectors().reshape(len(self.classes), -1)], axis=1)
 
+    @property
+    def names_are_codes(self) -> bool:
+        return are_codes([each.text.name for each in self.classes.values()])
+
     def blank(self, name: str) -> Class:
         return Class(np.full(len(self.attributes), np.nan), ClassText.of(name))
 
@@ -82,6 +91,8 @@ class Catalogue:
             name, kept = classes.setdefault(name_key(new), (new, each))
             classes[name_key(new)] = (
                 name,
-                kept if kept.has_values or kept.text.prose else replace(kept, values=each.values),
+                kept
+                if kept.has_values or kept.text.prose
+                else replace(kept, values=each.values, cells=kept.cells or each.cells),
             )
         return self.with_classes(dict(classes.values()))

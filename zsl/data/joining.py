@@ -12,6 +12,7 @@ from features.errors import ZslError
 from features.files import local_path
 from features.photos import digest, stamp
 from zsl.data.catalogue import Catalogue
+from zsl.data.groups import apart, check_column, deal, grouping_of, with_columns, with_places, without_whole_classes
 from zsl.data.photo_set import TEST, TRAINING, PhotoSet
 from zsl.data.sheets.formats import files_of
 from zsl.data.sheets.hints import Hints
@@ -51,6 +52,8 @@ def join(
     source: Source, photos: PhotoSet, sheet: Sheet | None, options: CatalogueOptions
 ) -> tuple[Catalogue, PhotoSet]:
     """The classes, and the photos that play a part, with that part and the classes' spelling. No vector is read."""
+    check_column(source, options.group)
+    photos = with_places(with_columns(photos, source, options.group))
     warnings = source.warnings + (sheet.warnings if sheet else []) + _loose_photos(source, photos)
     class_of = _join(source, sorted(set(photos.labels) - {""}), sheet)
     warnings += _merged_labels(source, class_of)
@@ -61,7 +64,12 @@ def join(
         by_class = read_split(options.split, names, options.encoding, source.is_cub)
         names = [name for name in names if name not in by_class.unused]
         in_use = {id: name for id, name in classes.items() if name not in by_class.unused}
-        exact = _photo_split(in_use, by_class.unseen, test)
+        seen = photos[np.array([id in in_use and in_use[id] not in by_class.unseen for id in photos.ids], bool)]
+        seen = seen.having(labels=[classes[id] for id in seen.ids])
+        # The data's own test photos, if it has any, take the place of the seen classes' fifth.
+        withheld = np.array([id in test for id in seen.ids], bool) if test else _fifth(seen, options.group)
+        unseen = [id for id, name in in_use.items() if name in by_class.unseen]
+        exact = ExactSplit(list(seen.ids[~withheld]), list(seen.ids[withheld]), unseen)
         if not exact.test_unseen:
             raise ZslError(
                 f"{options.split}: none of its unseen classes has a photo to test on. Leave `--split` out: classes "
@@ -79,21 +87,21 @@ def join(
 def catalogue_without_photos(options: CatalogueOptions) -> Catalogue:
     if not options.attributes:
         raise ZslError("There is nothing to train on. Give photos as DATA, a sheet as `--attributes SHEET`, or both.")
+    check_column(None, options.group)
     if options.split:
         raise ZslError("`--split` withholds photos, and there are none. Give DATA too, or leave it out.")
     sheet = read_sheet(located(options.attributes), hints=Hints.of(options), names_suffice=True)
     return Catalogue.of(sorted(sheet.descriptions, key=name_key), sheet)
 
 
-def _photo_split(classes: dict[str, str], unseen: set[str], test: set[str]) -> ExactSplit:
-    """The data's own `test` photos, if it has any, take the place of the seen classes' fifth."""
-    seen = [id for id, name in classes.items() if name not in unseen]
-    fifth = [id in test for id in seen] if test else withheld_fifth(seen, [classes[id] for id in seen])
-    return ExactSplit(
-        [id for id, withheld in zip(seen, fifth, strict=True) if not withheld],
-        [id for id, withheld in zip(seen, fifth, strict=True) if withheld],
-        [id for id, name in classes.items() if name in unseen],
-    )
+def _fifth(photos: PhotoSet, column: str | None) -> np.ndarray:
+    """A mask (n_photo,) of those to test on: whole groups, if there are any."""
+    photos = photos[order := photos.ids.argsort()]
+    if not (grouping := grouping_of(photos, column)).by:
+        return withheld_fifth(list(photos.ids), list(photos.labels))[order.argsort()]
+    labels = np.unique(photos.labels, return_inverse=True)[1]
+    parts = deal(labels, apart(grouping.numbers), 5, np.random.default_rng(0))
+    return without_whole_classes(parts == 0, labels)[order.argsort()]
 
 
 def _loose_photos(source: Source, photos: PhotoSet) -> list[str]:

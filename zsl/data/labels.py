@@ -27,6 +27,7 @@ class Label:
     id: str
     file: str = ""
     was: str = ""  # the photo's class in DATA at the time, if it was there
+    metadata: dict[str, str] = field(default_factory=dict, compare=False)  # of a photo that it brings
 
     @property
     def brings_photo(self) -> bool:
@@ -39,6 +40,7 @@ class Row:
     description: dict[str, Any]
     units: dict[str, str]  # of the numbers, by column
     text: dict[str, str] | None
+    cells: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ def with_rows(catalogue: Catalogue, entries: Sequence[Entry], labels: Iterable[s
             continue
         description = {title: _in_unit(entry, row, title, units) for title in row.description}
         text = ClassText(**row.text) if row.text else ClassText.of(name)
-        classes[name] = Class(vectorise([description], catalogue.attributes)[0], text)
+        classes[name] = Class(vectorise([description], catalogue.attributes)[0], text, cells=row.cells)
         unread = (
             title
             for title, value in description.items()

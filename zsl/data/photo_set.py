@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class PhotoSet:
     keys: np.ndarray  # a digest of the photo's file or, if it came as features, of its first view
     origins: np.ndarray
     files: np.ndarray
+    metadata: dict[str, np.ndarray] = field(default_factory=dict)  # further columns, by title
 
     @staticmethod
     def of(ids: Sequence[str] | np.ndarray, views: Mapping[str, Vectors | np.ndarray], **columns: Any) -> "PhotoSet":
@@ -37,7 +38,12 @@ class PhotoSet:
         """With the views of the first part that has photos."""
         parts = [part for part in parts if len(part)] or parts[:1]
         views = {name: Vectors.join([part.views[name] for part in parts]) for name in parts[0].views}
-        return PhotoSet(views, *(np.concatenate([getattr(part, name) for part in parts]) for name in COLUMNS))
+        metadata = {
+            title: np.concatenate([part.metadata.get(title, np.full(len(part), "", object)) for part in parts])
+            for title in {title for part in parts for title in part.metadata}
+        }
+        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in COLUMNS}
+        return PhotoSet(views, **columns, metadata=metadata)
 
     def having(self, **columns: Any) -> "PhotoSet":
         """With other columns, each a text for all photos or one for each."""
@@ -45,6 +51,14 @@ class PhotoSet:
             name: np.broadcast_to(np.array(each, object), len(self)) for name, each in columns.items()
         }
         return replace(self, **given)
+
+    def knowing(self, metadata: Mapping[str, Sequence[str]]) -> "PhotoSet":
+        """With those of these columns that say anything."""
+        more = {title: np.array(cells, object) for title, cells in metadata.items() if any(cells)}
+        return replace(self, metadata=self.metadata | more)
+
+    def metadata_of(self, row: int) -> dict[str, str]:
+        return {title: cells[row] for title, cells in self.metadata.items() if cells[row]}
 
     def relabelled(self, names: Mapping[str, str]) -> "PhotoSet":
         return self.having(labels=[names.get(label, label) for label in self.labels])
@@ -56,7 +70,8 @@ class PhotoSet:
         """chosen: a mask, rows or a slice."""
         rows = np.arange(len(self))[chosen]
         views = {name: vectors.at(rows) for name, vectors in self.views.items()}
-        return PhotoSet(views, *(getattr(self, name)[rows] for name in COLUMNS))
+        metadata = {title: cells[rows] for title, cells in self.metadata.items()}
+        return PhotoSet(views, **{name: getattr(self, name)[rows] for name in COLUMNS}, metadata=metadata)
 
     @property
     def widths(self) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """What a reader makes of DATA."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -38,6 +39,8 @@ class Source:
     labels: dict[str, str] | None = None  # by id, where a file and not the folders give them
     test_ids: frozenset[str] = frozenset()  # those that such a file keeps for testing
     split_folders: dict[str, bool] = field(default_factory=dict)  # those above the classes: whether it is for testing
+    # A table's columns, by their titles' keys. Each gives its cells by id, and is read only if it is needed.
+    columns: dict[str, Callable[[], dict[str, str]]] = field(default_factory=dict)
     is_cub: bool = False
     warnings: list[str] = field(default_factory=list)
 

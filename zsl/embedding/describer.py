@@ -7,6 +7,7 @@ import numpy as np
 from features.errors import ZslError
 from zsl.data.catalogue import Catalogue
 from zsl.data.class_texts import phrase
+from zsl.data.everyday import EVERYDAY_TEXTS
 from zsl.embedding.embedder import Embedder
 from zsl.registry import VLM
 from zsl.storage.text_vectors import remembered_vectors
@@ -28,7 +29,12 @@ def described(catalogue: Catalogue, embedder: Embedder, prompt: str, device: str
     phrases = [phrase(each) or "?" for each in catalogue.attributes if lacks_phrases] * (
         len(catalogue.attributes) <= MAX_PHRASES
     )
-    vectors = _unit_vectors(embedder, [*unread.values(), *phrases], device)
+    everyday = list(EVERYDAY_TEXTS) if catalogue.everyday is None else []
+    found = unit_vectors(embedder, [*everyday, *unread.values(), *phrases], device)
+    vectors, catalogue = (
+        found[len(everyday) :],
+        replace(catalogue, everyday=found[: len(everyday)]) if everyday else catalogue,
+    )
     classes, width = dict(catalogue.classes), vectors.shape[1]
     for (name, place), vector in zip(unread, vectors, strict=False):
         own = classes[name].text_vectors
@@ -38,7 +44,7 @@ def described(catalogue: Catalogue, embedder: Embedder, prompt: str, device: str
     return replace(catalogue, classes=classes, phrases=of_phrases if lacks_phrases else catalogue.phrases)
 
 
-def _unit_vectors(embedder: Embedder, texts: list[str], device: str) -> np.ndarray:
+def unit_vectors(embedder: Embedder, texts: list[str], device: str) -> np.ndarray:
     """Returns (n_text, n_vlm)."""
 
     def embed(new: list[str]) -> np.ndarray:

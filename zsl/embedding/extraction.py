@@ -13,6 +13,7 @@ from features.extract import Extraction, Progress, RunJobs, run_here, update
 from features.photos import digest
 from features.store import Store
 from zsl.data.crops import write_crops
+from zsl.data.groups import group_columns
 from zsl.data.photo_set import PhotoSet
 from zsl.data.sheets.formats import files_of
 from zsl.data.source import Source
@@ -101,8 +102,9 @@ def data_fingerprint(source: Source, options: CatalogueOptions, of_photos: str) 
         else:
             files = files_of(absolute(given)) if isinstance(given, str) else []
             parts += [digest(file) for file in files if file.is_file()] or [str(given)]
-    if hints := [each for each in (options.column, options.missing, options.encoding) if each]:
+    if hints := [each for each in (options.column, options.missing, options.encoding, options.group) if each]:
         parts.append(repr(hints))
+    parts += (repr(cells) for cells in group_columns(source, options.group).values())
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()
 
 

@@ -51,7 +51,9 @@ def brought_photos(entries: Sequence[Entry], embedder: Embedder, data: PhotoSet,
         id = label.file or f"{ADDED}:{label.id}"
         ids[f"{id}#{label.key[:8]}" if id in ids else id] = None  # A later photo may have had the same name.
     files = [str(copy) if (copy := copy_of(embedder.workspace, each)).is_file() else each.file for each in labels]
-    return PhotoSet.of(list(ids), arrays, keys=list(found), files=files)
+    titles = {title for label in labels for title in label.metadata}
+    metadata = {title: [label.metadata.get(title, "") for label in labels] for title in titles}
+    return PhotoSet.of(list(ids), arrays, keys=list(found), files=files).knowing(metadata)
 
 
 def _view(

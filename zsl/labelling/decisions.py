@@ -9,6 +9,7 @@ import numpy as np
 
 from features.errors import ZslError
 from zsl.data.decisions import Decision
+from zsl.data.groups import with_places
 from zsl.data.labels import REJECT, Entry, Label, latest_labels, name_after
 from zsl.data.photo_set import ADDED, INBOX, TEST, TRAINING, PhotoSet
 from zsl.labelling.labelled import Labelled
@@ -103,7 +104,10 @@ class Decider:
             row, name = kept[0], known.labels[kept[0]]
         if not rows:
             was = next((known.labels[each] for each in self._copies[key] if name and known.origins[each] == TEST), "")
-            return Label(key, name, INBOX, known.ids[row], known.files[row], was)
+            photo = with_places(
+                PhotoSet.of([known.ids[row].removeprefix(f"{INBOX}:")], {}, labels=name, files=known.files[row])
+            )
+            return Label(key, name, INBOX, known.ids[row], known.files[row], was, photo.metadata_of(0))
         row = row if row in rows else rows[0]
         if known.origins[row] == ADDED:
             return Label(key, name, ADDED, known.ids[row], self._said[key][0].file)

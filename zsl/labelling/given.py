@@ -9,6 +9,7 @@ import numpy as np
 
 from features.errors import ZslError
 from zsl.data.catalogue import Catalogue
+from zsl.data.groups import with_columns, with_places
 from zsl.data.labels import GIVEN, Label, Row, name_after, units_of
 from zsl.data.later_sheet import read_later_sheet
 from zsl.data.photo_set import PhotoSet
@@ -44,7 +45,7 @@ def new_rows(labelled: Labelled, options: AddOptions) -> list[Row]:
                 f'{row.place}: "{name}" was trained on with other attributes. To change them, edit '
                 "the training sheet and train again; to add a class, give it another name."
             )
-        new.append(Row(name, sheet.descriptions[name], units_of(catalogue), asdict(row.text)))
+        new.append(Row(name, sheet.descriptions[name], units_of(catalogue), asdict(row.text), row.cells))
     return new
 
 
@@ -61,15 +62,16 @@ def read_photos(labelled: Labelled, embedder: Embedder, options: AddOptions, des
     """With their classes' present spelling. `described` are the classes whose rows come with them."""
     assert options.photos
     path, known = located(options.photos), labelled.catalogue.names
-    spelling = {name_key(name): name for name in [*described, *known]}
+    spelling, group = {name_key(name): name for name in [*described, *known]}, labelled.run.record.settings["group"]
     if isinstance(path, Path) and (export := export_at(embedder, path, options.encoding)):
-        photos = _fitted_part(embedder, export, options)
+        photos = with_columns(_fitted_part(embedder, export, options), export, group)
     elif isinstance(path, InMemory) or as_table(path) or embedder.reads_text:
         photos = read_queries(embedder, [path], options, options.encoding)
         if not all(photos.labels):
             raise ZslError(
                 f"{path}, row {list(photos.labels).index('') + 1}: the photo has no label. Fill in its class."
             )
+        photos = with_columns(photos, Source(path, columns=feature_table.columns_of(path, photos)), group)
     else:
         photos = _by_folders(path, read_queries(embedder, [path], options), set(spelling), described)
     with_photos = set(map(name_key, {*photos.labels, *labelled.fitted.labels}))
@@ -84,7 +86,7 @@ def read_photos(labelled: Labelled, embedder: Embedder, options: AddOptions, des
                 )
             log.info('"%s" is a new class, with no row in the sheet.%s', label, suggestion(label, known))
             spelling[name_key(label)] = label
-    return photos.having(labels=[spelling[name_key(label)] for label in photos.labels]).keyed()
+    return with_places(photos).having(labels=[spelling[name_key(label)] for label in photos.labels]).keyed()
 
 
 def new_photos(labelled: Labelled, photos: PhotoSet) -> tuple[list[Label], PhotoSet]:
@@ -101,8 +103,8 @@ def new_photos(labelled: Labelled, photos: PhotoSet) -> tuple[list[Label], Photo
     new = photos[np.array([row for key, row in first.items() if (key, photos.labels[row]) not in had], int)]
     if 0 < len(new) < len(photos):
         log.info("%d of the %d photos are known already, or are given twice.", len(photos) - len(new), len(photos))
-    rows = zip(new.keys, new.labels, new.ids, new.files, strict=True)
-    return [Label(key, label, GIVEN, id, file, in_data.get(key, "")) for key, label, id, file in rows], new
+    rows = zip(new.keys, new.labels, new.ids, new.files, map(new.metadata_of, range(len(new))), strict=True)
+    return [Label(key, label, GIVEN, id, file, in_data.get(key, ""), more) for key, label, id, file, more in rows], new
 
 
 def _check_not_renamed(labelled: Labelled, name: str, place: str) -> None:

@@ -76,6 +76,16 @@ class Labelled:
         return known[(known.labels != "") | is_open]
 
 
+def catalogue_of(run: Run) -> Catalogue:
+    """As in `Labelled`, without reading the photos."""
+    record, entries, given = run.record, entries_of(run), run.catalogue()
+    renamed = new_names(given.names, entries, record.settled_names, record.training)
+    new = set(renamed.values()) - set(given.names)
+    catalogue = with_rows(given.renamed(renamed), in_present_names(entries), record.classes, new)
+    classes = {name_key(name): each for name, each in catalogue.classes.items()}
+    return replace(catalogue, classes={name: classes[name_key(name)] for name in record.classes})
+
+
 def entries_of(run: Run) -> list[Entry]:
     if run.record.entries:
         upgrade_log(Workspace.of(run))

@@ -21,6 +21,7 @@ QUALITIES = ("standard", "best")
 COLUMN_ROLES = ("number", "yes/no", "category", "list", "range", "text", "ignored", "name", "class")
 PATH_OPTIONS = ("data", "attributes", "split", "photos", "labels", "backbone", "vlm", "workspace", "inbox", "glove")
 PREVIEW_PHOTOS = 5  # per class
+UNKNOWN_RATE = 0.005  # the share of known photos that the answer "unknown" costs by default
 DEFAULT_SHOTS, DEFAULT_QUERY = (1, 5), 15
 
 
@@ -184,6 +185,11 @@ class CatalogueOptions(VlmOptions, SheetOptions, DataOptions):
     split: Names | None = option(
         None, "Classes to withhold for testing: proposed, standard, few-shot, or a text file of names."
     )
+    group: str | None = option(
+        None,
+        "A column of DATA, such as site: photos that share a value stay on one side of every fold. Default: a column "
+        "titled like group, sequence, event, site or location, else folders below a class's, else bursts by EXIF time.",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -233,6 +239,16 @@ class EmbedOptions(SheetOptions, HardwareOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
+class UnknownOptions(Options):
+    unknown: float | None = option(
+        UNKNOWN_RATE,
+        'Answer "unknown" for photos of none of the classes, at the cost of this share of known ones. 0 turns it off.',
+        least=0,
+        most=1,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class ScoringOptions(EncodingOptions, HardwareOptions):
     among: Names = option(
         "all", "The classes that may be the answer: all, seen, unseen, a file of names, or the sheet's COLUMN=VALUE."
@@ -248,14 +264,14 @@ class ScoringOptions(EncodingOptions, HardwareOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassifyOptions(ScoringOptions):
+class ClassifyOptions(UnknownOptions, ScoringOptions):
     top: int = option(3, "Classes to list per photo.", least=1)
     head: str = option(WITH_ATTRIBUTES, "How classes score a photo. Learned heads need photos.", HEADS)
     explain: bool = option(False, "Say what speaks for the winner against the runner-up.")
     transductive: bool = option(False, "Let the whole batch of photos refine the prototypes.")
-    unknown: float | None = option(
-        None, 'Answer "unknown" for out-of-catalogue photos; this share of known ones is lost too.', least=0, most=1
-    )
+    by: str | None = option(None, "Answer with the values of this column of the sheet, such as family.")
+    fall_back: str | None = option(None, "Where the class is in doubt, answer with its value in this column.")
+    sure: float = option(0.8, "With --fall-back, the probability from which the class is named.", least=0, most=1)
     confidence: float | None = option(
         None, "In place of --top, list as few classes as hold the truth this often, such as 0.9.", least=0, most=1
     )

@@ -3,23 +3,31 @@
 from dataclasses import dataclass
 
 from features.errors import ZslError
-from zsl.options import ClassifyOptions, DeviceOptions, HardwareOptions, Options, WorkspaceOptions, option
+from zsl.options import (
+    ClassifyOptions,
+    DeviceOptions,
+    HardwareOptions,
+    Options,
+    UnknownOptions,
+    WorkspaceOptions,
+    option,
+)
 
 INBOX_HELP = "The folder of photos to classify. Default: the workspace's last inbox."
-LABEL, DUPLICATE, UNCERTAIN = REASONS = ("label", "duplicate", "uncertain")
+UNKNOWN, LABEL, DUPLICATE, UNCERTAIN = REASONS = ("unknown", "label", "duplicate", "uncertain")
 TEXT_HELP = 'What the photos show, such as "a yellow bird on a feeder".'
 CLASS_HELP = "Rank by the probability of this class."
 ZSL, ONNX = "zsl", "onnx"
 
 
 @dataclass(frozen=True, kw_only=True)
-class InboxOptions(WorkspaceOptions, HardwareOptions):
+class InboxOptions(UnknownOptions, WorkspaceOptions, HardwareOptions):
     inbox: str | None = option(None, INBOX_HELP)
     top: int = option(ClassifyOptions.top, "Classes to list per photo.", least=1)
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReviewOptions(DeviceOptions):
+class ReviewOptions(UnknownOptions, DeviceOptions):
     reason: str | None = option(None, "Only the rows with this reason.", REASONS)
     top: int | None = option(None, "The most rows to give. Default: all.", least=1)
 

@@ -2,9 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from zsl.storage.run import Run
+from zsl.storage.run import PROTOTYPES, Run
 
 EVIDENCE_HEADER = ("evidence", "zero-shot", "seen classes", "harmonic mean")
+REFUSED = 'Answered "unknown"'
+REFUSED_MEANING = "The share of these photos that is refused by default. The accuracies score their nearest class."
 MAX_USEFUL_WIDTH = 0.3
 
 
@@ -18,11 +20,14 @@ class Figure(NamedTuple):
 def summary(run: Run) -> dict[str, Any]:
     """What `train`, `run` and `evaluate` return."""
     figures = {key: value for key, value in run.metrics().items() if key not in ("format_version", "details")}
+    figures = {"refused": dict.fromkeys(["all", "seen", "unseen"])} | figures
+    figures["n_unseen"] = run.table(PROTOTYPES)["seen"].to_pylist().count(False)
     return {
         "run_id": run.id,
         "run_dir": str(run.folder),
         **figures,
         "validation": run.record.validation,
+        "groups": run.record.groups,
         "held_back": run.record.held_back,
         "notes": _notes(run) + too_wide(run, figures),
     }
@@ -32,12 +37,15 @@ def _notes(run: Run) -> list[str]:
     notes = []
     if not run.record.has_photos:
         notes.append(
-            "This model has learnt from no photos, so its accuracy is unknown. Add photos of two classes or more."
+            "This model has learnt from no photos, so its accuracy is unmeasured. To measure it, put a few photos of "
+            "each class in a folder named after it, and run `zsl evaluate FOLDER`."
         )
     elif not run.record.has_test_split:
         held_out = "classes and photos" if run.record.knows_descriptions else "photos"
         notes.append(f"With no split, the figures are estimates from folds that hold out some {held_out}.")
         notes.append("The episodes use the backbone's features alone, which understates the trained model.")
+    if run.record.has_photos and run.record.groups:
+        notes.append(grouping_note(run.record.groups))
     if run.record.has_vlm and _has_published_split(run):
         notes.append("These figures use the classes' names, which is more than this split's protocol gives.")
     if run.record.has_photos and run.record.entries != run.record.fitted_entries:
@@ -45,10 +53,29 @@ def _notes(run: Run) -> list[str]:
     return notes + [run.record.vlm_note] * bool(run.record.vlm_note)
 
 
+def grouping_note(groups: dict[str, Any]) -> str:
+    """groups: as `Grouping.recorded`."""
+    kinds = {"folder": "folder", "time": "burst, by EXIF time"}
+    if by := groups["by"]:
+        what = kinds.get(by) or f'value of "{groups["column"]}"'
+        return f"The folds keep together the photos of each {what} ({groups['n_groups']:,} groups)."
+    if passed_over := groups["passed_over"]:
+        return (
+            f'The folds keep only near-copies together, as "{passed_over}" leaves too few groups in most classes. '
+            "Photos from another occasion may do worse than the figures say."
+        )
+    return "The folds keep only near-copies together. If photos come by site or in sequences, give `--group COLUMN`."
+
+
+def has_unseen(result: dict[str, Any]) -> bool:
+    """Without such a class, the zero-shot figures are of seen classes that played unseen, and are not shown."""
+    return bool(result["n_unseen"])
+
+
 def too_wide(run: Run, figures: dict[str, Any]) -> list[str]:
     """A note if the zero-shot figure says too little, with what would narrow it."""
     interval, n_unseen = figures["zero_shot"]["interval"], figures["zero_shot"]["n_classes"]
-    if not interval or interval[1] - interval[0] <= MAX_USEFUL_WIDTH:
+    if not has_unseen(figures) or not interval or interval[1] - interval[0] <= MAX_USEFUL_WIDTH:
         return []
     if not figures["estimated"]:
         remedy = "Withhold more classes with --split to narrow it."
@@ -81,9 +108,11 @@ def percent(share: float | None) -> str:
 def evidence_rows(result: dict[str, Any]) -> list[list[str]]:
     """What names and the sheet give alone and together, on the same photos. Empty without a vision-language model."""
     evidence = result.get("evidence") or {}
+    every = ("zero_shot", "seen", "harmonic")
+    shown = every if has_unseen(result) else ("seen",)
     titles = {"names": "Names alone", "sheet": "Attributes and photos, without names", "both": "All together"}
     return [
-        [title, *(percent(evidence[key][figure]) for figure in ("zero_shot", "seen", "harmonic"))]
+        [title, *(percent(evidence[key][figure] if figure in shown else None) for figure in every)]
         for key, title in titles.items()
         if evidence.get("both") and evidence[key]
     ]
@@ -99,7 +128,7 @@ def figure_rows(result: dict[str, Any]) -> list[Figure]:
     zero_shot, generalized = result["zero_shot"], result["generalized"]
     add(
         f"Zero-shot, among {zero_shot['n_classes']} unseen classes",
-        zero_shot["accuracy"],
+        zero_shot["accuracy"] if has_unseen(result) else None,
         zero_shot["ci95"],
         "How often a photo of a class that has no photos is named rightly, if it must be one of those.",
         zero_shot["interval"],
@@ -109,7 +138,9 @@ def figure_rows(result: dict[str, Any]) -> list[Figure]:
         ("seen", "Seen classes, among all", "New photos of the classes that have photos."),
         ("harmonic", "Harmonic mean", "High only if both seen and unseen classes do well."),
     ):
-        add(name, generalized[key], generalized[f"{key}_ci95"], meaning, generalized.get(f"{key}_interval"))
+        if key == "seen" or has_unseen(result):
+            add(name, generalized[key], generalized[f"{key}_ci95"], meaning, generalized.get(f"{key}_interval"))
+    add(REFUSED, result["refused"]["all"], None, REFUSED_MEANING)
     if batch := result.get("transductive"):
         meaning = "Uses more than the protocol gives: the unlabelled test photos refine the prototypes."
         add("Transductive zero-shot", batch["zero_shot"]["accuracy"], batch["zero_shot"]["ci95"], meaning)
@@ -144,4 +175,4 @@ def evaluation_rows(result: dict[str, Any]) -> list[Figure]:
     return [
         Figure(name, percent(result[key]), span(result["interval"]) if key == "accuracy" else "", meaning)
         for name, key, meaning in rows
-    ]
+    ] + [Figure(REFUSED, percent(result["refused"]["all"]), "", REFUSED_MEANING)]

@@ -12,19 +12,49 @@ import pyarrow as pa
 from PIL import ImageOps
 
 from features.decode import BrokenPhoto, decode
+from zsl.answering.levels import CLASS, Level
 from zsl.data.sheets.attributes import columns_of, wording
 from zsl.storage.run import ATTRIBUTES, PREDICTIONS, Run
 from zsl.storage.tables import vectors_of
+from zsl.zero_shot.metrics import accuracy
 
 MAX_IN_NEED, MAX_CONFUSIONS, MAX_DIFFERENCES, MAX_IDS = 5, 6, 4, 10
 WEAK = 0.7  # an accuracy below which a class is said to fail
+MIN_TESTED = 3  # photos, below which a class gets no verdict
 THUMBNAIL = (200, 200)
 # With this many photos, more of them change a prototype very little.
 ENOUGH_PHOTOS = 20
 
 
+def own_predictions(run: Run) -> pa.Table:
+    """A seen class that played unseen makes mistakes that it never will, so those rows are left out."""
+    predictions = run.table(PREDICTIONS)
+    return predictions if run.record.has_test_split else predictions.filter(predictions["seen"])
+
+
+def firm_scores(run: Run) -> list[dict[str, Any]]:
+    """The accuracies of the classes that were tested on enough photos to mean something."""
+    pairs = own_predictions(run).select(["label", "id"]).group_by(["label", "id"]).aggregate([])
+    n_tested = Counter(pairs["label"].to_pylist())
+    return [row for row in run.metrics()["details"]["classes"] if n_tested[row["class_name"]] >= MIN_TESTED]
+
+
+def level_rows(run: Run, levels: list[Level]) -> list[dict[str, Any]]:
+    """How often the nearest class is right, and has the true one's value in each column. Classes count equally."""
+    number = {name: place for place, name in enumerate(run.record.classes)}
+    predictions = own_predictions(run)
+    labels, answers = (
+        np.array([number[each] for each in predictions[c].to_pylist()], int) for c in ("label", "predicted")
+    )
+    every = {CLASS: np.arange(len(number))} | {level.title: level.of_class for level in levels}
+    return [
+        {"title": title, "n_values": int(of.max()) + 1, "accuracy": accuracy(of[labels] == of[answers], labels).mean}
+        for title, of in (every.items() if levels and len(labels) else ())
+    ]
+
+
 def class_rows(prototypes: pa.Table, scored: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Every class with its accuracy, if it was tested, and how crowded its place is. The weakest come first."""
+    """Every class with its accuracy, if it is among the `scored`, and how crowded it is. The weakest come first."""
     accuracy = {row["class_name"]: row["accuracy"] for row in scored}
     rows = prototypes.select(["class_name", "seen", "n_photos"]).to_pylist()
     points = vectors_of(prototypes["prototype"])
@@ -87,6 +117,8 @@ def worst_confusions(
         {
             "label": label,
             "predicted": answer,
+            "n_wrong": len(mistakes[label, answer]),
+            "n_tested": tested[label],
             "share": len(mistakes[label, answer]) / tested[label],
             "ids": list(dict.fromkeys(mistakes[label, answer]))[:MAX_IDS],
             "example": example.get(answer),
@@ -96,9 +128,7 @@ def worst_confusions(
 
 
 def confusions(run: Run) -> list[dict[str, Any]]:
-    predictions = run.table(PREDICTIONS)
-    if not run.record.has_test_split:  # A seen class that played unseen makes mistakes that it never will.
-        predictions = predictions.filter(predictions["seen"])
+    predictions = own_predictions(run)
     ids, labels, predicted, files = (predictions[name].to_pylist() for name in ("id", "label", "predicted", "file"))
     return illustrated(
         run, worst_confusions(ids, labels, predicted, MAX_CONFUSIONS), dict(zip(ids, files, strict=True))

@@ -6,15 +6,16 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from features.files import write_bytes
+from zsl.answering.loaded_run import LoadedRun
 from zsl.report import findings, plots
-from zsl.report.figures import evaluation_rows, evidence_rows, figure_rows, percent, span, summary, too_wide
+from zsl.report.figures import evaluation_rows, evidence_rows, figure_rows, has_unseen, percent, span, summary, too_wide
 from zsl.storage.run import PROTOTYPES, REPORT, Run
 
 
 def report_run(run: Run) -> None:
     figures, details = summary(run), run.metrics()["details"]
     prototypes = run.table(PROTOTYPES)
-    classes = findings.class_rows(prototypes, details["classes"])
+    classes = findings.class_rows(prototypes, scored := findings.firm_scores(run))
     rows = figure_rows(figures)
     n_headline = len(rows) - len(figures["few_shot"])
     _write_page(
@@ -33,8 +34,11 @@ def report_run(run: Run) -> None:
         failures=findings.likely_failures(classes),
         twins=findings.twin_rows(run, classes),
         confusions=findings.confusions(run),
-        trade_off_plot=details["trade_off"] and plots.trade_off(details["trade_off"], figures["generalized"]),
-        class_plot=details["classes"] and plots.accuracy_by_class(details["classes"]),
+        levels=findings.level_rows(run, LoadedRun(run).levels),
+        trade_off_plot=has_unseen(figures)
+        and details["trade_off"]
+        and plots.trade_off(details["trade_off"], figures["generalized"]),
+        class_plot=scored and plots.accuracy_by_class(scored),
         map_plot=plots.prototype_map(prototypes),
         shots_plot=details["shots"] and plots.accuracy_against_shots(details["shots"]),
     )

@@ -1,4 +1,4 @@
-"""`check`: DATA, sheet and split, by names alone, before any photo is opened."""
+"""`check`: DATA, sheet and split, before any photo is decoded."""
 
 import logging
 from collections.abc import Collection
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from zsl.data.catalogue import Catalogue
+from zsl.data.groups import grouping_of
 from zsl.data.joining import catalogue_without_photos, join, sheet_for
 from zsl.data.photo_set import TRAINING, PhotoSet
 from zsl.data.readers import open_source
@@ -35,6 +36,7 @@ class Preview(NamedTuple):
     seen: np.ndarray  # (n_class,)
     sheet: Sheet | None
     root: Path | None  # of the photos' files
+    groups: dict[str, Any]
 
 
 def checked(options: Training, given: Collection[str] = ()) -> Training:
@@ -70,22 +72,25 @@ def _source_of(options: CatalogueOptions) -> Source | None:
     return open_source(options.data, options.encoding) if options.data else None
 
 
-def preview_catalogue(options: CatalogueOptions) -> Preview:
+def preview_catalogue(options: CatalogueOptions, reads_times: bool = False) -> Preview:
     source = _source_of(options)
     catalogue, photos, sheet = None if source else catalogue_without_photos(options), PhotoSet.of([], {}), None
     names_suffice = bool(chosen_vlm(source, options)[0])
     if source:
         sheet = sheet_for(source, photos := source.listing(), options, names_suffice)
+        if reads_times and source.photos:
+            photos = photos.having(files=[f"{source.photos}/{id}" for id in photos.ids])
         catalogue, photos = join(source, photos, sheet, options)
     assert catalogue
     seen = np.isin(catalogue.names, list(set(photos.labels[photos.are(TRAINING)])))
     warnings = check_sufficient(catalogue, seen, str(source.path if source else ""), names_suffice)
     catalogue = replace(catalogue, warnings=catalogue.warnings + warnings)
-    return Preview(catalogue, photos, seen, sheet, source.photos if source else None)
+    groups = grouping_of(photos[photos.are(TRAINING)], options.group).recorded()
+    return Preview(catalogue, photos, seen, sheet, source.photos if source else None, groups)
 
 
 def describe_catalogue(options: CatalogueOptions) -> dict[str, Any]:
-    catalogue, photos, seen, sheet, _ = preview_catalogue(options)
+    catalogue, photos, seen, sheet, _, groups = preview_catalogue(options, reads_times=True)
     for _ in photos.batches() if photos.views else ():
         pass  # Reading features checks them.
     counts = np.bincount(photos.numbers(catalogue.names), minlength=len(seen)).tolist()
@@ -98,6 +103,7 @@ def describe_catalogue(options: CatalogueOptions) -> dict[str, Any]:
             for name, count, is_seen in zip(catalogue.names, counts, seen, strict=True)
         ],
         "columns": _columns(catalogue, sheet) if sheet else [],
+        "groups": groups,
         "warnings": catalogue.warnings,
     }
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -31,13 +32,18 @@ def embed(loaded: LoadedRun, queries: Sequence[Query], options: EmbedOptions) ->
         trained, classifier, settings = run.catalogue(), loaded.classifier(device), run.record.settings
         sheet = read_later_sheet(given, trained, settings.get("missing") or [], options, run.record.has_vlm)
         catalogue = Catalogue.of(ids := list(sheet.descriptions), sheet, trained.attributes)
+        catalogue = replace(catalogue, everyday=trained.everyday)
         rows = described(catalogue, loaded.embedder, settings["prompt"], options.device).descriptions()
-        parts = iter([classifier.without_photos(torch.as_tensor(rows, device=device)).table[0]])
+        points = classifier.without_photos(torch.as_tensor(rows, device=device)).table[0]
+        columns = {"embedding": vector_column(points.cpu().numpy())}
     else:
         photos = loaded.read(queries, options, options.encoding)
-        ids, parts = list(photos.ids), (loaded.embed(views, device) for _, views in photos.batches())
-    embeddings = pa.chunked_array([vector_column(part.cpu().numpy()) for part in parts])
-    return pa.table({"id": ids, "embedding": embeddings}, metadata=loaded.space().metadata())
+        ids, known, embeddings, familiarity = list(photos.ids), loaded.classifier(device).known, [], []
+        for _, views in photos.batches():
+            embeddings.append(vector_column(loaded.embed(views, device).cpu().numpy()))
+            familiarity.append(loaded.judge(views, known).cpu().numpy())
+        columns = {"embedding": pa.chunked_array(embeddings), "familiarity": pa.chunked_array(familiarity)}
+    return pa.table({"id": ids, **columns}, metadata=loaded.space().metadata())
 
 
 def _sheet_among(run: Run, queries: Sequence[Query], encoding: str | None) -> Path | InMemory | None:

@@ -10,7 +10,7 @@ from features.errors import ZslError
 from zsl.answering.answered import Answered, answer_data
 from zsl.answering.loaded_run import LoadedRun
 from zsl.names import listing
-from zsl.options import Input, ScoringOptions
+from zsl.options import UNKNOWN_RATE, Input, ScoringOptions
 from zsl.report.findings import worst_confusions
 from zsl.report.page import report_evaluation
 from zsl.storage.scores import evaluation_page
@@ -20,7 +20,7 @@ MAX_CONFUSIONS = 20
 
 
 def evaluate_data(loaded: LoadedRun, data: Input, options: ScoringOptions) -> dict[str, Any]:
-    answered = answer_data(loaded, data, options)
+    answered = answer_data(loaded, data, options, UNKNOWN_RATE)
     is_known = answered.labels >= 0
     is_candidate = is_known & answered.allowed[answered.labels]
     left_out = {
@@ -51,6 +51,7 @@ def _figures(answered: Answered, rows: np.ndarray) -> dict[str, Any]:
         "unseen": metrics.accuracy(is_right[~seen], labels[~seen]).mean,
         "calibration_error": metrics.calibration_error(answered.probability[rows], is_right),
         "calibration": metrics.reliability(answered.probability[rows], is_right),
+        "refused": metrics.refused(answered.familiarity[rows] <= UNKNOWN_RATE, seen),
         "n_photos": len(labels),
         "per_class": [
             {"class_name": names[k], "seen": bool(answered.seen[k]), "n_photos": int(counts[k]), "accuracy": accuracy}

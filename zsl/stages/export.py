@@ -4,6 +4,7 @@ import logging
 import os
 import warnings
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +27,13 @@ from zsl.storage.export import GRAPH, exporting, write_onnx_companions, write_wo
 from zsl.storage.outputs import output_path
 from zsl.storage.run import Run
 from zsl.zero_shot.classifier import Classifier
+from zsl.zero_shot.familiarity import Familiarity
 
 log = logging.getLogger("zsl")
 
 OPSET = 17
 INPUTS = {BACKBONE: "pixels", VLM: "vlm_pixels"}
+OUTPUTS = ["probabilities", "familiarity"]
 
 
 def export(run: Run, output: str | os.PathLike[str], options: ExportOptions) -> Path:
@@ -74,16 +77,20 @@ def _model(run: Run, view: str) -> Backbone:
 
 
 class WholeModel(nn.Module):
-    def __init__(self, models: dict[str, PortableModel], classifier: Classifier) -> None:
+    def __init__(self, models: dict[str, PortableModel], classifier: Classifier, familiarity: Familiarity) -> None:
         super().__init__()
+        self.familiarity = partial(familiarity.of_batch, allowed=classifier.known)
         self.models, self.embed = nn.ModuleDict(models), classifier.embed
         self.scores = RelativeScorer(*(each[classifier.known] for each in classifier.table))
 
-    def forward(self, *pixels: Tensor) -> Tensor:
-        """pixels: for each model, bytes (batch, height, width, 3). Returns probabilities (batch, n_class)."""
+    def forward(self, *pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """pixels: for each model, bytes (batch, height, width, 3).
+
+        Returns the probabilities (batch, n_class) and the familiarity (batch,).
+        """
         views = {view: model(each) for (view, model), each in zip(self.models.items(), pixels, strict=True)}
         with InOnePart():
-            return self.scores(self.embed(views)).softmax(-1)
+            return self.scores(self.embed(views)).softmax(-1), self.familiarity(views)
 
 
 class InOnePart(TorchFunctionMode):
@@ -102,16 +109,19 @@ def _write_onnx(folder: Path, run: Run, classifier: Classifier) -> None:
     by_view = {view: PortableModel(_model(run, view)) for view in record.models}
     models = {INPUTS[view]: model for view, model in by_view.items()}
     examples = tuple(torch.zeros(1, *each.framing.crop[::-1], 3, dtype=torch.uint8) for each in models.values())
+    whole = WholeModel(by_view, classifier, run.familiarity(torch.device("cpu")))
+    # What does not depend on the photos is worked out here, once, so that the trace takes it as constant.
+    whole.familiarity({view: torch.ones(1, record.widths[view]) for view in by_view})
     # Traced, because the encoders branch on their inputs, which `torch.export` refuses.
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         try:
             torch.onnx.export(
-                WholeModel(by_view, classifier),
+                whole,
                 examples,
                 str(folder / GRAPH),
                 input_names=list(models),
-                output_names=["probabilities"],
-                dynamic_axes={name: {0: "batch"} for name in (*models, "probabilities")},
+                output_names=OUTPUTS,
+                dynamic_axes={name: {0: "batch"} for name in (*models, *OUTPUTS)},
                 opset_version=OPSET,
                 dynamo=False,
             )

@@ -29,6 +29,8 @@ NO_ANSWERS = pa.schema(
         "class_name": pa.string(),
         "probability": pa.float32(),
         "run_id": pa.string(),
+        "familiarity": pa.float32(),
+        "nearest_class": pa.string(),
     }
 ).empty_table()
 
@@ -55,7 +57,7 @@ def classify_inbox(options: InboxOptions, progress: Progress | None = None) -> d
             inbox.keep(embedder.models, both)
             precision = AUTO if options.precision == FAST else options.precision  # The run decides on fast or exact.
             done = update(both, precision, options.device, progress=progress)
-            scoring, n_classified = f"run {run.id}, top {options.top}", 0
+            scoring, n_classified = f"run {run.id}, top {options.top}, unknown {options.unknown or 0:g}", 0
             if predictions.state() != (scoring, done.fingerprint):
                 photos = stored_photos({view: stores[view] for view in run.record.models}, None)
                 photos = embedder.checked(photos, lambda view: f'The model "{embedder.backbone(view).name}"')
@@ -97,7 +99,8 @@ def _classify(
         from zsl.answering.loaded_run import LoadedRun
         from zsl.answering.ranker import Ranker
 
-        answers = Ranker(LoadedRun(run), ClassifyOptions(top=options.top, device=options.device)).table(new)
+        chosen = ClassifyOptions(top=options.top, unknown=options.unknown or 0, device=options.device)
+        answers = Ranker(LoadedRun(run), chosen).table(new)
         answers = answers.append_column("run_id", pa.repeat(run.id, len(answers)))
         table = pa.concat_tables([table, answers], promote_options="default")
     predictions.write(table, digests, scoring, fingerprint)

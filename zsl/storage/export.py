@@ -14,6 +14,7 @@ from features.backbones import Backbone
 from features.errors import ZslError
 from features.files import PARTIAL, write_json
 from zsl.data.labels import Entry
+from zsl.options import UNKNOWN_RATE
 from zsl.storage.label_log import ENDING, LabelLog, write_entry
 from zsl.storage.migrate.labels import upgrade_log
 from zsl.storage.run import PROTOTYPES, RECORD, REPORT, Run
@@ -119,5 +120,7 @@ def write_workspace(folder: Path, run: Run, entries: Sequence[Entry], models: Ma
 def write_onnx_companions(folder: Path, classes: Sequence[str], inputs: dict[str, dict[str, Any]]) -> None:
     lines = "".join(" ".join(name.splitlines()) + "\n" for name in classes)
     (folder / "classes.txt").write_bytes(lines.encode())
-    write_json(folder / "preprocessing.json", {"format_version": FORMAT_VERSION, "inputs": inputs})
+    write_json(
+        folder / "preprocessing.json", {"format_version": FORMAT_VERSION, "inputs": inputs, "unknown": UNKNOWN_RATE}
+    )
     (folder / "classify.py").write_bytes(files("zsl.storage").joinpath("onnx_script.py").read_bytes())

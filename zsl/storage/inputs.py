@@ -20,14 +20,16 @@ from zsl.storage.tables import vector_column, vectors_of
 
 FORMAT_VERSION = 1
 TITLES = {name: name.removesuffix("s") for name in COLUMNS}
+METADATA = "metadata."
 
 
 def write_catalogue(path: Path, catalogue: Catalogue) -> None:
     about = {name: getattr(catalogue, name) for name in ("attributes", "columns", "place", "warnings")}
-    about["classes"] = [[name, each.text, each.place] for name, each in catalogue.classes.items()]
+    about["classes"] = [[name, each.text, each.place, each.cells] for name, each in catalogue.classes.items()]
     arrays = {"values": catalogue.values}
     if catalogue.phrases is not None:
         arrays |= {"phrases": catalogue.phrases, "texts": catalogue.text_vectors()}
+    arrays |= {} if catalogue.everyday is None else {"everyday": catalogue.everyday}
     write_bundle(path, FORMAT_VERSION, about, arrays)
 
 
@@ -35,22 +37,32 @@ def read_catalogue(path: Path) -> Catalogue:
     about, arrays = read_bundle(path, FORMAT_VERSION)
     classes = {
         name: Class(
-            arrays["values"][row], ClassText(**text), arrays["texts"][row] if "texts" in arrays else None, place
+            arrays["values"][row], ClassText(**text), arrays["texts"][row] if "texts" in arrays else None, place, cells
         )
-        for row, (name, text, place) in enumerate(about["classes"])
+        for row, (name, text, place, cells) in enumerate(about["classes"])
     }
     attributes = [Attribute(**each) for each in about["attributes"]]
-    return Catalogue(classes, attributes, about["columns"], about["place"], about["warnings"], arrays.get("phrases"))
+    return Catalogue(
+        classes,
+        attributes,
+        about["columns"],
+        about["place"],
+        about["warnings"],
+        arrays.get("phrases"),
+        arrays.get("everyday"),
+    )
 
 
 def write_photos(path: Path, photos: PhotoSet) -> None:
-    """As a feature table, with the further columns `key`, `origin` and `file`."""
-    types = dict.fromkeys(TITLES.values(), pa.string()) | dict.fromkeys(photos.views, pa.list_(pa.float32()))
+    """As a feature table, with the further columns `key`, `origin` and `file`, and the metadata."""
+    texts = {title: getattr(photos, name) for name, title in TITLES.items()}
+    texts |= {METADATA + title: cells for title, cells in photos.metadata.items()}
+    types = dict.fromkeys(texts, pa.string()) | dict.fromkeys(photos.views, pa.list_(pa.float32()))
     schema = pa.schema(types, {"format_version": str(FORMAT_VERSION)})
     plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
     with replacing(path) as draft, pq.ParquetWriter(draft, schema, **plain) as writer:
         for rows, views in photos.batches():
-            columns = [pa.array(getattr(photos, name)[rows], pa.string()) for name in COLUMNS]
+            columns = [pa.array(cells[rows], pa.string()) for cells in texts.values()]
             writer.write_table(pa.table([*columns, *map(vector_column, views.values())], schema=schema))
 
 
@@ -64,5 +76,8 @@ def read_photos(path: Path, widths: dict[str, int]) -> PhotoSet:
         return (vectors_of(own.read_row_group(group, [view]).column(0)).copy() for group in range(own.num_row_groups))
 
     views = {view: Vectors(widths[view], partial(chunks, view)) for view in VIEWS if view in file.schema_arrow.names}
-    texts = file.read(list(TITLES.values()))
-    return PhotoSet(views, *(np.array(texts[title].to_pylist(), object) for title in TITLES.values()))
+    texts = file.read([title for title in file.schema_arrow.names if title not in views]).to_pydict()
+    photos = PhotoSet(
+        views, **{name: np.array(texts.pop(title), object) for name, title in TITLES.items()}, metadata={}
+    )
+    return photos.knowing({title.removeprefix(METADATA): cells for title, cells in texts.items()})

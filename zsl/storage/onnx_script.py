@@ -4,7 +4,8 @@ Keep this file beside model.onnx, classes.txt and preprocessing.json. It needs o
 
     pip install onnxruntime numpy pillow
 
-and prints a line for each photo and class: the path, the class and its probability, with tabs between them.
+and prints a line for each photo and class: the path, the class and its probability, with tabs between them. A photo
+of none of the classes gets one line, with the class "unknown".
 """
 
 import argparse
@@ -32,12 +33,17 @@ class Classifier:
 
         self.session = onnxruntime.InferenceSession(str(folder / "model.onnx"), providers=["CPUExecutionProvider"])
         self.classes = (folder / "classes.txt").read_text(encoding="utf-8").splitlines()
-        self.inputs = json.loads((folder / "preprocessing.json").read_bytes())["inputs"]
+        settings = json.loads((folder / "preprocessing.json").read_bytes())
+        self.inputs, self.unknown = settings["inputs"], settings["unknown"]
 
     def probabilities(self, pictures: list[Image.Image]) -> np.ndarray:
         """Returns (n_picture, n_class), in the order of `classes`."""
+        return self.judge(pictures)[0]
+
+    def judge(self, pictures: list[Image.Image]) -> list[np.ndarray]:
+        """The probabilities, and the familiarity (n_picture,). Up to `unknown`, a picture is of none of the classes."""
         pixels = {name: np.stack([frame(each, steps) for each in pictures]) for name, steps in self.inputs.items()}
-        return self.session.run(["probabilities"], pixels)[0]
+        return self.session.run(["probabilities", "familiarity"], pixels)
 
 
 def read(path: Path) -> Image.Image:
@@ -78,8 +84,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("photos", type=Path, nargs="+", help="photos, or folders of them")
     parser.add_argument("--top", type=int, default=1, help="classes to list per photo")
+    parser.add_argument(
+        "--unknown", type=float, help='the share of known photos that "unknown" may cost; 0 turns it off'
+    )
+    parser.add_argument("--details", action="store_true", help="also print the familiarity and the nearest class")
     arguments, n_skipped = parser.parse_args(), 0
     classifier = Classifier()
+    rate = classifier.unknown if arguments.unknown is None else arguments.unknown
     for path in (photo for given in arguments.photos for photo in photos_at(given)):
         try:
             picture = read(path)
@@ -87,9 +98,12 @@ def main() -> None:
             print(f"Skipped {path}: {error}", file=sys.stderr)
             n_skipped += 1
             continue
-        (probabilities,) = classifier.probabilities([picture])
-        for number in np.argsort(-probabilities, kind="stable")[: arguments.top]:
-            print(path, classifier.classes[number], f"{probabilities[number]:.4f}", sep="\t")
+        (probabilities,), (familiarity,) = classifier.judge([picture])
+        is_unknown = rate > 0 and familiarity <= rate
+        for number in np.argsort(-probabilities, kind="stable")[: 1 if is_unknown else arguments.top]:
+            name, nearest = ("unknown", classifier.classes[number]) if is_unknown else (classifier.classes[number], "")
+            details = [f"{familiarity:.4f}", nearest] if arguments.details else []
+            print(path, name, f"{probabilities[number]:.4f}", *details, sep="\t")
     sys.exit(1 if n_skipped else 0)
 
 

@@ -34,6 +34,7 @@ class Record:
     fitted_entries: list[str] = field(default_factory=list)  # those that that run held
     n_fitted: int = 0  # that run's photos
     has_photos: bool = False  # whether it had photos of two classes or more to learn from
+    groups: dict[str, Any] = field(default_factory=dict)  # what the folds kept together
     has_test_split: bool = False
     encoder: str | None = None  # None without attributes to learn from
     chosen: dict[str, float] = field(default_factory=dict)  # on the validation folds

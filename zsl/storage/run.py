@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from zsl.data.photo_set import PhotoSet
     from zsl.data.sheets.attributes import Attribute
     from zsl.zero_shot.classifier import Classifier
+    from zsl.zero_shot.familiarity import Familiarity
 
 FORMAT_VERSION = 1
 
@@ -96,6 +97,11 @@ class Run:
         tensors = {key: tensor.to(device) for key, tensor in self.tensors().items()}
         table = self.table(PLAIN_PROTOTYPES if is_plain else PROTOTYPES)
         return classifier_of(tensors, PLAIN * is_plain, self.record, table)
+
+    def familiarity(self, device: "torch.device", is_plain: bool = False) -> "Familiarity":
+        from zsl.storage.anchors import familiarity_of
+
+        return familiarity_of({key: tensor.to(device) for key, tensor in self.tensors().items()}, is_plain, self.record)
 
     def has(self, name: str) -> bool:
         return (self.folder / name).is_file()

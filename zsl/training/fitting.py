@@ -8,12 +8,14 @@ import numpy as np
 import torch
 
 from zsl.data.catalogue import Catalogue
-from zsl.data.class_texts import are_codes
+from zsl.data.groups import Grouping, apart, grouping_of
 from zsl.data.photo_set import PhotoSet
 from zsl.data.sufficiency import can_learn_attributes
 from zsl.encoders import encoder_named
 from zsl.registry import BACKBONE, VLM
 from zsl.sampling import even_sample
+from zsl.training.anchoring import Anchoring
+from zsl.zero_shot.cues import Texts
 from zsl.zero_shot.evidence import Recipe
 from zsl.zero_shot.fitting import MIN_SEEN, Fit, Photos, fit
 from zsl.zero_shot.spaces import on_device, rows_of
@@ -30,15 +32,24 @@ class Trained:
     plain: Fit | None  # of the backbone's view alone, beside a fit of both
     encoder: str | None
     sample: PhotoSet  # in the order of the folds' rows
+    grouping: Grouping  # of the sample
+    anchoring: Anchoring  # of the sample
+    texts: Texts | None
 
 
-def fit_catalogue(catalogue: Catalogue, photos: PhotoSet, encoder: str, seed: int, device: torch.device) -> Trained:
+def fit_catalogue(
+    catalogue: Catalogue, photos: PhotoSet, encoder: str, seed: int, device: torch.device, group: str | None = None
+) -> Trained:
     labels, is_sampled, by_id = photos.numbers(catalogue.names), np.zeros(len(photos), bool), photos.ids.argsort()
     is_sampled[by_id] = even_sample(labels[by_id], MAX_NUMBERS_FITTED // sum(photos.widths.values()), 2, seed)
     views = on_device(photos.take(rows := np.flatnonzero(is_sampled)), device)
     # Folds are dealt by position. In this order, neither the photos' ids nor their given order changes the model.
     order = np.lexsort((next(iter(views.values()))[:, ::2].sum(1, dtype=torch.float64).cpu().numpy(), labels[rows]))
     views, rows = rows_of(views, torch.as_tensor(order, device=device)), rows[order]
+    grouping = grouping_of(photos, group)
+    grouping = grouping._replace(numbers=grouping.numbers[rows])
+    groups = apart(grouping.numbers) if grouping.by else None
+    anchoring = Anchoring.of(views, torch.as_tensor(labels[rows], device=device), grouping.numbers)
     seen = np.bincount(labels, minlength=len(catalogue.names)) > 0
     log.info("Training on %d photos of %d classes", len(photos), seen.sum())
 
@@ -46,7 +57,11 @@ def fit_catalogue(catalogue: Catalogue, photos: PhotoSet, encoder: str, seed: in
         sample = {name: views[name] for name in names}, torch.as_tensor(labels[rows], device=device)
         rest = photos.in_views(names)[~is_sampled]
         return fit(
-            sample, torch.as_tensor(descriptions, device=device), recipe, lambda: stream(rest, catalogue, device)
+            sample,
+            torch.as_tensor(descriptions, device=device),
+            recipe,
+            lambda: stream(rest, catalogue, device),
+            groups,
         )
 
     learns = BACKBONE in views and can_learn_attributes(catalogue, seen)
@@ -54,13 +69,27 @@ def fit_catalogue(catalogue: Catalogue, photos: PhotoSet, encoder: str, seed: in
     recipe = Recipe(encoder_named(encoder if learns else None), seed, torch.zeros(sheet.shape[1], 0, device=device))
     plain = fitted([BACKBONE], sheet, recipe) if BACKBONE in views and seen.sum() >= MIN_SEEN else None
     if plain and VLM not in views:
-        return Trained(plain, None, encoder if learns else None, photos[rows])
-    codes = are_codes([each.text.name for each in catalogue.classes.values()])
+        return Trained(plain, None, encoder if learns else None, photos[rows], grouping, anchoring, None)
     phrases = torch.as_tensor(catalogue.phrases, device=device)
-    recipe = replace(plain.recipe if plain else recipe, phrases=phrases, names_are_codes=codes)
+    recipe = replace(plain.recipe if plain else recipe, phrases=phrases, names_are_codes=catalogue.names_are_codes)
     return Trained(
-        fitted(list(views), catalogue.descriptions(), recipe), plain, encoder if learns else None, photos[rows]
+        fitted(list(views), catalogue.descriptions(), recipe),
+        plain,
+        encoder if learns else None,
+        photos[rows],
+        grouping,
+        anchoring,
+        texts_of(catalogue, device),
     )
+
+
+def texts_of(catalogue: Catalogue, device: torch.device) -> Texts | None:
+    """None if the classes have no words: their names are codes, and some lack prose."""
+    if catalogue.everyday is None:
+        return None
+    vectors, everyday = (torch.tensor(each, device=device) for each in (catalogue.text_vectors(), catalogue.everyday))
+    by_prose = catalogue.names_are_codes
+    return None if by_prose and vectors[:, 2].isnan().any() else Texts.of(vectors, everyday, by_prose)
 
 
 def stream(photos: PhotoSet, catalogue: Catalogue, device: torch.device) -> Iterator[Photos]:

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from features.hardware import compute_device
 from zsl.data.catalogue import Catalogue
-from zsl.data.class_texts import are_codes
 from zsl.data.labels import Entry
 from zsl.data.photo_set import TEST
 from zsl.data.sufficiency import check_sufficient
@@ -20,17 +19,18 @@ from zsl.labelling.brought import embedder_for
 from zsl.labelling.labelled import Labelled
 from zsl.labelling.standing import Standing
 from zsl.names import listing
+from zsl.registry import BACKBONE
 from zsl.storage import run as files
+from zsl.storage.anchors import LABELS, fit_tensors, later_tensors
 from zsl.storage.run import PLAIN, Run
 from zsl.storage.tables import write_table
-from zsl.storage.tensors import flatten, write_tensors
+from zsl.storage.tensors import flatten, read_tensors, write_tensors
 from zsl.storage.weights import prototype_table
 from zsl.training.estimates import contests_of, write_estimates
 from zsl.training.fitting import fit_catalogue, stream
 from zsl.zero_shot import metrics
 from zsl.zero_shot.classifier import Classifier
 from zsl.zero_shot.conformal import Margins
-from zsl.zero_shot.unknown import Familiarity
 
 log = logging.getLogger("zsl")
 
@@ -73,7 +73,7 @@ def _weaknesses(labelled: Labelled) -> list[str]:
     record, catalogue = labelled.run.record, labelled.catalogue
     seen = np.bincount(labelled.fitted.numbers(catalogue.names), minlength=len(catalogue.names)) > 0
     warnings = check_sufficient(catalogue, seen, record.settings["data"], record.has_vlm)
-    if record.has_vlm and are_codes([each.text.name for each in catalogue.classes.values()]) and not seen.all():
+    if record.has_vlm and catalogue.names_are_codes and not seen.all():
         warnings.append("The classes' names look like codes, so their prose and attributes are used in their place.")
     data = labelled.data
     if now_seen := sorted(
@@ -109,19 +109,36 @@ def _keep_fit(draft: Run, parent: Run, labelled: Labelled, catalogue: Catalogue,
     for name in (files.FIT, files.VALIDATION, files.PREDICTIONS):
         parent.share(name, draft)
     draft.write_metrics(parent.metrics())
-    _write_classes(draft, catalogue, classifiers)
+    later = (each for each in labelled.entries if each.id not in parent.record.fitted_entries)
+    new = {label.key for entry in later for label in entry.labels}
+    anchors = later_tensors(parent.read(files.FIT, read_tensors), labelled.fitted, catalogue.names, new)
+    _write_classes(draft, catalogue, classifiers, anchors)
 
 
 def _fit(draft: Run, labelled: Labelled, catalogue: Catalogue, device: torch.device) -> None:
     record = draft.record
-    trained = fit_catalogue(catalogue, labelled.fitted, record.settings["encoder"], record.settings["seed"], device)
+    trained = fit_catalogue(
+        catalogue,
+        labelled.fitted,
+        record.settings["encoder"],
+        record.settings["seed"],
+        device,
+        record.settings["group"],
+    )
     whole, tensors = trained.whole, dict[str, Tensor]()
     fits = {"": whole} | ({PLAIN: trained.plain} if trained.plain else {})
     contests = {prefix: contests_of(fit) for prefix, fit in fits.items()}
+    familiarity, own_anchors = trained.anchoring.familiarity(trained.texts), dict[str, Tensor]()
+    if anchors := familiarity.anchors:
+        tensors |= fit_tensors(anchors, trained.sample.keys[trained.anchoring.kept.cpu().numpy()])
+        own_anchors = {LABELS: anchors.labels}
+    if trained.texts:
+        tensors |= {"everyday": torch.tensor(catalogue.everyday), "by_prose": torch.tensor(catalogue.names_are_codes)}
     for prefix, fit in fits.items():
-        parts = {"evidence": fit.classifier.evidence, "calibration": fit.classifier.calibration}
+        standards = (trained.anchoring.in_view(BACKBONE).familiarity(None) if prefix else familiarity).standards
+        parts = {"evidence": fit.classifier.evidence, "calibration": fit.classifier.calibration, "standards": standards}
         if own := contests[prefix]:
-            parts |= {"familiarity": Familiarity.fit(fit.folds, fit.classifier.calibration), "margins": Margins.of(own)}
+            parts |= {"margins": Margins.of(own)}
         for name, part in parts.items():
             tensors |= flatten(part, prefix + name)
     write_tensors(draft.folder / files.FIT, tensors)
@@ -132,6 +149,7 @@ def _fit(draft: Run, labelled: Labelled, catalogue: Catalogue, device: torch.dev
             fitted_entries=record.entries,
             n_fitted=len(labelled.fitted),
             has_photos=bool(whole.folds),
+            groups=trained.grouping.recorded(),
             encoder=trained.encoder,
             chosen=whole.recipe.settings
             | asdict(whole.classifier.calibration)
@@ -139,13 +157,20 @@ def _fit(draft: Run, labelled: Labelled, catalogue: Catalogue, device: torch.dev
             validation=metrics.validation(whole.outcomes) if whole.folds else dict.fromkeys(record.validation),
         )
     )
-    _write_classes(draft, catalogue, {prefix: fit.classifier for prefix, fit in fits.items()})
+    _write_classes(draft, catalogue, {prefix: fit.classifier for prefix, fit in fits.items()}, own_anchors)
     write_estimates(draft, trained, contests[""], contests.get(PLAIN))
+    if not record.has_test_split:
+        share = trained.anchoring.share_refused(familiarity, whole.classifier.known)
+        draft.write_metrics(draft.metrics() | {"refused": {"all": share, "seen": share, "unseen": None}})
 
 
-def _write_classes(draft: Run, catalogue: Catalogue, classifiers: dict[str, Classifier]) -> None:
+def _write_classes(
+    draft: Run, catalogue: Catalogue, classifiers: dict[str, Classifier], anchors: dict[str, Tensor]
+) -> None:
     write_tensors(draft.folder / files.DESCRIPTIONS, {"descriptions": torch.from_numpy(catalogue.descriptions())})
-    write_tensors(draft.folder / files.MEANS, {f"{prefix}means": each.means for prefix, each in classifiers.items()})
+    write_tensors(
+        draft.folder / files.MEANS, {f"{prefix}means": each.means for prefix, each in classifiers.items()} | anchors
+    )
     for prefix, classifier in classifiers.items():
         name = files.PLAIN_PROTOTYPES if prefix else files.PROTOTYPES
         write_table(draft.folder / name, prototype_table(classifier, draft.record))

@@ -1,5 +1,6 @@
 """A new run's figures on its withheld photos, and on episodes."""
 
+import numpy as np
 import torch
 
 from features.hardware import compute_device
@@ -7,7 +8,7 @@ from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.pools import pool_of
 from zsl.data.photo_set import PhotoSet
 from zsl.few_shot.scoring import few_shot_rows, shots_curve
-from zsl.options import EvaluateOptions
+from zsl.options import UNKNOWN_RATE, EvaluateOptions
 from zsl.storage.run import PLAIN_PROTOTYPES, Run
 from zsl.storage.scores import write_figures
 from zsl.zero_shot import metrics
@@ -33,7 +34,9 @@ def score_run(draft: Run, device: str) -> None:
         if draft.has(PLAIN_PROTOTYPES) and record.encoder:
             plain = draft.classifier(classifier.means.device, is_plain=True)
             evidence["sheet"] = metrics.part(_outcomes(plain, photos, record.classes))
-        write_figures(draft, outcomes, photos, {}, evidence)
+        found = [loaded.judge(views, classifier.known).cpu().numpy() for _, views in photos.batches()]
+        is_refused = np.concatenate([[], *found]) <= UNKNOWN_RATE
+        write_figures(draft, outcomes, photos, {"refused": metrics.refused(is_refused, outcomes.seen)}, evidence)
     pool, figures = pool_of(loaded, options), draft.metrics()
     figures["details"]["shots"] = shots_curve(pool, options.seed)
     draft.write_metrics(figures | {"few_shot": few_shot_rows(pool, options) if record.has_photos else []})

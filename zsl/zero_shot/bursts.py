@@ -13,20 +13,25 @@ NEAR = 0.2
 MAX_COMPARED = 4000  # A larger class is searched in parts.
 
 
-def find_bursts(features: Tensor, labels: Tensor) -> np.ndarray:
-    """For each photo, the row of the first photo of its burst. features: (n_photo, n_feature). Returns (n_photo,)."""
+def find_bursts(features: Tensor, labels: Tensor, groups: np.ndarray | None = None) -> np.ndarray:
+    """For each photo, the row of the first photo of its burst. Each of the `groups` lies within one burst.
+
+    features: (n_photo, n_feature). labels, groups: (n_photo,). Returns (n_photo,).
+    """
+    groups = np.arange(len(labels)) if groups is None else groups
+    _, first_rows, groups = np.unique(groups, True, True)
     classes = labels.argsort(stable=True).split(labels.bincount().tolist())
-    groups = [part for rows in classes for part in rows.split(MAX_COMPARED) if len(part) > 1]
-    if not groups:
-        return np.arange(len(labels))
+    parts = [part for rows in classes for part in rows.split(MAX_COMPARED) if len(part) > 1]
+    if not parts:
+        return first_rows[groups]
     # Twice the variance is the mean squared distance between two photos.
-    spreads = torch.stack([2 * features[rows].var(0).sum() for rows in groups])
+    spreads = torch.stack([2 * features[rows].var(0).sum() for rows in parts])
     usual = spreads.mean().minimum(2 * spreads.median())  # A stray photo must not make bursts of all tight classes.
     pairs = []
-    for rows in groups:
+    for rows in parts:
         centred = features[rows] - features[rows[0]]
         pairs.append(rows[(squared_euclidean(centred, centred) < NEAR * usual).triu(1).nonzero()])
-    first, second = torch.cat(pairs).T.cpu().numpy()
+    first, second = np.c_[torch.cat(pairs).T.cpu().numpy(), [np.arange(len(labels)), first_rows[groups]]]
     links = coo_array((np.ones(len(first), bool), (first, second)), shape=(len(labels), len(labels)))
     _, first_rows, bursts = np.unique(connected_components(links, directed=False)[1], True, True)
     return first_rows[bursts]

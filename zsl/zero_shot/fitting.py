@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -95,11 +96,17 @@ def _of_half(folds: list[FittedFold], half: int) -> list[FittedFold]:
     return [fold.only(chosen) for fold in folds if (chosen := fold.labels % 2 == half).any()]
 
 
-def fit(sample: Photos, descriptions: Tensor, recipe: Recipe, others: Callable[[], Iterable[Photos]] = tuple) -> Fit:
+def fit(
+    sample: Photos,
+    descriptions: Tensor,
+    recipe: Recipe,
+    others: Callable[[], Iterable[Photos]] = tuple,
+    groups: np.ndarray | None = None,
+) -> Fit:
     """descriptions: (n_class, n_number), of all classes. Those without photos only compete in the folds.
 
     `others` gives the seen classes' photos beyond the sample. They join the folds' class means, as they will the
-    final ones, so that calibration and estimates are those of the published model.
+    final ones, so that calibration and estimates are those of the published model. groups: (n_photo,), of the sample.
     """
     views, labels = sample
     is_seen = labels.bincount(minlength=len(descriptions)) > 0
@@ -107,8 +114,8 @@ def fit(sample: Photos, descriptions: Tensor, recipe: Recipe, others: Callable[[
     seen, number_among_seen = Seen(views, labels, descriptions).of(is_seen), is_seen.cumsum(0) - 1
     folds = []
     if seen.n_class:
-        bursts = find_bursts(next(iter(seen.views.values())), seen.labels)
-        folds = make_folds(seen, recipe.encoder.max_folds, recipe.seed, bursts)
+        bursts = find_bursts(next(iter(seen.views.values())), seen.labels, groups)
+        folds = make_folds(seen, recipe.encoder.max_folds, recipe.seed, bursts, groups is not None)
     if BACKBONE in views and not recipe.settings:
         trials = (trial_of(seen, fold, len(recipe.phrases)) for fold in folds)
         recipe = replace(recipe, settings=recipe.encoder.choose(trials, recipe.seed))

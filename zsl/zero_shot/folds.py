@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from zsl.data.groups import deal, without_whole_classes
 from zsl.encoders import Examples, is_described
 from zsl.sampling import places_in_class
 from zsl.zero_shot.spaces import Views, rows_of
@@ -46,8 +47,13 @@ class Fold:
     test: Tensor  # rows of photos: the rest of those, and the held-out classes'
 
 
-def make_folds(seen: Seen, most: int, seed: int, bursts: np.ndarray | None = None) -> list[Fold]:
-    """The photos of one of the `bursts`, from `find_bursts`, stay on one side of each fold."""
+def make_folds(
+    seen: Seen, most: int, seed: int, bursts: np.ndarray | None = None, is_grouped: bool = False
+) -> list[Fold]:
+    """The photos of one of the `bursts` (n_photo,), from `find_bursts`, stay on one side of each fold.
+
+    A class that this would leave with no photo to learn from, or none to test, is excepted.
+    """
     generator = np.random.default_rng(seed)
     labels = seen.labels.cpu().numpy()
     bursts = np.arange(len(labels)) if bursts is None else bursts
@@ -57,14 +63,19 @@ def make_folds(seen: Seen, most: int, seed: int, bursts: np.ndarray | None = Non
         _held_out_classes(is_described(seen.descriptions).cpu().numpy(), generator)[:most]
     ):
         if number % N_FOLDS == 0:
-            places = places_in_class(labels, generator, bursts)
+            places = places_in_class(labels, generator, None if is_grouped else bursts)
+            dealt = deal(labels, bursts, N_FOLDS, generator) if is_grouped else None
         held_out = np.isin(np.arange(seen.n_class), classes)
         # A fifth of each class, another in each fold; at least one photo, but never the only one.
         fifth = np.where(counts > 1, np.maximum(1, counts // N_FOLDS), 0)
         place = (places - number * fifth[labels]) % counts[labels]
-        spared = place[bursts] < fifth[labels]
-        spared = held_out[labels] | (spared & (np.bincount(labels, spared) < counts)[labels])
-        parts = held_out, np.flatnonzero(~spared), _test_rows(spared, place, labels, generator)
+        # Groups may be large and span classes, so they are dealt out whole.
+        chosen = place[bursts] < fifth[labels] if dealt is None else dealt == number % N_FOLDS
+        spared = held_out[labels] | without_whole_classes(chosen, labels)
+        beside_training = held_out[labels] & np.isin(bursts, bursts[~spared])
+        tested = spared & ~without_whole_classes(beside_training, labels)
+        place = place if dealt is None else places_in_class(labels * 2 + tested, generator)
+        parts = held_out, np.flatnonzero(~spared), _test_rows(tested, place, labels, generator)
         folds.append(Fold(*(torch.as_tensor(part, device=seen.labels.device) for part in parts)))
     return folds
 

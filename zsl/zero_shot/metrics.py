@@ -1,4 +1,4 @@
-"""The figures of the zero-shot protocol. Every accuracy is a mean over classes."""
+"""The figures of the zero-shot protocol. Every accuracy is a mean over classes, and scores the nearest class."""
 
 import math
 from typing import Any, NamedTuple
@@ -134,6 +134,12 @@ def generalized(outcomes: Outcomes) -> dict[str, Any]:
         "ausuc": curve.area if curve else None,
         "calibration_error": calibration_error(outcomes.probability, correct),
     }
+
+
+def refused(is_refused: np.ndarray, seen: np.ndarray) -> Part:
+    """The shares of photos that are answered "unknown". Both: (n_photo,)."""
+    parts = {"all": is_refused, "seen": is_refused[seen], "unseen": is_refused[~seen]}
+    return {name: float(each.mean()) if len(each) else None for name, each in parts.items()}
 
 
 def part(outcomes: Outcomes) -> Part:

@@ -42,6 +42,35 @@ def likeliest(scores: Tensor, k: int) -> Answers:
     return Answers(classes.new_full([len(scores)], k), classes.flatten(), probabilities.flatten())
 
 
+def likeliest_groups(scores: Tensor, groups: Tensor, k: int) -> Answers:
+    """With their classes' probabilities summed. scores: (n_photo, n_class). groups: (n_class,)."""
+    names, _, sums = _by_group(scores.softmax(1), groups)
+    values, places = sums.topk(k := min(k, len(names)))
+    return Answers(places.new_full([len(scores)], k), names[places].flatten(), values.flatten())
+
+
+def falling_back(scores: Tensor, classes: Tensor, groups: Tensor, k: int, sure: float) -> Answers:
+    """The likeliest classes if the first reaches `sure`, and otherwise its group and then the likeliest others.
+
+    scores: (n_photo, n_class). classes, groups: (n_class,), the numbers to answer with.
+    """
+    probabilities = scores.softmax(1)
+    names, group_of, sums = _by_group(probabilities, groups)
+    values, places = probabilities.topk(k := min(k, len(classes)))
+    ranked = sums.scatter(1, group_of[places[:, :1]], torch.inf).topk(n_group := min(k, len(names))).indices
+    is_sure = values[:, :1] >= sure
+    is_answer = torch.cat([is_sure.expand(-1, k), ~is_sure.expand(-1, n_group)], 1)
+    both = torch.cat([classes[places], names[ranked]], 1), torch.cat([values, sums.gather(1, ranked)], 1)
+    return Answers(is_answer.sum(1), *(each[is_answer] for each in both))
+
+
+def _by_group(probabilities: Tensor, groups: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The distinct groups, each class's place among them, and the sums (n_photo, n_group)."""
+    names, group_of = groups.unique(return_inverse=True)
+    sums = probabilities.new_zeros(len(probabilities), len(names)).index_add_(1, group_of, probabilities)
+    return names, group_of, sums.clamp_(max=1)
+
+
 def likely_enough(scores: Tensor, thresholds: Tensor) -> Answers:
     """The likeliest class, and each that reaches its threshold. scores: (n_photo, n_class). thresholds: (n_class,)."""
     logs = scores.log_softmax(-1)

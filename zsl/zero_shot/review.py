@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import squareform
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from zsl.data.groups import deal
 from zsl.prototypes import class_means
 from zsl.sampling import places_in_class, spread
 from zsl.zero_shot.classifier import Classifier, gather_rows
@@ -17,6 +20,7 @@ N_FOLDS = 10
 DUPLICATE_COSINE = 0.96
 DUPLICATE_SHARE = 0.2  # of the usual distance between photos of a class, for classes whose photos are all alike
 BLOCK = 1024  # A photo is compared with at least this many of its neighbours in a sorted order.
+ALIKE = 0.35  # the mean of 1 − cosine between two groups of unknown photos, below which they are one
 MAX_POOL, MAX_CHOSEN, N_NEIGHBOURS = 4096, 500, 24
 
 
@@ -28,11 +32,13 @@ class HeldOut(NamedTuple):
     doubt: Tensor  # the log odds of the best other class against the label
 
 
-def held_out(classifier: Classifier, embeddings: Tensor, labels: Tensor) -> HeldOut:
-    """embeddings: (n_photo, dim), from `classifier.embed`. labels: (n_photo,)."""
+def held_out(classifier: Classifier, embeddings: Tensor, labels: Tensor, groups: np.ndarray | None = None) -> HeldOut:
+    """embeddings: (n_photo, dim), from `classifier.embed`. labels, groups: (n_photo,)."""
     n_class, device = len(classifier.n_photos), labels.device
-    folds = torch.as_tensor(places_in_class(labels.cpu().numpy(), np.random.default_rng(0)) % N_FOLDS, device=device)
-    folds = (folds + labels) % N_FOLDS  # Or the first fold would take a photo from every small class at once.
+    of, generator = labels.cpu().numpy(), np.random.default_rng(0)
+    # Without the label, the first fold would take a photo from every small class at once.
+    dealt = places_in_class(of, generator) + of if groups is None else deal(of, groups, N_FOLDS, generator)
+    folds = torch.as_tensor(dealt % N_FOLDS, device=device)
     counts = labels.bincount(minlength=n_class)
     # Photos that the model has and that are not among these lie, as far as is known, at their class's mean.
     n_absent = (classifier.n_photos - counts).clamp(min=0)
@@ -94,6 +100,25 @@ def _usual_distance(points: Tensor, labels: Tensor) -> float:
     order = order[labels[order].argsort(stable=True)]
     pairs = spread(torch.stack([order[:-1], order[1:]], 1)[labels[order].diff() == 0], MAX_POOL)
     return 1 - float(points[pairs].prod(1).sum(1).median()) if len(pairs) else 1
+
+
+def lookalikes(views: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
+    """An order (n_photo,) in which photos that look alike are together, and in that order their groups, from 1.
+
+    The largest group comes first, and in each the most typical photo. views: each (n_photo, width).
+    """
+    points = normalize(torch.cat([normalize(each, dim=1) for each in views], 1), dim=1)
+    pool = spread(points, MAX_POOL // 2)
+    distances = (1 - pool @ pool.T).clamp(min=0).double().cpu().numpy()
+    found = (
+        fcluster(linkage(squareform(distances, checks=False), "average"), ALIKE, "distance") if len(pool) > 1 else [1]
+    )
+    of_pool = torch.as_tensor(found, device=points.device).long() - 1
+    groups = of_pool[torch.cat([(part @ pool.T).argmax(1) for part in points.split(BLOCK)])]
+    groups = groups.bincount().argsort(descending=True, stable=True).argsort()[groups]
+    order = (points * class_means(points, groups, len(pool))[groups]).sum(1).argsort(descending=True, stable=True)
+    order = order[groups[order].argsort(stable=True)]
+    return order, groups[order] + 1
 
 
 def lack_of_knowledge(probabilities: Tensor, n_photos: Tensor) -> tuple[Tensor, Tensor]:

@@ -35,9 +35,16 @@ export function identifyFiles(files) {
 async function answerFor(file) {
   const form = new FormData();
   form.append("files", file);
-  const { predictions } = await post("/classify", form);
-  return Promise.all(predictions.map(async (row) => candidate(row, await get("/class", { name: row.class_name }))));
+  const { predictions, groups: [group] } = await post("/classify", form);
+  const [{ nearest_class: nearest }] = predictions;
+  if (nearest) return verdict("None of these", "This photo fits none of the classes. The nearest is ", h("a", { href: classAddress(nearest) }, nearest), ".");
+  return [
+    group && verdict(`${group.name}, ${percent(group.probability)}`, `That is its ${group.level}. The class is in doubt.`),
+    await Promise.all(predictions.map(async (row) => candidate(row, await get("/class", { name: row.class_name })))),
+  ];
 }
+
+const verdict = (title, ...words) => h(".verdict", h("h2", title), h("p.note", words));
 
 function candidate({ rank, probability }, about) {
   return h(

@@ -3,9 +3,15 @@ import {
   count, empty, examples, fill, frame, get, h, icon, notify, number, openDialog, percent, photoAddress, photoCount, post,
 } from "./parts.js";
 
-const TABS = { label: "Doubtful labels", uncertain: "New photos", duplicate: "Duplicates" };
-const QUESTIONS = { label: "Where does this belong?", uncertain: "What is this?", duplicate: "Is this a copy?" };
+const TABS = { unknown: "Unknown", label: "Doubtful labels", uncertain: "New photos", duplicate: "Duplicates" };
+const QUESTIONS = {
+  unknown: "Is this one of the classes?",
+  label: "Where does this belong?",
+  uncertain: "What is this?",
+  duplicate: "Is this a copy?",
+};
 const NOTHING = {
+  unknown: "Every new photo fits a class",
   label: "No label looks wrong",
   uncertain: "No new photos are waiting",
   duplicate: "There are no duplicates",
@@ -88,7 +94,7 @@ export async function review(view, { signal, showOverview }) {
     const twin = isCopy && photo(question.duplicate_of, `Stays: ${question.duplicate_of}`);
     const actions = isCopy
       ? [button(".primary", "Reject the copy", "Enter", accept), button("", "Keep both", "K", keep)]
-      : [button(".primary", "Accept", "Enter", accept), !!question.label && button("", "Keep label", "K", keep)];
+      : [!!question.suggested && button(".primary", "Accept", "Enter", accept), !!question.label && button("", "Keep label", "K", keep)];
     return h(
       `article.card.question${isCopy ? ".copy" : ""}`,
       { "data-id": question.id },
@@ -143,7 +149,10 @@ export async function review(view, { signal, showOverview }) {
   addEventListener("keydown", onKey, { signal });
 }
 
-function explanation({ reason, label, suggested, duplicate_of: twin }) {
+function explanation({ reason, label, suggested, duplicate_of: twin, alike }) {
+  if (reason === "unknown") {
+    return `It fits none of the classes. Such photos come in groups that look alike, and this is group ${alike}. A large one may be a class that the sheet lacks.`;
+  }
   if (reason === "uncertain") return "It is from the inbox. Those that would teach the model most come first.";
   if (reason === "duplicate") return "These two are nearly the same, so one is enough.";
   const repeats = twin ? ` It nearly repeats ${twin}.` : "";

@@ -5,7 +5,7 @@ import os
 import sys
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -71,7 +71,29 @@ def accepts(given: Path | InMemory) -> bool:
 
 
 def read_source(given: Path | InMemory, encoding: str | None = None) -> Source:
-    return Source(given, features=read(given, True, views_of(given) or [BACKBONE]))
+    photos = read(given, True, views_of(given) or [BACKBONE])
+    return Source(given, features=photos, columns=columns_of(given, photos))
+
+
+def columns_of(given: Path | InMemory, photos: PhotoSet) -> dict[str, Callable[[], dict[str, str]]]:
+    """As in `Source`. `photos` are the table's."""
+
+    def cells(title: str) -> dict[str, str]:
+        found: list[str] = []
+        for part in _parts(given):
+            with _opened(part, ["id", BACKBONE]) as file:
+                titles, n_row = _titles(file.schema_arrow), file.metadata.num_rows
+                if title in titles and file.schema_arrow.field(titles[title]).type.num_fields:
+                    found += (str(each or "") for each in file.read([titles[title]]).column(0).to_pylist())
+                else:
+                    found += (
+                        _text(file, titles[title])
+                        if title in titles
+                        else [_partition(given, part).get(title, "")] * n_row
+                    )
+        return dict(zip(photos.ids, found, strict=True))
+
+    return {title: partial(cells, title) for title in column_names(given) if title not in map(name_key, VIEWS)}
 
 
 def is_parquet(path: Path) -> bool:

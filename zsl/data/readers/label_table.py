@@ -1,6 +1,7 @@
 """Photos whose classes a table gives by the names of their files, such as Hugging Face's `metadata.csv`."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,6 +34,8 @@ class Entry(NamedTuple):
     file: str
     label: str
     is_test: bool
+    header: Row
+    row: Row
 
 
 def accepts(given: Path | InMemory) -> bool:
@@ -70,9 +73,17 @@ def read_source(given: Path, encoding: str | None = None) -> Source | None:
     parts = split_folders(root)
     test = frozenset(id for id, entry in by_id.items() if entry.is_test or parts.get(id.partition("/")[0]))
     labels = {id: entry.label for id, entry in by_id.items()}
-    return Source(
-        given, photos=root, labels=labels, test_ids=test, warnings=warnings + [fault.with_flags() for fault in faults]
-    )
+    headers = {id(entry.header): _titles(entry.header) for entry in by_id.values()}
+
+    def cells(title: str) -> dict[str, str]:
+        return {
+            photo: text_of(entry.row.cells.get(headers[id(entry.header)].get(title, -1), ""))
+            for photo, entry in by_id.items()
+        }
+
+    columns = {title: partial(cells, title) for titles in headers.values() for title in titles}
+    warnings += [fault.with_flags() for fault in faults]
+    return Source(given, photos=root, labels=labels, test_ids=test, columns={**columns}, warnings=warnings)
 
 
 def names_photos(table: Path) -> bool:
@@ -115,9 +126,13 @@ def _entries(table: Path, grids: list[Grid]) -> list[Entry]:
     return []
 
 
+def _titles(header: Row) -> dict[str, int]:
+    return {name_key(text_of(cell)): column for column, cell in header.cells.items()}
+
+
 def _columns(header: Row, rows: list[Row]) -> tuple[int, dict[int, str], int] | None:
     """Those of the file, the label and the split. With a column of 0 and 1 for each class, the labels have its name."""
-    titles = {name_key(text_of(cell)): column for column, cell in header.cells.items()}
+    titles = _titles(header)
     photos = [column for column, cell in (rows[0].cells if rows else {}).items() if _is_photo(text_of(cell))]
     files = [titles[title] for title in FILE_HEADERS if title in titles]
     files = [column for column in files if column in photos] or [c for c in photos if c in header.cells] or files
@@ -144,7 +159,7 @@ def _entry(table: Path, grid: Grid, header: Row, row: Row, file: int, labels: di
     if grid.separator and max(cells) > max(header.cells):
         raise ZslError(f'{place} has more cells than the header. Quote names that hold "{grid.separator}".')
     is_test = part_of(cells.get(split) or table.stem.removesuffix("_labels")) == "test"
-    return Entry(place, cells.get(file, ""), unquoted(found[0]) if found else "", is_test)
+    return Entry(place, cells.get(file, ""), unquoted(found[0]) if found else "", is_test, header, row)
 
 
 def _keep(found: dict[Path, Entry], photo: Path, entry: Entry) -> None:

@@ -22,6 +22,7 @@ from zsl.names import name_key
 from zsl.options import InMemory
 
 Description = dict[str, Value]  # by column; what is unknown is left out
+MAX_CELL_KEPT = 100  # characters
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,9 @@ class Sheet:
     readings: dict[str, Reading] = field(default_factory=dict)  # of all columns
     prose: dict[str, dict[str, str]] = field(default_factory=dict)  # by class, then by text column
     spoken_names: dict[str, str] = field(default_factory=dict)  # by class: what to call it for a text model
+    cells: dict[str, dict[str, str]] = field(
+        default_factory=dict
+    )  # by class, then column: those that may group classes
     examples: dict[str, tuple[str, int]] = field(
         default_factory=dict
     )  # of other columns: a cell, and how many there are
@@ -98,6 +102,10 @@ def _described(table: Table, hints: Hints, earlier: Mapping[str, Reading]) -> Sh
     for column, reading in settled:
         title = column.title
         sheet.readings[title] = reading
+        if reading.role not in ("number", "range"):
+            for name, cell in column.cells.items():
+                if len(text := text_of(cell)) <= MAX_CELL_KEPT:
+                    sheet.cells.setdefault(name, {})[title] = text
         if reading.role in KINDS and column.cells:
             sheet.kinds[title] = cast(Kind, KINDS[reading.role])
             for name, value in values_of(column, reading, mark).items():

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from zsl.data.catalogue import Catalogue
     from zsl.data.photo_set import PhotoSet
     from zsl.zero_shot.classifier import Classifier
+    from zsl.zero_shot.familiarity import Familiarity
 
 EXAMPLES, WITHHELD, ADDED = "examples.safetensors", "withheld.safetensors", "added.safetensors"
 UNCHANGED = [
@@ -72,7 +73,7 @@ class OldRun(Run):
         new = {
             "training": self._training(),
             "fitted_by": self._training(),
-            "settings": {"vlm": NO_VLM, "prompt": TrainOptions.prompt} | old["settings"],
+            "settings": {"vlm": NO_VLM, "prompt": TrainOptions.prompt, "group": None} | old["settings"],
             "models": {view: vars(model) for view, model in self._models().items() if view in widths},
             "widths": widths,
             "catalogue": old["catalogue"] if is_logged else None,
@@ -139,6 +140,11 @@ class OldRun(Run):
         from zsl.storage.migrate.weights import tensors_of
 
         return tensors_of(self, self.stored, self.added_names())
+
+    def familiarity(self, device: "torch.device", is_plain: bool = False) -> "Familiarity":
+        from zsl.storage.migrate.familiarity import familiarity_of
+
+        return familiarity_of(self, self.added_names(), device, is_plain)
 
     def classifier(self, device: "torch.device", is_plain: bool = False) -> "Classifier":
         from zsl.storage.migrate.weights import with_added_photos

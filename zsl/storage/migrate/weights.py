@@ -52,7 +52,7 @@ def tensors_of(run: Run, stored: dict[str, Any], added_names: list[str]) -> dict
         found |= (
             _plain(found) if parts is PLAIN_PARTS else _fused(found) if record.has_photos else _untrained(found, run)
         )
-        new |= {prefix + key: each for key, each in found.items() if record.has_photos or "familiarity" not in key}
+        new |= {prefix + key: each for key, each in found.items() if "familiarity" not in key}
     return new
 
 

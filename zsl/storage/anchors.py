@@ -1,0 +1,66 @@
+"""Familiarity as tensors.
+
+The anchors' vectors belong to a fit, whose file the runs that keep it share. Each run has their present labels, and
+anchors of its own for the photos that have come since.
+"""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from zsl.data.photo_set import PhotoSet
+from zsl.registry import BACKBONE, VIEWS
+from zsl.sampling import even_sample
+from zsl.storage.record import Record
+from zsl.storage.run import PLAIN
+from zsl.storage.tensors import unflatten
+from zsl.zero_shot.cues import Anchors, Texts
+from zsl.zero_shot.familiarity import Familiarity, Standards
+from zsl.zero_shot.fitting import MIN_SEEN
+from zsl.zero_shot.spaces import on_device
+
+LABELS = "anchors.labels"
+MAX_LATER = 256
+
+
+def fit_tensors(anchors: Anchors, keys: Iterable[str]) -> dict[str, Tensor]:
+    views = {f"anchors.{view}": each for view, each in anchors.views.items()}
+    return views | {"anchors.groups": anchors.groups, "anchors.keys": torch.from_numpy(_numbers_of(keys))}
+
+
+def later_tensors(fitted: dict[str, Tensor], photos: PhotoSet, classes: list[str], new: set[str]) -> dict[str, Tensor]:
+    """For a run that keeps this fit. `photos` are all that it has, and `new` the keys of those labelled since."""
+    keys, labels, kept = _numbers_of(photos.keys), photos.numbers(classes), fitted["anchors.keys"].numpy()
+    label_of = dict(zip(keys.tolist(), labels.tolist(), strict=True))
+    rows = np.flatnonzero(np.array([key in new for key in photos.keys], bool) & ~np.isin(keys, kept))
+    rows = rows[even_sample(labels[rows], MAX_LATER, 1, 0)]
+    every = torch.tensor([*(label_of.get(key, -1) for key in kept.tolist()), *labels[rows]], device="cpu")
+    later = Anchors.of(on_device(photos.take(rows), every.device), every, every).views if len(rows) else {}
+    return {LABELS: every} | {f"later.{view}": each for view, each in later.items()}
+
+
+def familiarity_of(tensors: dict[str, Tensor], is_plain: bool, record: Record) -> Familiarity:
+    texts, anchors, standards = None, None, Standards()
+    if "everyday" in tensors and not is_plain:
+        vectors = tensors["descriptions"][:, len(record.attributes) :].float().unflatten(1, (3, -1))
+        texts = Texts.of(vectors, tensors["everyday"], bool(tensors["by_prose"]))
+    if (labels := tensors.get(LABELS)) is not None and len(labels[labels >= 0].unique()) >= MIN_SEEN:
+        views = {
+            view: torch.cat([tensors[name] for name in (f"anchors.{view}", f"later.{view}") if name in tensors])
+            for view in ([BACKBONE] if is_plain else VIEWS)
+            if view in record.widths
+        }
+        # A class's later photos count as one group, as nothing has tested whether they are more.
+        groups = torch.cat([tensors["anchors.groups"], -1 - labels[len(tensors["anchors.groups"]) :]])
+        anchors, standards = (
+            Anchors(views, labels, groups),
+            unflatten(Standards, tensors, f"{PLAIN * is_plain}standards"),
+        )
+    return Familiarity(anchors, texts, standards)
+
+
+def _numbers_of(keys: Iterable[str]) -> np.ndarray:
+    return np.frombuffer(b"".join(hashlib.blake2b(key.encode(), digest_size=8).digest() for key in keys), "<i8").copy()

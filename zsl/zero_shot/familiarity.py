@@ -1,0 +1,182 @@
+"""Telling photos of none of the classes from those of known ones. docs/accuracy.md has the method."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from zsl.options import UNKNOWN_RATE
+from zsl.zero_shot.classifier import gather_rows, mask_out
+from zsl.zero_shot.cues import Anchors, Texts
+from zsl.zero_shot.quantiles import SHARES, Quantiles
+from zsl.zero_shot.spaces import Views, rows_of
+
+# The quantiles of `Texts.leads` in SigLIP 2, which need no photo. They were set on five catalogues.
+USUAL_LEAD = np.interp(np.log(SHARES), np.log([1e-4, UNKNOWN_RATE, 0.05, 0.5, 1]), [0.0, 0.024, 0.04, 0.08, 0.13])
+PULL, MOST_FOR_RUNNER_UP, STEPS = 0.002, 0.6, 40
+N_CONTENDERS = 8  # classes that may win or come second while the weights are learnt
+SPREAD_OF_DISTANCE, SPREAD_OF_NAME = 0.3, 0.015  # usual ones: as a share of the distance, and as a cosine
+MOST_LOST_BY_NAMES = 0.02
+COSINES_PER_BATCH = 2**22
+
+
+@dataclass(frozen=True)
+class ByPhotos:
+    """The test for classes that have photos: a weighted sum of the cues, less a part of the runner-up's."""
+
+    weights: Tensor  # (n_cue,)
+    runner_up: Tensor  # ()
+    quantiles: Quantiles
+
+    @classmethod
+    def fit(cls, cues: Tensor, n_view: int, n_independent: int) -> Self:
+        """cues: (n_photo, n_contender, n_cue), each photo's own class first. Without that, it plays an outsider."""
+        spread = cues[:, 0].std(0).clamp(min=1e-3)
+        learnt = cues.new_zeros(cues.shape[-1] + 2, requires_grad=True)
+        optimiser = torch.optim.LBFGS([learnt], max_iter=STEPS, line_search_fn="strong_wolfe")
+
+        def parts() -> tuple[Tensor, Tensor]:
+            return (learnt[2:] - 1).exp() / spread, MOST_FOR_RUNNER_UP * learnt[1].sigmoid()
+
+        def loss() -> Tensor:
+            optimiser.zero_grad()
+            known, outside = (_lead(each @ parts()[0], parts()[1]) for each in (cues, cues[:, 1:]))
+            middle = known.mean() + learnt[0]
+            total = softplus(middle - known).mean() + softplus(outside - middle).mean() + PULL * learnt.square().sum()
+            total.backward()
+            return total
+
+        if cues.shape[1] > 2:
+            optimiser.step(loss)
+        weights, runner_up = (each.detach() for each in parts())
+        usual = float(weights[:n_view] @ _usual_spread(cues[:, 0, :n_view]))
+        return cls(weights, runner_up, Quantiles.of(_lead(cues @ weights, runner_up), n_independent, usual))
+
+    def __call__(self, cues: list[Tensor], allowed: Tensor) -> Tensor:
+        """cues: each (n_photo, n_class). allowed: (n_class,). Returns (n_photo,)."""
+        sums = torch.stack([weight * cue for weight, cue in zip(self.weights.tolist(), cues, strict=True)]).sum(0)
+        return self.quantiles(mask_out(sums, allowed).amax(1) - self.runner_up * sums.topk(2).values[:, 1])
+
+
+def _usual_spread(cosines: Tensor) -> Tensor:
+    """cosines: (n_photo, ...), to the nearest photo. Returns (...)."""
+    return SPREAD_OF_DISTANCE * (1 - cosines.mean(0)).clamp(min=1e-3)
+
+
+def _lead(sums: Tensor, runner_up: Tensor) -> Tensor:
+    best = sums.topk(2).values
+    return best[:, 0] - runner_up * best[:, 1]
+
+
+@dataclass(frozen=True)
+class Standards:
+    """How known photos fare, each against the photos outside its group. A part is None if no photo could show it."""
+
+    by_photos: ByPhotos | None = None
+    text_fit: Quantiles | None = None  # of a photo to its class's name
+    closeness: Quantiles | None = None  # of a photo to the nearest of any other class
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    anchors: Anchors | None
+    texts: Texts | None
+    standards: Standards
+
+    @property
+    def can_refuse(self) -> bool:
+        return bool(self.texts or self.standards.closeness)
+
+    def fitted(self, views: Views, labels: Tensor, groups: Tensor) -> Self:
+        """With the standards that these photos set. labels, groups: (n_photo,), numbered as the anchors'."""
+        if not self.anchors:
+            return self
+        own = torch.searchsorted(self.anchors.classes, labels)
+        batches = (self._contenders(rows_of(views, rows), own[rows], groups[rows]) for rows in self._batches(len(own)))
+        cues, closeness = gather_rows(batches, len(own))
+        is_tested, is_close = cues.isfinite().all(2).all(1), closeness.isfinite()
+        is_tested &= self.anchors.is_well_shown[own]
+        if self.texts:  # Among few classes nearly anything is close, so that counts only where the names fall short.
+            by_names = replace(self, anchors=None)(views, torch.ones_like(self.texts.names[:, 0], dtype=torch.bool))
+            is_close &= (by_names <= UNKNOWN_RATE).float().mean() > MOST_LOST_BY_NAMES
+        n_groups, n_classes = len(groups[is_tested].unique()), len(own.unique())
+        close, n_apart = closeness[is_close], min(n_classes, len(groups.unique()))
+        standards = Standards(
+            ByPhotos.fit(cues[is_tested], len(views), n_groups) if n_groups > 1 else None,
+            Quantiles.of(cues[:, 0, -1], n_classes, SPREAD_OF_NAME) if self.texts else None,
+            Quantiles.of(close, n_apart, float(_usual_spread(close))) if len(close) > 1 else None,
+        )
+        return replace(self, standards=standards)
+
+    def _batches(self, n_photo: int) -> list[slice]:
+        width = max(len(self.anchors.labels) if self.anchors else 1, len(self.texts.names) if self.texts else 1)
+        size = max(1, COSINES_PER_BATCH // width)
+        return [slice(start, start + size) for start in range(0, max(1, n_photo), size)]
+
+    def _contenders(self, views: Views, own: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
+        """The cues for `ByPhotos.fit`, and each photo's closeness were its class without photos."""
+        assert self.anchors
+        nearest = self.anchors.nearest(views, groups)
+        others = [each.scatter(1, own[:, None], -torch.inf) for each in nearest]
+        cues = torch.stack(
+            [*nearest, self.texts.cosines(views)[:, self.anchors.classes]] if self.texts else nearest, -1
+        )
+        # A class that has no photo outside the group is as far as the furthest that has one.
+        furthest = cues.nan_to_num(neginf=torch.inf).amin(1, keepdim=True)
+        rivals = cues.where(cues.isfinite(), furthest)
+        spread = (rivals.amax(1, keepdim=True) - furthest).clamp(min=1e-6)
+        best = (rivals / spread).sum(-1).scatter(1, own[:, None], -torch.inf).topk(min(N_CONTENDERS, cues.shape[1]) - 1)
+        rows = torch.arange(len(own), device=own.device)[:, None]
+        return torch.cat([cues[rows, own[:, None]], rivals[rows, best.indices]], 1), _closeness(others)
+
+    def __call__(self, views: Views, allowed: Tensor, groups: Tensor | None = None) -> Tensor:
+        """The share of known photos that fit worse than each of these. allowed: (n_class,). Returns (n_photo,).
+
+        With `groups` (n_photo,), the anchors of a photo's own group are left out.
+        """
+        n_photo = len(next(iter(views.values())))
+        parts = (
+            [self.of_batch(rows_of(views, rows), allowed, None if groups is None else groups[rows])]
+            for rows in self._batches(n_photo)
+        )
+        return gather_rows(parts, n_photo)[0]
+
+    def of_batch(self, views: Views, allowed: Tensor, groups: Tensor | None = None) -> Tensor:
+        """A photo is as familiar as the kinder of two tests finds: for classes with photos, and for those without."""
+        nearest = self.anchors.nearest(views, groups) if self.anchors else []
+        named = [self.texts.cosines(views)] if self.texts else []
+        found, lacks_photos = [], allowed
+        if self.anchors and (by_photos := self.standards.by_photos):
+            classes = self.anchors.classes
+            if allowed[classes].any():
+                found.append(by_photos([*nearest, *(each[:, classes] for each in named)], allowed[classes]))
+            lacks_photos = allowed.index_fill(0, classes[self.anchors.is_well_shown], False)
+        if not lacks_photos.any():
+            return found[0]
+        text_fit, closeness = self.standards.text_fit, self.standards.closeness
+        close = [closeness(_closeness(nearest))] if closeness else []
+        if not named:
+            return _highest([*found, *(close or [torch.ones_like(next(iter(views.values()))[:, 0])])])
+        usual = self._as_usual(views, mask_out(named[0], allowed))
+        if not text_fit:
+            return usual
+        # It must lead the everyday subjects or lie near the photos. Squared, that weighs only about the default rate.
+        belongs = _highest([usual, *close]).square() / UNKNOWN_RATE
+        fits = text_fit(mask_out(named[0], lacks_photos).amax(1)).minimum(belongs)
+        # By default, other classes' photos refuse nothing that the sheet alone would accept.
+        return _highest([*found, fits, usual.clamp(max=1.5 * UNKNOWN_RATE)])
+
+    def _as_usual(self, views: Views, cosines: Tensor) -> Tensor:
+        assert self.texts
+        return Quantiles(cosines.new_tensor(USUAL_LEAD))(self.texts.leads(views, cosines).amax(1))
+
+
+def _highest(parts: list[Tensor]) -> Tensor:
+    return torch.stack(parts).amax(0)
+
+
+def _closeness(nearest: list[Tensor]) -> Tensor:
+    return torch.stack([each.amax(1) for each in nearest]).mean(0)
