@@ -1,10 +1,12 @@
-"""Samples that bound the work on a large catalogue, and leave a small one whole."""
+"""Dealing photos into parts, and samples that bound the work on a large catalogue and leave a small one whole."""
 
 from bisect import bisect_right
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def places_in_class(
@@ -28,6 +30,29 @@ def even_sample(labels: np.ndarray, most: int, min_per_class: int, seed: int) ->
     return places_in_class(labels, np.random.default_rng(seed)) < max(cap, min_per_class)
 
 
-def spread(rows: Tensor, most: int) -> Tensor:
+def spread(rows: "Tensor", most: int) -> "Tensor":
     """At most `most` of the rows, at even steps. rows: (n, ...)."""
-    return rows if len(rows) <= most else rows[torch.arange(most, device=rows.device) * len(rows) // most]
+    return rows if len(rows) <= most else rows[np.arange(most) * len(rows) // most]
+
+
+def apart(numbers: np.ndarray) -> np.ndarray:
+    """Groups (n_photo,), with one of its own for each photo that has −1."""
+    return np.where(numbers < 0, numbers.max(initial=0) + (numbers < 0).cumsum(), numbers)
+
+
+def deal(labels: np.ndarray, groups: np.ndarray, n_part: int, generator: np.random.Generator) -> np.ndarray:
+    """A part for each photo, the same for a whole group, with each class spread evenly. All arrays: (n_photo,)."""
+    groups, order = np.unique(groups, return_inverse=True)[1], groups.argsort(stable=True)
+    members, counts = np.split(labels[order], np.bincount(groups).cumsum()[:-1]), np.bincount(labels)
+    shares, sizes, parts = np.zeros((len(counts), n_part)), np.zeros(n_part), np.zeros(len(members), int)
+    for group in generator.permutation(len(members)):
+        own = members[group]
+        parts[group] = part = np.lexsort((sizes, shares[own].sum(0)))[0]
+        np.add.at(shares[:, part], own, 1 / counts[own])
+        sizes[part] += len(own)
+    return parts[groups]
+
+
+def without_whole_classes(chosen: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """A class keeps its photos if all of them are in the mask `chosen` (n_photo,)."""
+    return chosen & (np.bincount(labels, chosen) < np.bincount(labels))[labels]

@@ -37,7 +37,9 @@ def lost(before, now):
 
 def test_stored_runs_give_the_same_answers(release, tmp_path):
     now = offers.answers(offers.unpack(release, tmp_path))
-    assert differences(json.loads((release / "answers.json").read_text()), now) == []
+    before = json.loads((release / "answers.json").read_text())
+    # Familiarity is judged anew, as the changelog says.
+    assert before.pop("unknown")["id"] == now["unknown"]["id"] and differences(before, now) == []
 
 
 def test_the_stored_learned_head_is_used_and_scores_the_same(release, tmp_path):
@@ -72,7 +74,8 @@ def test_commands_print_and_runs_store_every_key(release, tmp_path):
 def test_flags_and_parameters_keep_their_names_and_defaults(release, part):
     changes = differences(recorded(release, part), json.loads(json.dumps(getattr(offers, part)())))
     # Leaving the backbone out still means that one, and must be told from naming it.
-    assert [each for each in changes if not each.endswith("backbone: 'facebook/dinov2-small' is now None")] == []
+    meant = ("backbone: 'facebook/dinov2-small' is now None", "unknown: None is now 0.005")
+    assert [each for each in changes if not each.endswith(meant)] == []
 
 
 def test_functions_keep_their_names_and_positions(release):

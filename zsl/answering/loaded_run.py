@@ -12,20 +12,21 @@ from torch import Tensor
 
 from features.errors import ZslError
 from zsl.answering.learned_heads import head_scorer
-from zsl.answering.levels import Level, levels_of
 from zsl.data.catalogue import Catalogue
+from zsl.data.levels import Level
 from zsl.data.memory import Query
 from zsl.data.photo_set import TEST, Arrays, PhotoSet
 from zsl.data.readers import feature_table
 from zsl.data.readers.feature_table import EmbeddedBy
 from zsl.data.vectors import Vectors
+from zsl.embedding.describer import unit_vectors
 from zsl.embedding.embedder import Embedder
 from zsl.embedding.queries import as_table, read_queries
-from zsl.labelling.labelled import Labelled, catalogue_of
+from zsl.labelling.labelled import Labelled
 from zsl.options import HardwareOptions, InMemory
 from zsl.registry import BACKBONE
-from zsl.storage.run import PLAIN, PLAIN_PROTOTYPES, PROTOTYPES, Run
-from zsl.storage.tables import vectors_of
+from zsl.storage.present import catalogue_of, levels_of
+from zsl.storage.run import PLAIN, PLAIN_PROTOTYPES, Run
 from zsl.storage.tensors import unflatten
 from zsl.zero_shot.conformal import Margins
 from zsl.zero_shot.spaces import on_device
@@ -43,7 +44,7 @@ class LoadedRun:
         self.run, self.names, self.is_plain, self.is_embedded = run, run.record.classes, is_plain, is_embedded
         self.embedder = Embedder.of(run).in_views(BACKBONE) if is_plain else Embedder.of(run)
         self.classifier = cache(partial(run.classifier, is_plain=is_plain))
-        self.familiarity = cache(partial(run.familiarity, is_plain=is_plain))
+        self.familiarity = cache(partial(run.familiarity, is_plain=is_plain, read=partial(unit_vectors, self.embedder)))
         self.head = cache(lambda name, device: head_scorer(run, name, self.classifier(device), self.labelled.fitted))
 
     @cached_property
@@ -108,8 +109,7 @@ class LoadedRun:
 
     @cached_property
     def levels(self) -> list[Level]:
-        table = self.run.table(PROTOTYPES)
-        return levels_of(self.catalogue, vectors_of(table["prototype"]), table["class_name"].to_pylist())
+        return levels_of(self.run)
 
     def embed(self, views: Arrays, device: torch.device) -> Tensor:
         """Returns (n_photo, dim), in the prototypes' space."""

@@ -17,8 +17,8 @@ from features.hardware import compute_device
 from features.threads import in_threads
 from zsl.answering.candidates import candidates
 from zsl.answering.learned_heads import is_learned
-from zsl.answering.levels import CLASS, Level, level_named
 from zsl.answering.loaded_run import LoadedRun
+from zsl.data.levels import CLASS, Level, level_named
 from zsl.data.photo_set import Arrays, PhotoSet
 from zsl.data.vectors import rows_per_chunk
 from zsl.options import ClassifyOptions

@@ -12,10 +12,11 @@ from features.hardware import compute_device
 from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.photo_index import PhotoIndex
 from zsl.data.decisions import KEY_PREFIX
-from zsl.data.groups import apart, grouping_of
+from zsl.data.groups import grouping_of
 from zsl.data.photo_set import ADDED, INBOX, TRAINING
 from zsl.labelling.decisions import rejection
 from zsl.options.using import DUPLICATE, LABEL, UNCERTAIN, UNKNOWN, ReviewOptions
+from zsl.sampling import apart
 from zsl.zero_shot.review import centred, duplicates, held_out, lack_of_knowledge, lookalikes, most_instructive
 from zsl.zero_shot.spaces import rows_of
 

@@ -12,6 +12,7 @@ from zsl.data.folders import part_of
 from zsl.data.photo_set import PhotoSet
 from zsl.data.source import Source
 from zsl.names import listing, name_key, suggestion
+from zsl.sampling import apart
 
 TITLE = re.compile(r"((camera|trap|study) ?)?(group|seq|sequence|event|site|location)s?[ -]?(id|name|code)?")
 # In a photo's metadata, beside the columns. No title's key has capitals.
@@ -134,11 +135,6 @@ def _bursts(taken: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return numbers
 
 
-def apart(numbers: np.ndarray) -> np.ndarray:
-    """With a group of its own for each photo that is by itself."""
-    return np.where(numbers < 0, numbers.max(initial=0) + (numbers < 0).cumsum(), numbers)
-
-
 def _groups_per_class(numbers: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.bincount(np.unique(np.stack([labels, apart(numbers)]), axis=1)[0])
 
@@ -146,21 +142,3 @@ def _groups_per_class(numbers: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def _is_enough(numbers: np.ndarray, labels: np.ndarray) -> bool:
     """A class is tested only if it has two groups. So a column such as a family is passed over."""
     return len(np.unique(apart(numbers))) >= MIN_GROUPS and (_groups_per_class(numbers, labels) > 1).mean() >= 0.5
-
-
-def deal(labels: np.ndarray, groups: np.ndarray, n_part: int, generator: np.random.Generator) -> np.ndarray:
-    """A part for each photo, the same for a whole group, with each class spread evenly. All arrays: (n_photo,)."""
-    groups, order = np.unique(groups, return_inverse=True)[1], groups.argsort(stable=True)
-    members, counts = np.split(labels[order], np.bincount(groups).cumsum()[:-1]), np.bincount(labels)
-    shares, sizes, parts = np.zeros((len(counts), n_part)), np.zeros(n_part), np.zeros(len(members), int)
-    for group in generator.permutation(len(members)):
-        own = members[group]
-        parts[group] = part = np.lexsort((sizes, shares[own].sum(0)))[0]
-        np.add.at(shares[:, part], own, 1 / counts[own])
-        sizes[part] += len(own)
-    return parts[groups]
-
-
-def without_whole_classes(chosen: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """A class keeps its photos if all of them are in the mask `chosen` (n_photo,)."""
-    return chosen & (np.bincount(labels, chosen) < np.bincount(labels))[labels]

@@ -12,7 +12,7 @@ from features.errors import ZslError
 from features.files import local_path
 from features.photos import digest, stamp
 from zsl.data.catalogue import Catalogue
-from zsl.data.groups import apart, check_column, deal, grouping_of, with_columns, with_places, without_whole_classes
+from zsl.data.groups import check_column, grouping_of, with_columns, with_places
 from zsl.data.photo_set import TEST, TRAINING, PhotoSet
 from zsl.data.sheets.formats import files_of
 from zsl.data.sheets.hints import Hints
@@ -21,6 +21,7 @@ from zsl.data.source import ExactSplit, Source
 from zsl.data.splits import read_split, withheld_fifth
 from zsl.names import closest, listing, name_key, spellings
 from zsl.options import CatalogueOptions, InMemory, located
+from zsl.sampling import apart, deal, without_whole_classes
 
 MAX_BYTES_TO_DIGEST = 10**7  # A larger sheet takes so long to write that its time shows any change.
 

@@ -15,8 +15,7 @@ from zsl.labelling.brought import brought_photos
 from zsl.names import listing, name_key
 from zsl.options import HardwareOptions
 from zsl.storage.inbox import Inbox
-from zsl.storage.label_log import read_entry
-from zsl.storage.migrate.labels import upgrade_log
+from zsl.storage.present import entries_of
 from zsl.storage.run import Run
 from zsl.storage.workspace import Workspace
 
@@ -74,19 +73,3 @@ class Labelled:
         dealt_with = self.decided.union(self.brought.keys)
         is_open = known.are(INBOX) & np.array([key not in dealt_with for key in known.keys], bool)
         return known[(known.labels != "") | is_open]
-
-
-def catalogue_of(run: Run) -> Catalogue:
-    """As in `Labelled`, without reading the photos."""
-    record, entries, given = run.record, entries_of(run), run.catalogue()
-    renamed = new_names(given.names, entries, record.settled_names, record.training)
-    new = set(renamed.values()) - set(given.names)
-    catalogue = with_rows(given.renamed(renamed), in_present_names(entries), record.classes, new)
-    classes = {name_key(name): each for name, each in catalogue.classes.items()}
-    return replace(catalogue, classes={name: classes[name_key(name)] for name in record.classes})
-
-
-def entries_of(run: Run) -> list[Entry]:
-    if run.record.entries:
-        upgrade_log(Workspace.of(run))
-    return [read_entry(Workspace.of(run), id) for id in run.record.entries]

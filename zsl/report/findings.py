@@ -12,7 +12,7 @@ import pyarrow as pa
 from PIL import ImageOps
 
 from features.decode import BrokenPhoto, decode
-from zsl.answering.levels import CLASS, Level
+from zsl.data.levels import CLASS, Level
 from zsl.data.sheets.attributes import columns_of, wording
 from zsl.storage.run import ATTRIBUTES, PREDICTIONS, Run
 from zsl.storage.tables import vectors_of

@@ -6,9 +6,9 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from features.files import write_bytes
-from zsl.answering.loaded_run import LoadedRun
 from zsl.report import findings, plots
 from zsl.report.figures import evaluation_rows, evidence_rows, figure_rows, has_unseen, percent, span, summary, too_wide
+from zsl.storage.present import levels_of
 from zsl.storage.run import PROTOTYPES, REPORT, Run
 
 
@@ -34,7 +34,7 @@ def report_run(run: Run) -> None:
         failures=findings.likely_failures(classes),
         twins=findings.twin_rows(run, classes),
         confusions=findings.confusions(run),
-        levels=findings.level_rows(run, LoadedRun(run).levels),
+        levels=findings.level_rows(run, levels_of(run)),
         trade_off_plot=has_unseen(figures)
         and details["trade_off"]
         and plots.trade_off(details["trade_off"], figures["generalized"]),

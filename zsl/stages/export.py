@@ -16,15 +16,17 @@ from torch.overrides import TorchFunctionMode
 from features.backbones import Backbone
 from features.backbones.portable import PortableModel
 from features.errors import ZslError
+from zsl.answering.loaded_run import LoadedRun
 from zsl.data.labels import Entry
 from zsl.embedding.embedder import Embedder
-from zsl.labelling.labelled import Labelled, entries_of
+from zsl.labelling.labelled import Labelled
 from zsl.options import HardwareOptions
 from zsl.options.using import ONNX, ExportOptions
 from zsl.prototypes import RelativeScorer
 from zsl.registry import BACKBONE, VLM
 from zsl.storage.export import GRAPH, exporting, write_onnx_companions, write_workspace
 from zsl.storage.outputs import output_path
+from zsl.storage.present import entries_of
 from zsl.storage.run import Run
 from zsl.zero_shot.classifier import Classifier
 from zsl.zero_shot.familiarity import Familiarity
@@ -109,7 +111,7 @@ def _write_onnx(folder: Path, run: Run, classifier: Classifier) -> None:
     by_view = {view: PortableModel(_model(run, view)) for view in record.models}
     models = {INPUTS[view]: model for view, model in by_view.items()}
     examples = tuple(torch.zeros(1, *each.framing.crop[::-1], 3, dtype=torch.uint8) for each in models.values())
-    whole = WholeModel(by_view, classifier, run.familiarity(torch.device("cpu")))
+    whole = WholeModel(by_view, classifier, LoadedRun(run).familiarity(torch.device("cpu")))
     # What does not depend on the photos is worked out here, once, so that the trace takes it as constant.
     whole.familiarity({view: torch.ones(1, record.widths[view]) for view in by_view})
     # Traced, because the encoders branch on their inputs, which `torch.export` refuses.

@@ -15,6 +15,7 @@ from features.photos import digest, stamp
 from zsl.storage.record import RECORD_VERSION, Record
 
 if TYPE_CHECKING:
+    import numpy as np
     import pyarrow as pa
     import torch
 
@@ -39,6 +40,7 @@ REMEDY = "Train again, or `zsl promote` another run."
 PLAIN = "without_vlm."  # before the tensors of the model that answers the backbone's features alone
 
 Content = TypeVar("Content")
+ReadTexts = Callable[[list[str], str], "np.ndarray"]  # from texts and a device to unit vectors
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,8 @@ class Run:
         table = self.table(PLAIN_PROTOTYPES if is_plain else PROTOTYPES)
         return classifier_of(tensors, PLAIN * is_plain, self.record, table)
 
-    def familiarity(self, device: "torch.device", is_plain: bool = False) -> "Familiarity":
+    def familiarity(self, device: "torch.device", is_plain: bool, read: ReadTexts) -> "Familiarity":
+        """`read` is called only for texts whose vectors the run lacks."""
         from zsl.storage.anchors import familiarity_of
 
         return familiarity_of({key: tensor.to(device) for key, tensor in self.tensors().items()}, is_plain, self.record)

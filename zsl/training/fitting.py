@@ -8,13 +8,13 @@ import numpy as np
 import torch
 
 from zsl.data.catalogue import Catalogue
-from zsl.data.groups import Grouping, apart, grouping_of
+from zsl.data.groups import Grouping, grouping_of
 from zsl.data.photo_set import PhotoSet
 from zsl.data.sufficiency import can_learn_attributes
 from zsl.encoders import encoder_named
 from zsl.registry import BACKBONE, VLM
-from zsl.sampling import even_sample
-from zsl.training.anchoring import Anchoring
+from zsl.sampling import apart, even_sample
+from zsl.zero_shot.anchoring import Anchoring
 from zsl.zero_shot.cues import Texts
 from zsl.zero_shot.evidence import Recipe
 from zsl.zero_shot.fitting import MIN_SEEN, Fit, Photos, fit

@@ -18,7 +18,7 @@ from zsl.zero_shot.spaces import Views
 TOWARD_CATALOGUE = 0.5
 EVERYDAY_WEIGHT = 0.5
 SAME_TEXT = 0.97  # An everyday subject this close to a name is one of the classes.
-ENOUGH_GROUPS = 4
+MOST_IMBALANCE = 3  # A photo finds a nearer one among many than among few.
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,10 @@ class Anchors:
 
     @cached_property
     def is_well_shown(self) -> Tensor:
-        """For each of `classes`, whether it has about as many separate photos as the others, or else enough."""
+        """For each of `classes`, whether it has several separate photos, and not far fewer than the others."""
         pairs = torch.stack([self.labels, self.groups])[:, self.labels >= 0]
         n_groups = pairs.unique(dim=1)[0].unique(return_counts=True)[1]
-        return n_groups >= n_groups.median().clamp(2, ENOUGH_GROUPS)
+        return n_groups >= (n_groups.median() / MOST_IMBALANCE).clamp(min=2)
 
     @cached_property
     def _by_class(self) -> tuple[Views, Tensor]:

@@ -153,7 +153,8 @@ class Familiarity:
             classes = self.anchors.classes
             if allowed[classes].any():
                 found.append(by_photos([*nearest, *(each[:, classes] for each in named)], allowed[classes]))
-            lacks_photos = allowed.index_fill(0, classes[self.anchors.is_well_shown], False)
+            lacks_photos = allowed.clone()
+            lacks_photos[classes[self.anchors.is_well_shown]] = False
         if not lacks_photos.any():
             return found[0]
         text_fit, closeness = self.standards.text_fit, self.standards.closeness

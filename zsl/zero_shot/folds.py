@@ -6,9 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zsl.data.groups import deal, without_whole_classes
 from zsl.encoders import Examples, is_described
-from zsl.sampling import places_in_class
+from zsl.sampling import deal, places_in_class, without_whole_classes
 from zsl.zero_shot.spaces import Views, rows_of
 
 N_FOLDS = 5

@@ -10,9 +10,8 @@ from scipy.spatial.distance import squareform
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from zsl.data.groups import deal
 from zsl.prototypes import class_means
-from zsl.sampling import places_in_class, spread
+from zsl.sampling import deal, places_in_class, spread
 from zsl.zero_shot.classifier import Classifier, gather_rows
 
 N_FOLDS = 10

@@ -62,7 +62,7 @@ def test_the_page_does_its_three_jobs(serve, paints, page):
     shows(page, "#notice", "Published")
     counts = {row["class_name"]: row["n_photos"] for row in zsl.load().prototypes().to_pylist()}
     assert [counts[name] for name in ("Red", "Blue", "Green", "Teal")] == [9, 8, 8, 1]
-    assert page.locator(".tabs .count").all_inner_texts()[:2] == ["0", "2"]
+    assert page.locator(".tabs .count").all_inner_texts()[1:3] == ["0", "2"]
 
     page.click("nav >> text=Browse")
     page.locator(".classes .tile", has_text=paints.markup).click()

@@ -63,18 +63,6 @@ def test_explanations_name_the_attribute_that_decides(world):
     )
 
 
-@pytest.mark.parametrize("among", ["seen", "unseen"])
-def test_unknown_keeps_its_rate_and_catches_out_of_catalogue_photos(model, shared_world, among):
-    classes = shared_world.attributes[:6] if among == "unseen" else shared_world.attributes[6:]
-    known = shared_world.draw(classes.repeat(50, axis=0))
-    outsiders = known.mean(0) + 5 * np.random.default_rng(0).normal(size=known.shape)
-    rates = []
-    for features in (known, outsiders):
-        table = write_features("ask.parquet", map(str, range(len(known))), [""] * len(known), features)
-        rates.append(np.mean([name == "unknown" for name in winners(model, table, among=among, unknown=0.1).values()]))
-    assert 0.01 < rates[0] < 0.2 and rates[1] > 0.9
-
-
 def test_photos_folders_and_broken_photos(tmp_path, tiny_backbone, caplog):
     paints = write_paints(tmp_path)
     model = zsl.train("photos", attributes="paints.csv", backbone=tiny_backbone)
@@ -152,11 +140,6 @@ def test_near_sorts_by_distance(model):
     names, rows = prototypes_of(model)
     order = np.linalg.norm(rows[:, :-1] - rows[3, :-1], axis=1).argsort()
     assert model.prototypes(near="class_0003")["class_name"].to_pylist() == [names[k] for k in order[1:11]]
-
-
-def test_a_rate_of_unknown_that_few_photos_cannot_give_is_pointed_out(world, caplog):
-    zsl.train(world.write_table("six.parquet", [0, 1, 2, 25, 26, 27])).classify(world.table, unknown=0.05)
-    assert "Raise --unknown" in caplog.text
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,7 @@ def test_swapped_labels_come_first_and_a_copy_is_named(tmp_path):
     world.features[41] = world.features[40]
     zsl.train(write_features("swapped.parquet", world.ids, np.array(world.names)[labels], world.features))
     result = cli_json("review", "--output", "rows.csv")
-    assert result["counts"] == {"label": 4, "uncertain": 0, "duplicate": 1} and result["rows"] == 240
+    assert result["counts"] == {"unknown": 0, "label": 4, "uncertain": 0, "duplicate": 1} and result["rows"] == 240
     rows = list(csv.DictReader(Path("rows.csv").read_text().splitlines()))
     assert {(row["id"].lstrip("'"), row["suggested"].lstrip("'")) for row in rows[:4]} == {
         (world.ids[row], world.names[world.labels[row]]) for row in swapped

@@ -101,7 +101,7 @@ def test_without_a_sheet_it_is_a_few_shot_classifier(world):
     assert withheld.evaluate(way=5, shot=5)["few_shot"][0]["accuracy"] > 0.8
     assert withheld.prototypes()["class_name"].to_pylist() == world.names[6:]
     assert withheld.metrics["zero_shot"]["accuracy"] is None
-    assert set(withheld.classify(world.table, top=99)["class_name"].to_pylist()) == set(world.names[6:])
+    assert set(withheld.classify(world.table, top=99, unknown=0)["class_name"].to_pylist()) == set(world.names[6:])
 
 
 @pytest.mark.parametrize("encoder", ["weighted", "kernel"])

@@ -9,13 +9,11 @@ from features.errors import ZslError
 from zsl.data.class_texts import are_codes
 from zsl.data.everyday import EVERYDAY_TEXTS
 from zsl.data.photo_set import split_views
-from zsl.embedding.describer import unit_vectors
-from zsl.embedding.embedder import Embedder
 from zsl.registry import BACKBONE
 from zsl.storage.migrate.weights import ADDED
-from zsl.storage.run import Run
+from zsl.storage.run import ReadTexts, Run
 from zsl.storage.tensors import read_tensors
-from zsl.training.anchoring import Anchoring
+from zsl.zero_shot.anchoring import Anchoring
 from zsl.zero_shot.cues import Texts
 from zsl.zero_shot.familiarity import Familiarity
 from zsl.zero_shot.spaces import on_device
@@ -23,7 +21,9 @@ from zsl.zero_shot.spaces import on_device
 log = logging.getLogger("zsl")
 
 
-def familiarity_of(run: Run, added_names: list[str], device: torch.device, is_plain: bool) -> Familiarity:
+def familiarity_of(
+    run: Run, added_names: list[str], device: torch.device, is_plain: bool, read: ReadTexts
+) -> Familiarity:
     record, added = run.record, run.read(ADDED, read_tensors)
     parts = [
         (added[str(number)], [record.classes.index(name)] * len(added[str(number)]))
@@ -39,15 +39,15 @@ def familiarity_of(run: Run, added_names: list[str], device: torch.device, is_pl
     anchoring = Anchoring.of(views, torch.as_tensor(labels[is_whole], device=device), np.full(is_whole.sum(), -1))
     if is_plain or not record.has_vlm:
         return anchoring.in_view(BACKBONE).familiarity(None)
-    return anchoring.familiarity(_texts(run, device))
+    return anchoring.familiarity(_texts(run, device, read))
 
 
-def _texts(run: Run, device: torch.device) -> Texts | None:
+def _texts(run: Run, device: torch.device, read: ReadTexts) -> Texts | None:
     vectors = run.tensors()["descriptions"][:, len(run.record.attributes) :].float().unflatten(1, (3, -1)).to(device)
     if (by_prose := are_codes(run.record.classes)) and vectors[:, 2].isnan().any():
         return None
     try:
-        everyday = unit_vectors(Embedder.of(run), list(EVERYDAY_TEXTS), str(device))
+        everyday = read(list(EVERYDAY_TEXTS), str(device))
     except (ZslError, OSError) as error:
         log.warning('Run %s judges "unknown" without the classes\' names. %s', run.id, error)
         return None

@@ -11,7 +11,18 @@ from zsl.names import name_key
 from zsl.options import NO_VLM, ModelSettings, TrainOptions
 from zsl.registry import BACKBONE, FAST, VLM
 from zsl.storage.record import Record
-from zsl.storage.run import ATTRIBUTES, CATALOGUE, MEANS, METRICS, PHOTOS, PREDICTIONS, PROTOTYPES, RECORD, Run
+from zsl.storage.run import (
+    ATTRIBUTES,
+    CATALOGUE,
+    MEANS,
+    METRICS,
+    PHOTOS,
+    PREDICTIONS,
+    PROTOTYPES,
+    RECORD,
+    ReadTexts,
+    Run,
+)
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -141,10 +152,10 @@ class OldRun(Run):
 
         return tensors_of(self, self.stored, self.added_names())
 
-    def familiarity(self, device: "torch.device", is_plain: bool = False) -> "Familiarity":
+    def familiarity(self, device: "torch.device", is_plain: bool, read: ReadTexts) -> "Familiarity":
         from zsl.storage.migrate.familiarity import familiarity_of
 
-        return familiarity_of(self, self.added_names(), device, is_plain)
+        return familiarity_of(self, self.added_names(), device, is_plain, read)
 
     def classifier(self, device: "torch.device", is_plain: bool = False) -> "Classifier":
         from zsl.storage.migrate.weights import with_added_photos

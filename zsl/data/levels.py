@@ -34,7 +34,7 @@ def level_named(catalogue: Catalogue, title: str, flag: str) -> Level:
     return _level(catalogue, titles[name_key(title)])
 
 
-def levels_of(catalogue: Catalogue, prototypes: np.ndarray, names: list[str]) -> list[Level]:
+def levels_among(catalogue: Catalogue, prototypes: np.ndarray, names: list[str]) -> list[Level]:
     """The columns that put lookalikes together, the finest first. prototypes: (len(names), dim)."""
     number = {name: place for place, name in enumerate(catalogue.names)}
     rows = np.arange(0, len(names), 1 + len(names) // MAX_COMPARED)

@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zsl.data.groups import apart
 from zsl.options import UNKNOWN_RATE
-from zsl.sampling import even_sample, places_in_class
+from zsl.sampling import apart, places_in_class
 from zsl.zero_shot.bursts import find_bursts
-from zsl.zero_shot.cues import Anchors, Texts
+from zsl.zero_shot.cues import MOST_IMBALANCE, Anchors, Texts
 from zsl.zero_shot.familiarity import Familiarity, Standards
 from zsl.zero_shot.fitting import MIN_SEEN
 from zsl.zero_shot.spaces import Views, rows_of
@@ -32,10 +31,15 @@ class Anchoring(NamedTuple):
         numbers, generator = labels.cpu().numpy(), np.random.default_rng(0)
         if (n_seen := len(np.unique(numbers))) < MIN_SEEN:
             return Anchoring(views, labels, labels, labels[:0], labels[:0])
+        counts = np.bincount(numbers)
+        usual, places = (
+            max(2, int(np.quantile(counts[counts > 0], 0.5, method="lower"))),
+            places_in_class(numbers, generator),
+        )
         parts = (
             find_bursts(next(iter(views.values())), labels, apart(groups)),
-            np.flatnonzero(places_in_class(numbers, generator) < max(1, MAX_ANCHORS // n_seen)),
-            generator.permutation(np.flatnonzero(even_sample(numbers, MAX_TESTED, 2, 1)))[:MAX_TESTED],
+            np.flatnonzero(places < max(1, min(MAX_ANCHORS // n_seen, MOST_IMBALANCE * usual))),
+            generator.permutation(np.flatnonzero(places < usual))[:MAX_TESTED],
         )
         return Anchoring(views, labels, *(torch.as_tensor(part, device=labels.device) for part in parts))
 
