@@ -49,10 +49,6 @@ def batches(model: zsl.Model) -> Iterator[list[str]]:
 
 
 def out_of_catalogue(model: zsl.Model) -> Iterator[list[str]]:
-    """An unseen class's row changes no other prototype, so masking it is the same as leaving it out of the sheet."""
-    classifier, embeddings, labels = withheld(model)
-    scores, seen = classifier.scores(embeddings), classifier.seen
-    familiarity_of = LoadedRun(Run(model.run_dir)).familiarity(CPU)
     chance, unseen = np.random.default_rng(0), np.flatnonzero(~seen)
     yield [
         "`--among`",

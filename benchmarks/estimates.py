@@ -55,7 +55,7 @@ def _estimates(model: zsl.Model, asked: pd.DataFrame) -> dict[str, float]:
     found = {"estimate": figures["zero_shot"]["accuracy"], "estimate among all": figures["generalized"]["unseen"]}
     found["low"], found["high"] = figures["zero_shot"]["interval"]
     for among in ("unseen", "all"):
-        sets = model.classify(asked, among=among, confidence=0.9).to_pandas()
+        sets = model.classify(asked, among=among, confidence=0.9, unknown=0).to_pandas()
         is_right = sets.class_name == sets.id.map(label_of)
         found[f"true among {among}"] = is_right[sets["rank"] == 1].groupby(sets.id.map(label_of)).mean().mean()
         found[f"held among {among}"], found[f"size among {among}"] = is_right.sum() / len(asked), len(sets) / len(asked)

@@ -25,13 +25,22 @@ ROUNDS = {"none": 0, "the first 50": 50, "100": 50, "all": None}  # how many mor
 
 
 def accuracy(model: zsl.Model, asked: pd.DataFrame) -> str:
-    right = asked.label == model.classify(asked, top=1)["class_name"].to_pylist()
+    right = asked.label == model.classify(asked, top=1, unknown=0)["class_name"].to_pylist()
     return f"{100 * right.groupby(asked.label).mean().mean():.1f}"
 
 
 def photos(data: Path, scratch: Path) -> Iterator[list[object]]:
     """Every row is scored on the same photos, which none of them is given."""
-    yield ["catalogue", "photos of each class", "`train`", "one `add`", "several", "sets hold the truth", "refused"]
+    yield [
+        "catalogue",
+        "photos of each class",
+        "`train`",
+        "one `add`",
+        "several",
+        "estimate",
+        "sets hold the truth",
+        "refused",
+    ]
     for name in ("grocery", "dogs", "signs"):
         if name == "signs":
             features, sheet = pd.read_parquet(data / "signs/train.parquet"), data / "signs/sheet.csv"
@@ -42,20 +51,21 @@ def photos(data: Path, scratch: Path) -> Iterator[list[object]]:
         asked = pd.read_parquet(data / "signs/test.parquet") if name == "signs" else features[place >= max(SHOTS)]
         several = zsl.train(attributes=sheet, workspace=(first := scratch / name))
         shutil.copytree(first, sheet_alone := scratch / f"{name}-sheet")
-        yield [name, 0, accuracy(several, asked), "", "", "", ""]
+        yield [name, 0, accuracy(several, asked), "", "", "", "", ""]
         for before, k in zip((0, *SHOTS), SHOTS, strict=False):
             for _, part in features[place.between(before, k - 1)].groupby(lambda row: row % 2):
                 several = several.add(photos=part)
             own = [shutil.copytree(sheet_alone, scratch / f"{name}-{k}-{each}") for each in ("train", "add")]
             trained = zsl.train(features[place < k], attributes=sheet, workspace=own[0])
             once = zsl.load(own[1]).add(photos=features[place < k])
-            sets = once.classify(asked, confidence=0.9).to_pandas()
+            sets = once.classify(asked, confidence=0.9, unknown=0).to_pandas()
             held = (sets.class_name == sets.id.map(asked.set_index("id").label)).sum() / len(asked)
             refused = once.classify(asked, unknown=0.05, top=1)["class_name"].to_pylist().count("unknown") / len(asked)
             yield [
                 name,
                 k,
                 *(accuracy(each, asked) for each in (trained, once, several)),
+                f"{100 * seen:.1f}" if (seen := once.metrics["generalized"]["seen"]) else "–",
                 f"{held:.0%}",
                 f"{refused:.0%}",
             ]
@@ -79,11 +89,17 @@ def cost(data: Path, scratch: Path) -> Iterator[list[object]]:
         yield [title, f"{trained:.1f} s", f"{added:.1f} s", f"{added / trained:.2f}", f"{sizes[-1] - sizes[-2]:.2f} MB"]
 
 
+def folds_by_sequence(frames: pd.DataFrame) -> pd.Series:
+    """Each species' sequences go to the folds in turn. A sequence's empty frames stay with it."""
+    species = frames.label.where(frames.label != "Empty").groupby(frames.sequence).transform("first")
+    return frames.groupby([species.fillna(""), frames.sequence]).ngroup() % N_FOLDS
+
+
 def traps(data: Path, scratch: Path) -> Iterator[list[object]]:
     """Five folds by sequence. The other sequences fill the inbox, and the survey's labels answer the review."""
     frames = pd.read_csv(data / "traps/labels.csv")
     frames["id"] = frames.file_name.str.removeprefix("photos/")
-    frames["fold"] = frames.groupby(["label", "sequence"]).ngroup() % N_FOLDS
+    frames["fold"] = folds_by_sequence(frames)
     label_of, answers = frames.set_index("id").label, []
     zsl.train(attributes=data / "traps/sheet.csv", workspace=(start := scratch / "start"))
     zsl.inbox(data / "traps/photos", workspace=start)  # Each fold finds these vectors again.
@@ -95,9 +111,9 @@ def traps(data: Path, scratch: Path) -> Iterator[list[object]]:
         model = zsl.load(workspace)
         for title, top in ROUNDS.items():
             if top != 0:
-                questions = model.review(reason="uncertain", top=top).to_pandas()
+                questions = model.review().to_pandas().query("reason in ('unknown', 'uncertain')")[:top]
                 model = model.add(labels=questions.assign(label=questions.id.map(label_of)))
-            found = model.classify(data / "traps/photos", top=1).to_pandas().merge(frames, on="id")
+            found = model.classify(data / "traps/photos", top=1, unknown=0).to_pandas().merge(frames, on="id")
             answers.append(found[found.fold == fold].assign(title=title))
     yield ["inbox photos labelled", "frames with an animal", "all frames"]
     for title, rows in pd.concat(answers).groupby("title", sort=False):

@@ -66,7 +66,7 @@ def without_photos_row(data: Path, name: str, workspace: Path) -> list[str]:
     row = [name]
     for start, stop in zip([0, 0, *SHOTS], [0, *SHOTS], strict=False):
         model = model.add(photos=features[place.between(start, stop - 1)]) if stop else model
-        right = asked.label == model.classify(asked, top=1)["class_name"].to_pylist()
+        right = asked.label == model.classify(asked, top=1, unknown=0)["class_name"].to_pylist()
         row.append(f"{100 * right.groupby(asked.label).mean().mean():.1f}")
     return row
 

@@ -50,7 +50,7 @@ def gains(
     model = zsl.train(table, attributes=sheet, workspace=workspace, seed=seed)
 
     def accuracy(of: zsl.Model) -> float:
-        right = test.label == of.classify(test, top=1)["class_name"].to_pylist()
+        right = test.label == of.classify(test, top=1, unknown=0)["class_name"].to_pylist()
         return right.groupby(test.label).mean().mean()
 
     def gain(answered: pd.DataFrame) -> float:
@@ -64,7 +64,7 @@ def gains(
     photos = PhotoSet.of(list(inbox.id), views).keyed()
     stand_in = Inbox(Workspace(workspace), workspace)
     with patch.object(Inbox, "of", return_value=stand_in), patch.object(Inbox, "photos", return_value=photos):
-        asked = model.review(reason="uncertain", top=N_ANSWERS)["id"].to_pylist()
+        asked = model.review().to_pandas().query("reason in ('unknown', 'uncertain')").id[:N_ANSWERS]
     before = accuracy(model)
     at_random = np.mean([gain(inbox.sample(N_ANSWERS, random_state=draw)) for draw in range(N_RANDOM_DRAWS)])
     return before, at_random, gain(inbox[inbox.id.isin(asked)])

@@ -17,10 +17,10 @@ from PIL import Image, ImageDraw
 from sklearn.metrics import roc_auc_score
 
 import zsl
+from benchmarks.learning import N_FOLDS, folds_by_sequence
 from benchmarks.names import CATALOGUES, quick_trainings, read_catalogue, show
 from zsl.data.splits import withheld_fifth
 
-N_FOLDS = 5
 Rows = Iterator[list[object]]
 
 
@@ -103,7 +103,7 @@ def traps(data: Path, workspace: Path) -> Rows:
     yield ["frames", "folds", "estimate", "new sequences: per class", "per frame", "lost", "at `--unknown 0.05`"]
     every = pd.read_parquet(data / "traps/frames.parquet")
     for title, frames in (("with an animal", every[every.label != "Empty"]), ("all", every)):
-        fold = frames.groupby(["label", "sequence"]).ngroup() % N_FOLDS
+        fold = folds_by_sequence(frames)
         blind = frames.drop(columns="sequence").assign(id=frames.id.str.replace("/", "-"))
         for folds, given in (("by sequence", frames), ("by photo", blind)):
             estimates, answers = [], []
@@ -121,20 +121,23 @@ def traps(data: Path, workspace: Path) -> Rows:
 
 
 def fall_back(data: Path, workspace: Path) -> Rows:
-    """On the withheld photos of four splits, with a quarter of the products unseen. "Unknown" counts as wrong."""
-    yield ["`--fall-back`", "right", "answered with the class", "right among those"]
+    """On withheld photos: of four splits, or a fifth of all. "Unknown" counts as wrong."""
+    yield ["products unseen", "`--fall-back`", "right", "answered with the class", "right among those"]
     features, rows, splits = read_catalogue(data, "grocery")
-    found: dict[str, list[pd.DataFrame]] = {"kind": [], "department": []}
-    for unseen in quarters(splits):
-        model = zsl.train(features, attributes=rows, split=unseen, vlm="auto", workspace=workspace)
-        labels = (own := withheld(model, features)).label.to_numpy()
+    is_fifth = withheld_fifth(list(features.id), list(features.label))
+    for title, cuts in (("none", [[]]), ("a quarter", quarters(splits))):
+        found: dict[str, list[pd.DataFrame]] = {"kind": [], "department": []}
+        for unseen in cuts:
+            is_asked = is_fifth | features.label.isin(unseen)
+            model = zsl.train(features[~is_asked], attributes=rows, vlm="auto", workspace=workspace)
+            labels = features.label[is_asked].to_numpy()
+            for column, parts in found.items():
+                answers = first(model, features[is_asked], fall_back=column)
+                truth = np.where(answers.level == "class", labels, rows[column][labels])
+                parts.append(answers.assign(right=answers.class_name == truth))
         for column, parts in found.items():
-            answers = first(model, own, fall_back=column)
-            truth = np.where(answers.level == "class", labels, rows[column][labels])
-            parts.append(answers.assign(right=answers.class_name == truth))
-    for column, parts in found.items():
-        is_class = (answers := pd.concat(parts)).level == "class"
-        yield [column, *percents(answers.right.mean(), is_class.mean(), answers.right[is_class].mean())]
+            is_class = (answers := pd.concat(parts)).level == "class"
+            yield [title, column, *percents(answers.right.mean(), is_class.mean(), answers.right[is_class].mean())]
 
 
 def pictures(data: Path, workspace: Path) -> Rows:

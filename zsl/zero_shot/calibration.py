@@ -32,6 +32,11 @@ class FittedFold:
     labels: Tensor  # (n_photo,)
     rows: Tensor  # (n_photo,) which of the seen photos these are
 
+    @property
+    def is_seen(self) -> Tensor:
+        """(n_photo,) whether each one's class has photos in this fold."""
+        return self.classifier.seen[self.labels]
+
     def only(self, chosen: Tensor) -> Self:
         """With the test photos in the mask `chosen` (n_photo,)."""
         return replace(self, embeddings=self.embeddings[chosen], labels=self.labels[chosen], rows=self.rows[chosen])
@@ -84,7 +89,7 @@ def _prior_weight(folds: Sequence[FittedFold], seed: int) -> float:
     scores: list[list[Tensor]] = [[] for _ in weights]
     labels = []
     for fold in folds:
-        rows = ~fold.classifier.seen[fold.labels]
+        rows = ~fold.is_seen
         counts = fold.labels[rows].bincount()
         if (n_way := min(50, int((counts > 1).sum()))) < 2:
             continue

@@ -35,7 +35,7 @@ def learn_weights(folds: Sequence[FittedFold], prior: Tensor, n_seen: float) -> 
     """Returns (2, n_term), as `prior` and `Evidence.weights`. Seen and held-out photos count for half each."""
     if not (terms := folds[0].classifier.evidence.terms.values()):
         return prior
-    is_tested = [any((fold.classifier.seen[fold.labels] == seen).any() for fold in folds) for seen in (False, True)]
+    is_tested = [any((fold.is_seen == seen).any() for fold in folds) for seen in (False, True)]
     pairs = [_problems(fold, MAX_PHOTOS // len(folds), is_tested) for fold in folds]
     groups = [[problem for problem in group if len(problem.labels)] for group in zip(*pairs, strict=True)]
     is_free = prior.new_tensor([[each is not None for each in term.prior] for term in terms]).T
@@ -74,7 +74,7 @@ def _problems(fold: FittedFold, max_photos: int, is_tested: list[bool]) -> list[
     terms |= classifier.evidence.photo_scores(classifier.means[classes], classifier.n_photos[classes])
     problems = []
     for seen in (False, True):
-        is_chosen = torch.isin(fold.labels, classes) & (classifier.seen[fold.labels] == seen)
+        is_chosen = torch.isin(fold.labels, classes) & (fold.is_seen == seen)
         rows = spread(is_chosen.nonzero()[:, 0], max_photos)
         evidence = torch.stack([terms[number].scores(fold.embeddings[rows]).T for number in sorted(terms)], -1)
         problems.append(

@@ -72,9 +72,10 @@ class Fit:
     def cross_calibrated(self) -> list[tuple[FittedFold, Tensor]]:
         """Calibrated folds, each with a mask of the test photos that may be scored on it.
 
-        The photos of half the classes meet the weights and the calibration that the other half chose.
+        The photos of half the held-out classes meet the weights and the calibration that the other half chose. Those
+        of seen classes meet the final ones, as their new photos will: weights from the other half favour that half.
         """
-        scored = []
+        scored = [(_calibrated(fold, self.classifier.calibration), fold.is_seen) for fold in self.folds]
         for half in (0, 1):
             folds, calibration = self.folds, self.classifier.calibration
             if others := _of_half(folds, 1 - half):
@@ -82,14 +83,16 @@ class Fit:
                 calibration = balance([fold.with_weights(weights) for fold in others], calibration)
                 weights, calibration = self.start.toward(weights, calibration)
                 folds = [fold.with_weights(weights) for fold in folds]
-            scored += [
-                (replace(fold, classifier=fold.calibrated(calibration)[0]), fold.labels % 2 == half) for fold in folds
-            ]
+            scored += [(_calibrated(fold, calibration), ~fold.is_seen & (fold.labels % 2 == half)) for fold in folds]
         return scored
 
     def by_names_alone(self) -> list[tuple[FittedFold, Tensor]]:
         """As `cross_calibrated`. Names alone have no calibration."""
         return [(replace(fold, classifier=fold.classifier.by_names_alone()), fold.labels >= 0) for fold in self.folds]
+
+
+def _calibrated(fold: FittedFold, calibration: Calibration) -> FittedFold:
+    return replace(fold, classifier=fold.calibrated(calibration)[0])
 
 
 def _of_half(folds: list[FittedFold], half: int) -> list[FittedFold]:
