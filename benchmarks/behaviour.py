@@ -49,6 +49,10 @@ def batches(model: zsl.Model) -> Iterator[list[str]]:
 
 
 def out_of_catalogue(model: zsl.Model) -> Iterator[list[str]]:
+    """An unseen class's row changes no other prototype, so masking it is the same as leaving it out of the sheet."""
+    classifier, _, labels = withheld(model)
+    loaded, seen = LoadedRun(Run(model.run_dir)), classifier.seen
+    views = loaded.withheld().take()
     chance, unseen = np.random.default_rng(0), np.flatnonzero(~seen)
     yield [
         "`--among`",
@@ -63,7 +67,7 @@ def out_of_catalogue(model: zsl.Model) -> Iterator[list[str]]:
         for _ in range(N_DRAWS):
             left_out = torch.as_tensor(np.isin(np.arange(len(seen)), chance.permutation(unseen)[::2]))
             allowed = ~left_out & (~seen if among == "unseen" else True)
-            familiarity = familiarity_of(scores, allowed, seen).numpy()
+            familiarity = loaded.judge(views, allowed).numpy()
             known, foreign = familiarity[allowed[labels]], familiarity[left_out[labels]]
             auroc = mannwhitneyu(known, foreign).statistic / (len(known) * len(foreign))
             groups = [familiarity[group[labels]] for group in (seen, allowed & ~seen, left_out)]

@@ -83,7 +83,8 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
             compute_device(options.device),
             None if groups is None else GROUPS,
         )
-        self._classifier, self._familiarity = trained.whole.classifier, trained.anchoring.familiarity(None)
+        self._classifier = trained.whole.classifier
+        self._familiarity = trained.anchoring.familiarity(None).with_attributes(self._classifier, trained.whole.folds)
         classes = _as_labels(catalogue.names, labels)
         self._order = np.argsort(classes)
         self.classes_ = classes[self._order]

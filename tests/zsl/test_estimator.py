@@ -47,5 +47,5 @@ def test_on_cub_it_gives_the_answers_of_train(cub):
     seen = table[table.label.isin((cub / "splits/proposed/trainvalclasses.txt").read_text().split())]
     features = np.stack(table.embedding)
     estimator = zsl.ZeroShotClassifier(cub / "attributes.csv").fit(np.stack(seen.embedding), seen.label)
-    answers = zsl.train(seen, attributes=cub / "attributes.csv").classify(features, top=1)
+    answers = zsl.train(seen, attributes=cub / "attributes.csv").classify(features, top=1, unknown=0)
     assert estimator.predict(features).tolist() == answers["class_name"].to_pylist()

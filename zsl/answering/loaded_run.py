@@ -44,7 +44,9 @@ class LoadedRun:
         self.run, self.names, self.is_plain, self.is_embedded = run, run.record.classes, is_plain, is_embedded
         self.embedder = Embedder.of(run).in_views(BACKBONE) if is_plain else Embedder.of(run)
         self.classifier = cache(partial(run.classifier, is_plain=is_plain))
-        self.familiarity = cache(partial(run.familiarity, is_plain=is_plain, read=partial(unit_vectors, self.embedder)))
+        self.familiarity = cache(
+            lambda device: run.familiarity(self.classifier(device), is_plain, partial(unit_vectors, self.embedder))
+        )
         self.head = cache(lambda name, device: head_scorer(run, name, self.classifier(device), self.labelled.fitted))
 
     @cached_property

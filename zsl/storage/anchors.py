@@ -15,7 +15,6 @@ from zsl.data.photo_set import PhotoSet
 from zsl.registry import BACKBONE, VIEWS
 from zsl.sampling import even_sample
 from zsl.storage.record import Record
-from zsl.storage.run import PLAIN
 from zsl.storage.tensors import unflatten
 from zsl.zero_shot.cues import Anchors, Texts
 from zsl.zero_shot.familiarity import Familiarity, Standards
@@ -42,22 +41,23 @@ def later_tensors(fitted: dict[str, Tensor], photos: PhotoSet, classes: list[str
     return {LABELS: every} | {f"later.{view}": each for view, each in later.items()}
 
 
-def familiarity_of(tensors: dict[str, Tensor], is_plain: bool, record: Record) -> Familiarity:
+def familiarity_of(tensors: dict[str, Tensor], prefix: str, record: Record) -> Familiarity:
+    """`prefix` is that of the second fit, which has the backbone's view alone, or empty."""
     texts, anchors, standards = None, None, Standards()
-    if "everyday" in tensors and not is_plain:
+    if "everyday" in tensors and not prefix:
         vectors = tensors["descriptions"][:, len(record.attributes) :].float().unflatten(1, (3, -1))
         texts = Texts.of(vectors, tensors["everyday"], bool(tensors["by_prose"]))
     if (labels := tensors.get(LABELS)) is not None and len(labels[labels >= 0].unique()) >= MIN_SEEN:
         views = {
             view: torch.cat([tensors[name] for name in (f"anchors.{view}", f"later.{view}") if name in tensors])
-            for view in ([BACKBONE] if is_plain else VIEWS)
+            for view in ([BACKBONE] if prefix else VIEWS)
             if view in record.widths
         }
         # A class's later photos count as one group, as nothing has tested whether they are more.
         groups = torch.cat([tensors["anchors.groups"], -1 - labels[len(tensors["anchors.groups"]) :]])
         anchors, standards = (
             Anchors(views, labels, groups),
-            unflatten(Standards, tensors, f"{PLAIN * is_plain}standards"),
+            unflatten(Standards, tensors, f"{prefix}standards"),
         )
     return Familiarity(anchors, texts, standards)
 

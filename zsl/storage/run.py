@@ -100,11 +100,12 @@ class Run:
         table = self.table(PLAIN_PROTOTYPES if is_plain else PROTOTYPES)
         return classifier_of(tensors, PLAIN * is_plain, self.record, table)
 
-    def familiarity(self, device: "torch.device", is_plain: bool, read: ReadTexts) -> "Familiarity":
+    def familiarity(self, classifier: "Classifier", is_plain: bool, read: ReadTexts) -> "Familiarity":
         """`read` is called only for texts whose vectors the run lacks."""
         from zsl.storage.anchors import familiarity_of
 
-        return familiarity_of({key: tensor.to(device) for key, tensor in self.tensors().items()}, is_plain, self.record)
+        tensors = {key: tensor.to(classifier.means.device) for key, tensor in self.tensors().items()}
+        return replace(familiarity_of(tensors, PLAIN * is_plain, self.record), classifier=classifier)
 
     def has(self, name: str) -> bool:
         return (self.folder / name).is_file()

@@ -135,7 +135,8 @@ def _fit(draft: Run, labelled: Labelled, catalogue: Catalogue, device: torch.dev
     if trained.texts:
         tensors |= {"everyday": torch.tensor(catalogue.everyday), "by_prose": torch.tensor(catalogue.names_are_codes)}
     for prefix, fit in fits.items():
-        standards = (trained.anchoring.in_view(BACKBONE).familiarity(None) if prefix else familiarity).standards
+        judge = trained.anchoring.in_view(BACKBONE).familiarity(None) if prefix else familiarity
+        standards = judge.with_attributes(fit.classifier, fit.folds).standards
         parts = {"evidence": fit.classifier.evidence, "calibration": fit.classifier.calibration, "standards": standards}
         if own := contests[prefix]:
             parts |= {"margins": Margins.of(own)}

@@ -1,5 +1,6 @@
 """Telling photos of none of the classes from those of known ones. docs/accuracy.md has the method."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,7 +10,8 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from zsl.options import UNKNOWN_RATE
-from zsl.zero_shot.classifier import gather_rows, mask_out
+from zsl.zero_shot.calibration import FittedFold
+from zsl.zero_shot.classifier import Classifier, gather_rows, mask_out
 from zsl.zero_shot.cues import Anchors, Texts
 from zsl.zero_shot.quantiles import SHARES, Quantiles
 from zsl.zero_shot.spaces import Views, rows_of
@@ -78,6 +80,7 @@ class Standards:
     by_photos: ByPhotos | None = None
     text_fit: Quantiles | None = None  # of a photo to its class's name
     closeness: Quantiles | None = None  # of a photo to the nearest of any other class
+    attribute_fit: Quantiles | None = None  # without texts: of a held-out class's photos to its prototype
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,7 @@ class Familiarity:
     anchors: Anchors | None
     texts: Texts | None
     standards: Standards
+    classifier: Classifier | None = None  # for `Standards.attribute_fit`
 
     @property
     def can_refuse(self) -> bool:
@@ -111,8 +115,25 @@ class Familiarity:
         )
         return replace(self, standards=standards)
 
+    def with_attributes(self, classifier: Classifier, folds: Sequence[FittedFold]) -> Self:
+        """Without texts, a class's attributes are all that says how its photos look."""
+        fits = []
+        for fold in [] if self.texts else folds:
+            model, embeddings = fold.calibrated(classifier.calibration)
+            fits.append(_goodness(model.scores(embeddings[~fold.is_seen]), ~model.seen, model.seen))
+        return self.with_attribute_fits(classifier, torch.cat([classifier.means.new_zeros(0), *fits]))
+
+    def with_attribute_fits(self, classifier: Classifier, fits: Tensor) -> Self:
+        """fits: (n_photo,), of held-out classes' photos."""
+        quantiles = Quantiles.of(fits, int(classifier.seen.sum()), 0) if len(fits) > 1 else None
+        return replace(self, classifier=classifier, standards=replace(self.standards, attribute_fit=quantiles))
+
     def _batches(self, n_photo: int) -> list[slice]:
-        width = max(len(self.anchors.labels) if self.anchors else 1, len(self.texts.names) if self.texts else 1)
+        width = max(
+            len(self.anchors.labels) if self.anchors else 1,
+            len(self.texts.names) if self.texts else 1,
+            len(self.classifier.seen) if self.classifier else 1,
+        )
         size = max(1, COSINES_PER_BATCH // width)
         return [slice(start, start + size) for start in range(0, max(1, n_photo), size)]
 
@@ -159,20 +180,32 @@ class Familiarity:
             return found[0]
         text_fit, closeness = self.standards.text_fit, self.standards.closeness
         close = [closeness(_closeness(nearest))] if closeness else []
-        if not named:
-            return _highest([*found, *(close or [torch.ones_like(next(iter(views.values()))[:, 0])])])
-        usual = self._as_usual(views, mask_out(named[0], allowed))
-        if not text_fit:
-            return usual
-        # It must lead the everyday subjects or lie near the photos. Squared, that weighs only about the default rate.
-        belongs = _highest([usual, *close]).square() / UNKNOWN_RATE
-        fits = text_fit(mask_out(named[0], lacks_photos).amax(1)).minimum(belongs)
-        # By default, other classes' photos refuse nothing that the sheet alone would accept.
-        return _highest([*found, fits, usual.clamp(max=1.5 * UNKNOWN_RATE)])
+        # First, whether it belongs among such classes at all: it leads the everyday subjects, or lies near the photos.
+        signs = [self._as_usual(views, mask_out(named[0], allowed)), *close] if named else close
+        belongs = _highest(signs or [torch.ones_like(next(iter(views.values()))[:, 0])])
+        if named and text_fit:
+            fit = text_fit(mask_out(named[0], lacks_photos).amax(1))
+        elif signs and (by_attributes := self.standards.attribute_fit) and (classifier := self.classifier):
+            fit = by_attributes(_goodness(classifier.scores(classifier.embed(views)), lacks_photos, classifier.seen))
+        else:
+            return _highest([*found, belongs])
+        # At the default rate the first sign suffices, since unseen classes may fit worse than the seen ones that set
+        # the standard. Above it the fit ranks the photos, and `belongs` soon ceases to count.
+        floor = signs[0].clamp(max=1.5 * UNKNOWN_RATE)
+        return _highest([*found, fit.minimum(belongs.square() / UNKNOWN_RATE), floor])
 
     def _as_usual(self, views: Views, cosines: Tensor) -> Tensor:
         assert self.texts
         return Quantiles(cosines.new_tensor(USUAL_LEAD))(self.texts.leads(views, cosines).amax(1))
+
+
+def _goodness(scores: Tensor, allowed: Tensor, seen: Tensor) -> Tensor:
+    """The best allowed score, less half the best among the other seen classes. scores: (n_photo, n_class).
+
+    A blurred photo of a known class is far from every class. An outsider is as near a rival as the winner.
+    """
+    best = mask_out(scores, allowed).amax(1)
+    return best - mask_out(scores, seen & ~allowed if (seen & ~allowed).any() else seen).amax(1) / 2
 
 
 def _highest(parts: list[Tensor]) -> Tensor:

@@ -1,6 +1,10 @@
 import shutil
+from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from PIL import Image
 
 import zsl
 from tests.helpers import write_tiny_vlm
@@ -78,6 +82,22 @@ def test_the_page_does_its_three_jobs(serve, paints, page):
     with page.expect_popup() as report:
         page.click("nav >> text=Report")
     report.value.locator("body", has_text=zsl.load().run_id).wait_for()
+
+
+def test_the_page_says_none_of_these_and_asks_about_such_photos_first(serve, paints, page):
+    noise = np.random.default_rng(0).integers(0, 256, (40, 40, 3), np.uint8)
+    Path("inbox").mkdir()
+    Image.fromarray(noise).save("inbox/noise.png")
+    sheet = pd.read_csv(paints.folder / "paints.csv")[:-1]
+    zsl.train(paints.folder / "photos", attributes=sheet, backbone=paints.model._run.record.settings["backbone"])
+    zsl.inbox("inbox")
+    page.goto(str(serve().base_url))
+    page.set_input_files("input[type=file]", "inbox/noise.png")
+    shows(page, ".verdict", "None of these")
+    assert page.locator(".candidate").count() == 0
+    page.click("nav >> text=Review")
+    shows(page, ".question[data-id='noise.png']", "fits none of the classes")
+    assert page.locator("button", has_text="Accept").count() == 0
 
 
 def test_words_find_the_photos_that_find_does(serve, paints, page, tiny_backbone):

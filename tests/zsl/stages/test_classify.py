@@ -13,8 +13,8 @@ from tests.helpers import World, prototypes_of, write_csv, write_features, write
 from zsl.registry import ENCODERS
 
 SQL = """
-    SELECT id, arg_max(class_name, bias - list_distance(embedding, prototype) ** 2)
-    FROM 'embeddings.parquet', 'workspace/prototypes.parquet' GROUP BY id
+    SELECT id, if(familiarity <= 0.005, 'unknown', arg_max(class_name, bias - list_distance(embedding, prototype) ** 2))
+    FROM 'embeddings.parquet', 'workspace/prototypes.parquet' GROUP BY id, familiarity
 """
 
 

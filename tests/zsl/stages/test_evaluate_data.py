@@ -33,7 +33,7 @@ def other(blurred):
 
 
 def answers(model, table, **options):
-    return np.array(model.classify(table, top=1, **options)["class_name"].to_pylist())
+    return np.array(model.classify(table, top=1, unknown=0, **options)["class_name"].to_pylist())
 
 
 def test_the_figures_are_scikit_learns(blurred, fresh):
@@ -41,7 +41,11 @@ def test_the_figures_are_scikit_learns(blurred, fresh):
     result, predicted = model.evaluate(table), answers(model, table)
     assert result["accuracy"] == pytest.approx(balanced_accuracy_score(names, predicted))
     assert result["photo_accuracy"] == pytest.approx((names == predicted).mean()) != result["accuracy"]
-    wide = model.classify(table, top=99).to_pandas().pivot(index="id", columns="class_name", values="probability")
+    wide = (
+        model.classify(table, top=99, unknown=0)
+        .to_pandas()
+        .pivot(index="id", columns="class_name", values="probability")
+    )
     scores, weights = wide.loc[list(map(str, range(len(names))))], compute_sample_weight("balanced", names)
     assert result["top5"] == pytest.approx(top_k_accuracy_score(names, scores, k=5, sample_weight=weights))
     assert result["n_photos"] == len(names) == sum(row["n_photos"] for row in result["per_class"])

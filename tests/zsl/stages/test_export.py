@@ -59,7 +59,7 @@ def queries():
 
 
 def probabilities(model, queries):
-    rows = model.classify(queries, top=99, precision="fp32").to_pylist()
+    rows = model.classify(queries, top=99, unknown=0, precision="fp32").to_pylist()
     return {(row["id"], row["class_name"]): row["probability"] for row in rows}
 
 
@@ -72,6 +72,9 @@ def assert_onnx_agrees(model, queries):
     assert len(expected) == found.size
     ordered = np.array([[expected[path.name, name] for name in classifier.classes] for path in paths])
     np.testing.assert_allclose(np.log(found + 1e-20), np.log(ordered + 1e-20), atol=0.02)
+    familiarity = model.classify(queries, top=1, precision="fp32")["familiarity"].to_numpy()
+    found = classifier.judge([script["read"](path) for path in paths])[1]
+    np.testing.assert_allclose(np.log(found + 1e-20), np.log(familiarity + 1e-20), rtol=0.02, atol=0.02)
 
 
 def test_an_export_works_after_a_move_without_workspace_photos_or_model_folders(home, queries):

@@ -34,7 +34,9 @@ def test_test_photos_are_found_but_never_reviewed(model, shared_world):
     tested = set(found.id[found.origin == "test"])
     assert len(found) == len(shared_world.ids) and tested == set(found.id) - set(model.review()["id"].to_pylist())
     assert set(shared_world.ids[:25]) <= tested and found.score.is_monotonic_decreasing
-    answers = model.classify(shared_world.table, top=30).to_pandas().query("class_name == @name").set_index("id")
+    answers = (
+        model.classify(shared_world.table, top=30, unknown=0).to_pandas().query("class_name == @name").set_index("id")
+    )
     assert np.allclose(found.score, answers.probability[found.id], atol=1e-3)
 
 

@@ -56,7 +56,10 @@ def test_the_report_opens_with_advice_and_lists_only_mistakes_of_the_real_task(g
 
 
 def test_a_wide_interval_is_named_with_its_remedy(guide):
-    run, figures = Run(guide[1].run_dir), {"estimated": True, "zero_shot": {"interval": [0.2, 0.7], "n_classes": 120}}
+    run, figures = (
+        Run(guide[1].run_dir),
+        {"estimated": True, "n_unseen": 120, "zero_shot": {"interval": [0.2, 0.7], "n_classes": 120}},
+    )
     assert "20% to 70%. Photos of more classes" in too_wide(run, figures)[0]
     assert too_wide(run, figures | {"zero_shot": {"interval": [0.5, 0.7], "n_classes": 120}}) == []
 

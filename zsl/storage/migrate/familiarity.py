@@ -11,9 +11,10 @@ from zsl.data.everyday import EVERYDAY_TEXTS
 from zsl.data.photo_set import split_views
 from zsl.registry import BACKBONE
 from zsl.storage.migrate.weights import ADDED
-from zsl.storage.run import ReadTexts, Run
+from zsl.storage.run import MEANS, PLAIN, ReadTexts, Run
 from zsl.storage.tensors import read_tensors
 from zsl.zero_shot.anchoring import Anchoring
+from zsl.zero_shot.classifier import Classifier
 from zsl.zero_shot.cues import Texts
 from zsl.zero_shot.familiarity import Familiarity
 from zsl.zero_shot.spaces import on_device
@@ -22,9 +23,9 @@ log = logging.getLogger("zsl")
 
 
 def familiarity_of(
-    run: Run, added_names: list[str], device: torch.device, is_plain: bool, read: ReadTexts
+    run: Run, added_names: list[str], classifier: Classifier, is_plain: bool, read: ReadTexts
 ) -> Familiarity:
-    record, added = run.record, run.read(ADDED, read_tensors)
+    record, added, device = run.record, run.read(ADDED, read_tensors), classifier.means.device
     parts = [
         (added[str(number)], [record.classes.index(name)] * len(added[str(number)]))
         for number, name in enumerate(added_names)
@@ -38,7 +39,8 @@ def familiarity_of(
     views = on_device(split_views(features[is_whole], record.widths), device)
     anchoring = Anchoring.of(views, torch.as_tensor(labels[is_whole], device=device), np.full(is_whole.sum(), -1))
     if is_plain or not record.has_vlm:
-        return anchoring.in_view(BACKBONE).familiarity(None)
+        fits = run.read(MEANS, read_tensors).get(f"{PLAIN * is_plain}familiarity.unseen", torch.zeros(0))
+        return anchoring.in_view(BACKBONE).familiarity(None).with_attribute_fits(classifier, fits.to(device))
     return anchoring.familiarity(_texts(run, device, read))
 
 

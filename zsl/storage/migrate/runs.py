@@ -152,10 +152,10 @@ class OldRun(Run):
 
         return tensors_of(self, self.stored, self.added_names())
 
-    def familiarity(self, device: "torch.device", is_plain: bool, read: ReadTexts) -> "Familiarity":
+    def familiarity(self, classifier: "Classifier", is_plain: bool, read: ReadTexts) -> "Familiarity":
         from zsl.storage.migrate.familiarity import familiarity_of
 
-        return familiarity_of(self, self.added_names(), device, is_plain, read)
+        return familiarity_of(self, self.added_names(), classifier, is_plain, read)
 
     def classifier(self, device: "torch.device", is_plain: bool = False) -> "Classifier":
         from zsl.storage.migrate.weights import with_added_photos
