@@ -47,6 +47,10 @@ deployments:
             value: {__prefect_kind: jinja, template: "{{ (event.payload.missing or none) | tojson }}"}
           encoding: "{{ event.payload.encoding }}"
           group: "{{ event.payload.group }}"
+          boxes: "{{ event.payload.boxes }}"
+          box_threshold:
+            __prefect_kind: json
+            value: {__prefect_kind: jinja, template: "{{ event.payload.box_threshold | default(0.2) | tojson }}"}
           workspace: "{{ event.payload.workspace }}"
           backbone: "{{ event.payload.backbone }}"
           vlm: "{{ event.payload.vlm }}"

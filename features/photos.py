@@ -30,12 +30,12 @@ class Photo(NamedTuple):
         return int.from_bytes(hashlib.md5(os.fsencode(f"{self.id} {self.stamp}"), usedforsecurity=False).digest())
 
 
-def find_photos(root: Path) -> Iterator[Photo]:
+def find_photos(root: Path, endings: tuple[str, ...] = ENDINGS) -> Iterator[Photo]:
     """Yield the photos below `root` in no set order, following links."""
-    return _walk(str(root), "", frozenset())
+    return _walk(str(root), "", frozenset(), endings)
 
 
-def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[Photo]:
+def _walk(folder: str, prefix: str, ancestors: frozenset[str], endings: tuple[str, ...]) -> Iterator[Photo]:
     real = os.path.realpath(folder)
     if real in ancestors:
         return
@@ -49,8 +49,8 @@ def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[Photo
             if is_hidden(entry.name):
                 continue
             if _is_folder(entry):
-                yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
-            elif entry.name.lower().endswith(ENDINGS):
+                yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real}, endings)
+            elif entry.name.lower().endswith(endings):
                 yield Photo(prefix + entry.name, stamp(entry))
 
 

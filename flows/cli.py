@@ -10,7 +10,7 @@ import zsl
 from flows import display
 from flows.command import Result, command, load_model, run_app, typed
 from flows.commands import additions, export, inbox, review, scoring, web  # noqa: F401
-from flows.options import ClusterOptions, ServeOptions
+from flows.options import CATALOGUE, ClusterOptions, ServeOptions
 from zsl import options as declared
 from zsl.options import PreviewOptions
 from zsl.papers.options import ReproduceOptions
@@ -23,9 +23,7 @@ OptionalData = Annotated[
 ]
 
 
-@command(
-    declared.TrainOptions, show=display.demo, without=["data", "attributes", "split", "column", "missing", "encoding"]
-)
+@command(declared.TrainOptions, show=display.demo, without=[*CATALOGUE, "box_threshold"])
 def demo(**options: Any) -> Result:
     """Run the whole pipeline on a small catalogue that it draws itself."""
     from flows.local import run_training_flow
@@ -65,17 +63,20 @@ def train(context: typer.Context, data: OptionalData = None, **options: Any) -> 
     return zsl.train(data, **typed(context, options)).metrics
 
 
-@command(declared.ClassifyOptions, declared.RunOptions, show=display.predictions)
+@command(declared.ClassifyOptions, declared.HandOffOptions, declared.RunOptions, show=display.predictions)
 def classify(
-    inputs: Annotated[list[str], typer.Argument(help="Photos, folders or feature tables.")],
-    output: Annotated[Path | None, typer.Option(help="Write the answers to this .parquet or .csv file.")] = None,
+    inputs: Annotated[list[str], typer.Argument(help="Photos, videos, folders, or tables of photos or features.")],
+    output: Annotated[
+        Path | None,
+        typer.Option(help="Write the answers to this .parquet or .csv file, or .json for the MegaDetector format."),
+    ] = None,
     **options: Any,
 ) -> Result:
     """Name the class of each photo."""
     model = load_model(options)
     table = model.classify(inputs, output=output, **options)
     rows = {"output": str(output), "rows": len(table)} if output else {"predictions": table.to_pylist()}
-    return {"run_id": model.run_id, **rows}
+    return {"run_id": model.run_id, **rows} | {name: options[name] for name in display.HAND_OFFS if options[name]}
 
 
 @command(declared.EmbedOptions, declared.RunOptions, show=display.written)

@@ -16,6 +16,7 @@ from zsl.report.figures import EVIDENCE_HEADER, evidence_rows, figure_rows, grou
 
 Result = dict[str, Any]
 
+HAND_OFFS = ("events", "report", "sort")
 MAX_COLUMNS_SHOWN = 40
 
 
@@ -95,11 +96,15 @@ def written(result: Result) -> None:
 
 
 def predictions(result: Result) -> None:
-    if "output" in result:
-        return written(result)
+    if files := [result[name] for name in ("output", *HAND_OFFS) if name in result]:
+        return say(*(f"Wrote {file}" for file in files))
     for row in result["predictions"]:
         if row["rank"] == 1:
-            say(row["id"])
+            say(
+                row["id"]
+                + f", box {row.get('box')}" * (row.get("box") is not None)
+                + ", checked" * row.get("checked", False)
+            )
         nearest = f" (nearest: {row['nearest_class']})" if row.get("nearest_class") else ""
         level = f" ({row['level']})" if row.get("level", "class") != "class" and not nearest else ""
         say(f"  {'' if nearest else percent(row['probability']):>6}  {row['class_name']}{nearest}{level}")

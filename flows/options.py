@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import MISSING, Field, dataclass, fields
 from typing import Any, Literal
 
-from zsl.options import CatalogueOptions, ExtractOptions, Options, PreviewOptions, TrainOptions, option
+from zsl.options import CatalogueOptions, EventOptions, ExtractOptions, Options, PreviewOptions, TrainOptions, option
 
 # The options that belong to one catalogue, which a run on other data must not inherit.
-CATALOGUE = ("data", "attributes", "split", "column", "missing", "encoding", "group")
+CATALOGUE = ("data", "attributes", "split", "column", "missing", "encoding", "group", "boxes")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,8 +36,9 @@ class TrainFlowOptions(PreviewOptions, PublishOptions, ClusterOptions, TrainOpti
 
 
 @dataclass(frozen=True, kw_only=True)
-class ServeOptions(PublishOptions, ClusterOptions, TrainOptions):
+class ServeOptions(EventOptions, PublishOptions, ClusterOptions, TrainOptions):
     inbox: str | None = option(None, "A folder whose photos are classified as they arrive, into predictions/.")
+    inbox_boxes: str | None = option(None, "A detector's boxes for the inbox. Default: those of --boxes.")
     cron: str | None = option(
         None, "When to scan for new photos, in UTC. Default: DATA every 15 minutes, the inbox every minute."
     )

@@ -40,7 +40,7 @@ log = logging.getLogger("zsl")
 
 DATA_CHANGED = "zsl.data.changed"
 # What the trigger in prefect.yaml hands from extraction to training.
-HANDED_ON = (*CATALOGUE, "workspace", "backbone", "vlm", "quality", "precision")
+HANDED_ON = (*CATALOGUE, "workspace", "backbone", "vlm", "quality", "precision", "box_threshold")
 REDUNDANT = "A scan that began after this one fell due does its work."
 
 Result = dict[str, Any]
@@ -154,7 +154,7 @@ def extract(**values: Any) -> Result | State[None]:
     if is_locked(workspace.training_lock_file) or is_trained(workspace, options, extraction["fingerprint"]):
         return extraction | {"changed": False}
     resource = f"zsl.workspace.{hashlib.sha256(bytes(workspace.path)).hexdigest()[:12]}"
-    payload = {name: asdict(options)[name] or "" for name in HANDED_ON}
+    payload = {name: "" if (each := asdict(options)[name]) is None else each for name in HANDED_ON}
     emit_event(DATA_CHANGED, {"prefect.resource.id": resource}, payload=payload)
     log.info("The data has changed; asked for training.")
     return extraction | {"changed": True}

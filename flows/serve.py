@@ -158,6 +158,7 @@ def _deployments(options: ServeOptions) -> dict[str, Any]:
         each for each in project["deployments"] if options.inbox or each["entrypoint"] != CLASSIFY
     ]
     values = asdict(with_absolute_paths(options)) | {"inbox": options.inbox and str(absolute(options.inbox))}
+    of_inbox = {"boxes": values.pop("inbox_boxes") or values["boxes"]}
     # As the environment, not as parameters: a run that is given other data must not inherit this sheet.
     given = {f"ZSL_{name.upper()}": values.pop(name) or "" for name in CONFIGURED}
     configured = {name: "\n".join(value) if isinstance(value, list) else value for name, value in given.items()}
@@ -168,6 +169,7 @@ def _deployments(options: ServeOptions) -> dict[str, Any]:
             deployment["work_pool"]["job_variables"]["command"] = shlex.join([sys.executable, "-m", "prefect.engine"])
         names = [each.name for each in declared(FLOW_OPTIONS[deployment["entrypoint"]])]
         deployment["parameters"] = {name: values[name] for name in names if name in values}
+        deployment["parameters"] |= of_inbox if deployment["entrypoint"] == CLASSIFY else {}
         cron = options.cron or (EVERY_MINUTE if deployment["entrypoint"] == CLASSIFY else None)
         if cron and "schedules" in deployment:
             deployment["schedules"] = [{"cron": cron}]

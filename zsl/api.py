@@ -16,6 +16,8 @@ def check(
     attributes: "PathOrTable | None" = None,
     split: StrPath | Sequence[str] | None = None,
     group: str | None = None,
+    boxes: StrPath | None = None,
+    box_threshold: float = ScoringOptions.box_threshold,
     column: Mapping[str, str] | None = None,
     missing: Codes | None = None,
     encoding: str | None = None,
@@ -28,6 +30,8 @@ def check(
         attributes: As for `train`.
         split: As for `train`.
         group: As for `train`.
+        boxes: As for `train`.
+        box_threshold: As for `train`.
         column: As for `train`.
         missing: As for `train`.
         encoding: As for `train`.
@@ -46,6 +50,8 @@ def check(
 def extract(
     data: PathOrTable,
     *,
+    boxes: StrPath | None = None,
+    box_threshold: float = ScoringOptions.box_threshold,
     encoding: str | None = None,
     workspace: StrPath | None = None,
     backbone: StrPath | None = None,
@@ -58,6 +64,8 @@ def extract(
 
     Args:
         data: As for `train`.
+        boxes: As for `train`.
+        box_threshold: As for `train`.
         encoding: As for `train`.
         workspace: As for `train`.
         backbone: As for `train`.
@@ -82,6 +90,8 @@ def train(
     attributes: "PathOrTable | None" = None,
     split: StrPath | Sequence[str] | None = None,
     group: str | None = None,
+    boxes: StrPath | None = None,
+    box_threshold: float | None = None,
     column: Mapping[str, str] | None = None,
     missing: Codes | None = None,
     encoding: str | None = None,
@@ -106,6 +116,8 @@ def train(
         group: A column of `data`, such as "site": photos that share a value stay on one side of every fold. Default: a
             column titled like group, sequence, event, site or location, else folders below a class's, else bursts by
             EXIF time.
+        boxes: A detector's results for the photos, in the MegaDetector format. A photo's label holds for its boxes.
+        box_threshold: The detector's confidence above which a box counts. Default: 0.2.
         column: Roles by column, in place of the guessed ones: "number", "yes/no", "category", "list", "range", "text",
             "ignored", "name" (what to call the class for a text model) or "class" (the column that names the classes).
         missing: Values that mean "not known" in the sheet, such as -999.
@@ -149,6 +161,9 @@ def inbox(
     *,
     top: int = InboxOptions.top,
     unknown: float | None = InboxOptions.unknown,
+    boxes: StrPath | None = None,
+    box_threshold: float = ScoringOptions.box_threshold,
+    event: str | float | None = None,
     workspace: StrPath | None = None,
     precision: str = InboxOptions.precision,
     device: str = InboxOptions.device,
@@ -156,9 +171,12 @@ def inbox(
     """Classify a folder's new and changed photos with the published run, into the workspace's `predictions/`.
 
     Args:
-        inbox: The folder of photos. Default: the workspace's last inbox.
+        inbox: The folder of photos. Default: the workspace's last inbox, with its boxes and events.
         top: How many classes to list per photo.
         unknown: As for `Model.classify`.
+        boxes: As for `Model.classify`.
+        box_threshold: As for `Model.classify`.
+        event: As for `Model.classify`.
         workspace: As for `train`.
         precision: As for `train`.
         device: As for `train`.
@@ -179,6 +197,9 @@ def compare(
     data: "PathOrTable | None" = None,
     *,
     among: StrPath | Sequence[str] = ScoringOptions.among,
+    boxes: StrPath | None = None,
+    box_threshold: float = ScoringOptions.box_threshold,
+    event: str | float | None = None,
     encoding: str | None = None,
     workspace: StrPath | None = None,
     precision: str = ScoringOptions.precision,
@@ -191,6 +212,9 @@ def compare(
         second: Another.
         data: Labelled photos. Default: those that both runs withheld, or else their validation photos.
         among: As for `Model.classify`.
+        boxes: As for `Model.classify`.
+        box_threshold: As for `Model.classify`.
+        event: As for `Model.classify`.
         encoding: As for `train`.
         workspace: As for `train`.
         precision: As for `train`.

@@ -21,7 +21,7 @@ from zsl.data.sufficiency import check_sufficient
 from zsl.model import Codes, PathOrTable, options_from
 from zsl.names import name_key
 from zsl.options import InMemory, TrainOptions
-from zsl.registry import BACKBONE
+from zsl.registry import BACKBONE, WHOLE
 from zsl.training.fitting import fit_catalogue
 
 GROUPS = "groups"
@@ -84,7 +84,7 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
             None if groups is None else GROUPS,
         )
         self._classifier = trained.whole.classifier
-        self._familiarity = trained.anchoring.familiarity(None).with_attributes(self._classifier, trained.whole.folds)
+        self._familiarity = trained.familiarity(WHOLE)
         classes = _as_labels(catalogue.names, labels)
         self._order = np.argsort(classes)
         self.classes_ = classes[self._order]

@@ -13,6 +13,7 @@ from zsl.options import (
     ClassifyOptions,
     EmbedOptions,
     EvaluateOptions,
+    HandOffOptions,
     Options,
     ScoringOptions,
     SearchOptions,
@@ -106,6 +107,13 @@ class Model:
         by: str | None = None,
         fall_back: str | None = None,
         sure: float = ClassifyOptions.sure,
+        boxes: StrPath | None = None,
+        box_threshold: float = ScoringOptions.box_threshold,
+        event: str | float | None = None,
+        events: StrPath | None = None,
+        report: StrPath | None = None,
+        sort: StrPath | None = None,
+        link: bool = False,
         encoding: str | None = None,
         precision: str = ClassifyOptions.precision,
         device: str = ClassifyOptions.device,
@@ -113,10 +121,10 @@ class Model:
         """Name the likeliest classes of each photo.
 
         Args:
-            inputs: Paths of photos, folders or feature tables; PIL images; arrays or tensors of pixels (RGB, 0 to 255
-                or 0 to 1, channels first or last); a list of those; a matrix of features; a pandas or Arrow table.
-                Pictures and rows in memory have the ids "0", "1" and so on.
-            output: A .parquet or .csv file to write the answers to.
+            inputs: Paths of photos, videos, folders or feature tables; PIL images; arrays or tensors of pixels (RGB, 0
+                to 255 or 0 to 1, channels first or last); a list of those; a matrix of features; a pandas or Arrow
+                table. Pictures and rows in memory have the ids "0", "1" and so on.
+            output: A .parquet or .csv file to write the answers to, or a .json file for the MegaDetector format.
             among: The classes that may be the answer: "all", "seen", "unseen", a list or a text file of names, or
                 "COLUMN=VALUE" for those that have this value in the sheet.
             top: How many classes to list per photo.
@@ -131,6 +139,14 @@ class Model:
                 probabilities summed.
             fall_back: Such a column, for the photos whose class is in doubt. Adds `level`: "class" or its title.
             sure: With `fall_back`, the probability from which the class is named.
+            boxes: A detector's results for these photos, in the MegaDetector format. Each box is answered, and rows
+                gain `box`. A frame without one is "empty".
+            box_threshold: The detector's confidence above which a box counts.
+            event: Judge frames together: a column's title, "folder", or a gap in seconds. Rows gain `event`.
+            events: A .csv or .parquet file to write a row for each event and class to.
+            report: An .html file to plot the sightings in.
+            sort: A folder to copy the photos into, with a folder for each class.
+            link: With `sort`, make symbolic links in place of copies.
             encoding: As for `zsl.train`.
             precision: As for `zsl.train`.
             device: As for `zsl.train`.
@@ -138,14 +154,11 @@ class Model:
         Returns:
             A table of `id`, `rank`, `class_name`, `probability`, `familiarity` and `nearest_class`.
         """
-        options = ClassifyOptions.pick(locals())
+        options, wanted = ClassifyOptions.pick(locals()), HandOffOptions.pick(locals())
         from zsl.data.memory import as_queries
-        from zsl.stages.classify import classify
-        from zsl.storage import outputs
+        from zsl.stages.classify import classify_and_write
 
-        queries = as_queries(inputs)
-        file = outputs.output_path(output, ".parquet", ".csv", inputs=queries, run=self._run)
-        return outputs.kept(classify(self._loaded, queries, options), file)
+        return classify_and_write(self._loaded, as_queries(inputs), options, output, wanted)
 
     def embed(
         self,
@@ -205,6 +218,9 @@ class Model:
         data: "PathOrTable | None" = None,
         *,
         among: StrPath | Sequence[str] = ScoringOptions.among,
+        boxes: StrPath | None = None,
+        box_threshold: float = ScoringOptions.box_threshold,
+        event: str | float | None = None,
         way: int | Sequence[int] | None = None,
         shot: int | Sequence[int] | None = None,
         query: int | None = None,
@@ -222,6 +238,9 @@ class Model:
         Args:
             data: Labelled photos, in any form that `zsl.train` takes. The options of episodes do not go with it.
             among: With `data`, as for `classify`. Photos of other classes are left out.
+            boxes: As for `classify`.
+            box_threshold: As for `classify`.
+            event: As for `classify`.
             way: Classes per episode. Default: 5, and all up to 100.
             shot: Example photos per class. Default: 1 and 5.
             query: Test photos per class. Default: 15, or fewer in a small catalogue.
@@ -248,8 +267,8 @@ class Model:
             from zsl.stages.evaluate_data import evaluate_data
 
             return evaluate_data(self._loaded, as_input(data, "data"), scoring)
-        if "among" in scoring.changed():
-            raise ZslError("`--among` is for your own labelled photos. Give those as DATA, or leave it out.")
+        if given := scoring.changed() & {"among", "boxes", "event"}:
+            raise ZslError(f"`--{min(given)}` is for your own labelled photos. Give those as DATA, or leave it out.")
         from zsl.stages.evaluate import evaluate_run
 
         return evaluate_run(self._loaded, options)
@@ -260,6 +279,8 @@ class Model:
         attributes: "PathOrTable | None" = None,
         photos: "PathOrTable | None" = None,
         labels: "PathOrTable | None" = None,
+        boxes: StrPath | None = None,
+        box_threshold: float = ScoringOptions.box_threshold,
         undo: str | None = None,
         restore: str | None = None,
         column: Mapping[str, str] | None = None,
@@ -274,6 +295,8 @@ class Model:
             attributes: A sheet with a row for each new class: a file, or a pandas or Arrow table.
             photos: A folder of class folders, one class's folder, or a feature table (a file, pandas or Arrow).
             labels: Decisions: a table with the columns `id` and `label`, which is a class, "reject" or empty.
+            boxes: A detector's results for `photos`. A photo's label holds for its boxes.
+            box_threshold: As for `classify`.
             undo: The id of an addition to take back, from `zsl.additions`.
             restore: The id of an addition that was taken back, to have again.
             column: As for `zsl.train`, for columns of the sheet that the run does not know.

@@ -1,7 +1,21 @@
 """The views, encoders, terms and heads by name. They are imported on use, so that listing them needs no torch."""
 
+from collections.abc import Collection
+
 # A photo's views: its vectors of the backbone and of the vision-language model, named as a feature table's columns.
-BACKBONE, VLM = VIEWS = ("embedding", "vlm_embedding")
+# Of a box, those are its crop's, and the other two its whole frame's.
+BACKBONE, VLM, FRAME, FRAME_VLM = VIEWS = ("embedding", "vlm_embedding", "frame_embedding", "frame_vlm_embedding")
+FRAME_OF, CROP_OF = {BACKBONE: FRAME, VLM: FRAME_VLM}, {FRAME: BACKBONE, FRAME_VLM: VLM}
+# A run's fits: of all its views, of the backbone's alone, and of whole frames in place of their boxes.
+WHOLE, WITHOUT_VLM, UNBOXED = "", "without_vlm.", "without_boxes."
+
+
+def views_of_fit(fit: str, views: Collection[str]) -> dict[str, str]:
+    """What a fit calls each of the `views` that it is made of, and that view."""
+    if fit == UNBOXED:
+        return {CROP_OF[view]: view for view in views if view in CROP_OF}
+    return {view: view for view in views if fit == WHOLE or view == BACKBONE}
+
 
 TERMS = {  # below zsl.zero_shot.terms
     "prompted name": "texts:PromptedName",
@@ -16,6 +30,10 @@ TERMS = {  # below zsl.zero_shot.terms
     "offset": "photos:Offset",
     "photos in backbone": "photos:PhotosInBackbone",
     "photos in vlm": "photos:PhotosInVlm",
+    "names in frame": "frames:NamesInFrame",
+    "frame offset": "frames:FrameOffset",
+    "photos in frame backbone": "frames:PhotosInFrame",
+    "photos in frame vlm": "frames:PhotosInFrameVlm",
 }
 
 ENCODERS = {

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, HTTPException, Query, Response
 from fastapi.responses import HTMLResponse
+from PIL import ImageDraw
 
 from features.decode import BrokenPhoto, decode
 from features.photos import stamp
@@ -21,6 +22,7 @@ from zsl.storage.run import REPORT
 router = APIRouter(tags=["browse"])
 
 SIDES = {"small": 256, "large": 1024}  # the short side of a photo of the usual shape
+BOX_COLOUR = "#ffd21f"
 # The report has a policy of its own. This one gives it an origin from which the interface is out of reach.
 REPORT_POLICY = "sandbox allow-scripts allow-downloads; frame-ancestors 'none'"
 
@@ -91,10 +93,11 @@ def photo(
     size: Literal["small", "large"] = "small",
     if_none_match: Annotated[str | None, Header(include_in_schema=False)] = None,
 ) -> Response:
-    """A stored photo, drawn anew as a JPEG. The file itself, with its place and date, is never sent."""
-    if not (file := published.file_of(id)):
+    """A stored photo, drawn anew as a JPEG with any boxes. The file itself, with its place and date, is never sent."""
+    file, areas = published.file_of(id)
+    if not file:
         raise HTTPException(404, "There is no such photo.")
-    headers = {"ETag": f'"{stamp(Path(file))}"', "Cache-Control": "private, max-age=60"}
+    headers = {"ETag": f'"{stamp(Path(file))}:{hash(tuple(areas))}"', "Cache-Control": "private, max-age=60"}
     if if_none_match == headers["ETag"]:
         return Response(status_code=304, headers=headers)
     try:
@@ -102,6 +105,11 @@ def photo(
     except BrokenPhoto as error:
         raise HTTPException(404, "The photo is gone or damaged.") from error
     picture.thumbnail((SIDES[size] * 3 // 2,) * 2)
+    for area in areas:
+        left, top, width, height = (share * side for share, side in zip(area, picture.size * 2, strict=True))
+        ImageDraw.Draw(picture).rectangle(
+            (left - 3, top - 3, left + width + 3, top + height + 3), outline=BOX_COLOUR, width=2
+        )
     picture.info.clear()
     picture.save(content, "JPEG", quality=85)
     return Response(content.getvalue(), headers=headers, media_type="image/jpeg")

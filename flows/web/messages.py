@@ -78,6 +78,7 @@ class Question(BaseModel):
     suggested: str | None
     alike: int | None = Field(description="The same for unknown photos that look alike.")
     duplicate_of: str | None
+    others: list[str] = Field(description="The other frames of its event that seem to show the same.")
     choices: list[Choice] = Field(description="The suggested class, the label and other likely classes.")
 
 
@@ -88,6 +89,7 @@ class Decided(BaseModel):
 
 class Decision(Decided):
     key: str | None = Field(None, description="The question's. If another photo has that id by now, the status is 409.")
+    others: list[str] = Field([], description="Further photos that get this label, and lose it with the same undo.")
 
 
 class Queue(Health):

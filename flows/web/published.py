@@ -13,6 +13,7 @@ import pyarrow as pa
 from fastapi import Depends, Request
 from PIL import Image
 
+from features.cuts import Area
 from features.errors import ZslError
 from features.photos import stamp
 from flows.web.options import WebOptions
@@ -64,19 +65,20 @@ class Published:
 
     def _load(self, run: Run) -> LoadedRun:
         """Afterwards it reads none of the run's files to classify, so pruning cannot fail a request."""
-        loaded = LoadedRun(run)
+        whole = LoadedRun(run)
+        loaded = whole.unboxed
         loaded.embedder = replace(loaded.embedder, keeps_vectors=False)  # Nothing of an upload is kept.
         classify(
             loaded,
-            [np.ones((1, sum(run.record.widths.values())), np.float32)],
+            [np.ones((1, sum(loaded.embedder.widths.values())), np.float32)],
             ClassifyOptions.pick(vars(self.options)),
         )
         _ = loaded.levels
-        return loaded
+        return whole
 
     def classify(self, queries: list[Query], **given: Any) -> tuple[str, pa.Table, list[dict[str, Any]]]:
         """The run's id, the rows, and for each photo whose class is in doubt the finest group that is sure."""
-        loaded, options = self.loaded(), ClassifyOptions.pick(vars(self.options) | given)
+        loaded, options = self.loaded().unboxed, ClassifyOptions.pick(vars(self.options) | given)
         with self._classifying:  # One request already keeps the cores busy.
             ranker = Ranker(loaded, options)
             table = ranker.table(photos := loaded.read(queries, options))
@@ -94,11 +96,11 @@ class Published:
             return ready
         return latest.gallery.result()
 
-    def file_of(self, id: str) -> str:
-        """A known photo's path, or "". The last gallery mostly knows it, which spares a look at the runs."""
+    def file_of(self, id: str) -> tuple[str, list[Area]]:
+        """A known photo's path, or "", and its boxes. The last gallery mostly spares a look at the runs."""
         if (gallery := self._ready) is None or gallery.index.row_of(id) is None:
             gallery = self.gallery()
-        return "" if (row := gallery.index.row_of(id)) is None else gallery.known.files[row]
+        return ("", []) if (row := gallery.index.row_of(id)) is None else (gallery.known.files[row], gallery.areas(id))
 
     def _build(self) -> Building:
         loaded, inbox = self.loaded(), stamp(Predictions(self.workspace).file)

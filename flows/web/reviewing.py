@@ -1,5 +1,6 @@
 """Routes for the review queue. Decisions wait in the workspace until they are published together."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -14,7 +15,7 @@ from flows.web.messages import Decided, Decision, Publication, Queue
 from flows.web.published import Current
 from zsl.answering.gallery import Gallery
 from zsl.data import decisions
-from zsl.data.photo_set import INBOX
+from zsl.data.photo_set import INBOX, frame_key
 from zsl.labelling.waiting import as_it_was_made, keep_waiting
 from zsl.options.using import DUPLICATE, LABEL, UNCERTAIN, UNKNOWN
 from zsl.stages.add import publish_waiting
@@ -37,6 +38,13 @@ def queue(
     rows, waiting = gallery.queue(), gallery.label_log.waiting()
     keys = {decisions.KEY_PREFIX + label.key for entry in waiting for label in entry.labels}
     rows = rows.filter(pc.invert(pc.is_in(rows["key"], pa.array(keys, pa.string()))))
+    others = defaultdict[tuple[str, ...], list[str]](list)  # An event's frames of one suggestion are one question.
+    if rows["event"].null_count < len(rows):
+        is_first = []
+        for id, *subject in zip(*rows.select(["id", "event", "reason", "suggested"]).to_pydict().values(), strict=True):
+            others[tuple(subject)].append(id)
+            is_first.append(not subject[0] or len(others[tuple(subject)]) == 1)
+        rows = rows.filter(pa.array(is_first, pa.bool_()))
     sections = {each: rows.filter(pc.equal(rows["reason"], each)) for each in (UNKNOWN, LABEL, UNCERTAIN, DUPLICATE)}
     shown: str = reason or next((each for each, section in sections.items() if len(section)), LABEL)
     for each, section in sections.items():
@@ -46,12 +54,16 @@ def queue(
     return {
         "run_id": gallery.run.id,
         "counts": {each: len(section) for each, section in sections.items()},
-        "n_pending": len(keys),
+        "n_pending": sum(frame_key(key[1:]) == key[1:] for key in keys),
         "last": as_it_was_made(waiting[-1]) if waiting else None,
         "rejection": gallery.rejection,
         "reason": shown,
         "offset": offset,
-        "questions": [_question(gallery, row) for row in sections[shown][offset : offset + limit].to_pylist()],
+        "questions": [
+            _question(gallery, row)
+            | {"others": sorted(others[row["event"], row["reason"], row["suggested"]][1:]) if row["event"] else []}
+            for row in sections[shown][offset : offset + limit].to_pylist()
+        ],
     }
 
 
@@ -69,18 +81,22 @@ def _question(gallery: Gallery, row: dict[str, Any]) -> dict[str, Any]:
 def decide(published: Current, decision: Decision) -> Decided:
     """Keep a decision. The last one on a photo counts."""
     gallery = published.gallery()
-    decider, said = gallery.index.decider, decisions.Decision("", decision.id, decision.label)
+    decider, said = (
+        gallery.index.decider,
+        [decisions.Decision("", id, decision.label) for id in (decision.id, *decision.others)],
+    )
     try:
-        row, is_reviewed = decider.row_of(said), bool(decider.labels([said]))
+        rows, is_reviewed = list(map(decider.row_of, said)), bool(decider.labels(said))
     except ZslError:
         is_reviewed = False
     if not is_reviewed:
         raise HTTPException(404, "There is no such photo to review, or no such class.")
-    key, file = decider.known.keys[row], Path(decider.known.files[row])
-    is_replaced = decider.known.origins[row] == INBOX and file.is_file() and digest(file) != key
-    if is_replaced or decision.key not in (None, decisions.KEY_PREFIX + key):
+    known = decider.known
+    files = {Path(known.files[row]): frame_key(known.keys[row]) for row in rows if known.origins[row] == INBOX}
+    is_replaced = any(file.is_file() and digest(file) != key for file, key in files.items())
+    if is_replaced or decision.key not in (None, decisions.KEY_PREFIX + known.keys[rows[0]]):
         raise HTTPException(409, "Another photo has taken this one's name. Look again once the inbox has been scanned.")
-    keep_waiting(gallery.label_log, decider, said)
+    keep_waiting(gallery.label_log, decider, *said)
     return decision
 
 

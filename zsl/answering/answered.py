@@ -1,16 +1,22 @@
 """Labelled photos as a run answers them, for `evaluate DATA` and `compare`."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from features.errors import ZslError
 from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.ranker import Ranker
+from zsl.answering.surveys import Kinds, answer_survey
+from zsl.data.boxes import frames_of
 from zsl.data.photo_set import PhotoSet
 from zsl.data.readers import open_source
 from zsl.data.source import Source
+from zsl.embedding.embedder import log_skipped
 from zsl.embedding.queries import embed_source
+from zsl.embedding.surveys import read_survey, with_all_columns
 from zsl.names import name_key, spellings
 from zsl.options import ClassifyOptions, Input, ScoringOptions
 from zsl.zero_shot.signatures import Signatures
@@ -37,8 +43,10 @@ class Answered:
 
 def answer_data(loaded: LoadedRun, data: Input, options: ScoringOptions, unknown: float | None = None) -> Answered:
     source = open_source(data, options.encoding)
-    loaded = loaded.suited_to([source.path] if source.features else [])
+    loaded = loaded if options.boxes else loaded.suited_to([source.path] if source.features else [])
     ranker = top_ranker(loaded, options, unknown)
+    if options.boxes or options.event:
+        return _answer_frames(ranker, source)
     photos = _photos(loaded, source, options)
     if not any(photos.labels):
         raise ZslError(f"{source.path} holds no labelled photo. Put each class's photos in a folder named after it.")
@@ -66,6 +74,38 @@ def answer(ranker: Ranker, photos: PhotoSet) -> Answered:
         familiarity=np.asarray(ranking.familiarity),
         is_trained_on=_were_fitted(photos, ranker.loaded.labelled.fitted),
         files=photos.files,
+    )
+
+
+def _answer_frames(ranker: Ranker, source: Source) -> Answered:
+    """A frame's answer is that of its largest box, or that it is empty. Decisions in the review do not count."""
+    loaded, options, kinds = ranker.loaded, ranker.options, Kinds(ranker.loaded)
+    frames = _photos(loaded, source, options) if source.features and not options.boxes else frames_of(source)
+    frames = with_all_columns(frames[frames.labels != ""], source)
+    if not len(frames):
+        raise ZslError(f"{source.path} holds no labelled photo. Put each class's photos in a folder named after it.")
+    survey = read_survey(loaded.embedder, frames, options, kinds.judged)
+    log_skipped(survey.skipped, is_complete=True)
+    ranks, judged = defaultdict[str, dict[int | None, list[dict[str, Any]]]](lambda: defaultdict(list)), survey.rows
+    for row in answer_survey(Ranker(loaded, replace(options, unknown=0)), survey, kinds, {}).to_pylist():
+        ranks[row["id"]][row.get("box")].append(row)
+    frames = frames[np.array([id in ranks for id in frames.ids], bool)]
+    best = [min(ranks[id].values(), key=lambda rows: rows[0]["familiarity"] is None) for id in frames.ids]
+    names = list(dict.fromkeys([*ranker.names, kinds.empty, *(rows[0]["class_name"] for rows in best)]))
+    number, more = {name_key(name): place for place, name in enumerate(names)}, len(names) - len(ranker.names)
+    trained_on = set(judged.ids[_were_fitted(judged, loaded.labelled.fitted)]) if len(judged) else set()
+    return Answered(
+        names=names,
+        seen=np.r_[ranker.classifier.seen.cpu().numpy(), np.zeros(more, bool)],
+        allowed=np.r_[ranker.allowed.cpu().numpy(), np.ones(more, bool)],
+        ids=frames.ids,
+        given=frames.labels,
+        labels=np.array([number.get(name_key(label), -1) for label in frames.labels], int),
+        answers=np.array([np.resize([number[name_key(row["class_name"])] for row in rows], TOP) for rows in best]),
+        probability=np.array([rows[0]["probability"] for rows in best]),
+        familiarity=np.array([1 if (each := rows[0]["familiarity"]) is None else each for rows in best]),
+        is_trained_on=np.array([id in trained_on for id in frames.ids], bool),
+        files=frames.files,
     )
 
 

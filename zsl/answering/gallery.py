@@ -8,13 +8,15 @@ import pyarrow as pa
 import torch
 from torch.nn.functional import normalize
 
+from features.cuts import Area
 from features.hardware import compute_device
 from zsl.answering.class_cards import ClassCards
 from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.photo_index import PhotoIndex
 from zsl.answering.photo_search import ranked
 from zsl.answering.review import needs_a_look, review_table
-from zsl.data.photo_set import ADDED, TRAINING
+from zsl.data.boxes import Box
+from zsl.data.photo_set import ADDED, BOX, TRAINING
 from zsl.labelling.decisions import rejection
 from zsl.labelling.standing import open_logs
 from zsl.options.using import FindOptions
@@ -57,6 +59,16 @@ class Gallery:
     @cached_property
     def _queue(self) -> pa.Table:
         return needs_a_look(review_table(self.index, self._unknown))
+
+    def areas(self, id: str) -> list[Area]:
+        """The boxes in this photo, if a detector found it. Its further boxes follow it."""
+        cells, keys, found = self.known.metadata.get(BOX), self.known.keys, []
+        if cells is not None and (first := self.index.row_of(id)) is not None:
+            for row in range(first, len(keys)):
+                if row > first and not keys[row].startswith(f"{keys[first]}#"):
+                    break
+                found.append(Box.of(cells[row]).detection.area)
+        return list(filter(None, found))
 
     def likeliest(self, id: str, top: int) -> dict[str, float]:
         """A stored photo's classes, with their probabilities."""

@@ -24,12 +24,12 @@ from zsl.embedding.embedder import Embedder
 from zsl.embedding.queries import as_table, read_queries
 from zsl.labelling.labelled import Labelled
 from zsl.options import HardwareOptions, InMemory
-from zsl.registry import BACKBONE
+from zsl.registry import BACKBONE, CROP_OF, FRAME, UNBOXED, WHOLE, WITHOUT_VLM, views_of_fit
 from zsl.storage.present import catalogue_of, levels_of
-from zsl.storage.run import PLAIN, PLAIN_PROTOTYPES, Run
+from zsl.storage.run import Run
 from zsl.storage.tensors import unflatten
 from zsl.zero_shot.conformal import Margins
-from zsl.zero_shot.spaces import on_device
+from zsl.zero_shot.spaces import Views, on_device
 
 log = logging.getLogger("zsl")
 
@@ -39,14 +39,17 @@ FAMILIARITY = "familiarity"  # a column of what `zsl embed` gives
 class LoadedRun:
     """`classifier` and `familiarity` are called with a device; `head` with the head's name before it."""
 
-    def __init__(self, run: Run, is_plain: bool = False, is_embedded: bool = False) -> None:
-        """`is_plain` answers from the backbone's view alone. `is_embedded` takes what `zsl embed` gave."""
-        self.run, self.names, self.is_plain, self.is_embedded = run, run.record.classes, is_plain, is_embedded
-        self.embedder = Embedder.of(run).in_views(BACKBONE) if is_plain else Embedder.of(run)
-        self.classifier = cache(partial(run.classifier, is_plain=is_plain))
-        self.familiarity = cache(
-            lambda device: run.familiarity(self.classifier(device), is_plain, partial(unit_vectors, self.embedder))
+    def __init__(self, run: Run, fit: str = WHOLE, is_embedded: bool = False) -> None:
+        """`is_embedded` takes what `zsl embed` gave."""
+        self.run, self.names, self.fit, self.is_embedded = run, run.record.classes, fit, is_embedded
+        self.embedder = Embedder.of(run).in_views(
+            *(view for view in views_of_fit(fit, run.record.widths) if view in run.record.models)
         )
+        self.classifier = cache(partial(run.classifier, fit=fit))
+        self.familiarity = cache(
+            lambda device: run.familiarity(self.classifier(device), fit, partial(unit_vectors, self.embedder))
+        )
+        self._in_fit = cache(partial(LoadedRun, run))
         self.head = cache(lambda name, device: head_scorer(run, name, self.classifier(device), self.labelled.fitted))
 
     @cached_property
@@ -57,30 +60,40 @@ class LoadedRun:
         return self.labelled.photos[self.labelled.photos.are(TEST) & (self.labelled.photos.labels != "")]
 
     def margins(self) -> Margins:
-        if not (margins := unflatten(Margins | None, self.run.tensors(), PLAIN * self.is_plain + "margins")):
+        if not (margins := unflatten(Margins | None, self.run.tensors(), self.fit + "margins")):
             remedy = "Train again" if self.run.record.has_photos else "Add photos of two classes or more"
             raise ZslError(f"Run {self.run.id} has no validation photos to calibrate `--confidence` on. {remedy}.")
         return margins
 
     def space(self) -> EmbeddedBy:
-        return EmbeddedBy(self.run.id, self.run.record.fitted_by, not self.is_plain)
+        return EmbeddedBy(self.run.id, self.run.record.fitted_by, self.fit != WITHOUT_VLM, self.fit == UNBOXED)
 
     def suited_to(self, queries: Sequence[Query]) -> "LoadedRun":
-        """Features without the vision-language model's are answered by the model that was fitted without it."""
-        tables = list(filter(None, map(as_table, queries)))
+        """What lacks the vision-language model's features, or boxes, is answered by the fit that was made without."""
+        tables, fits = list(filter(None, map(as_table, queries))), self.run.fits
         space = feature_table.embedded_by(tables[0]) if tables and as_table(queries[0]) else None
         if space and space.training == self.space().training:
-            return LoadedRun(self.run, not space.with_vlm, is_embedded=True)
-        widths = [each.shape[1] for each in queries if isinstance(each, np.ndarray)]
-        is_bare = self.run.record.widths.get(BACKBONE) in widths or [BACKBONE] in map(feature_table.views_of, tables)
-        if not (is_bare and self.run.has(PLAIN_PROTOTYPES)):
+            return LoadedRun(
+                self.run, UNBOXED if space.without_boxes else WHOLE if space.with_vlm else WITHOUT_VLM, True
+            )
+        widths, views = (
+            [each.shape[1] for each in queries if isinstance(each, np.ndarray)],
+            list(map(feature_table.views_of, tables)),
+        )
+        if WITHOUT_VLM in fits and (self.run.record.widths.get(BACKBONE) in widths or [BACKBONE] in views):
+            log.info("These features lack vlm_embedding, so the classes' names and prose are not used.")
+            return self._in_fit(WITHOUT_VLM)
+        if views and all(FRAME in each for each in views):
             return self
-        log.info("These features lack vlm_embedding, so the classes' names and prose are not used.")
-        return self._plain
+        if self.unboxed is not self:
+            log.warning(
+                "Run %s was trained with boxes. Without them, it answers from the whole frame alone.", self.run.id
+            )
+        return self.unboxed
 
     @cached_property
-    def _plain(self) -> "LoadedRun":
-        return LoadedRun(self.run, is_plain=True)
+    def unboxed(self) -> "LoadedRun":
+        return self._in_fit(UNBOXED) if UNBOXED in self.run.fits else self
 
     def read(self, queries: Sequence[Query], hardware: HardwareOptions, encoding: str | None = None) -> PhotoSet:
         if not self.is_embedded:
@@ -100,10 +113,18 @@ class LoadedRun:
             log.warning('%s has no column %s, so no photo is called "unknown". Embed them again.', table, FAMILIARITY)
         return replace(photos, views=photos.views | {FAMILIARITY: Vectors.of(found[:, None])})
 
-    def judge(self, views: Arrays, allowed: Tensor) -> Tensor:
+    def judge(self, views: Arrays | Views, allowed: Tensor) -> Tensor:
         """The photos' familiarity (n_photo,), to the classes that are allowed (n_class,)."""
         tensors = on_device(views, allowed.device)
-        return tensors[FAMILIARITY][:, 0] if self.is_embedded else self.familiarity(allowed.device)(tensors, allowed)
+        if self.is_embedded:
+            return tensors[FAMILIARITY][:, 0]
+        familiarity, frames = (
+            self.familiarity(allowed.device),
+            {CROP_OF[view]: each for view, each in tensors.items() if view in CROP_OF},
+        )
+        found = familiarity(tensors, allowed)
+        # A run that has met no box may know either the crop or the frame.
+        return found.maximum(familiarity(frames, allowed)) if frames and not self.run.record.has_boxes else found
 
     @cached_property
     def catalogue(self) -> Catalogue:

@@ -24,7 +24,7 @@ from zsl.data.vectors import rows_per_chunk
 from zsl.options import ClassifyOptions
 from zsl.options.using import UNKNOWN
 from zsl.prototypes import RelativeScorer
-from zsl.registry import PLAIN, WITH_ATTRIBUTES
+from zsl.registry import PLAIN, UNBOXED, WITH_ATTRIBUTES
 from zsl.report.explanations import BY_PHOTOS, explain
 from zsl.zero_shot.ranking import Answers, best_scores, falling_back, likeliest, likeliest_groups, likely_enough
 from zsl.zero_shot.spaces import on_device
@@ -69,7 +69,7 @@ class Ranker:
         self._check()
         flag, title = ("by", options.by) if options.by else ("fall-back", options.fall_back)
         self.level = level_named(loaded.catalogue, title, flag) if title else None
-        self._scores = RelativeScorer(*(each[self.classes] for each in self.classifier.table))
+        self.scores = RelativeScorer(*(each[self.classes] for each in self.classifier.table))
         self._thresholds = None if options.confidence is None else self._set_thresholds(options.confidence)
 
     def _check(self) -> None:
@@ -83,8 +83,9 @@ class Ranker:
             raise ZslError(
                 f"The head {options.head} compares with a class's own photos, and takes no `--among unseen`."
             )
-        if self.by_head and (self.loaded.is_plain or self.loaded.is_embedded or not run.record.has_photos):
+        if self.by_head and (self.loaded.fit or self.loaded.is_embedded or not run.record.has_photos):
             needs = "the column vlm_embedding" if run.record.has_photos else "a run that was trained on photos"
+            needs = "boxes" if self.loaded.fit == UNBOXED else needs
             needs = "features, and these are the output of `zsl embed`" if self.loaded.is_embedded else needs
             raise ZslError(f"The head {options.head} needs {needs}. Leave out `--head`.")
         if options.explain and not (run.attributes or run.record.has_vlm):
@@ -92,8 +93,23 @@ class Ranker:
         coarse = [flag for flag, title in (("by", options.by), ("fall-back", options.fall_back)) if title]
         if len(flags := coarse + ["confidence"] * (options.confidence is not None)) > 1:
             raise ZslError(f"`--{flags[0]}` and `--{flags[1]}` each decide what is listed. Leave one of them out.")
-        if options.unknown and not self.loaded.is_embedded and not self.loaded.familiarity(self.device).can_refuse:
-            log.warning('Run %s has neither names nor enough photos to call any photo "unknown". Add photos.', run.id)
+        if options.by and options.explain:
+            raise ZslError("`--explain` compares classes, and `--by` answers with groups. Leave one of them out.")
+        if options.unknown and self.loaded.is_embedded:
+            if (self.allowed != self.classifier.known).any():
+                log.warning('Embedded photos are "unknown" only if they fit no class at all, whatever --among says.')
+        elif options.unknown and not self.loaded.familiarity(self.device).can_refuse(self.allowed):
+            log.warning('Run %s has no names and photos of too few classes to tell which photos are "unknown".', run.id)
+
+    def check_for_surveys(self) -> None:
+        options = self.options
+        given = {
+            "transductive": options.transductive,
+            "head": self.by_head,
+            "confidence": options.confidence is not None and options.event,
+        }
+        for flag in filter(given.get, given):
+            raise ZslError(f"`--{flag}` does not go with boxes, events or videos. Leave it out.")
 
     def _set_thresholds(self, confidence: float) -> Tensor:
         """(n_allowed,) the log-probability from which each class is in a photo's set."""
@@ -114,7 +130,7 @@ class Ranker:
         return ranking
 
     def table(self, photos: PhotoSet) -> pa.Table:
-        return _table(photos.ids, self.names, self.rank(photos), self.options, self.level)
+        return answer_table(photos.ids, self.names, self.rank(photos), self.options, self.level)
 
     def _refined(self, photos: PhotoSet, size: int) -> Iterator[Columns]:
         check_size(len(photos), len(self.names), "Give them in smaller batches.")
@@ -134,18 +150,22 @@ class Ranker:
             # New memory for each batch would cost the system half as much as the product does.
             if len(getattr(own, "scores", ())) < len(embeddings):
                 own.scores = embeddings.new_empty(len(embeddings), len(self.classes))
-            return self._answers(views, embeddings, self._scores(embeddings, out=own.scores[: len(embeddings)]))
+            return self._answers(views, embeddings, self.scores(embeddings, out=own.scores[: len(embeddings)]))
 
         batches = (views for _, views in photos.batches(min(size, rows_per_chunk(sum(photos.widths.values())))))
         n_thread = min(MAX_THREADS, torch.get_num_threads(), len(photos) // size) if self.device.type == "cpu" else 1
         return in_threads(answer, batches, n_thread) if n_thread > 1 else map(answer, batches)
 
     def _answers(self, views: Arrays, embeddings: Tensor, scores: Tensor) -> Columns:
-        """embeddings: (n_photo, dim). scores: (n_photo, n_allowed), which this overwrites."""
+        familiarity = None if self.options.unknown is None else self.loaded.judge(views, self.allowed)
+        return self.answers(embeddings, scores, familiarity)
+
+    def answers(self, embeddings: Tensor, scores: Tensor, familiarity: Tensor | None = None) -> Columns:
+        """embeddings: (n_photo, dim). scores: (n_photo, n_allowed), which this overwrites. familiarity: (n_photo,)."""
         options = self.options
         columns: Columns = {"reasons": self._reasons(embeddings, scores)} if options.explain else {}
-        if options.unknown is not None:
-            columns["familiarity"] = self.loaded.judge(views, self.allowed)
+        if familiarity is not None:
+            columns["familiarity"] = familiarity
         if self.level:
             return columns | self._coarse(scores, self.level)._asdict()
         if self._thresholds is None:
@@ -165,7 +185,7 @@ class Ranker:
         if self.by_head:
             return [BY_PHOTOS] * len(scores)
         pairs = best_scores(scores, min(2, len(self.classes)))[1][:, [0, -1]]
-        added = (scores - self._scores(embeddings)).gather(1, pairs)
+        added = (scores - self.scores(embeddings)).gather(1, pairs).nan_to_num(neginf=0)
         attributes = self.loaded.run.attributes
         return explain(
             self.classifier, attributes, self.names, embeddings, self.classes[pairs], added[:, 0] - added[:, 1]
@@ -196,7 +216,7 @@ def sure_groups(
     return found
 
 
-def _table(
+def answer_table(
     ids: np.ndarray, names: list[str], ranking: Ranking, options: ClassifyOptions, level: Level | None
 ) -> pa.Table:
     """A row for each photo and rank. An unknown photo has one row."""
@@ -219,5 +239,7 @@ def _table(
         is_group = np.r_[np.zeros(len(names), bool), ~level.is_class][classes]
         columns["level"] = pa.array([CLASS, level.title]).take(is_group.astype(int))
     if options.explain:
-        columns["explanation"] = pa.array(ranking.reasons).take(pa.array(photo, mask=is_unknown | (rank > 0)))
+        columns["explanation"] = pa.array(ranking.reasons, pa.string()).take(
+            pa.array(photo, mask=is_unknown | (rank > 0))
+        )
     return pa.table(columns).filter(~is_unknown | (rank == 0))

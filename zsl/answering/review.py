@@ -1,5 +1,6 @@
 """The photos that a person should look at, the most urgent first."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -11,12 +12,14 @@ from features.errors import ZslError
 from features.hardware import compute_device
 from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.photo_index import PhotoIndex
+from zsl.answering.surveys import Kinds, subjects_of
 from zsl.data.decisions import KEY_PREFIX
 from zsl.data.groups import grouping_of
-from zsl.data.photo_set import ADDED, INBOX, TRAINING
+from zsl.data.photo_set import ADDED, EVENT, INBOX, TRAINING
 from zsl.labelling.decisions import rejection
 from zsl.options.using import DUPLICATE, LABEL, UNCERTAIN, UNKNOWN, ReviewOptions
 from zsl.sampling import apart
+from zsl.zero_shot.events import pooled_events
 from zsl.zero_shot.review import centred, duplicates, held_out, lack_of_knowledge, lookalikes, most_instructive
 from zsl.zero_shot.spaces import rows_of
 
@@ -24,7 +27,7 @@ COLUMNS = pa.schema(
     dict.fromkeys(["id", "reason", "label", "suggested"], pa.string())
     | {"probability": pa.float32()}
     | dict.fromkeys(["duplicate_of", "file", "was", "key", "run_id"], pa.string())
-    | {"alike": pa.int64()}
+    | {"alike": pa.int64(), "event": pa.string()}
 )
 
 
@@ -53,17 +56,17 @@ def review_table(index: PhotoIndex, rate: float | None) -> pa.Table:
     """Unknown photos, doubted labels, the inbox, near-duplicates, and last the other labels. None is decided."""
     labelled, inbox = index.rows_from(TRAINING, ADDED), index.rows_from(INBOX)
     sections = _of_labelled(index, labelled) if len(labelled) else []
-    is_unknown = torch.zeros_like(inbox, dtype=torch.bool)
-    if rate and len(inbox):
-        familiarity = index.loaded.familiarity(index.device)
-        is_unknown = familiarity(rows_of(index.views, inbox), index.classifier.known) <= rate
-    if not is_unknown.all():
-        sections.insert(1, _of_inbox(index, inbox[~is_unknown]))
-    if is_unknown.any():
-        sections.insert(0, _of_unknown(index, inbox[is_unknown]))
+    if len(inbox):
+        best, probability, familiarity = _judged(index, inbox)
+        is_unknown = familiarity <= (rate or -1)
+        if not is_unknown.all():
+            sections.insert(1, _of_inbox(index, *(each[~is_unknown] for each in (inbox, best, probability))))
+        if is_unknown.any():
+            sections.insert(0, _of_unknown(index, inbox[is_unknown]))
     table = pa.concat_tables([COLUMNS.empty_table(), *(_table(index, section) for section in sections)])
     decided = pa.array([KEY_PREFIX + key for key in index.loaded.labelled.decided], pa.string())
-    return table.filter(~pc.field("key").isin(decided))
+    is_further_box = pc.match_substring_regex(pc.field("key"), ".#")  # The decision on its photo holds for it.
+    return table.filter(~pc.field("key").isin(decided) & ~is_further_box)
 
 
 def needs_a_look(table: pa.Table) -> pa.Table:
@@ -94,12 +97,27 @@ def _of_labelled(index: PhotoIndex, rows: Tensor) -> list[Section]:
     ]
 
 
-def _of_inbox(index: PhotoIndex, rows: Tensor) -> Section:
+def _judged(index: PhotoIndex, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The inbox's likeliest classes, their probabilities and the familiarity, each (n_row,), as in its predictions."""
+    familiarity = index.loaded.judge(rows_of(index.views, rows), index.classifier.known)
+    photos = replace(index.known, views={})[rows.cpu().numpy()]
+    if not any(photos.metadata.get(EVENT, ())):
+        best, total, others = (each[rows] for each in index.leaders)
+        return best, 1 - (others - total).exp(), familiarity
+    kinds, masks = Kinds(index.loaded).candidates(photos, index.device)
+    (scores,) = index.of_scores(lambda scores: [scores], rows)
+    logs = scores.where(masks[kinds], -torch.inf).log_softmax(1).cpu().numpy()
+    pooled = pooled_events(logs, familiarity.cpu().numpy(), subjects_of(photos, kinds))
+    scores, familiarity = (torch.as_tensor(each, device=index.device) for each in pooled)
+    probability, best = scores.softmax(1).max(1)
+    return best, probability, familiarity
+
+
+def _of_inbox(index: PhotoIndex, rows: Tensor, best: Tensor, probability: Tensor) -> Section:
     n_photos = index.classifier.n_photos
     uncertainty, need = index.of_scores(lambda scores: lack_of_knowledge(scores.softmax(1), n_photos), rows)
     order = most_instructive(index.points[rows], uncertainty, need)
-    rows = rows[order]
-    return Section(UNCERTAIN, rows, index.leaders[0][rows], 1 - uncertainty[order], torch.full_like(rows, -1))
+    return Section(UNCERTAIN, rows[order], best[order], probability[order], torch.full_like(rows, -1))
 
 
 def _of_unknown(index: PhotoIndex, rows: Tensor) -> Section:
@@ -124,5 +142,6 @@ def _table(index: PhotoIndex, section: Section) -> pa.Table:
         [KEY_PREFIX + known.keys[row] for row in rows],
         [index.loaded.run.id] * len(rows),
         nothing if section.alike is None else section.alike.tolist(),
+        [known.metadata[EVENT][row] or None for row in rows] if EVENT in known.metadata else nothing,
     ]
     return pa.table(dict(zip(COLUMNS.names, columns, strict=True))).cast(COLUMNS)

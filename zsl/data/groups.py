@@ -9,14 +9,12 @@ import numpy as np
 
 from features.errors import ZslError
 from zsl.data.folders import part_of
-from zsl.data.photo_set import PhotoSet
+from zsl.data.photo_set import BOX, FOLDER, IN_FRAME, TAKEN, PhotoSet
 from zsl.data.source import Source
 from zsl.names import listing, name_key, suggestion
 from zsl.sampling import apart
 
 TITLE = re.compile(r"((camera|trap|study) ?)?(group|seq|sequence|event|site|location)s?[ -]?(id|name|code)?")
-# In a photo's metadata, beside the columns. No title's key has capitals.
-FOLDER, TAKEN = "Folder", "Taken"
 MIN_GROUPS = 5
 BURST_GAP = np.timedelta64(60, "s")
 PHOTOS_TO_PROBE = 50  # If none of these has a time, the others are not opened.
@@ -24,7 +22,7 @@ PHOTOS_TO_PROBE = 50  # If none of these has a time, the others are not opened.
 
 class Grouping(NamedTuple):
     numbers: np.ndarray  # (n_photo,), −1 for a photo that is by itself
-    by: str | None = None  # "column", "folder" or "time"
+    by: str | None = None  # "column", "folder", "time" or "frame"
     column: str | None = None
     passed_over: str | None = None  # what would have been used, had it left enough groups
 
@@ -39,7 +37,16 @@ def check_column(source: Source | None, column: str | None) -> None:
         has = f" It has {listing(titles)}.{suggestion(column, titles)}" if titles else ""
         raise ZslError(
             f'`--group`: {source.path if source else "DATA"} has no column "{column}".{has} It takes a column of a '
-            "table of labels or of features."
+            "table of labels or of features. An empty name gives the default."
+        )
+
+
+def check_enough(photos: PhotoSet, column: str | None) -> None:
+    """Of all DATA. A split or a rejection may leave too few later, and then the run's notes say so."""
+    if column and grouping_of(photos, column).column != column:
+        raise ZslError(
+            f'`--group`: no class has photos with two values of "{column}", so none could be tested on another '
+            "group. Choose a finer column, or leave it out."
         )
 
 
@@ -51,7 +58,8 @@ def group_columns(source: Source, column: str | None) -> dict[str, dict[str, str
 
 def with_columns(photos: PhotoSet, source: Source, column: str | None) -> PhotoSet:
     found = group_columns(source, column)
-    return photos.knowing({title: [cells.get(id, "") for id in photos.ids] for title, cells in found.items()})
+    ids = photos.metadata[IN_FRAME] if BOX in photos.metadata else photos.ids
+    return photos.knowing({title: [cells.get(id, "") for id in ids] for title, cells in found.items()})
 
 
 def folders_of(ids: np.ndarray, labels: np.ndarray) -> list[str]:
@@ -67,14 +75,14 @@ def folders_of(ids: np.ndarray, labels: np.ndarray) -> list[str]:
     return [found[pair] for pair in pairs]
 
 
-def times_of(files: np.ndarray) -> list[str]:
+def times_of(files: np.ndarray, n_probed: int = PHOTOS_TO_PROBE) -> list[str]:
     """The time in ISO form, a space and the camera. Empty where that is not known."""
     from features.exif import taken
 
     def of(file: str) -> str:
         return f"{found[0].isoformat()} {found[1]}" if file and (found := taken(Path(file))) else ""
 
-    return list(map(of, files)) if any(map(of, files[:: 1 + len(files) // PHOTOS_TO_PROBE])) else [""] * len(files)
+    return list(map(of, files)) if any(map(of, files[:: 1 + len(files) // (n_probed + 1)])) else [""] * len(files)
 
 
 def with_places(photos: PhotoSet) -> PhotoSet:
@@ -90,19 +98,17 @@ def grouping_of(photos: PhotoSet, column: str | None) -> Grouping:
     labels = np.unique(photos.labels, return_inverse=True)[1]
     if column:
         numbers = _numbered(photos.metadata.get(name_key(column), np.full(len(photos), "")))
-        if numbers.max() < 0 or _groups_per_class(numbers, labels).max() < 2:
-            raise ZslError(
-                f'`--group`: no class has photos with two values of "{column}", so none could be tested on another '
-                "group. Choose a finer column, or leave it out."
-            )
-        return Grouping(numbers, "column", column)
-    passed_over = None
+        if numbers.max() >= 0 and _groups_per_class(numbers, labels).max() > 1:
+            return Grouping(numbers, "column", column)
+    passed_over = column
     for kind in _candidates(photos, labels):
         kind = [each for each in kind if np.bincount(each.numbers + 1)[1:].max(initial=0) > 1]
         if enough := [each for each in kind if _is_enough(each.numbers, labels)]:
             return min(enough, key=lambda each: each.numbers.max() + (each.numbers < 0).sum())
         passed_over = passed_over or next((each.column or each.by for each in kind), None)
-    return Grouping(alone, passed_over=passed_over)
+    frames = _numbered(photos.metadata[IN_FRAME]) if IN_FRAME in photos.metadata else alone
+    has_several = np.bincount(frames + 1)[1:].max(initial=0) > 1
+    return Grouping(frames, "frame", None, passed_over) if has_several else Grouping(alone, passed_over=passed_over)
 
 
 def _candidates(photos: PhotoSet, labels: np.ndarray) -> Iterator[list[Grouping]]:

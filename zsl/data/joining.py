@@ -12,8 +12,8 @@ from features.errors import ZslError
 from features.files import local_path
 from features.photos import digest, stamp
 from zsl.data.catalogue import Catalogue
-from zsl.data.groups import check_column, grouping_of, with_columns, with_places
-from zsl.data.photo_set import TEST, TRAINING, PhotoSet
+from zsl.data.groups import check_column, check_enough, grouping_of, with_columns, with_places
+from zsl.data.photo_set import BOX, IN_FRAME, TEST, TRAINING, PhotoSet
 from zsl.data.sheets.formats import files_of
 from zsl.data.sheets.hints import Hints
 from zsl.data.sheets.sheet import Sheet, read_sheet
@@ -55,12 +55,17 @@ def join(
     """The classes, and the photos that play a part, with that part and the classes' spelling. No vector is read."""
     check_column(source, options.group)
     photos = with_places(with_columns(photos, source, options.group))
+    check_enough(photos, options.group)
     warnings = source.warnings + (sheet.warnings if sheet else []) + _loose_photos(source, photos)
     class_of = _join(source, sorted(set(photos.labels) - {""}), sheet)
     warnings += _merged_labels(source, class_of)
     names = sorted(sheet.descriptions if sheet else set(class_of.values()), key=name_key)
     classes = {id: class_of[label] for id, label in zip(photos.ids, photos.labels, strict=True) if label}
-    exact, test = source.split, set(filter(source.is_test, classes))
+    frames = photos.metadata[IN_FRAME] if BOX in photos.metadata else photos.ids
+    exact, test = (
+        source.split,
+        {id for id, frame in zip(photos.ids, frames, strict=True) if id in classes and source.is_test(frame)},
+    )
     if options.split is not None:
         by_class = read_split(options.split, names, options.encoding, source.is_cub)
         names = [name for name in names if name not in by_class.unused]
@@ -89,6 +94,8 @@ def catalogue_without_photos(options: CatalogueOptions) -> Catalogue:
     if not options.attributes:
         raise ZslError("There is nothing to train on. Give photos as DATA, a sheet as `--attributes SHEET`, or both.")
     check_column(None, options.group)
+    if options.boxes:
+        raise ZslError("`--boxes` are of photos, and there are none. Give DATA too, or leave it out.")
     if options.split:
         raise ZslError("`--split` withholds photos, and there are none. Give DATA too, or leave it out.")
     sheet = read_sheet(located(options.attributes), hints=Hints.of(options), names_suffice=True)

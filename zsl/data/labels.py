@@ -9,7 +9,7 @@ import numpy as np
 from features.errors import ZslError
 from zsl.data.catalogue import Catalogue, Class
 from zsl.data.class_texts import ClassText
-from zsl.data.photo_set import ADDED, INBOX, TRAINING, PhotoSet
+from zsl.data.photo_set import ADDED, BOX, INBOX, TRAINING, PhotoSet, frame_key
 from zsl.data.sheets.attributes import vectorise
 from zsl.data.sheets.cells.units import factor, unit_key
 from zsl.names import listing, name_key
@@ -165,4 +165,14 @@ def with_labels(data: PhotoSet, brought: PhotoSet, entries: Sequence[Entry]) -> 
             origins[kept] = TRAINING  # It is fitted on, so it cannot be tested.
     added = brought[np.array([key not in copies for key in brought.keys], bool)]
     added = added.having(labels=[latest[key].name for key in added.keys], origins=ADDED)
-    return PhotoSet.join([data.having(labels=names, origins=origins), added]), decided, lapsed
+    photos = PhotoSet.join([data.having(labels=names, origins=origins), added])
+    if BOX in photos.metadata:  # A photo's label holds for its further boxes.
+        of_frame = {key: label for key, label in zip(photos.keys, photos.labels, strict=True) if label}
+        frames = map(frame_key, photos.keys)
+        photos = photos.having(
+            labels=[
+                of_frame.get(frame, "") if frame != key and frame in latest else label
+                for frame, key, label in zip(frames, photos.keys, photos.labels, strict=True)
+            ]
+        )
+    return photos, decided, lapsed

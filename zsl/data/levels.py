@@ -29,7 +29,7 @@ def level_named(catalogue: Catalogue, title: str, flag: str) -> Level:
         has = f"{suggestion(title, titles.values())} It has {listing(titles.values(), 12)}." if titles else ""
         raise ZslError(
             f'`--{flag}`: the run\'s sheet has no column "{title}" of categories.{has} A column of numbers needs '
-            '`--column "NAME=category"` in training.'
+            "the role category, which `--column` gives it in training."
         )
     return _level(catalogue, titles[name_key(title)])
 

@@ -1,15 +1,18 @@
 """Photos with their views. Training, test, added, inbox and asked photos are all held so."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from zsl.data.vectors import Vectors, rows_per_chunk
+from zsl.registry import CROP_OF, FRAME_OF
 
 TRAINING, TEST, ADDED, INBOX = ORIGINS = ("training", "test", "added", "inbox")
+# Of the metadata; no title's key has capitals. A box has its frame's id, and if a detector found it, its place as JSON.
+FOLDER, TAKEN, IN_FRAME, BOX, EVENT = "Folder", "Taken", "Frame", "Box", "Event"
 COLUMNS = ("ids", "labels", "keys", "origins", "files")
 
 Arrays = dict[str, np.ndarray]  # by view, each (n_photo, width)
@@ -35,9 +38,17 @@ class PhotoSet:
 
     @staticmethod
     def join(parts: Sequence["PhotoSet"]) -> "PhotoSet":
-        """With the views of the first part that has photos."""
+        """With the views of the first part that has photos. If any has boxes, the other photos are their own frames."""
         parts = [part for part in parts if len(part)] or parts[:1]
-        views = {name: Vectors.join([part.views[name] for part in parts]) for name in parts[0].views}
+        frames = [
+            frame
+            for frame, crop in CROP_OF.items()
+            if crop in parts[0].views and any(frame in part.views for part in parts)
+        ]
+        views = {
+            name: Vectors.join([part.views.get(name) or part.views[CROP_OF[name]] for part in parts])
+            for name in dict.fromkeys([*parts[0].views, *frames])
+        }
         metadata = {
             title: np.concatenate([part.metadata.get(title, np.full(len(part), "", object)) for part in parts])
             for title in {title for part in parts for title in part.metadata}
@@ -80,6 +91,10 @@ class PhotoSet:
     def in_views(self, names: Sequence[str]) -> "PhotoSet":
         return replace(self, views={name: self.views[name] for name in names})
 
+    def of_models(self, views: Collection[str]) -> "PhotoSet":
+        """With these views and any of their frames."""
+        return self.in_views([*views, *(FRAME_OF[view] for view in views if FRAME_OF[view] in self.views)])
+
     def with_keys(self, keys: Sequence[str]) -> "PhotoSet":
         row_of = {key: row for row, key in enumerate(self.keys)}
         return self[np.array([row_of[key] for key in keys], int)]
@@ -119,6 +134,11 @@ def split_views(features: np.ndarray, widths: dict[str, int]) -> Arrays:
 def key_of(features: np.ndarray) -> str:
     """features: (width,), float32."""
     return hashlib.blake2b(features.tobytes(), digest_size=8).hexdigest()
+
+
+def frame_key(key: str) -> str:
+    """Of the photo that a box is in. Its first box has that very key."""
+    return key.partition("#")[0]
 
 
 def row_ids(n_row: int) -> list[str]:

@@ -43,13 +43,16 @@ class Embedder:
     run_id: str
     reads_text: bool = False
     keeps_vectors: bool = True
+    takes_frames: bool = False  # whether an annotated box is given the views of its frame too
     _found: dict[str, Backbone] = field(default_factory=dict)
     _loaded: dict[object, Callable[[Any], list[Any]]] = field(default_factory=dict)
 
     @staticmethod
     def of(run: Run) -> "Embedder":
         record = run.record
-        return Embedder(Workspace.of(run), record.models, record.widths, run.id, record.reads_text)
+        return Embedder(
+            Workspace.of(run), record.models, record.widths, run.id, record.reads_text, takes_frames=record.has_boxes
+        )
 
     def in_views(self, *views: str) -> "Embedder":
         widths = {view: width for view, width in self.widths.items() if view in views}
@@ -61,6 +64,9 @@ class Embedder:
             return self
         model = model or settings_of(find_backbone(settings["backbone"], *presumed(settings)[1:]))
         return replace(self, models={BACKBONE: model} | self.models)
+
+    def backbones(self) -> dict[str, Backbone]:
+        return {view: self.backbone(view) for view in self.models}
 
     def backbone(self, view: str) -> Backbone:
         if view not in self._found:
@@ -178,8 +184,9 @@ def _key_of(item: Item) -> str:
     return ""
 
 
-def log_skipped(skipped: dict[str, str]) -> None:
-    for id, reason in list(skipped.items())[:MAX_SKIPS_LOGGED]:
+def log_skipped(skipped: dict[str, str], is_complete: bool = False) -> None:
+    """`is_complete` lists all, for when nothing else does."""
+    for id, reason in list(skipped.items())[: None if is_complete else MAX_SKIPS_LOGGED]:
         log.warning("Skipped %s: %s", id, reason)
-    if len(skipped) > MAX_SKIPS_LOGGED:
+    if len(skipped) > MAX_SKIPS_LOGGED and not is_complete:
         log.warning("Skipped %d more photos; `zsl extract --json` lists them all.", len(skipped) - MAX_SKIPS_LOGGED)

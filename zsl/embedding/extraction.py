@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -12,11 +12,13 @@ from features.errors import ZslError
 from features.extract import Extraction, Progress, RunJobs, run_here, update
 from features.photos import digest
 from features.store import Store
+from zsl.data.boxes import frames_of, labelled_boxes
 from zsl.data.crops import write_crops
 from zsl.data.groups import group_columns
-from zsl.data.photo_set import PhotoSet
+from zsl.data.photo_set import BOX, PhotoSet
 from zsl.data.sheets.formats import files_of
 from zsl.data.source import Source
+from zsl.embedding.boxes import with_box_views, with_frames
 from zsl.embedding.vlm import open_vlm
 from zsl.options import (
     PHOTO_BACKBONE,
@@ -30,6 +32,7 @@ from zsl.options import (
 )
 from zsl.registry import BACKBONE, FAST, VLM
 from zsl.storage.migrate.stores import upgrade_store
+from zsl.storage.stores import stored_photos
 from zsl.storage.workspace import Workspace
 
 
@@ -74,18 +77,33 @@ def extracted(
     options: ExtractOptions,
     run_jobs: RunJobs = run_here,
     progress: Progress | None = None,
-) -> Iterator[Extraction]:
-    """Extract what the stores lack. No other extraction changes them within the block."""
-    if source.features:
-        yield Extraction(0, len(source.features), {}, _fingerprint(source.features))
-        return
-    with locked_stores(both := list(stores.values())):
-        yield update(both, options.precision, options.device, run_jobs, progress, preview_ids(source, options))
+) -> Iterator[tuple[Extraction, Callable[[], PhotoSet]]]:
+    """Extract what the stores lack. Also yields a function that gives the labelled photos, within the block."""
+    workspace, models = Workspace(options.workspace), {view: store.backbone for view, store in stores.items()}
+    if options.boxes:
+        rows, warnings = labelled_boxes(frames_of(source), options)
+        source.warnings.extend(warnings)
+        boxes, skipped, n_extracted = with_box_views(rows, workspace, models, options, progress)
+        content = repr([each.tolist() for each in (boxes.ids, boxes.keys, boxes.metadata[BOX])]).encode()
+        n_reused = len(set(boxes.files)) - n_extracted
+        yield Extraction(n_extracted, n_reused, skipped, hashlib.sha256(content).hexdigest()), lambda: boxes
+    elif (features := source.features) is not None:
+        yield Extraction(0, len(features), {}, _fingerprint(features)), lambda: features
+    else:
+
+        def photos() -> PhotoSet:
+            found = stored_photos({**stores}, None if source.texts else stores[BACKBONE].root)
+            found = found.having(labels=source.labels_of(list(found.ids)))
+            return with_frames(found, source.boxes, workspace, models, options) if source.boxes else found
+
+        with locked_stores(both := list(stores.values())):
+            only = preview_ids(source, options)
+            yield update(both, options.precision, options.device, run_jobs, progress, only), photos
 
 
 def preview_ids(source: Source, options: ExtractOptions) -> set[str] | None:
     """The photos or texts to use, or None for all. They are spread over each class, as neighbours are often alike."""
-    if source.features or not (isinstance(options, PreviewOptions) and options.preview):
+    if source.features or options.boxes or not (isinstance(options, PreviewOptions) and options.preview):
         return None
     ids, groups = sorted(source.photo_ids()), defaultdict(list)
     for id, label in zip(ids, source.labels_of(ids), strict=True):

@@ -15,9 +15,10 @@ from zsl.data.memory import Query
 from zsl.data.photo_set import PhotoSet, split_views
 from zsl.data.readers import feature_table, open_export, text_table
 from zsl.data.source import Source
+from zsl.embedding.boxes import with_frames
 from zsl.embedding.embedder import REMEDY, Embedder, Item
 from zsl.options import HardwareOptions, InMemory, absolute
-from zsl.registry import VLM
+from zsl.registry import FRAME_OF, VLM
 
 log = logging.getLogger("zsl")
 
@@ -74,6 +75,8 @@ def embed_source(embedder: Embedder, source: Source, ids: list[str], hardware: H
         if source.boxes:
             write_crops({id: source.boxes[id] for id in ids}, Path(crops))
         photos = embedder.embed({id: (source.photos or Path(crops)) / id for id in ids}, hardware)
+    if source.boxes and embedder.takes_frames:
+        photos = with_frames(photos, source.boxes, embedder.workspace, embedder.backbones(), hardware)
     return photos.having(labels=source.labels_of(list(photos.ids)), files="" if source.boxes else photos.files)
 
 
@@ -96,7 +99,9 @@ def _of_table(embedder: Embedder, given: Path | InMemory, hardware: HardwareOpti
             f"{given} has no column {VLM}, and run {embedder.run_id} knows its classes through "
             f'"{embedder.models[VLM].name}" alone. Add the column, or give photos.'
         )
-    photos = feature_table.read(given, False, list(embedder.models))
+    frames = [FRAME_OF[view] for view in embedder.models]
+    frames *= set(frames) <= set(feature_table.views_of(given))
+    photos = feature_table.read(given, False, [*embedder.models, *frames])
     return embedder.checked(photos, lambda view: f"{given}, column {view}," if VLM in photos.views else str(given))
 
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from features.errors import ZslError
 from zsl.data.labels import Entry, Label, latest_labels
-from zsl.data.photo_set import ADDED, TRAINING, PhotoSet
+from zsl.data.photo_set import ADDED, BOX, TRAINING, PhotoSet
+from zsl.embedding.boxes import with_box_views
 from zsl.embedding.embedder import Embedder, presumed
 from zsl.options import HardwareOptions
-from zsl.registry import BACKBONE, VLM
+from zsl.registry import BACKBONE, CROP_OF, FRAME_OF, VLM
 from zsl.storage.label_log import copy_of, file_of
 
 MAX_PHOTOS_TO_GUESS_FROM, RIDGE = 20_000, 1e-2
@@ -41,6 +42,11 @@ def brought_photos(entries: Sequence[Entry], embedder: Embedder, data: PhotoSet,
         if not (BACKBONE in views and len(data)):
             raise _not_at_hand(*found[lacking[0]])
         views[VLM] |= zip(lacking, _guessed(np.stack([views[BACKBONE][key] for key in lacking]), data), strict=True)
+    if any(BOX in found[key][2].metadata or not CROP_OF.keys().isdisjoint(found[key][0].views) for key in needed):
+        frames = {FRAME_OF[view]: _view(FRAME_OF[view], found, needed, embedder, hardware) for view in views}
+        views |= {
+            frame: views[CROP_OF[frame]] | each for frame, each in frames.items()
+        }  # A bare photo is its own frame.
     widths = {view: embedder.widths.get(view) or len(next(iter(each.values()))) for view, each in views.items()}
     arrays = {
         view: np.array([views[view].get(key, np.zeros(width)) for key in found], np.float32).reshape(-1, width)
@@ -64,14 +70,20 @@ def _view(
     hardware: HardwareOptions,
 ) -> dict[str, np.ndarray]:
     """By key, the vectors that can be had."""
+    model = CROP_OF.get(view, view)
     vectors = {
         key: vector
         for key, (entry, row, _) in found.items()
-        if view in entry.views and entry.models[view].matches(embedder.models[view])
+        if view in entry.views and entry.models[model].matches(embedder.models[model])
         if len(vector := entry.views[view][row]) == embedder.widths.get(view, len(vector)) and np.isfinite(vector[0])
     }
     files = {key: file for key in needed if key not in vectors and (file := file_of(embedder.workspace, found[key][2]))}
-    if files:
+    boxes = {key: cell for key in files if (cell := found[key][2].metadata.get(BOX))}
+    if boxes:
+        rows = PhotoSet.of(list(boxes), {}, files=[str(files[key]) for key in boxes]).knowing({BOX: [*boxes.values()]})
+        photos = with_box_views(rows, embedder.workspace, embedder.in_views(model).backbones(), hardware).photos
+        vectors |= zip(photos.ids, photos.take().get(view, ()), strict=True)
+    if view == model and (files := {key: file for key, file in files.items() if key not in boxes}):
         photos = embedder.in_views(view).embed(files, hardware)
         vectors |= zip(photos.ids, photos.take()[view], strict=True)
     return vectors

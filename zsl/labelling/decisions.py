@@ -2,16 +2,19 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import count, takewhile
 
 import numpy as np
 
 from features.errors import ZslError
+from zsl.data.boxes import Box, kind_of
 from zsl.data.decisions import Decision
-from zsl.data.groups import with_places
+from zsl.data.groups import TITLE, with_places
 from zsl.data.labels import REJECT, Entry, Label, latest_labels, name_after
-from zsl.data.photo_set import ADDED, INBOX, TEST, TRAINING, PhotoSet
+from zsl.data.photo_set import ADDED, BOX, EVENT, IN_FRAME, INBOX, TEST, TRAINING, PhotoSet
 from zsl.labelling.labelled import Labelled
 from zsl.names import listing, name_key, suggestion
 
@@ -66,7 +69,16 @@ class Decider:
                 by_key[self.known.keys[row]].append((row, name, decision))
             elif name != self.known.labels[row]:
                 raise ZslError(f'{decision.place}: "{decision.id}" is withheld for testing. Correct its label in DATA.')
-        return [self._label(key, said) for key, said in by_key.items()]
+        labels = [self._label(key, said) for key, said in by_key.items()]
+        return labels + [each for label in labels if label.origin == INBOX for each in self._of_further_boxes(label)]
+
+    def _of_further_boxes(self, label: Label) -> Iterator[Label]:
+        """They come along with an inbox photo, if the detector saw the same kind of thing in them."""
+        kind = kind_of(Box.of(label.metadata.get(BOX, "")).detection)
+        for key in takewhile(self._copies.__contains__, (f"{label.key}#{number}" for number in count(1))):
+            own = self.known.metadata_of(row := self._copies[key][-1])
+            if kind_of(Box.of(own.get(BOX, "")).detection) == kind:
+                yield replace(label, key=key, id=self.known.ids[row], was="", metadata=label.metadata | _lasting(own))
 
     def row_of(self, decision: Decision) -> int:
         rows = self._copies.get(decision.key or self._keys.get(decision.id, ""))
@@ -107,7 +119,15 @@ class Decider:
             photo = with_places(
                 PhotoSet.of([known.ids[row].removeprefix(f"{INBOX}:")], {}, labels=name, files=known.files[row])
             )
-            return Label(key, name, INBOX, known.ids[row], known.files[row], was, photo.metadata_of(0))
+            return Label(
+                key,
+                name,
+                INBOX,
+                known.ids[row],
+                known.files[row],
+                was,
+                photo.metadata_of(0) | _lasting(known.metadata_of(row)),
+            )
         row = row if row in rows else rows[0]
         if known.origins[row] == ADDED:
             return Label(key, name, ADDED, known.ids[row], self._said[key][0].file)
@@ -157,6 +177,13 @@ class Decider:
         record = self.labelled.run.record
         views = self.photos_of(labels).take() if any(each.brings_photo for each in labels) else {}
         return Entry(record.run_id, record.training, given, labels=labels, models=record.models, views=views)
+
+
+def _lasting(metadata: dict[str, str]) -> dict[str, str]:
+    """A labelled photo's event becomes its group. The other columns of a survey's table stay out of the log."""
+    kept = {title: cell for title, cell in metadata.items() if title in (BOX, IN_FRAME) or TITLE.fullmatch(title)}
+    is_joined = metadata.get(EVENT, "") not in ("", metadata.get(IN_FRAME))
+    return {"event": metadata[EVENT]} | kept if is_joined else kept
 
 
 def rejection(names: Sequence[str]) -> str:

@@ -2,20 +2,23 @@
 
 import logging
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 
 from features.errors import ZslError
+from features.photos import ENDINGS
+from zsl.data.boxes import frames_of, labelled_boxes
 from zsl.data.catalogue import Catalogue
 from zsl.data.groups import with_columns, with_places
 from zsl.data.labels import GIVEN, Label, Row, name_after, units_of
 from zsl.data.later_sheet import read_later_sheet
 from zsl.data.photo_set import PhotoSet
-from zsl.data.readers import feature_table
+from zsl.data.readers import feature_table, open_source
 from zsl.data.source import Source
-from zsl.embedding.embedder import Embedder, presumed_model
+from zsl.embedding.boxes import with_box_views
+from zsl.embedding.embedder import Embedder, log_skipped, presumed_model
 from zsl.embedding.queries import as_table, embed_source, export_at, read_queries
 from zsl.labelling.labelled import Labelled
 from zsl.names import closest, listing, name_key, suggestion
@@ -63,7 +66,10 @@ def read_photos(labelled: Labelled, embedder: Embedder, options: AddOptions, des
     assert options.photos
     path, known = located(options.photos), labelled.catalogue.names
     spelling, group = {name_key(name): name for name in [*described, *known]}, labelled.run.record.settings["group"]
-    if isinstance(path, Path) and (export := export_at(embedder, path, options.encoding)):
+    if options.boxes:
+        photos = _boxes(embedder, path, options, set(spelling), described, group)
+    elif isinstance(path, Path) and (export := export_at(embedder, path, options.encoding)):
+        embedder = replace(embedder, takes_frames=embedder.takes_frames or not len(labelled.data))
         photos = with_columns(_fitted_part(embedder, export, options), export, group)
     elif isinstance(path, InMemory) or as_table(path) or embedder.reads_text:
         photos = read_queries(embedder, [path], options, options.encoding)
@@ -125,6 +131,32 @@ def _fitted_part(embedder: Embedder, export: Source, options: AddOptions) -> Pho
             "%s: %d photos are left out, as they are for testing or have no class.", export.path, len(every) - len(ids)
         )
     return embed_source(embedder, export, ids, options)
+
+
+def _boxes(
+    embedder: Embedder,
+    path: Path | InMemory,
+    options: AddOptions,
+    classes: set[str],
+    described: list[str],
+    group: str | None,
+) -> PhotoSet:
+    if isinstance(path, Path) and path.is_file() and path.name.lower().endswith(ENDINGS):
+        frames = _by_folders(path, PhotoSet.of([path.name], {}, files=str(path)), classes, described)
+    else:
+        source = open_source(path if isinstance(path, InMemory) else str(path), options.encoding)
+        frames = with_columns(frames_of(source), source, group)
+        if isinstance(path, Path) and not (source.labels or source.split_folders):
+            frames = _by_folders(path, frames, classes, described)
+        frames = frames[(frames.labels != "") & ~np.array(list(map(source.is_test, frames.ids)), bool)]
+    rows, warnings = labelled_boxes(frames, options)
+    for warning in warnings:
+        log.warning("%s", warning)
+    photos, skipped, _ = with_box_views(rows, embedder.workspace, embedder.backbones(), options)
+    log_skipped(skipped)
+    if not len(photos):
+        raise ZslError(f"{path}: no photo can be read. Copy the photos again.")
+    return photos
 
 
 def _by_folders(path: Path, photos: PhotoSet, classes: set[str], described: list[str]) -> PhotoSet:

@@ -6,18 +6,33 @@ from functools import cache
 
 from features.files import locked
 from zsl.data.decisions import Decision
-from zsl.data.labels import Entry
+from zsl.data.labels import GIVEN, Entry, in_present_names, latest_labels
 from zsl.labelling.decisions import Decider
 from zsl.labelling.labelled import Labelled
 from zsl.storage.label_log import LabelLog
 from zsl.storage.migrate.labels import has_old_waiting, take_waiting
+from zsl.storage.present import entries_of
+from zsl.storage.run import Run
 from zsl.storage.workspace import Workspace
 
 log = logging.getLogger("zsl")
 
 
-def keep_waiting(label_log: LabelLog, decider: Decider, decision: Decision) -> None:
-    label_log.keep_waiting(decider.entry(json.dumps([decision.id, decision.label]), decider.labels([decision])))
+def keep_waiting(label_log: LabelLog, decider: Decider, decision: Decision, *others: Decision) -> None:
+    """The `others` are made and taken back with it."""
+    labels = decider.labels([decision, *others])
+    label_log.keep_waiting(decider.entry(json.dumps([decision.id, decision.label]), labels))
+
+
+def decided_labels(run: Run) -> dict[str, str]:
+    """By key, what people have decided: in this run, and since on the page. A rejected photo has ""."""
+    entries = entries_of(run)
+    logs = (each for each in LabelLog.all(Workspace.of(run)) if each.name == run.record.catalogue)
+    # A waiting decision has the id of the run that the page showed, so it follows that run's entry.
+    every = in_present_names(
+        sorted([*entries, *(each for own in logs for each in own.waiting())], key=lambda each: each.id)
+    )
+    return {key: label.name for key, label in latest_labels(every).items() if label.origin != GIVEN}
 
 
 def as_it_was_made(waiting: Entry) -> dict[str, str]:

@@ -19,7 +19,20 @@ NAME_PLACE = re.compile(r"\{(name)?\}")  # in a prompt
 DATA_HELP = 'A photo, CUB or xlsa17 folder, a COCO file, a table of features, texts or labels, or "cub".'
 QUALITIES = ("standard", "best")
 COLUMN_ROLES = ("number", "yes/no", "category", "list", "range", "text", "ignored", "name", "class")
-PATH_OPTIONS = ("data", "attributes", "split", "photos", "labels", "backbone", "vlm", "workspace", "inbox", "glove")
+PATH_OPTIONS = (
+    "data",
+    "boxes",
+    "inbox_boxes",
+    "attributes",
+    "split",
+    "photos",
+    "labels",
+    "backbone",
+    "vlm",
+    "workspace",
+    "inbox",
+    "glove",
+)
 PREVIEW_PHOTOS = 5  # per class
 UNKNOWN_RATE = 0.005  # the share of known photos that the answer "unknown" costs by default
 DEFAULT_SHOTS, DEFAULT_QUERY = (1, 5), 15
@@ -164,7 +177,25 @@ def split_role(given: str) -> tuple[str, str]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataOptions(EncodingOptions):
+class BoxOptions(Options):
+    boxes: str | None = option(None, "A detector's boxes for these photos, in the MegaDetector format.")
+    box_threshold: float = option(0.2, "The detector's confidence above which a box counts.", least=0, most=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EventOptions(BoxOptions):
+    event: str | None = option(
+        None,
+        'Judge frames together: those that share a COLUMN\'s value, those of a "folder", or those within SECONDS.',
+    )
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "event", None if self.event is None else str(self.event))
+        super().__post_init__()
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions(BoxOptions, EncodingOptions):
     data: Input = option(MISSING, DATA_HELP)
 
 
@@ -249,7 +280,7 @@ class UnknownOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScoringOptions(EncodingOptions, HardwareOptions):
+class ScoringOptions(EventOptions, EncodingOptions, HardwareOptions):
     among: Names = option(
         "all", "The classes that may be the answer: all, seen, unseen, a file of names, or the sheet's COLUMN=VALUE."
     )
@@ -278,7 +309,15 @@ class ClassifyOptions(UnknownOptions, ScoringOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AddOptions(SheetOptions, HardwareOptions):
+class HandOffOptions(Options):
+    events: str | None = option(None, "Write a row for each event and class to this .csv or .parquet file.")
+    report: str | None = option(None, "Plot the sightings by class, site and hour in this .html file.")
+    sort: str | None = option(None, "Copy the photos into a folder for each class, below this one.")
+    link: bool = option(False, "With --sort, make symbolic links in place of copies.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AddOptions(BoxOptions, SheetOptions, HardwareOptions):
     attributes: Input | None = option(None, "A sheet with a row for each new class.")
     photos: Input | None = option(None, "A folder of class folders, one class's folder, or a feature table.")
     labels: Input | None = option(None, 'Decisions: a table of id and label, which is a class or "reject".')

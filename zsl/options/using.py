@@ -6,6 +6,7 @@ from features.errors import ZslError
 from zsl.options import (
     ClassifyOptions,
     DeviceOptions,
+    EventOptions,
     HardwareOptions,
     Options,
     UnknownOptions,
@@ -21,7 +22,7 @@ ZSL, ONNX = "zsl", "onnx"
 
 
 @dataclass(frozen=True, kw_only=True)
-class InboxOptions(UnknownOptions, WorkspaceOptions, HardwareOptions):
+class InboxOptions(EventOptions, UnknownOptions, WorkspaceOptions, HardwareOptions):
     inbox: str | None = option(None, INBOX_HELP)
     top: int = option(ClassifyOptions.top, "Classes to list per photo.", least=1)
 

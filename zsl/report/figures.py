@@ -55,7 +55,7 @@ def _notes(run: Run) -> list[str]:
 
 def grouping_note(groups: dict[str, Any]) -> str:
     """groups: as `Grouping.recorded`."""
-    kinds = {"folder": "folder", "time": "burst, by EXIF time"}
+    kinds = {"folder": "folder", "time": "burst, by EXIF time", "frame": "frame, with all its boxes"}
     if by := groups["by"]:
         what = kinds.get(by) or f'value of "{groups["column"]}"'
         return f"The folds keep together the photos of each {what} ({groups['n_groups']:,} groups)."

@@ -142,7 +142,9 @@ def illustrated(run: Run, pairs: list[dict[str, Any]], files: dict[str, str]) ->
         pair
         | {
             "photos": [_thumbnail(files.get(id)) for id in (pair["ids"][0], pair["example"])],
-            "differences": _differences(run, values, names.index(pair["label"]), names.index(pair["predicted"])),
+            "differences": _differences(run, values, names.index(pair["label"]), names.index(pair["predicted"]))
+            if pair["label"] in names and pair["predicted"] in names
+            else [],
         }
         for pair in pairs[:MAX_CONFUSIONS]
     ]

@@ -1,8 +1,10 @@
 """Reports: each is one HTML file that needs no network. A run's is made from its tables alone."""
 
+import re
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from features.files import write_bytes
@@ -10,6 +12,8 @@ from zsl.report import findings, plots
 from zsl.report.figures import evaluation_rows, evidence_rows, figure_rows, has_unseen, percent, span, summary, too_wide
 from zsl.storage.present import levels_of
 from zsl.storage.run import PROTOTYPES, REPORT, Run
+
+SITE = re.compile(r"(camera )?(site|location|station|camera|deployment) ?(id|name)?")
 
 
 def report_run(run: Run) -> None:
@@ -57,6 +61,41 @@ def report_evaluation(path: Path, title: str, run: Run, figures: dict[str, Any],
         class_plot=plots.accuracy_by_class([row | {"n_photos": int(row["seen"])} for row in figures["per_class"]]),
         calibration_plot=plots.reliability(figures["calibration"]),
     )
+
+
+def report_survey(path: Path, run: Run, sightings: pa.Table) -> None:
+    rows = [row for row in sightings.to_pylist() if row["count"]]
+    site = next((title for title in sightings.column_names if SITE.fullmatch(title)), None)
+    # A folder that holds one event is no site, so the one above it is taken.
+    sites = [
+        (row[site] if site else row["folder"] if row["folder"] != row["event"] else row["folder"].rpartition("/")[0])
+        or ""
+        for row in rows
+    ]
+    names, timed = [row["class_name"] for row in rows], [row for row in rows if row["start"]]
+    hours = [f"{row['start'].hour}" for row in timed]
+    drawn = [
+        ("Sightings by class", rows and plots.sightings(names), "Nothing was seen."),
+        (
+            "By site",
+            len(set(sites)) > 1 and plots.sightings_by(names, sites, sorted(set(sites)), "Site"),
+            "The photos have no column site, and no folder for each.",
+        ),
+        (
+            "By hour of the day",
+            timed
+            and plots.sightings_by(
+                [row["class_name"] for row in timed], hours, list(map(str, range(24))), "Hour, by the camera's clock"
+            ),
+            "The photos have no time in their EXIF.",
+        ),
+    ]
+    counts = {
+        "n_events": len(sightings["event"].unique()),
+        "n_sightings": len(rows),
+        "n_checked": sum(row["checked"] for row in rows),
+    }
+    _write_page(path, "survey.html", title="Sightings", record=run.record, plots=drawn, **counts)
 
 
 def _write_page(path: Path, template: str, **values: Any) -> None:

@@ -3,6 +3,7 @@
 import base64
 import io
 import warnings
+from collections import Counter
 from typing import Any
 
 import matplotlib
@@ -15,6 +16,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from zsl.storage.tables import vectors_of
 
 SEEN, UNSEEN, INK = "#2a6f97", "#d9730d", "#33383d"
+MAX_BARS = 30
 MAX_LABELS_TRIED, LONGEST_LABEL = 80, 26
 
 
@@ -141,3 +143,30 @@ def _label(axes: Axes, flat: np.ndarray, names: list[str], rows: np.ndarray) -> 
             label.remove()
         else:
             taken.append(box)
+
+
+def sightings(names: list[str]) -> str:
+    """names: each sighting's class."""
+    shown, counts = zip(*Counter(names).most_common(MAX_BARS), strict=True)
+    axes = _axes("Sightings", "", (4.6, 0.9 + 0.22 * len(shown)))
+    axes.bar_label(axes.barh(range(len(shown)), counts, color=SEEN), padding=2)
+    axes.set_yticks(range(len(shown)), [name[:LONGEST_LABEL] for name in shown], parse_math=False)
+    axes.set_ylim(len(shown) - 0.4, -0.6)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return _picture(axes)
+
+
+def sightings_by(names: list[str], values: list[str], columns: list[str], title: str) -> str:
+    """A grid of counts. names, values: of each sighting. Of many `columns`, those with the most sightings are shown."""
+    shown, totals = [name for name, _ in Counter(names).most_common(MAX_BARS)], Counter(values)
+    columns = sorted(sorted(columns, key=lambda each: -totals[each])[:MAX_BARS], key=columns.index)
+    counts = Counter(zip(names, values, strict=True))
+    grid = np.array([[counts[name, column] or np.nan for column in columns] for name in shown])
+    is_long = max(map(len, columns)) > 2
+    axes = _axes(title, "", (5.6, 1.1 + 0.8 * is_long + 0.22 * len(shown)))
+    cells = axes.imshow(grid, cmap="Blues", aspect="auto", vmin=-0.25 * np.nanmax(grid), interpolation="none")
+    axes.figure.colorbar(cells, label="Sightings", ticks=MaxNLocator(integer=True)).ax.set_ylim(0, None)
+    axes.set_yticks(range(len(shown)), [name[:LONGEST_LABEL] for name in shown], parse_math=False)
+    labels = [each[-LONGEST_LABEL:] for each in columns]
+    axes.set_xticks(range(len(columns)), labels, parse_math=False, rotation=90 * is_long, size=7)
+    return _picture(axes)

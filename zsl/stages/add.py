@@ -6,7 +6,7 @@ from dataclasses import replace
 from features.errors import ZslError
 from zsl.data.decisions import read_decisions
 from zsl.data.labels import Entry, Label, latest_labels
-from zsl.data.photo_set import PhotoSet
+from zsl.data.photo_set import PhotoSet, frame_key
 from zsl.embedding.embedder import Embedder
 from zsl.labelling.brought import brought_photos, embedder_for
 from zsl.labelling.decisions import Decider
@@ -89,7 +89,8 @@ def publish_waiting(workspace: Workspace, hardware: HardwareOptions) -> tuple[Ru
             views = brought_photos(waiting, embedder, no_data, hardware).with_keys(keys).take() if keys else {}
             entry = Entry("", parent.record.training, "the page", labels=labels, models=embedder.models, views=views)
             run = publish_with(parent, standing, [entry], hardware.device, files)
-            return run, len(labels), len(is_overruled) - len(labels)
+            overruled = [each for key, each in is_overruled.items() if frame_key(key) == key]
+            return run, overruled.count(False), overruled.count(True)
 
 
 def _published_like(run: Run) -> Run:
@@ -133,6 +134,8 @@ def _set_standing(parent: Run, id: str, stands: bool, device: str) -> Run:
 def _entry(labelled: Labelled, options: AddOptions, given: str) -> Entry:
     rows, labels, parts = new_rows(labelled, options) if options.attributes else [], list[Label](), list[PhotoSet]()
     described, embedder = [each.name for each in rows], Embedder.of(labelled.run)
+    if options.boxes and not options.photos:
+        raise ZslError("`--boxes` goes with `--photos`. Decisions on the inbox bring the boxes that it was given.")
     if options.photos:
         embedder = embedder_of_given(labelled, located(options.photos))
         labels, photos = new_photos(labelled, read_photos(labelled, embedder, options, described))
@@ -143,5 +146,7 @@ def _entry(labelled: Labelled, options: AddOptions, given: str) -> Entry:
         labels, parts = labels + decided, [*parts, decider.photos_of(decided)]
     # A view that some of the photos lack is extracted from their copies.
     shared = [view for view in embedder.models if all(view in part.views for part in parts if len(part))]
-    views = PhotoSet.join([part.in_views(shared) for part in parts if len(part)]).take() if any(map(len, parts)) else {}
+    views = (
+        PhotoSet.join([part.of_models(shared) for part in parts if len(part)]).take() if any(map(len, parts)) else {}
+    )
     return Entry("", labelled.run.record.training, given, rows, labels, models=embedder.models, views=views)

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from zsl.data.boxes import frames_of, labelled_boxes
 from zsl.data.catalogue import Catalogue
 from zsl.data.groups import grouping_of
 from zsl.data.joining import catalogue_without_photos, join, sheet_for
-from zsl.data.photo_set import TRAINING, PhotoSet
+from zsl.data.photo_set import IN_FRAME, TRAINING, PhotoSet
 from zsl.data.readers import open_source
 from zsl.data.sheets.attributes import columns_of
 from zsl.data.sheets.sheet import Sheet
@@ -49,7 +50,7 @@ def checked(options: Training, given: Collection[str] = ()) -> Training:
     if not (options.data or options.attributes) and (published := workspace.published()):
         record, own = published.record, {*given, *options.changed(), "workspace", "device"} - {"data", "attributes"}
         settings = {name: each for name, each in record.settings.items() if name not in own}
-        paths = filter(None, (settings["data"], settings["attributes"]))
+        paths = filter(None, (settings["data"], settings["attributes"], settings.get("boxes")))
         if gone := [path for path in paths if path != "cub" and not absolute(path).exists()]:
             log.warning(
                 "Run %s came from %s, which is not at hand. Training on what the run keeps.", published.id, gone[0]
@@ -64,7 +65,11 @@ def checked(options: Training, given: Collection[str] = ()) -> Training:
             options = replace(options, vlm=vlm)
     preview = preview_catalogue(options)
     if root := preview.root:
-        check_before_extraction(workspace, preview.catalogue.names, (root / id for id in preview.photos.ids))
+        check_before_extraction(
+            workspace,
+            preview.catalogue.names,
+            (root / id for id in preview.photos.metadata.get(IN_FRAME, preview.photos.ids)),
+        )
     return options
 
 
@@ -77,9 +82,11 @@ def preview_catalogue(options: CatalogueOptions, reads_times: bool = False) -> P
     catalogue, photos, sheet = None if source else catalogue_without_photos(options), PhotoSet.of([], {}), None
     names_suffice = bool(chosen_vlm(source, options)[0])
     if source:
-        sheet = sheet_for(source, photos := source.listing(), options, names_suffice)
-        if reads_times and source.photos:
-            photos = photos.having(files=[f"{source.photos}/{id}" for id in photos.ids])
+        photos = frames_of(source) if options.boxes or (reads_times and source.photos) else source.listing()
+        if options.boxes:
+            photos, left_out = labelled_boxes(photos, options)
+            source.warnings.extend(left_out)
+        sheet = sheet_for(source, photos, options, names_suffice)
         catalogue, photos = join(source, photos, sheet, options)
     assert catalogue
     seen = np.isin(catalogue.names, list(set(photos.labels[photos.are(TRAINING)])))

@@ -26,6 +26,8 @@ class Results(NamedTuple):
 
 def compare(first: Run, second: Run, data: Input | None, options: ScoringOptions) -> dict[str, Any]:
     runs = first, second
+    if data is None and (options.boxes or options.event):
+        raise ZslError("`--boxes` and `--event` are for your own labelled photos. Give those as DATA.")
     if data is not None:
         results, photos = [_results(answer_data(LoadedRun(run), data, options)) for run in runs], "photos of DATA"
     elif all(run.record.has_test_split for run in runs):

@@ -17,7 +17,8 @@ from zsl.data.readers import coco, feature_table, open_export, text_table
 from zsl.data.sheets.formats import ENDINGS, files_of
 from zsl.embedding.describer import described
 from zsl.options import EmbedOptions, InMemory
-from zsl.storage.run import PLAIN_PROTOTYPES, Run
+from zsl.registry import UNBOXED, VLM
+from zsl.storage.run import TABLES, Run
 from zsl.storage.tables import vector_column
 
 log = logging.getLogger("zsl")
@@ -26,8 +27,9 @@ log = logging.getLogger("zsl")
 def embed(loaded: LoadedRun, queries: Sequence[Query], options: EmbedOptions) -> pa.Table:
     loaded = loaded.suited_to(queries)
     run, device = loaded.run, compute_device(options.device)
-    if loaded.is_plain:
-        log.warning("Without vlm_embedding, these vectors go with %s.", run.folder / PLAIN_PROTOTYPES)
+    if loaded.fit:
+        lacking = "boxes" if loaded.fit == UNBOXED else VLM
+        log.warning("Without %s, these vectors go with %s.", lacking, run.folder / TABLES[loaded.fit])
     if given := _sheet_among(run, queries, options.encoding):
         trained, classifier, settings = run.catalogue(), loaded.classifier(device), run.record.settings
         sheet = read_later_sheet(given, trained, settings.get("missing") or [], options, run.record.has_vlm)

@@ -33,7 +33,9 @@ def evaluate_data(loaded: LoadedRun, data: Input, options: ScoringOptions) -> di
         raise ZslError(f"{data} has no photo to score run {loaded.run.id} on. {' '.join(notes)} Give other photos.")
     figures = {"run_id": loaded.run.id, **_figures(answered, rows), **left_out, "notes": notes}
     title = Path(data).expanduser().resolve().name if isinstance(data, str) else "a table"
-    page = evaluation_page(loaded.run, title, repr((answered.ids.tolist(), options.among)))
+    page = evaluation_page(
+        loaded.run, title, repr((answered.ids.tolist(), options.among, options.boxes, options.event))
+    )
     report_evaluation(page, title, loaded.run, figures, dict(zip(answered.ids, answered.files, strict=True)))
     return figures | {"report": str(page)}
 

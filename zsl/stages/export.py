@@ -41,10 +41,10 @@ OUTPUTS = ["probabilities", "familiarity"]
 def export(run: Run, output: str | os.PathLike[str], options: ExportOptions) -> Path:
     if not output or not (folder := output_path(output, run=run)):
         raise ZslError("Give `--output` the folder to write.")
-    classifier = run.classifier(torch.device("cpu"))  # A damaged run shows here, and is not handed on.
+    run.classifier(torch.device("cpu"))  # A damaged run shows here, and is not handed on.
     with exporting(folder := folder.resolve(), run, options.format) as draft:
         if options.format == ONNX:
-            _write_onnx(draft, run, classifier)
+            _write_onnx(draft, LoadedRun(run).unboxed)
         else:
             write_workspace(draft, run, _entries(run), _models_by_key(run))
     return folder
@@ -103,7 +103,8 @@ class InOnePart(TorchFunctionMode):
         return (args[0],) if function is Tensor.split and len(result) == 1 else result
 
 
-def _write_onnx(folder: Path, run: Run, classifier: Classifier) -> None:
+def _write_onnx(folder: Path, loaded: LoadedRun) -> None:
+    run, classifier = loaded.run, loaded.classifier(torch.device("cpu"))
     if (record := run.record).reads_text:
         raise ZslError(
             f"Run {record.run_id} was trained on texts, and the ONNX export takes photos. Use `--format zsl`."
@@ -111,7 +112,7 @@ def _write_onnx(folder: Path, run: Run, classifier: Classifier) -> None:
     by_view = {view: PortableModel(_model(run, view)) for view in record.models}
     models = {INPUTS[view]: model for view, model in by_view.items()}
     examples = tuple(torch.zeros(1, *each.framing.crop[::-1], 3, dtype=torch.uint8) for each in models.values())
-    whole = WholeModel(by_view, classifier, LoadedRun(run).familiarity(torch.device("cpu")))
+    whole = WholeModel(by_view, classifier, loaded.familiarity(torch.device("cpu")))
     # What does not depend on the photos is worked out here, once, so that the trace takes it as constant.
     whole.familiarity({view: torch.ones(1, record.widths[view]) for view in by_view})
     # Traced, because the encoders branch on their inputs, which `torch.export` refuses.

@@ -19,8 +19,8 @@ def extract(options: ExtractOptions, run_jobs: RunJobs = run_here, progress: Pro
     stores, _, why = ({}, None, "") if source.features else open_models(source, options)
     if why:
         log.info("%s", why)
-    with extracted(source, stores, options, run_jobs, progress) as done:
-        folders = {view: str(store.folder) for view, store in stores.items()}
+    with extracted(source, stores, options, run_jobs, progress) as (done, _):
+        folders = {view: str(store.folder.parent if options.boxes else store.folder) for view, store in stores.items()}
     log_skipped(done.skipped)
     return {
         "extracted": done.extracted,

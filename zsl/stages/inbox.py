@@ -1,5 +1,7 @@
 """`inbox`: classify a folder's new and changed photos with the published run. Finding nothing needs no torch."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,11 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from features.errors import ZslError
-from features.extract import Progress, update
+from features.extract import Extraction, Progress, update
+from features.photos import ENDINGS as PHOTO_ENDINGS
+from features.photos import find_photos, stamp
 from features.store import Store
+from features.video import is_video
 from zsl.data.photo_set import PhotoSet
+from zsl.data.readers.label_table import TABLE_ENDINGS
 from zsl.embedding.embedder import Embedder, log_skipped
 from zsl.embedding.extraction import locked_stores
+from zsl.embedding.surveys import Survey, list_frames, read_survey
 from zsl.labelling.standing import open_logs
 from zsl.options import AUTO, ClassifyOptions, absolute
 from zsl.options.using import InboxOptions
@@ -19,8 +26,9 @@ from zsl.registry import FAST
 from zsl.storage.inbox import Inbox, Predictions
 from zsl.storage.run import Run
 from zsl.storage.stores import stored_photos
-from zsl.storage.workspace import Workspace
+from zsl.storage.workspace import Workspace, with_absolute_paths
 
+SURVEY_OPTIONS = ("boxes", "box_threshold", "event")
 # What a reader finds while the inbox is empty.
 NO_ANSWERS = pa.schema(
     {
@@ -49,19 +57,10 @@ def classify_inbox(options: InboxOptions, progress: Progress | None = None) -> d
         embedder = (
             Embedder.of(run) if run.record.settings["data"] else Embedder.of(run).with_backbone(run.record.settings)
         )
-        stores = {
-            view: Store(workspace.features, inbox.folder, embedder.backbone(view), may_be_empty=True)
-            for view in embedder.models
-        }
-        with locked_stores(both := list(stores.values())):
-            inbox.keep(embedder.models, both)
-            precision = AUTO if options.precision == FAST else options.precision  # The run decides on fast or exact.
-            done = update(both, precision, options.device, progress=progress)
-            scoring, n_classified = f"run {run.id}, top {options.top}, unknown {options.unknown or 0:g}", 0
-            if predictions.state() != (scoring, done.fingerprint):
-                photos = stored_photos({view: stores[view] for view in run.record.models}, None)
-                photos = embedder.checked(photos, lambda view: f'The model "{embedder.backbone(view).name}"')
-                n_classified = _classify(run, photos, predictions, scoring, done.fingerprint, options)
+        if inbox.survey and not (options.inbox or options.boxes or options.event):
+            options = replace(options, **{name: inbox.survey[name] for name in SURVEY_OPTIONS})
+        scan = _scan_survey if options.boxes or options.event else _scan_photos
+        done, n_classified = scan(run, embedder, inbox, options, progress)
     log_skipped(done.skipped)
     return {
         "run_id": run.id,
@@ -73,6 +72,58 @@ def classify_inbox(options: InboxOptions, progress: Progress | None = None) -> d
         "skipped": len(done.skipped),
         "skipped_photos": done.skipped,
     }
+
+
+def _scan_photos(
+    run: Run, embedder: Embedder, inbox: Inbox, options: InboxOptions, progress: Progress | None
+) -> tuple[Extraction, int]:
+    """Also returns how many photos it classified."""
+    workspace, predictions = inbox.workspace, Predictions(inbox.workspace)
+    stores = {
+        view: Store(workspace.features, inbox.folder, embedder.backbone(view), may_be_empty=True)
+        for view in embedder.models
+    }
+    with locked_stores(both := list(stores.values())):
+        inbox.keep(embedder.models, both)
+        precision = AUTO if options.precision == FAST else options.precision  # The run decides on fast or exact.
+        done = update(both, precision, options.device, progress=progress)
+        scoring, n_classified = f"run {run.id}, top {options.top}, unknown {options.unknown or 0:g}", 0
+        if predictions.state() != (scoring, done.fingerprint):
+            photos = stored_photos({view: stores[view] for view in run.record.models}, None)
+            photos = embedder.checked(photos, lambda view: f'The model "{embedder.backbone(view).name}"')
+            n_classified = _classify(run, photos, predictions, scoring, done.fingerprint, options)
+    return done, n_classified
+
+
+def _scan_survey(
+    run: Run, embedder: Embedder, inbox: Inbox, options: InboxOptions, progress: Progress | None
+) -> tuple[Extraction, int]:
+    """A new frame may change its event's answers, so all are scored again, from their stored vectors."""
+    predictions, options = Predictions(inbox.workspace), with_absolute_paths(options)
+    own = {name: getattr(options, name) for name in SURVEY_OPTIONS}
+    files = [photo.mark for photo in find_photos(inbox.folder, PHOTO_ENDINGS + TABLE_ENDINGS)]
+    scoring = f"run {run.id}, top {options.top}, unknown {options.unknown or 0:g}, {own}"
+    fingerprint = f"{sum(files):x} {options.boxes and stamp(Path(options.boxes))}"
+    if inbox.survey and predictions.state() == (scoring, fingerprint):
+        return Extraction(0, len(predictions.digests(scoring)), {}, fingerprint), 0
+    from zsl.answering.loaded_run import LoadedRun
+    from zsl.answering.ranker import Ranker
+    from zsl.answering.surveys import Kinds, answer_survey
+
+    loaded = LoadedRun(run) if options.boxes else LoadedRun(run).unboxed
+    chosen = ClassifyOptions.pick(vars(options) | {"unknown": options.unknown or 0})
+    survey, table = Survey(PhotoSet.of([], {}), PhotoSet.of([], {}), {}), NO_ANSWERS
+    if next(find_photos(inbox.folder), None):
+        frames, kinds = list_frames(embedder, [inbox.folder], chosen), Kinds(loaded)
+        frames = frames[np.array([not is_video(id) for id in frames.ids], bool)]
+        survey = read_survey(embedder, frames, chosen, kinds.judged, progress=progress)
+        table = answer_survey(Ranker(loaded, chosen), survey, kinds, {}).drop_columns("checked")
+        table = table.append_column("run_id", pa.repeat(run.id, len(table)))
+    inbox.keep_survey(embedder.models, survey.rows, own)
+    predictions.write(table, answered := dict.fromkeys(table["id"].to_pylist(), ""), scoring, fingerprint)
+    return Extraction(survey.n_extracted, len(answered) - survey.n_extracted, survey.skipped, fingerprint), len(
+        answered
+    )
 
 
 def open_inbox(workspace: Workspace, given: str | None) -> Inbox:
@@ -100,7 +151,7 @@ def _classify(
         from zsl.answering.ranker import Ranker
 
         chosen = ClassifyOptions(top=options.top, unknown=options.unknown or 0, device=options.device)
-        answers = Ranker(LoadedRun(run), chosen).table(new)
+        answers = Ranker(LoadedRun(run).suited_to([]), chosen).table(new)
         answers = answers.append_column("run_id", pa.repeat(run.id, len(answers)))
         table = pa.concat_tables([table, answers], promote_options="default")
     predictions.write(table, digests, scoring, fingerprint)

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from features.errors import ZslError
 from zsl.data.labels import GIVEN, in_present_names, latest_labels
-from zsl.data.photo_set import TRAINING
+from zsl.data.photo_set import TRAINING, frame_key
 from zsl.labelling.labelled import Labelled, entries_of
 from zsl.labelling.standing import log_of, open_logs, standing_for
 from zsl.names import listing
@@ -80,6 +80,6 @@ def added_so_far(run: Run) -> dict[str, Any]:
 
 def list_labels(run: Run) -> pa.Table:
     photos = Labelled.of(run).photos
-    photos = photos[photos.labels != ""]
+    photos = photos[(photos.labels != "") & [frame_key(key) == key for key in photos.keys]] if len(photos) else photos
     columns = {"id": photos.ids, "label": photos.labels, "origin": photos.origins, "file": photos.files}
     return pa.table({title: pa.array(each, pa.string(), mask=each == "") for title, each in columns.items()})

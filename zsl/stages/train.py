@@ -9,6 +9,7 @@ from importlib.metadata import PackageNotFoundError, version
 import numpy as np
 
 from features.errors import ZslError
+from zsl.data.boxes import spelling_of_empty
 from zsl.data.catalogue import Catalogue
 from zsl.data.joining import catalogue_without_photos, join, sheet_for
 from zsl.data.photo_set import PhotoSet
@@ -24,7 +25,6 @@ from zsl.report.page import report_run
 from zsl.storage.inputs import write_catalogue, write_photos
 from zsl.storage.record import Record
 from zsl.storage.run import CATALOGUE, PHOTOS, Run
-from zsl.storage.stores import stored_photos
 from zsl.storage.workspace import Workspace, with_absolute_paths
 from zsl.training.gate import reason_to_hold_back
 from zsl.training.learning import learn
@@ -93,24 +93,23 @@ def write_inputs(draft: Run, options: TrainOptions) -> None:
     if source is None:
         return _write(draft, record, catalogue_without_photos(options), None)
     backbone = settings_of(stores[BACKBONE].backbone) if stores else presumed_model(settings)
-    with extracted(source, stores, options) as done:
+    with extracted(source, stores, options) as (done, read):
         fingerprint = data_fingerprint(source, options, done.fingerprint)  # before the sheet is read and can change
-        photos = source.features or stored_photos({**stores}, None if source.texts else stores[BACKBONE].root)
-        if not len(photos):
+        if not len(photos := read()):
             id, reason = next(iter(done.skipped.items()))
             raise ZslError(f"{stores[BACKBONE].root}: no photo can be read ({id}: {reason}). Copy the photos again.")
-        photos = _labelled(source, photos, only := preview_ids(source, options))
+        photos = _previewed(source, photos, only := preview_ids(source, options))
         models = {view: model for view, model in ({BACKBONE: backbone} | models).items() if view in photos.views}
         if not models:
             raise ZslError(f"{source.path} has no column {BACKBONE}. Add it, or leave out `--vlm none`.")
         record = replace(record, models=models, skipped=done.skipped, settings=settings | {"backbone": backbone.name})
         record = replace(record, data_fingerprint=fingerprint if only is None else "preview")  # That is not all of it.
+        record = replace(record, empty_label=(options.boxes and spelling_of_empty(source.listing().labels)) or "")
         catalogue, photos = join(source, photos, sheet_for(source, photos, options, bool(vlm)), options)
-        _write(draft, record, catalogue, photos.in_views(list(models)).keyed())
+        _write(draft, record, catalogue, photos.of_models(models).keyed())
 
 
-def _labelled(source: Source, photos: PhotoSet, only: set[str] | None) -> PhotoSet:
-    photos = photos if source.features else photos.having(labels=source.labels_of(list(photos.ids)))
+def _previewed(source: Source, photos: PhotoSet, only: set[str] | None) -> PhotoSet:
     if only is None:
         return photos
     source.warnings.append(f"This run is a preview, from at most {PREVIEW_PHOTOS} photos of each class.")

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from zsl.data.photo_set import PhotoSet
-from zsl.registry import BACKBONE, VIEWS
+from zsl.registry import CROP_OF, VLM, views_of_fit
 from zsl.sampling import even_sample
 from zsl.storage.record import Record
 from zsl.storage.tensors import unflatten
@@ -41,23 +41,22 @@ def later_tensors(fitted: dict[str, Tensor], photos: PhotoSet, classes: list[str
     return {LABELS: every} | {f"later.{view}": each for view, each in later.items()}
 
 
-def familiarity_of(tensors: dict[str, Tensor], prefix: str, record: Record) -> Familiarity:
-    """`prefix` is that of the second fit, which has the backbone's view alone, or empty."""
+def familiarity_of(tensors: dict[str, Tensor], fit: str, record: Record) -> Familiarity:
+    stored = {name: view for name, view in views_of_fit(fit, record.widths).items() if name not in CROP_OF}
     texts, anchors, standards = None, None, Standards()
-    if "everyday" in tensors and not prefix:
+    if "everyday" in tensors and VLM in stored:
         vectors = tensors["descriptions"][:, len(record.attributes) :].float().unflatten(1, (3, -1))
         texts = Texts.of(vectors, tensors["everyday"], bool(tensors["by_prose"]))
     if (labels := tensors.get(LABELS)) is not None and len(labels[labels >= 0].unique()) >= MIN_SEEN:
         views = {
-            view: torch.cat([tensors[name] for name in (f"anchors.{view}", f"later.{view}") if name in tensors])
-            for view in ([BACKBONE] if prefix else VIEWS)
-            if view in record.widths
+            name: torch.cat([tensors[key] for key in (f"anchors.{view}", f"later.{view}") if key in tensors])
+            for name, view in stored.items()
         }
         # A class's later photos count as one group, as nothing has tested whether they are more.
         groups = torch.cat([tensors["anchors.groups"], -1 - labels[len(tensors["anchors.groups"]) :]])
         anchors, standards = (
             Anchors(views, labels, groups),
-            unflatten(Standards, tensors, f"{prefix}standards"),
+            unflatten(Standards, tensors, f"{fit}standards"),
         )
     return Familiarity(anchors, texts, standards)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,11 +16,12 @@ from features.store import Store, StoreReader
 from zsl.data.photo_set import PhotoSet
 from zsl.options import AUTO, ModelSettings
 from zsl.registry import FAST
+from zsl.storage.inputs import read_photos, write_photos
 from zsl.storage.stores import stored_photos
 from zsl.storage.workspace import Workspace
 
 FORMAT_VERSION = 1
-SETTINGS = "inbox.json"
+SETTINGS, SURVEY = "inbox.json", "predictions/.survey"
 MAX_READS = 5  # of stores that an extraction rewrites meanwhile
 
 
@@ -29,6 +30,7 @@ class Inbox:
     workspace: Workspace
     folder: Path  # a photo's id is its path below this
     stores: dict[str, str] = field(default_factory=dict)  # the name of each model's feature store
+    survey: dict[str, Any] = field(default_factory=dict)  # with boxes or events: those options, `models` and `widths`
 
     @classmethod
     def of(cls, workspace: Workspace) -> Self | None:
@@ -39,22 +41,38 @@ class Inbox:
         try:
             settings = json.loads(file.read_bytes())
             check_version(file, settings["format_version"], FORMAT_VERSION)
-            return cls(workspace, Path(settings["folder"]), dict(settings["stores"]))
+            return cls(workspace, Path(settings["folder"]), dict(settings["stores"]), dict(settings.get("survey", {})))
         except (ValueError, KeyError, TypeError) as error:
             raise ZslError(f"{file} is damaged. Delete it, and run `zsl inbox FOLDER`.") from error
 
     def keep(self, models: dict[str, ModelSettings], stores: Sequence[Store]) -> None:
         """Make this the workspace's inbox, with a store for each of the models."""
         names = {_identity(model): store.folder.name for model, store in zip(models.values(), stores, strict=True)}
-        if not (self.workspace.path / SETTINGS).exists() or not names.items() <= self.stores.items():
+        if not (self.workspace.path / SETTINGS).exists() or self.survey or not names.items() <= self.stores.items():
             settings = {"format_version": FORMAT_VERSION, "folder": str(self.folder), "stores": self.stores | names}
             write_json(self.workspace.path / SETTINGS, settings)
+
+    def keep_survey(self, models: dict[str, ModelSettings], rows: PhotoSet, options: dict[str, Any]) -> None:
+        """Make this the workspace's inbox, with these boxes or frames for the review."""
+        write_photos(self.workspace.path / SURVEY, rows)
+        survey = options | {"models": list(map(_identity, models.values())), "widths": rows.widths}
+        settings = {
+            "format_version": FORMAT_VERSION,
+            "folder": str(self.folder),
+            "stores": self.stores,
+            "survey": survey,
+        }
+        write_json(self.workspace.path / SETTINGS, settings)
 
     def photos(self, models: dict[str, ModelSettings]) -> PhotoSet:
         """Those that have these models' views, in memory and in the order of their ids. There may be none.
 
         This extracts nothing, loads no model and does not wait for an extraction.
         """
+        if self.survey:
+            file, widths = self.workspace.path / SURVEY, self.survey["widths"]
+            is_usable = widths and file.exists() and set(map(_identity, models.values())) <= set(self.survey["models"])
+            return read_photos(file, widths).of_models(models) if is_usable else PhotoSet.of([], {})
         names = {view: self.stores.get(_identity(model), "none") for view, model in models.items()}
         stores = {view: StoreReader(self.workspace.features / name) for view, name in names.items()}
         for _ in range(MAX_READS):

@@ -61,7 +61,7 @@ def write_photos(path: Path, photos: PhotoSet) -> None:
     schema = pa.schema(types, {"format_version": str(FORMAT_VERSION)})
     plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
     with replacing(path) as draft, pq.ParquetWriter(draft, schema, **plain) as writer:
-        for rows, views in photos.batches():
+        for rows, views in photos.batches() if photos.views else ():
             columns = [pa.array(cells[rows], pa.string()) for cells in texts.values()]
             writer.write_table(pa.table([*columns, *map(vector_column, views.values())], schema=schema))
 

@@ -13,7 +13,7 @@ from features.errors import ZslError
 from features.files import locked, read_json, replacing
 from features.photos import digest, stamp
 from zsl.data.labels import Entry, Label, Row
-from zsl.data.photo_set import TRAINING
+from zsl.data.photo_set import TRAINING, frame_key
 from zsl.options import ModelSettings
 from zsl.storage.bundles import read_bundle, write_bundle
 from zsl.storage.workspace import Workspace
@@ -143,10 +143,10 @@ def _entry_in(path: Path) -> Entry:
 
 def copy_of(workspace: Workspace, label: Label) -> Path:
     # Hidden, or a workspace that lies in the photo folder would pass for a class.
-    return workspace.additions / ".photos" / f"{label.key}{Path(label.file).suffix.lower()}"
+    return workspace.additions / ".photos" / f"{frame_key(label.key)}{Path(label.file).suffix.lower()}"
 
 
 def file_of(workspace: Workspace, label: Label) -> Path | None:
     """A file that has this photo's very content, if there is one."""
     files = [copy_of(workspace, label), Path(label.file)] if label.file else []
-    return next((file for file in files if file.is_file() and digest(file) == label.key), None)
+    return next((file for file in files if file.is_file() and digest(file) == frame_key(label.key)), None)

@@ -30,11 +30,27 @@ def output_path(
     for place in (path.parent.resolve() / path.name, real):  # A link is replaced, and not what it leads to.
         if is_workspaces_own(place) or (run and place.is_relative_to(run.folder)):
             raise ZslError(f"{path} is among a workspace's own files. Give `--output` a path outside the workspace.")
-    trained_on = [run.record.settings.get(name) for name in ("data", "attributes", "split")] if run else []
+    trained_on = [run.record.settings.get(name) for name in ("data", "attributes", "split", "boxes")] if run else []
     for given in [*inputs, *trained_on]:
         if isinstance(given, str | os.PathLike) and given and _would_spoil(real, local_path(given).resolve()):
             raise ZslError(f"{path} would be written over or into the input {given}. Give `--output` another path.")
     return path
+
+
+def sorting_folder(sort: str | None, inputs: Iterable[object], run: Run) -> Path | None:
+    """Copies inside an input would be taken for new photos, and among the training photos for labels."""
+    if not (folder := output_path(sort, inputs=inputs, run=run)):
+        return None
+    for given in [*inputs, run.record.settings["data"]]:
+        if (
+            isinstance(given, str | os.PathLike)
+            and given
+            and folder.resolve().is_relative_to(local_path(given).resolve())
+        ):
+            raise ZslError(f"{folder} lies inside {given}. Give `--sort` a folder beside it.")
+    if folder.is_file():
+        raise ZslError(f"{folder} is a file. Give `--sort` a folder.")
+    return folder
 
 
 def _would_spoil(output: Path, given: Path) -> bool:

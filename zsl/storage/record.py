@@ -5,7 +5,7 @@ from types import UnionType
 from typing import Any, get_origin
 
 from zsl.options import ModelSettings
-from zsl.registry import VLM
+from zsl.registry import CROP_OF, VLM
 
 RECORD_VERSION = 3
 
@@ -24,6 +24,7 @@ class Record:
     models: dict[str, ModelSettings]  # by view
     widths: dict[str, int]  # by view
     vlm_note: str = ""  # why it has this vision-language model or none, if the options did not say
+    empty_label: str = ""  # what DATA calls a frame without a box
     skipped: dict[str, str] = field(default_factory=dict)
 
     catalogue: str | None = None  # its folder in the log
@@ -35,6 +36,7 @@ class Record:
     n_fitted: int = 0  # that run's photos
     has_photos: bool = False  # whether it had photos of two classes or more to learn from
     groups: dict[str, Any] = field(default_factory=dict)  # what the folds kept together
+    box_kinds: dict[str, str] = field(default_factory=dict)  # the classes whose boxes are a "person" or a "vehicle"
     has_test_split: bool = False
     encoder: str | None = None  # None without attributes to learn from
     chosen: dict[str, float] = field(default_factory=dict)  # on the validation folds
@@ -64,6 +66,10 @@ class Record:
     @property
     def has_vlm(self) -> bool:
         return VLM in self.widths
+
+    @property
+    def has_boxes(self) -> bool:
+        return not CROP_OF.keys().isdisjoint(self.widths)
 
     @property
     def knows_descriptions(self) -> bool:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from features.errors import ZslError
 from features.files import PARTIAL, DamagedError, read_json, write_json
 from features.photos import digest, stamp
+from zsl.registry import UNBOXED, WHOLE, WITHOUT_VLM
 from zsl.storage.record import RECORD_VERSION, Record
 
 if TYPE_CHECKING:
@@ -30,14 +31,15 @@ FORMAT_VERSION = 1
 RECORD = "run.json"
 CATALOGUE, PHOTOS = INPUTS = ("catalogue.safetensors", "photos.parquet")
 FIT, DESCRIPTIONS, MEANS = WEIGHTS = ("fit.safetensors", "descriptions.safetensors", "model.safetensors")
-PROTOTYPES, PLAIN_PROTOTYPES = "prototypes.parquet", "prototypes-without-vlm.parquet"
+PROTOTYPES = "prototypes.parquet"
 ATTRIBUTES = "attributes.parquet"
 PREDICTIONS, VALIDATION = "predictions.parquet", "validation.parquet"
 METRICS = "metrics.json"
 REPORT = "report.html"
 CHANGING = (RECORD, METRICS, REPORT)  # These have no checksum, nor do heads.
 REMEDY = "Train again, or `zsl promote` another run."
-PLAIN = "without_vlm."  # before the tensors of the model that answers the backbone's features alone
+# The table of each of a run's fits, by the prefix of its tensors.
+TABLES = {WHOLE: PROTOTYPES, WITHOUT_VLM: "prototypes-without-vlm.parquet", UNBOXED: "prototypes-without-boxes.parquet"}
 
 Content = TypeVar("Content")
 ReadTexts = Callable[[list[str], str], "np.ndarray"]  # from texts and a device to unit vectors
@@ -92,20 +94,22 @@ class Run:
 
         return {key: tensor for name in WEIGHTS for key, tensor in self.read(name, read_tensors).items()}
 
-    def classifier(self, device: "torch.device", is_plain: bool = False) -> "Classifier":
-        """With `is_plain`, the one that a run with both models keeps for the backbone's features alone."""
+    def classifier(self, device: "torch.device", fit: str = WHOLE) -> "Classifier":
         from zsl.storage.weights import classifier_of
 
         tensors = {key: tensor.to(device) for key, tensor in self.tensors().items()}
-        table = self.table(PLAIN_PROTOTYPES if is_plain else PROTOTYPES)
-        return classifier_of(tensors, PLAIN * is_plain, self.record, table)
+        return classifier_of(tensors, fit, self.record, self.table(TABLES[fit]))
 
-    def familiarity(self, classifier: "Classifier", is_plain: bool, read: ReadTexts) -> "Familiarity":
+    def familiarity(self, classifier: "Classifier", fit: str, read: ReadTexts) -> "Familiarity":
         """`read` is called only for texts whose vectors the run lacks."""
         from zsl.storage.anchors import familiarity_of
 
         tensors = {key: tensor.to(classifier.means.device) for key, tensor in self.tensors().items()}
-        return replace(familiarity_of(tensors, PLAIN * is_plain, self.record), classifier=classifier)
+        return replace(familiarity_of(tensors, fit, self.record), classifier=classifier)
+
+    @property
+    def fits(self) -> list[str]:
+        return [fit for fit, table in TABLES.items() if self.has(table)]
 
     def has(self, name: str) -> bool:
         return (self.folder / name).is_file()

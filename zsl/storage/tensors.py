@@ -43,7 +43,10 @@ def flatten(value: Any, name: str) -> dict[str, Tensor]:
 
 
 def unflatten(kind: Any, tensors: dict[str, Tensor], name: str, **kinds: Any) -> Any:
-    """The reverse of `flatten`. `kinds` gives, by field, a class in place of its base, or a dictionary's classes."""
+    """The reverse of `flatten`. `kinds` gives, by field, a class in place of its base, or a dictionary's classes.
+
+    Under a dictionary's key, it may have other kinds for that item.
+    """
     if isinstance(kind, UnionType):
         is_stored = any(key.startswith(f"{name}.") for key in tensors)
         return unflatten(get_args(kind)[0], tensors, name, **kinds) if is_stored else None
@@ -51,7 +54,7 @@ def unflatten(kind: Any, tensors: dict[str, Tensor], name: str, **kinds: Any) ->
         keys = sorted(
             (key for key in kind if f"{name}.{key}" in tensors), key=lambda key: int(tensors[f"{name}.{key}"])
         )
-        return {key: unflatten(kind[key], tensors, f"{name}.{key}", **kinds) for key in keys}
+        return {key: unflatten(kind[key], tensors, f"{name}.{key}", **kinds | kinds.get(key, {})) for key in keys}
     if not is_dataclass(kind):
         return tensors[name].item() if kind is float else tensors[name]
     declared = {each.name: kinds.get(each.name, each.type) for each in fields(kind)}

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from zsl.encoders import encoder_named
+from zsl.registry import FRAME, VLM
 from zsl.storage.record import Record
 from zsl.storage.tables import vector_column, vectors_of
 from zsl.storage.tensors import unflatten
@@ -17,10 +18,15 @@ from zsl.zero_shot.terms import all_terms
 
 def classifier_of(tensors: dict[str, Tensor], prefix: str, record: Record, table: pa.Table) -> Classifier:
     """It answers with the prototypes of `table`, so that it and SQL cannot disagree."""
-    kinds = {"spaces": SPACES, "terms": all_terms(), "encoder": encoder_named(record.encoder)}
+    kinds = {
+        "spaces": SPACES,
+        "terms": all_terms(),
+        "encoder": encoder_named(record.encoder),
+        FRAME: {"encoder": encoder_named(None)},
+    }
     evidence = unflatten(Evidence, tensors, f"{prefix}evidence", **kinds)
     descriptions = tensors["descriptions"]
-    if not evidence.terms:
+    if VLM not in evidence.spaces:
         descriptions = descriptions[:, : len(record.attributes) if record.encoder else 0]
     number, means = {name: place for place, name in enumerate(record.classes)}, tensors[f"{prefix}means"]
     rows = torch.tensor([number[name] for name in table["class_name"].to_pylist()], device=means.device)

@@ -3,20 +3,22 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
 
 from zsl.data.catalogue import Catalogue
 from zsl.data.groups import Grouping, grouping_of
-from zsl.data.photo_set import PhotoSet
+from zsl.data.photo_set import BOX, IN_FRAME, PhotoSet
 from zsl.data.sufficiency import can_learn_attributes
 from zsl.encoders import encoder_named
-from zsl.registry import BACKBONE, VLM
+from zsl.registry import BACKBONE, CROP_OF, UNBOXED, VLM, WHOLE, WITHOUT_VLM, views_of_fit
 from zsl.sampling import apart, even_sample
 from zsl.zero_shot.anchoring import Anchoring
 from zsl.zero_shot.cues import Texts
 from zsl.zero_shot.evidence import Recipe
+from zsl.zero_shot.familiarity import Familiarity
 from zsl.zero_shot.fitting import MIN_SEEN, Fit, Photos, fit
 from zsl.zero_shot.spaces import on_device, rows_of
 
@@ -28,13 +30,21 @@ MAX_NUMBERS_FITTED, NUMBERS_PER_PART = 50_000_000, 2**23
 
 @dataclass(frozen=True)
 class Trained:
-    whole: Fit
-    plain: Fit | None  # of the backbone's view alone, beside a fit of both
+    fits: dict[str, Fit]  # by their prefixes
     encoder: str | None
     sample: PhotoSet  # in the order of the folds' rows
     grouping: Grouping  # of the sample
     anchoring: Anchoring  # of the sample
     texts: Texts | None
+
+    @property
+    def whole(self) -> Fit:
+        return self.fits[WHOLE]
+
+    def familiarity(self, fit: str) -> Familiarity:
+        views, own = views_of_fit(fit, self.sample.views), self.fits[fit]
+        found = self.anchoring.in_views(views).familiarity(self.texts if VLM in views else None)
+        return found.with_attributes(own.classifier, own.folds)
 
 
 def fit_catalogue(
@@ -53,46 +63,39 @@ def fit_catalogue(
     seen = np.bincount(labels, minlength=len(catalogue.names)) > 0
     log.info("Training on %d photos of %d classes", len(photos), seen.sum())
 
-    def fitted(names: list[str], descriptions: np.ndarray, recipe: Recipe) -> Fit:
-        sample = {name: views[name] for name in names}, torch.as_tensor(labels[rows], device=device)
-        rest = photos.in_views(names)[~is_sampled]
-        return fit(
-            sample,
-            torch.as_tensor(descriptions, device=device),
-            recipe,
-            lambda: stream(rest, catalogue, device),
-            groups,
-        )
+    def fitted(kind: str, descriptions: np.ndarray, recipe: Recipe) -> Fit:
+        sample = {name: views[view] for name, view in views_of_fit(kind, views).items()}, anchoring.labels
+        others = partial(stream, photos[~is_sampled], catalogue, kind, device)
+        return fit(sample, torch.as_tensor(descriptions, device=device), recipe, others, groups)
 
     learns = BACKBONE in views and can_learn_attributes(catalogue, seen)
-    sheet = catalogue.values if learns else catalogue.values[:, :0]
-    recipe = Recipe(encoder_named(encoder if learns else None), seed, torch.zeros(sheet.shape[1], 0, device=device))
-    plain = fitted([BACKBONE], sheet, recipe) if BACKBONE in views and seen.sum() >= MIN_SEEN else None
-    if plain and VLM not in views:
-        return Trained(plain, None, encoder if learns else None, photos[rows], grouping, anchoring, None)
-    phrases = torch.as_tensor(catalogue.phrases, device=device)
-    recipe = replace(plain.recipe if plain else recipe, phrases=phrases, names_are_codes=catalogue.names_are_codes)
-    return Trained(
-        fitted(list(views), catalogue.descriptions(), recipe),
-        plain,
-        encoder if learns else None,
-        photos[rows],
-        grouping,
-        anchoring,
-        texts_of(catalogue, device),
-    )
+    descriptions = catalogue.values if learns else catalogue.values[:, :0]
+    no_phrases, fits = torch.zeros(descriptions.shape[1], 0, device=device), {}
+    recipe = Recipe(encoder_named(encoder if learns else None), seed, no_phrases)
+    if VLM in views:
+        if BACKBONE in views and seen.sum() >= MIN_SEEN:
+            fits[WITHOUT_VLM] = fitted(WITHOUT_VLM, descriptions, recipe)
+            recipe = fits[WITHOUT_VLM].recipe
+        descriptions, phrases = catalogue.descriptions(), torch.as_tensor(catalogue.phrases, device=device)
+        recipe = replace(recipe, phrases=phrases, names_are_codes=catalogue.names_are_codes)
+    fits[WHOLE] = fitted(WHOLE, descriptions, recipe)
+    # The frames of annotated boxes may show many classes, so a bare photo does better as a box of its own.
+    if not CROP_OF.keys().isdisjoint(views) and (BOX in photos.metadata or IN_FRAME not in photos.metadata):
+        fits[UNBOXED] = fitted(UNBOXED, descriptions, fits[WHOLE].recipe)
+    return Trained(fits, encoder if learns else None, photos[rows], grouping, anchoring, texts_of(catalogue, device))
 
 
 def texts_of(catalogue: Catalogue, device: torch.device) -> Texts | None:
-    """None if the classes have no words: their names are codes, and some lack prose."""
+    """None if the classes have no words: their names are codes, and most lack prose."""
     if catalogue.everyday is None:
         return None
     vectors, everyday = (torch.tensor(each, device=device) for each in (catalogue.text_vectors(), catalogue.everyday))
     by_prose = catalogue.names_are_codes
-    return None if by_prose and vectors[:, 2].isnan().any() else Texts.of(vectors, everyday, by_prose)
+    return None if by_prose and vectors[:, 2].isnan().float().mean() > 0.5 else Texts.of(vectors, everyday, by_prose)
 
 
-def stream(photos: PhotoSet, catalogue: Catalogue, device: torch.device) -> Iterator[Photos]:
+def stream(photos: PhotoSet, catalogue: Catalogue, fit: str, device: torch.device) -> Iterator[Photos]:
+    photos = replace(photos, views={name: photos.views[view] for name, view in views_of_fit(fit, photos.views).items()})
     labels = torch.as_tensor(photos.numbers(catalogue.names), device=device)
     for rows, views in photos.batches(NUMBERS_PER_PART // sum(photos.widths.values())):
         yield on_device(views, device), labels[rows]

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from features.hardware import compute_device
+from zsl.data.boxes import Box, kind_of, kinds_of_classes
 from zsl.data.catalogue import Catalogue
 from zsl.data.labels import Entry
-from zsl.data.photo_set import TEST
+from zsl.data.photo_set import BOX, TEST
 from zsl.data.sufficiency import check_sufficient
 from zsl.embedding.describer import described
 from zsl.embedding.embedder import Embedder
@@ -19,10 +20,10 @@ from zsl.labelling.brought import embedder_for
 from zsl.labelling.labelled import Labelled
 from zsl.labelling.standing import Standing
 from zsl.names import listing
-from zsl.registry import BACKBONE
+from zsl.registry import WHOLE, WITHOUT_VLM
 from zsl.storage import run as files
 from zsl.storage.anchors import LABELS, fit_tensors, later_tensors
-from zsl.storage.run import PLAIN, Run
+from zsl.storage.run import Run
 from zsl.storage.tables import write_table
 from zsl.storage.tensors import flatten, read_tensors, write_tensors
 from zsl.storage.weights import prototype_table
@@ -62,7 +63,9 @@ def learn(draft: Run, standing: Standing, new: list[Entry], device: str, parent:
             log.warning("%s", warning)
     tested = (photos.are(TEST) & (photos.labels != "")).any()
     changes = {"models": embedder.models, "widths": photos.widths, "classes": catalogue.names, "warnings": warnings}
-    draft.write_record(replace(draft.record, has_test_split=bool(tested), **changes))  # type: ignore[arg-type]
+    boxed = labelled.fitted[labelled.fitted.metadata.get(BOX, np.full(len(labelled.fitted), "")) != ""]
+    kinds = kinds_of_classes(boxed.labels, (kind_of(Box.of(cell).detection) for cell in boxed.metadata.get(BOX, ())))
+    draft.write_record(replace(draft.record, has_test_split=bool(tested), box_kinds=kinds, **changes))  # type: ignore[arg-type]
     if parent and _may_keep_fit(parent, labelled):
         _keep_fit(draft, parent, labelled, catalogue, compute_device(device))
     else:
@@ -101,11 +104,11 @@ def _may_keep_fit(parent: Run, labelled: Labelled) -> bool:
 
 def _keep_fit(draft: Run, parent: Run, labelled: Labelled, catalogue: Catalogue, device: torch.device) -> None:
     descriptions, classifiers = torch.as_tensor(catalogue.descriptions(), device=device), {}
-    for prefix in ["", PLAIN] if parent.has(files.PLAIN_PROTOTYPES) else [""]:
-        kept = parent.classifier(device, is_plain=bool(prefix))
-        classifiers[prefix] = kept.without_photos(descriptions[:, : kept.descriptions.shape[1]])
-    for photos in stream(labelled.fitted, catalogue, device):
-        classifiers = {prefix: each.extended(*photos) for prefix, each in classifiers.items()}
+    for fit in parent.fits:
+        kept = parent.classifier(device, fit)
+        classifiers[fit] = kept.without_photos(descriptions[:, : kept.descriptions.shape[1]])
+        for photos in stream(labelled.fitted, catalogue, fit, device):
+            classifiers[fit] = classifiers[fit].extended(*photos)
     for name in (files.FIT, files.VALIDATION, files.PREDICTIONS):
         parent.share(name, draft)
     draft.write_metrics(parent.metrics())
@@ -126,17 +129,16 @@ def _fit(draft: Run, labelled: Labelled, catalogue: Catalogue, device: torch.dev
         record.settings["group"],
     )
     whole, tensors = trained.whole, dict[str, Tensor]()
-    fits = {"": whole} | ({PLAIN: trained.plain} if trained.plain else {})
+    fits, own_anchors = trained.fits, dict[str, Tensor]()
     contests = {prefix: contests_of(fit) for prefix, fit in fits.items()}
-    familiarity, own_anchors = trained.anchoring.familiarity(trained.texts), dict[str, Tensor]()
-    if anchors := familiarity.anchors:
-        tensors |= fit_tensors(anchors, trained.sample.keys[trained.anchoring.kept.cpu().numpy()])
+    judges = {prefix: trained.familiarity(prefix) for prefix in fits}
+    if len(kept := trained.anchoring.kept):
+        tensors |= fit_tensors(anchors := trained.anchoring.anchors, trained.sample.keys[kept.cpu().numpy()])
         own_anchors = {LABELS: anchors.labels}
     if trained.texts:
         tensors |= {"everyday": torch.tensor(catalogue.everyday), "by_prose": torch.tensor(catalogue.names_are_codes)}
     for prefix, fit in fits.items():
-        judge = trained.anchoring.in_view(BACKBONE).familiarity(None) if prefix else familiarity
-        standards = judge.with_attributes(fit.classifier, fit.folds).standards
+        standards = judges[prefix].standards
         parts = {"evidence": fit.classifier.evidence, "calibration": fit.classifier.calibration, "standards": standards}
         if own := contests[prefix]:
             parts |= {"margins": Margins.of(own)}
@@ -159,9 +161,9 @@ def _fit(draft: Run, labelled: Labelled, catalogue: Catalogue, device: torch.dev
         )
     )
     _write_classes(draft, catalogue, {prefix: fit.classifier for prefix, fit in fits.items()}, own_anchors)
-    write_estimates(draft, trained, contests[""], contests.get(PLAIN))
+    write_estimates(draft, trained, contests[""], contests.get(WITHOUT_VLM))
     if not record.has_test_split:
-        share = trained.anchoring.share_refused(familiarity, whole.classifier.known)
+        share = trained.anchoring.share_refused(judges[WHOLE], whole.classifier.known)
         draft.write_metrics(draft.metrics() | {"refused": {"all": share, "seen": share, "unseen": None}})
 
 
@@ -173,8 +175,7 @@ def _write_classes(
         draft.folder / files.MEANS, {f"{prefix}means": each.means for prefix, each in classifiers.items()} | anchors
     )
     for prefix, classifier in classifiers.items():
-        name = files.PLAIN_PROTOTYPES if prefix else files.PROTOTYPES
-        write_table(draft.folder / name, prototype_table(classifier, draft.record))
+        write_table(draft.folder / files.TABLES[prefix], prototype_table(classifier, draft.record))
     columns = [pa.array(column, from_pandas=True) for column in catalogue.values.T]
     sheet = pa.Table.from_arrays([pa.array(catalogue.names), *columns], ["class_name", *map(str, catalogue.attributes)])
     write_table(draft.folder / files.ATTRIBUTES, sheet.filter(classifiers[""].known.cpu().numpy()))

@@ -9,7 +9,8 @@ from zsl.answering.pools import pool_of
 from zsl.data.photo_set import PhotoSet
 from zsl.few_shot.scoring import few_shot_rows, shots_curve
 from zsl.options import UNKNOWN_RATE, EvaluateOptions
-from zsl.storage.run import PLAIN_PROTOTYPES, Run
+from zsl.registry import BACKBONE, WITHOUT_VLM
+from zsl.storage.run import Run
 from zsl.storage.scores import write_figures
 from zsl.zero_shot import metrics
 from zsl.zero_shot.classifier import Classifier
@@ -31,9 +32,9 @@ def score_run(draft: Run, device: str) -> None:
         evidence = {"both" if record.has_vlm else "sheet": metrics.part(outcomes)} if record.knows_descriptions else {}
         if record.has_vlm:
             evidence["names"] = metrics.part(_outcomes(classifier.by_names_alone(), photos, record.classes))
-        if draft.has(PLAIN_PROTOTYPES) and record.encoder:
-            plain = draft.classifier(classifier.means.device, is_plain=True)
-            evidence["sheet"] = metrics.part(_outcomes(plain, photos, record.classes))
+        if WITHOUT_VLM in draft.fits and record.encoder:
+            plain = draft.classifier(classifier.means.device, WITHOUT_VLM)
+            evidence["sheet"] = metrics.part(_outcomes(plain, photos.in_views([BACKBONE]), record.classes))
         found = [loaded.judge(views, classifier.known).cpu().numpy() for _, views in photos.batches()]
         is_refused = np.concatenate([[], *found]) <= UNKNOWN_RATE
         write_figures(draft, outcomes, photos, {"refused": metrics.refused(is_refused, outcomes.seen)}, evidence)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from zsl.options import UNKNOWN_RATE
+from zsl.registry import CROP_OF
 from zsl.sampling import apart, places_in_class
 from zsl.zero_shot.bursts import find_bursts
 from zsl.zero_shot.cues import MOST_IMBALANCE, Anchors, Texts
@@ -43,14 +44,19 @@ class Anchoring(NamedTuple):
         )
         return Anchoring(views, labels, *(torch.as_tensor(part, device=labels.device) for part in parts))
 
-    def in_view(self, view: str) -> "Anchoring":
-        return self._replace(views={view: self.views[view]})
+    def in_views(self, views: dict[str, str]) -> "Anchoring":
+        """views: from `views_of_fit`. A box is familiar by its crop, since a frame mostly shows the place."""
+        return self._replace(views={name: self.views[view] for name, view in views.items() if name not in CROP_OF})
+
+    @property
+    def anchors(self) -> Anchors:
+        return Anchors.of(*self._at(self.kept))
 
     def familiarity(self, texts: Texts | None) -> Familiarity:
         blank = Familiarity(None, texts, Standards())
         if not len(self.kept):
             return blank
-        return replace(blank, anchors=Anchors.of(*self._at(self.kept))).fitted(*self._at(self.tested))
+        return replace(blank, anchors=self.anchors).fitted(*self._at(self.tested))
 
     def share_refused(self, familiarity: Familiarity, allowed: Tensor) -> float | None:
         """By default, of the tested photos, each without its group. allowed: (n_class,)."""

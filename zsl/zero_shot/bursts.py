@@ -14,7 +14,7 @@ MAX_COMPARED = 4000  # A larger class is searched in parts.
 
 
 def find_bursts(features: Tensor, labels: Tensor, groups: np.ndarray | None = None) -> np.ndarray:
-    """For each photo, the row of the first photo of its burst. Each of the `groups` lies within one burst.
+    """For each photo, the row of the first photo of its burst. Each of the `groups` counts as one burst.
 
     features: (n_photo, n_feature). labels, groups: (n_photo,). Returns (n_photo,).
     """
@@ -31,7 +31,9 @@ def find_bursts(features: Tensor, labels: Tensor, groups: np.ndarray | None = No
     for rows in parts:
         centred = features[rows] - features[rows[0]]
         pairs.append(rows[(squared_euclidean(centred, centred) < NEAR * usual).triu(1).nonzero()])
-    first, second = np.c_[torch.cat(pairs).T.cpu().numpy(), [np.arange(len(labels)), first_rows[groups]]]
+    near = torch.cat(pairs).cpu().numpy()
+    near = near[(np.bincount(groups)[groups[near]] == 1).all(1)]  # A few near-copies must not make all sites one.
+    first, second = np.c_[near.T, [np.arange(len(labels)), first_rows[groups]]]
     links = coo_array((np.ones(len(first), bool), (first, second)), shape=(len(labels), len(labels)))
     _, first_rows, bursts = np.unique(connected_components(links, directed=False)[1], True, True)
     return first_rows[bursts]

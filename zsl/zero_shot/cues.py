@@ -18,6 +18,7 @@ from zsl.zero_shot.spaces import Views
 TOWARD_CATALOGUE = 0.5
 EVERYDAY_WEIGHT = 0.5
 SAME_TEXT = 0.97  # An everyday subject this close to a name is one of the classes.
+FEWEST_GROUPS = 10  # in all, to set a standard by
 MOST_IMBALANCE = 3  # A photo finds a nearer one among many than among few.
 
 
@@ -42,7 +43,14 @@ class Anchors:
         """For each of `classes`, whether it has several separate photos, and not far fewer than the others."""
         pairs = torch.stack([self.labels, self.groups])[:, self.labels >= 0]
         n_groups = pairs.unique(dim=1)[0].unique(return_counts=True)[1]
-        return n_groups >= (n_groups.median() / MOST_IMBALANCE).clamp(min=2)
+        return (n_groups >= (n_groups.median() / MOST_IMBALANCE).clamp(min=2)) & (n_groups.sum() >= FEWEST_GROUPS)
+
+    @cached_property
+    def firsts(self) -> "Anchors":
+        """One of each class."""
+        vectors, groups = self._by_class
+        step = len(groups) // len(self.classes)
+        return Anchors({view: each[::step] for view, each in vectors.items()}, self.classes, groups[::step])
 
     @cached_property
     def _by_class(self) -> tuple[Views, Tensor]:
@@ -56,8 +64,8 @@ class Anchors:
     def nearest(self, views: Views, groups: Tensor | None = None) -> list[Tensor]:
         """For each view, the cosines (n_photo, len(classes)) to each class's nearest photo of another group."""
         kept, found = self._by_class, []
-        for view, features in views.items():
-            cosines = normalize(features, dim=-1) @ kept[0][view].T
+        for view, vectors in kept[0].items():
+            cosines = normalize(views[view], dim=-1) @ vectors.T
             if groups is not None:
                 cosines.masked_fill_(groups[:, None] == kept[1], -torch.inf)
             found.append(cosines.reshape(-1, len(self.classes), len(kept[1]) // len(self.classes)).amax(-1))

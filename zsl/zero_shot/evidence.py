@@ -10,11 +10,13 @@ from torch.nn.functional import pad
 from zsl.encoders import AttributeEncoder, Encoder, Settings, is_described
 from zsl.encoders.photos_only import PhotosOnly
 from zsl.prototypes import class_means
-from zsl.registry import BACKBONE, VLM
+from zsl.registry import BACKBONE, CROP_OF, FRAME, FRAME_OF, FRAME_VLM, VLM
 from zsl.zero_shot.folds import Seen
 from zsl.zero_shot.spaces import LENGTHS, BackboneSpace, Linear, Space, Spread, Views, VlmSpace, side_by_side
 from zsl.zero_shot.terms import DescribedTerm, PhotoTerm, Term, all_terms
 from zsl.zero_shot.wording import TextSpace
+
+FRAME_SHARE_BY_NAMES = 0.15  # A name describes the subject, which is small in its frame.
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Evidence:
     def fit(cls, seen: Seen, catalogue: Tensor, recipe: Recipe) -> Self:
         """With the prior weights. `catalogue` has all descriptions, for when no class is seen."""
         spaces = {view: _space(view, seen, recipe) for view in seen.views}
-        if VLM not in spaces:
+        if list(spaces) == [BACKBONE]:
             return cls(spaces, None, {}, recipe.phrases.new_zeros(2, 0))
         texts = TextSpace.fit(seen.descriptions if seen.n_class else catalogue, recipe.phrases)
         said = texts(seen.descriptions)
@@ -49,7 +51,9 @@ class Evidence:
         terms = {
             name: kind.fit(spaces[kind.view], texts, said, means[kind.view])
             for name, kind in all_terms().items()
-            if kind.view in spaces and (seen.n_class or not kind.needs_photos)
+            if kind.view in spaces
+            and (seen.n_class or not kind.needs_photos)
+            and (VLM in spaces or not kind.reads_texts)
         }
         priors = [[each or 0 for each in term.prior] for term in terms.values()]
         return cls(spaces, texts, terms, recipe.phrases.new_tensor(priors).T)
@@ -59,14 +63,21 @@ class Evidence:
         return cast(BackboneSpace, self.spaces[BACKBONE]).encoder
 
     def embed(self, views: Views) -> Tensor:
-        """Returns (n_photo, dim), the spaces' points side by side."""
+        """Returns (n_photo, dim), the spaces' points side by side.
+
+        If no box has shown what a frame counts for, a box lies between its crop and its frame.
+        """
+        if CROP_OF.keys().isdisjoint(self.spaces) and not CROP_OF.keys().isdisjoint(views):
+            by_names = bool(self.terms) and not any(term.needs_photos for term in self.terms.values())
+            crops, frames = ({view: views[names.get(view, view)] for view in self.spaces} for names in ({}, FRAME_OF))
+            return self.embed(crops).lerp(self.embed(frames), FRAME_SHARE_BY_NAMES if by_names else 0.5)
         if not self.terms:
             return self.encoder.embed(views[BACKBONE])
-        return side_by_side([space.points(views[view]) * space.length for view, space in self.spaces.items()])
+        return side_by_side([space.points(_of(views, view)) * space.length for view, space in self.spaces.items()])
 
     def compare(self, views: Views) -> Tensor:
         """Unit vectors (n_photo, dim), for heads that compare photos with photos alone."""
-        parts = [space.compare(views[view]) for view, space in self.spaces.items()]
+        parts = [space.compare(_of(views, view)) for view, space in self.spaces.items()]
         return side_by_side(parts) / len(parts) ** 0.5
 
     def predict(self, descriptions: Tensor) -> tuple[Tensor, Tensor]:
@@ -132,12 +143,17 @@ class Evidence:
         return replace(self, weights=is_name.expand(2, -1))
 
 
+def _of(views: Views, view: str) -> Tensor:
+    """A photo without a box is its own frame."""
+    return views[view if view in views else CROP_OF[view]]
+
+
 def _space(view: str, seen: Seen, recipe: Recipe) -> Space:
     examples = seen.examples(view, len(recipe.phrases))
-    if view == VLM:
+    if view in (VLM, FRAME_VLM):
         return VlmSpace.fit(examples)
     described = is_described(examples.attributes)
-    if recipe.encoder is PhotosOnly or described.sum() < 2:
+    if view == FRAME or recipe.encoder is PhotosOnly or described.sum() < 2:
         encoder: Encoder = PhotosOnly.fit(examples, {}, recipe.seed)
     else:
         encoder = recipe.encoder.fit(

@@ -17,10 +17,11 @@ from zsl.zero_shot.quantiles import SHARES, Quantiles
 from zsl.zero_shot.spaces import Views, rows_of
 
 # The quantiles of `Texts.leads` in SigLIP 2, which need no photo. They were set on five catalogues.
-USUAL_LEAD = np.interp(np.log(SHARES), np.log([1e-4, UNKNOWN_RATE, 0.05, 0.5, 1]), [0.0, 0.024, 0.04, 0.08, 0.13])
+USUAL_LEAD = np.interp(np.log(SHARES), np.log([1e-4, UNKNOWN_RATE, 0.05, 0.5, 1]), [0.0, 0.024, 0.04, 0.06, 0.13])
 PULL, MOST_FOR_RUNNER_UP, STEPS = 0.002, 0.6, 40
 N_CONTENDERS = 8  # classes that may win or come second while the weights are learnt
 SPREAD_OF_DISTANCE, SPREAD_OF_NAME = 0.3, 0.015  # usual ones: as a share of the distance, and as a cosine
+UNRELATED = 0.05  # the cosine between photos of quite different things
 MOST_LOST_BY_NAMES = 0.02
 COSINES_PER_BATCH = 2**22
 
@@ -80,6 +81,7 @@ class Standards:
     by_photos: ByPhotos | None = None
     text_fit: Quantiles | None = None  # of a photo to its class's name
     closeness: Quantiles | None = None  # of a photo to the nearest of any other class
+    one_photo: Quantiles | None = None  # of a photo to a single other of its own class
     attribute_fit: Quantiles | None = None  # without texts: of a held-out class's photos to its prototype
 
 
@@ -90,9 +92,18 @@ class Familiarity:
     standards: Standards
     classifier: Classifier | None = None  # for `Standards.attribute_fit`
 
-    @property
-    def can_refuse(self) -> bool:
-        return bool(self.texts or self.standards.closeness)
+    def can_refuse(self, allowed: Tensor) -> bool:
+        """Whether a photo that is unlike every kept one is refused by default."""
+        if self.texts or not self.anchors:
+            return bool(self.texts)
+        needed = self.standards.one_photo if self._all_have_photos(allowed) else None
+        return any(
+            each(each.scores.new_full([1], UNRELATED)) <= UNKNOWN_RATE
+            for each in filter(None, [needed or self.standards.closeness])
+        )
+
+    def _all_have_photos(self, allowed: Tensor) -> bool:
+        return bool(self.anchors and allowed[self.anchors.classes].sum() == allowed.sum())
 
     def fitted(self, views: Views, labels: Tensor, groups: Tensor) -> Self:
         """With the standards that these photos set. labels, groups: (n_photo,), numbered as the anchors'."""
@@ -100,7 +111,8 @@ class Familiarity:
             return self
         own = torch.searchsorted(self.anchors.classes, labels)
         batches = (self._contenders(rows_of(views, rows), own[rows], groups[rows]) for rows in self._batches(len(own)))
-        cues, closeness = gather_rows(batches, len(own))
+        cues, closeness, single = gather_rows(batches, len(own))
+        single = single[single.isfinite()]
         is_tested, is_close = cues.isfinite().all(2).all(1), closeness.isfinite()
         is_tested &= self.anchors.is_well_shown[own]
         if self.texts:  # Among few classes nearly anything is close, so that counts only where the names fall short.
@@ -112,6 +124,7 @@ class Familiarity:
             ByPhotos.fit(cues[is_tested], len(views), n_groups) if n_groups > 1 else None,
             Quantiles.of(cues[:, 0, -1], n_classes, SPREAD_OF_NAME) if self.texts else None,
             Quantiles.of(close, n_apart, float(_usual_spread(close))) if len(close) > 1 else None,
+            Quantiles.of(single, n_apart, float(_usual_spread(single))) if len(single) > 1 else None,
         )
         return replace(self, standards=standards)
 
@@ -137,8 +150,8 @@ class Familiarity:
         size = max(1, COSINES_PER_BATCH // width)
         return [slice(start, start + size) for start in range(0, max(1, n_photo), size)]
 
-    def _contenders(self, views: Views, own: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
-        """The cues for `ByPhotos.fit`, and each photo's closeness were its class without photos."""
+    def _contenders(self, views: Views, own: Tensor, groups: Tensor) -> tuple[Tensor, ...]:
+        """The cues for `ByPhotos.fit`, and each photo's closeness were its class without photos, or with one."""
         assert self.anchors
         nearest = self.anchors.nearest(views, groups)
         others = [each.scatter(1, own[:, None], -torch.inf) for each in nearest]
@@ -151,7 +164,8 @@ class Familiarity:
         spread = (rivals.amax(1, keepdim=True) - furthest).clamp(min=1e-6)
         best = (rivals / spread).sum(-1).scatter(1, own[:, None], -torch.inf).topk(min(N_CONTENDERS, cues.shape[1]) - 1)
         rows = torch.arange(len(own), device=own.device)[:, None]
-        return torch.cat([cues[rows, own[:, None]], rivals[rows, best.indices]], 1), _closeness(others)
+        single = _closeness([each.gather(1, own[:, None]) for each in self.anchors.firsts.nearest(views, groups)])
+        return torch.cat([cues[rows, own[:, None]], rivals[rows, best.indices]], 1), _closeness(others), single
 
     def __call__(self, views: Views, allowed: Tensor, groups: Tensor | None = None) -> Tensor:
         """The share of known photos that fit worse than each of these. allowed: (n_class,). Returns (n_photo,).
@@ -180,6 +194,8 @@ class Familiarity:
             return found[0]
         text_fit, closeness = self.standards.text_fit, self.standards.closeness
         close = [closeness(_closeness(nearest))] if closeness else []
+        if close and self.anchors and (one_photo := self.standards.one_photo) and self._all_have_photos(lacks_photos):
+            close = [one_photo(_closeness([mask_out(each, lacks_photos[self.anchors.classes]) for each in nearest]))]
         # First, whether it belongs among such classes at all: it leads the everyday subjects, or lies near the photos.
         signs = [self._as_usual(views, mask_out(named[0], allowed)), *close] if named else close
         belongs = _highest(signs or [torch.ones_like(next(iter(views.values()))[:, 0])])

@@ -1,6 +1,7 @@
 """The space in which each view of a photo meets the classes."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -12,15 +13,20 @@ from torch.nn.functional import normalize
 from zsl.encoders import Encoder, Examples
 from zsl.encoders.scaling import Whitening
 from zsl.prototypes import class_means
-from zsl.registry import BACKBONE, VLM
+from zsl.registry import BACKBONE, FRAME, FRAME_VLM, VLM
 
 POINT_SCALE = 4  # on a squared distance, in units of the classes' own spread
-LENGTHS = {BACKBONE: 1.5, VLM: 5.0}  # At these scales, a photo's embedding lies near its prototype.
+LENGTHS = {
+    BACKBONE: 1.5,
+    VLM: 5.0,
+    FRAME: 1.5,
+    FRAME_VLM: 5.0,
+}  # At these scales, a photo's embedding lies near its prototype.
 
 Views = dict[str, Tensor]  # photos' vectors by name, each (n_photo, width)
 
 
-def on_device(views: dict[str, np.ndarray], device: torch.device) -> Views:
+def on_device(views: Mapping[str, np.ndarray | Tensor], device: torch.device) -> Views:
     return {name: torch.as_tensor(features, device=device) for name, features in views.items()}
 
 
@@ -140,7 +146,7 @@ class VlmSpace(Space):
         return Linear(vectors, -vectors @ self.whitening.centre)
 
 
-SPACES: dict[str, type[Space]] = {BACKBONE: BackboneSpace, VLM: VlmSpace}
+SPACES: dict[str, type[Space]] = {BACKBONE: BackboneSpace, VLM: VlmSpace, FRAME: BackboneSpace, FRAME_VLM: VlmSpace}
 
 
 def side_by_side(parts: list[Tensor]) -> Tensor:

@@ -56,4 +56,4 @@ class TextSpace:
 def _parts(descriptions: Tensor, phrases: Tensor) -> tuple[Tensor, Tensor]:
     """Returns (n_class, n_attribute) and (n_class, 3, n_vlm)."""
     sheet, texts = descriptions.tensor_split([len(phrases)], 1)
-    return sheet, texts.float().unflatten(1, (len(TEXTS), -1))
+    return sheet, texts.float().unflatten(1, (len(TEXTS), phrases.shape[1]))

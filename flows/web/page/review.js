@@ -33,7 +33,7 @@ export async function review(view, { signal, showOverview }) {
     const [question] = queue.questions;
     const label = question && (await labelOf(question));
     if (!label) return;
-    await post("/review/decide", { id: question.id, key: question.key, label });
+    await post("/review/decide", { id: question.id, key: question.key, others: question.others, label });
     await load();
   });
   const accept = () => decide((question) => question.suggested);
@@ -104,6 +104,11 @@ export async function review(view, { signal, showOverview }) {
         h(".line", h("h1", QUESTIONS[question.reason]),
           h("span.note", `${number(queue.offset + 1)} of ${number(queue.counts[queue.reason])}`)),
         h("p.lead", explanation(question)),
+        question.others.length > 0 && h(
+          ".event",
+          h("p.note", `Your answer also holds for ${count(question.others.length, "other frame")} of this event.`),
+          examples(question.others, Infinity),
+        ),
         !isCopy && h(".choices", question.choices.map((choice, place) => choiceButton(question, choice, place))),
         h(
           ".actions",

@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
+import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -172,3 +174,29 @@ def test_a_waiting_decision_gives_way_to_a_later_one(serve, paints):
     run_id = paints.model.add(labels=decisions({"Blue/stray.png": "Red"})).run_id
     assert client.post("/review/publish").json() == {"run_id": run_id, "n_published": 0, "n_dropped": 1}
     assert client.get("/review").json()["n_pending"] == 0
+
+
+def test_an_event_is_one_question_one_decision_and_one_undo(serve, paints):
+    boxes = [{"category": "1", "conf": 1.0, "bbox": [0.2, 0.2, 0.5, 0.5]}]
+    images = [{"file": path.name, "detections": boxes} for path in (paints.folder / "inbox").iterdir()]
+    Path("boxes.json").write_text(json.dumps({"detection_categories": {"1": "animal"}, "images": images}))
+    zsl.inbox(paints.folder / "inbox", boxes="boxes.json", event="folder")
+    client = serve(unknown=0)
+    (question,) = client.get("/review", params={"reason": "uncertain"}).json()["questions"]
+    with Image.open(io.BytesIO(client.get("/photo", params={"id": question["id"]}).content)) as drawn:
+        assert np.asarray(drawn)[..., 0].max() > 150  # The paint has little red, and its box much.
+    decision = {"id": question["id"], "others": question["others"], "label": "Teal"}
+    for route, n_waiting in (("decide", 3), ("undo", 0), ("decide", 3)):
+        assert client.post(f"/review/{route}", json=decision).is_success
+        assert client.get("/review").json()["n_pending"] == n_waiting
+    answers = zsl.load().classify(paints.folder / "inbox", boxes="boxes.json").to_pandas()
+    assert answers.checked.all() and set(answers.class_name) == {"Teal"}
+    assert client.post("/review/publish").json()["n_published"] == 3 and zsl.load()._run.record.has_boxes
+
+
+def test_a_photo_whose_class_is_in_doubt_gets_its_group(serve, paints):
+    sheet = pd.read_csv(paints.folder / "paints.csv").assign(family=["Warm", "Cool", "Cool", "Warm", "Warm", "Cool"])
+    zsl.train(paints.folder / "photos", attributes=sheet, backbone=paints.model._run.record.settings["backbone"])
+    photo, client = {"files": ("a.png", (paints.folder / "photos/Red/0.png").read_bytes())}, serve()
+    published = client.post("/classify", files=photo, params={"fall_back": "family", "sure": 1, "top": 1}).json()
+    assert [(row["class_name"], row["level"]) for row in published["predictions"]] == [("Warm", "family")]

@@ -127,3 +127,19 @@ def test_no_group_is_on_both_sides_of_a_fold(seed, n_class, n_site):
         is_excepted = len(set(sites[training])) == n_site  # There are fewer sites than folds.
         assert is_excepted or (len(test) and not set(sites[training]) & set(sites[test]))
     assert sum(len(set(sites[fold.training.numpy()])) < n_site for fold in folds) == min(5, n_site)
+
+
+def test_near_copies_do_not_make_all_sites_one():
+    table = survey()
+    twins = table[(table.label == "class 0") & (table.frame == 0)].index
+    table["embedding"] = [table.embedding[0] if row in twins else each for row, each in table.embedding.items()]
+    assert zsl.train(table).metrics["generalized"]["seen"] > 0.2
+
+
+def test_a_split_or_a_rejection_may_leave_one_group():
+    table = survey(n_site=2).drop(columns="sequence")
+    assert (
+        zsl.train(table, group="site", split=["class 0"], workspace="split").metrics["groups"]["passed_over"] == "site"
+    )
+    left = zsl.train(table, group="site").add(labels=table[table.site == 1][["id"]].assign(label="reject"))
+    assert left.metrics["groups"]["by"] is None and len(left.review()) == 32

@@ -216,3 +216,11 @@ def test_a_class_with_two_photos_gets_no_verdict(world):
     page = Path(zsl.train(world.write_table("two.parquet", rows)).report()).read_text()
     row = page.partition("<tr><td>Class 0000</td>")[2].partition("</tr>")[0]
     assert "too few photos" in row and "%" not in row
+
+
+def test_one_photo_of_a_new_class_lets_no_outsider_in():
+    centres = noise(11, 64)
+    features = centres.repeat(12, axis=0) + 0.5 * np.random.default_rng(2).normal(size=(132, 64))
+    table = pd.DataFrame({"label": np.arange(132) // 12, "embedding": list(features)})
+    model = zsl.train(table[:120]).add(photos=table[120:121])
+    assert is_unknown(model, noise(300, 64)[11:]).mean() > 0.95 and not is_unknown(model, features[121:]).any()

@@ -43,6 +43,7 @@ class EmbeddedBy(NamedTuple):
     run_id: str
     training: str  # the run that fitted the evidence; those that keep its fit share its space
     with_vlm: bool
+    without_boxes: bool = False
 
     def metadata(self) -> dict[bytes, str]:
         return {EMBEDDED_BY: json.dumps(self._asdict())}

@@ -25,7 +25,7 @@ FILE_HEADERS = [*PATH_HEADERS, "filepaths", "fname", "img", "photo", "image file
 LABEL_HEADERS = ["label", "labels", "class", "class name", "classname", "label name", "category", "species", "breed"]
 LABEL_HEADERS += ["target", "choice", "category name", "class id", "category id", "label id"]
 SPLIT_HEADERS = ("split", "set", "subset", "data set", "dataset", "partition")
-OWN_HEADERS = ("rank", "suggested", "embedding", "score")
+OWN_HEADERS = ("rank", "suggested", "embedding", "score", "checked")
 NO_LABELS = {"text", "caption", "prompt", "description", "objects", *SPLIT_HEADERS}
 
 
@@ -42,17 +42,17 @@ def accepts(given: Path | InMemory) -> bool:
     return isinstance(given, Path) and bool(_tables(given))
 
 
-def read_source(given: Path, encoding: str | None = None) -> Source | None:
-    """None if no table there names photos and their classes."""
+def read_source(given: Path, encoding: str | None = None, labelled: bool = True) -> Source | None:
+    """None if no table there names photos and, if they are to be `labelled`, their classes."""
     found: dict[Path, Entry] = {}
     warnings, faults, is_folder = [], [], given.is_dir()
-    for table in _tables(given):
+    for table in _tables(given, labelled):
         try:
             grids = [] if "embedding" in column_names(table) else read_grids(table, Form(encoding, max_rows=MAX_ROWS))
         except ZslError as error:  # A folder may hold other tables too.
             faults.append(error)
             continue
-        entries = _entries(table, grids)
+        entries = _entries(table, grids, labelled)
         paths = locate({entry.file: None for entry in entries}, table) if entries else {}
         paths = {name: path for name, path in paths.items() if not is_folder or path.is_relative_to(given)}
         if lost := [entry for entry in entries if entry.file not in paths]:
@@ -62,10 +62,10 @@ def read_source(given: Path, encoding: str | None = None) -> Source | None:
             elif _is_photo(lost[0].file):
                 faults.append(ZslError(f"{problem} Put the photos beside the table, or in a folder beside it."))
         for entry in entries:
-            if entry.file in paths and entry.label:
+            if entry.file in paths and (entry.label or not labelled):
                 _keep(found, paths[entry.file], entry)
     if not found:
-        if faults and not (is_folder and has_class_folders(given)):
+        if faults and not (is_folder and (not labelled or has_class_folders(given))):
             raise faults[0]
         return None
     root = given if is_folder else Path(os.path.commonpath({path.parent for path in found}))
@@ -96,8 +96,8 @@ def names_photos(table: Path) -> bool:
         return False
 
 
-def _tables(given: Path) -> list[Path]:
-    """Beside class folders, only a table named "metadata" counts."""
+def _tables(given: Path, labelled: bool = True) -> list[Path]:
+    """Beside class folders, only a table named "metadata" gives labels."""
     if not given.is_dir():
         is_features = given.suffix.lower() == ".parquet" and not set(PATH_HEADERS) & set(column_names(given))
         return [given] if given.is_file() and given.suffix.lower() in ENDINGS and not is_features else []
@@ -111,17 +111,17 @@ def _tables(given: Path) -> list[Path]:
     if named := [file for file in files if file.stem.lower() == "metadata"]:
         return named
     files = [file for file in files if "submission" not in file.stem.lower()]
-    return [] if not files or has_class_folders(given) else files
+    return [] if not files or (labelled and has_class_folders(given)) else files
 
 
-def _entries(table: Path, grids: list[Grid]) -> list[Entry]:
+def _entries(table: Path, grids: list[Grid], labelled: bool = True) -> list[Entry]:
     for grid in grids:
         for position, header in enumerate(grid.rows[:MAX_TITLE_ROWS]):
             cells = list(map(text_of, header.cells.values()))
             if len(cells) == 2 and _is_photo(cells[0]) and not position:  # no header
                 file, label = header.cells
                 return [_entry(table, grid, header, row, file, {label: ""}, -1) for row in grid.rows[position:]]
-            if columns := _columns(header, rows := grid.rows[position + 1 :]):
+            if columns := _columns(header, rows := grid.rows[position + 1 :], labelled):
                 return [_entry(table, grid, header, row, *columns) for row in rows if row.cells != header.cells]
     return []
 
@@ -130,7 +130,7 @@ def _titles(header: Row) -> dict[str, int]:
     return {name_key(text_of(cell)): column for column, cell in header.cells.items()}
 
 
-def _columns(header: Row, rows: list[Row]) -> tuple[int, dict[int, str], int] | None:
+def _columns(header: Row, rows: list[Row], labelled: bool) -> tuple[int, dict[int, str], int] | None:
     """Those of the file, the label and the split. With a column of 0 and 1 for each class, the labels have its name."""
     titles = _titles(header)
     photos = [column for column, cell in (rows[0].cells if rows else {}).items() if _is_photo(text_of(cell))]
@@ -138,6 +138,8 @@ def _columns(header: Row, rows: list[Row]) -> tuple[int, dict[int, str], int] | 
     files = [column for column in files if column in photos] or [c for c in photos if c in header.cells] or files
     if not files or not rows:
         return None
+    if not labelled:
+        return (files[0], {}, -1) if titles.keys().isdisjoint(OWN_HEADERS) else None
     if all(name_key(text_of(row.cells.get(titles.get("origin", -1), ""))) in ORIGINS for row in rows):
         titles = {"split": titles.pop("origin")} | titles  # as `zsl labels` writes it
     split = next((titles[title] for title in SPLIT_HEADERS if title in titles), -1)

@@ -22,7 +22,7 @@ from zsl.names import name_key
 from zsl.options import InMemory
 
 Description = dict[str, Value]  # by column; what is unknown is left out
-MAX_CELL_KEPT = 100  # characters
+MAX_CELL_KEPT = 100  # characters. A column with a longer cell is prose.
 
 
 @dataclass(frozen=True)
@@ -102,10 +102,11 @@ def _described(table: Table, hints: Hints, earlier: Mapping[str, Reading]) -> Sh
     for column, reading in settled:
         title = column.title
         sheet.readings[title] = reading
-        if reading.role not in ("number", "range"):
+        if reading.role not in ("number", "range") and all(
+            len(text_of(each)) <= MAX_CELL_KEPT for each in column.counts
+        ):
             for name, cell in column.cells.items():
-                if len(text := text_of(cell)) <= MAX_CELL_KEPT:
-                    sheet.cells.setdefault(name, {})[title] = text
+                sheet.cells.setdefault(name, {})[title] = text_of(cell)
         if reading.role in KINDS and column.cells:
             sheet.kinds[title] = cast(Kind, KINDS[reading.role])
             for name, value in values_of(column, reading, mark).items():

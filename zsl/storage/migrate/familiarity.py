@@ -11,7 +11,7 @@ from zsl.data.everyday import EVERYDAY_TEXTS
 from zsl.data.photo_set import split_views
 from zsl.registry import BACKBONE
 from zsl.storage.migrate.weights import ADDED
-from zsl.storage.run import MEANS, PLAIN, ReadTexts, Run
+from zsl.storage.run import MEANS, ReadTexts, Run
 from zsl.storage.tensors import read_tensors
 from zsl.zero_shot.anchoring import Anchoring
 from zsl.zero_shot.classifier import Classifier
@@ -22,9 +22,7 @@ from zsl.zero_shot.spaces import on_device
 log = logging.getLogger("zsl")
 
 
-def familiarity_of(
-    run: Run, added_names: list[str], classifier: Classifier, is_plain: bool, read: ReadTexts
-) -> Familiarity:
+def familiarity_of(run: Run, added_names: list[str], classifier: Classifier, fit: str, read: ReadTexts) -> Familiarity:
     record, added, device = run.record, run.read(ADDED, read_tensors), classifier.means.device
     parts = [
         (added[str(number)], [record.classes.index(name)] * len(added[str(number)]))
@@ -38,15 +36,17 @@ def familiarity_of(
     labels, is_whole = np.array([label for _, own in parts for label in own], int), np.isfinite(features).all(1)
     views = on_device(split_views(features[is_whole], record.widths), device)
     anchoring = Anchoring.of(views, torch.as_tensor(labels[is_whole], device=device), np.full(is_whole.sum(), -1))
-    if is_plain or not record.has_vlm:
-        fits = run.read(MEANS, read_tensors).get(f"{PLAIN * is_plain}familiarity.unseen", torch.zeros(0))
-        return anchoring.in_view(BACKBONE).familiarity(None).with_attribute_fits(classifier, fits.to(device))
+    if fit or not record.has_vlm:
+        fits = run.read(MEANS, read_tensors).get(f"{fit}familiarity.unseen", torch.zeros(0))
+        return (
+            anchoring.in_views({BACKBONE: BACKBONE}).familiarity(None).with_attribute_fits(classifier, fits.to(device))
+        )
     return anchoring.familiarity(_texts(run, device, read))
 
 
 def _texts(run: Run, device: torch.device, read: ReadTexts) -> Texts | None:
     vectors = run.tensors()["descriptions"][:, len(run.record.attributes) :].float().unflatten(1, (3, -1)).to(device)
-    if (by_prose := are_codes(run.record.classes)) and vectors[:, 2].isnan().any():
+    if (by_prose := are_codes(run.record.classes)) and vectors[:, 2].isnan().float().mean() > 0.5:
         return None
     try:
         everyday = read(list(EVERYDAY_TEXTS), str(device))

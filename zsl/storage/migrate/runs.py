@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from zsl.data.sheets.cells.units import unit_key
 from zsl.names import name_key
 from zsl.options import NO_VLM, ModelSettings, TrainOptions
-from zsl.registry import BACKBONE, FAST, VLM
+from zsl.registry import BACKBONE, FAST, VLM, WHOLE
 from zsl.storage.record import Record
 from zsl.storage.run import (
     ATTRIBUTES,
@@ -84,7 +84,14 @@ class OldRun(Run):
         new = {
             "training": self._training(),
             "fitted_by": self._training(),
-            "settings": {"vlm": NO_VLM, "prompt": TrainOptions.prompt, "group": None} | old["settings"],
+            "settings": {
+                "vlm": NO_VLM,
+                "prompt": TrainOptions.prompt,
+                "group": None,
+                "boxes": None,
+                "box_threshold": TrainOptions.box_threshold,
+            }
+            | old["settings"],
             "models": {view: vars(model) for view, model in self._models().items() if view in widths},
             "widths": widths,
             "catalogue": old["catalogue"] if is_logged else None,
@@ -152,12 +159,12 @@ class OldRun(Run):
 
         return tensors_of(self, self.stored, self.added_names())
 
-    def familiarity(self, classifier: "Classifier", is_plain: bool, read: ReadTexts) -> "Familiarity":
+    def familiarity(self, classifier: "Classifier", fit: str, read: ReadTexts) -> "Familiarity":
         from zsl.storage.migrate.familiarity import familiarity_of
 
-        return familiarity_of(self, self.added_names(), classifier, is_plain, read)
+        return familiarity_of(self, self.added_names(), classifier, fit, read)
 
-    def classifier(self, device: "torch.device", is_plain: bool = False) -> "Classifier":
+    def classifier(self, device: "torch.device", fit: str = WHOLE) -> "Classifier":
         from zsl.storage.migrate.weights import with_added_photos
 
-        return with_added_photos(super().classifier(device, is_plain), self, self.added_names())
+        return with_added_photos(super().classifier(device, fit), self, self.added_names())

@@ -11,8 +11,8 @@ from zsl.data.photo_set import split_views
 from zsl.data.sheets.attributes import vectorise
 from zsl.encoders.photos_only import PhotosOnly
 from zsl.encoders.scaling import Whitening
-from zsl.registry import BACKBONE, TERMS, VLM
-from zsl.storage.run import MEANS, PLAIN, Run
+from zsl.registry import BACKBONE, TERMS, VLM, WITHOUT_VLM
+from zsl.storage.run import MEANS, Run
 from zsl.storage.tensors import flatten, read_tensors
 from zsl.zero_shot.classifier import Classifier
 from zsl.zero_shot.spaces import LENGTHS, Spread, on_device
@@ -40,14 +40,14 @@ def tensors_of(run: Run, stored: dict[str, Any], added_names: list[str]) -> dict
     old |= run.read(VALIDATION, read_tensors) if run.has(VALIDATION) else {}
     old = {".".join(FIELDS.get(part, part) for part in key.split(".")): each for key, each in old.items()}
     new = {"descriptions": _descriptions(run, old["classifier.attributes"], stored["additions"], added_names)}
-    for prefix in {PLAIN * key.startswith(PLAIN) for key in old}:
+    for prefix in {WITHOUT_VLM * key.startswith(WITHOUT_VLM) for key in old}:
         own = {
             key.removeprefix(prefix).removeprefix("classifier."): each
             for key, each in old.items()
             if key.startswith(prefix)
         }
         parts = FUSED_PARTS if record.has_vlm and not prefix else PLAIN_PARTS
-        found = {_renamed(key, parts): each for key, each in own.items() if not key.startswith(PLAIN)}
+        found = {_renamed(key, parts): each for key, each in own.items() if not key.startswith(WITHOUT_VLM)}
         found["means"] = pad(found["means"], (0, 0, 0, len(record.classes) - len(found["means"])))
         found |= (
             _plain(found) if parts is PLAIN_PARTS else _fused(found) if record.has_photos else _untrained(found, run)
@@ -68,10 +68,12 @@ def _plain(found: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _fused(found: dict[str, Tensor]) -> dict[str, Tensor]:
-    terms: dict[str, dict[str, Tensor]] = {name: {} for name in TERMS}
+    terms: dict[str, dict[str, Tensor]] = {name: {} for name in TERMS if "frame" not in name}
     terms["crowding"]["centre"] = found["evidence.texts.centres"][:2].mean(0)
     terms["attributes to vlm"]["name_share"] = terms["texts to backbone"]["name_share"] = found["means"].new_zeros(())
-    return flatten({"spaces": {view: {"length": each} for view, each in LENGTHS.items()}, "terms": terms}, "evidence")
+    return flatten(
+        {"spaces": {view: {"length": LENGTHS[view]} for view in (BACKBONE, VLM)}, "terms": terms}, "evidence"
+    )
 
 
 def _untrained(found: dict[str, Tensor], run: Run) -> dict[str, Tensor]:

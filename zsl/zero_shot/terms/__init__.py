@@ -21,6 +21,7 @@ Prior = tuple[float | None, float | None]
 @dataclass(frozen=True)
 class Term:
     view: ClassVar[str] = VLM
+    reads_texts: ClassVar[bool] = True  # whether it needs a vision-language model, whatever its view
     needs_photos: ClassVar[bool] = True  # of two classes or more
     # The weights to start from: of a class without photos, and of one with many. None is held at zero.
     prior: ClassVar[Prior] = (0, 0)

@@ -1,6 +1,5 @@
 """What having photos says for a class."""
 
-import torch
 from torch import Tensor
 
 from zsl.registry import BACKBONE
@@ -15,7 +14,7 @@ class Offset(DescribedTerm):
     freedom = 100
 
     def scores(self, space: Space, said: Wording) -> Linear:
-        return Linear(torch.zeros_like(said.name), torch.ones_like(said.name[:, 0]))
+        return Linear(said.name.new_zeros(len(said.name), space.dim), said.name.new_ones(len(said.name)))
 
 
 class PhotosInVlm(PhotoTerm):
@@ -25,4 +24,4 @@ class PhotosInVlm(PhotoTerm):
 
 
 class PhotosInBackbone(PhotosInVlm):
-    view = BACKBONE
+    view, reads_texts = BACKBONE, False

@@ -24,7 +24,7 @@ WIDTH, RIDGES = 0.25, (0.01, 0.03, 0.1, 0.3, 1, 3)
 
 
 class AttributesToBackbone(DescribedTerm):
-    view, prior = BACKBONE, (0, None)
+    view, reads_texts, prior = BACKBONE, False, (0, None)
 
     def scores(self, space: Space, said: Wording) -> Linear:
         encoder = cast(BackboneSpace, space).encoder

@@ -1,0 +1,139 @@
+"""A detector's results in the MegaDetector format, and which photo each entry is about."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from features.cuts import Area
+from features.errors import ZslError
+from features.video import is_video
+from zsl.data.sheets.grid import read_text
+from zsl.names import name_key
+
+MAX_BYTES = 10**9
+MAX_SHARE = 1.5  # A box may reach a little beyond its picture. Beyond this it is in pixels.
+FORMAT = 'The MegaDetector format has "images", each with "file" and "detections", and "detection_categories".'
+
+Parts = tuple[str, ...]
+
+
+class Detection(NamedTuple):
+    area: Area | None  # None for a whole frame
+    kind: str = ""  # the key of the detector's category, such as "animal"
+    confidence: float = 1.0
+    place: int = 0  # among its entry's detections
+    frame: int | None = None  # of a video
+
+
+class Detected(NamedTuple):
+    place: int  # among the file's images
+    boxes: list[Detection]  # those above the threshold, the largest first
+    doubt: float  # the highest confidence among the others
+
+
+@dataclass(frozen=True)
+class Detections:
+    path: Path
+    content: dict[str, Any]
+    threshold: float
+
+    @staticmethod
+    def read(path: Path, threshold: float) -> "Detections":
+        if not path.is_file():
+            raise ZslError(f"{path}: no such file. `--boxes` takes a detector's results in the MegaDetector format.")
+        if path.stat().st_size > MAX_BYTES:
+            raise ZslError(f"{path} has more than {MAX_BYTES:,} bytes, the limit for boxes. Split the survey.")
+        try:
+            content = json.loads(read_text(path, None))
+        except json.JSONDecodeError as error:
+            raise ZslError(f"{path}, line {error.lineno}: {error.msg}. Export the detector's results again.") from error
+        for key, kind in (("images", list), ("detection_categories", dict)):
+            if not (isinstance(content, dict) and isinstance(content.get(key), kind)):
+                raise ZslError(f'{path} has no "{key}". {FORMAT} Export the results in that format.')
+        return Detections(path, content, threshold)
+
+    def of(self, files: Mapping[str, str]) -> tuple[dict[str, Detected], dict[str, str]]:
+        """By id, for the photos that have these files. Also the reason for each of which nothing is known."""
+        try:
+            places = self._matched(files)
+            found = {id: self._detected(places[id]) if id in places else f"{self.path.name} lacks it" for id in files}
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            problem = f"an entry lacks {error}" if isinstance(error, KeyError) else error
+            raise ZslError(f"{self.path} is not whole ({problem}). {FORMAT} Export it again.") from error
+        if files and not places:
+            named = next((f'names "{each["file"]}"' for each in self.content["images"]), "names no photo")
+            raise ZslError(
+                f"{self.path} {named}, and none of its paths fits a photo such as {next(iter(files.values()))}. Give "
+                "the results of these photos, with their folders as the detector saw them."
+            )
+        reasons = {id: each for id, each in found.items() if isinstance(each, str)}
+        return {id: each for id, each in found.items() if not isinstance(each, str)}, reasons
+
+    def _matched(self, files: Mapping[str, str]) -> dict[str, int]:
+        """A photo's path must end as an entry's does below the entries' common folder, so a survey may be moved."""
+        paths = [_parts(image["file"]) for image in self.content["images"]]
+        depth = _n_shared([each[:-1] for each in paths])
+        places = defaultdict[Parts, list[int]](list)
+        for place, path in enumerate(paths):
+            places[path[depth:]].append(place)
+        claims = defaultdict[int, list[tuple[int, str]]](list)
+        for id, file in files.items():
+            own = _parts(file)
+            if not (tail := next((own[start:] for start in range(len(own)) if own[start:] in places), None)):
+                continue
+            first, *others = places[tail]
+            if any(self.content["images"][each] != self.content["images"][first] for each in others):
+                raise ZslError(f'{self.path} has two entries for "{self.content["images"][first]["file"]}". Keep one.')
+            claims[first].append((_n_shared([own[::-1], paths[first][::-1]]), id))
+        matched = {}
+        for place, claimants in claims.items():
+            (most, id), *rivals = sorted(claimants, reverse=True)
+            if rivals and rivals[0][0] == most:
+                raise ZslError(
+                    f'{self.path}: "{self.content["images"][place]["file"]}" may be {files[id]} or '
+                    f"{files[rivals[0][1]]}. Give only the folder that the detector saw, or run it on both."
+                )
+            matched[id] = place
+        return matched
+
+    def _detected(self, place: int) -> Detected | str:
+        image, kinds = self.content["images"][place], self.content["detection_categories"]
+        if image.get("failure") or image.get("detections") is None:
+            return f"the detector failed on it ({image.get('failure') or 'no detections'})"
+        found = []
+        for number, each in enumerate(image["detections"]):
+            left, top, width, height = area = tuple(map(float, each["bbox"]))
+            confidence, where = float(each["conf"]), f'{self.path}, "{image["file"]}"'
+            if max(area) > MAX_SHARE or confidence > 1:
+                raise ZslError(
+                    f"{where}: the box is in pixels, or its confidence above 1. Export boxes as shares of the "
+                    "picture: left, top, width and height, from 0 to 1."
+                )
+            if not math.isfinite(sum(area) + confidence) or min(width, height) < 0:
+                raise ZslError(f"{where}: {each['bbox']} is no box. Export the detector's results again.")
+            frame = int(each["frame_number"]) if is_video(image["file"]) else None
+            found.append(
+                Detection((left, top, width, height), name_key(kinds[str(each["category"])]), confidence, number, frame)
+            )
+        boxes = sorted(
+            (each for each in found if each.confidence > self.threshold),
+            key=lambda each: -math.prod((each.area or ())[2:]),
+        )
+        return Detected(
+            place, boxes, max([0, *(each.confidence for each in found if each.confidence <= self.threshold)])
+        )
+
+
+def _n_shared(paths: list[Parts]) -> int:
+    """How many parts all start with."""
+    return sum(1 for _ in takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False)))
+
+
+def _parts(path: str) -> Parts:
+    """Letter case is left out, since Windows ignores it."""
+    return tuple(name_key(part) for part in path.replace("\\", "/").split("/") if part not in ("", ".", ".."))
