@@ -125,9 +125,12 @@ def embed_cuts(
                         skipped[job[0].file] = result
                     else:
                         pictures |= result
-                for cut, vectors in _embedded(pictures, models, precision, device, skipped).items():
-                    for each, vector in zip(found, vectors, strict=True):
-                        each[entries[cut].digest] = vector
+                needed = [n for n, each in enumerate(found) if any(entries[cut].digest not in each for cut in pictures)]
+                for cut, vectors in _embedded(
+                    pictures, [models[n] for n in needed], precision, device, skipped
+                ).items():
+                    for number, vector in zip(needed, vectors, strict=True):
+                        found[number][entries[cut].digest] = vector
                 n_extracted += sum(job[0].file not in skipped for job in jobs)
                 done = [entries[cut] for file in files if file not in skipped for cut in by_file[file]]
                 for store, each, own in zip(stores, found, listed, strict=True):

@@ -77,7 +77,7 @@ def answers(folder):
             "learned head": {"head": "matching"},
             "transductive": {"transductive": True},
         }.items():
-            found[name] = model.classify("table.parquet", top=1, precision="fp32", **options).to_pydict()
+            found[name] = model.classify("table.parquet", top=1, unknown=0, precision="fp32", **options).to_pydict()
         unknown = model.classify("table.parquet", top=1, unknown=0.2)
         found["unknown"] = unknown.select(["id", "class_name", "familiarity"]).to_pydict()
         found["embedded"] = model.embed("paints.csv").to_pydict()
@@ -89,7 +89,7 @@ def _answers_of(model):
     return {
         "metrics": {key: value for key, value in model.metrics.items() if key != "notes"},
         "prototypes": model.prototypes().drop_columns("prototype").to_pydict(),
-        "classified": model.classify("later", top=2, precision="fp32").to_pydict(),
+        "classified": model.classify("later", top=2, precision="fp32", unknown=0).to_pydict(),
     }
 
 

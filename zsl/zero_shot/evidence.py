@@ -12,7 +12,17 @@ from zsl.encoders.photos_only import PhotosOnly
 from zsl.prototypes import class_means
 from zsl.registry import BACKBONE, CROP_OF, FRAME, FRAME_OF, FRAME_VLM, VLM
 from zsl.zero_shot.folds import Seen
-from zsl.zero_shot.spaces import LENGTHS, BackboneSpace, Linear, Space, Spread, Views, VlmSpace, side_by_side
+from zsl.zero_shot.spaces import (
+    LEAST_RADII,
+    LENGTHS,
+    BackboneSpace,
+    Linear,
+    Space,
+    Spread,
+    Views,
+    VlmSpace,
+    side_by_side,
+)
 from zsl.zero_shot.terms import DescribedTerm, PhotoTerm, Term, all_terms
 from zsl.zero_shot.wording import TextSpace
 
@@ -151,7 +161,7 @@ def _of(views: Views, view: str) -> Tensor:
 def _space(view: str, seen: Seen, recipe: Recipe) -> Space:
     examples = seen.examples(view, len(recipe.phrases))
     if view in (VLM, FRAME_VLM):
-        return VlmSpace.fit(examples)
+        return VlmSpace.fit(examples, LEAST_RADII[view])
     described = is_described(examples.attributes)
     if view == FRAME or recipe.encoder is PhotosOnly or described.sum() < 2:
         encoder: Encoder = PhotosOnly.fit(examples, {}, recipe.seed)
@@ -161,4 +171,6 @@ def _space(view: str, seen: Seen, recipe: Recipe) -> Space:
         )
     if len(seen.views) == 1:
         return BackboneSpace(Spread.neutral(encoder.embed(examples.features[:1])), 1.0, encoder)
-    return BackboneSpace(Spread.fit(encoder.embed(examples.features), examples), LENGTHS[view], encoder)
+    return BackboneSpace(
+        Spread.fit(encoder.embed(examples.features), examples, LEAST_RADII[view]), LENGTHS[view], encoder
+    )

@@ -22,6 +22,8 @@ LENGTHS = {
     FRAME: 1.5,
     FRAME_VLM: 5.0,
 }  # At these scales, a photo's embedding lies near its prototype.
+# All classes may have the same frames, and what little then differs between them must not be magnified.
+LEAST_RADII = {BACKBONE: 1e-6, VLM: 1e-6, FRAME: 0.3, FRAME_VLM: 0.1}
 
 Views = dict[str, Tensor]  # photos' vectors by name, each (n_photo, width)
 
@@ -58,12 +60,12 @@ class Spread:
     scatter: Tensor  # (), a photo's mean squared distance from its class, after scaling
 
     @classmethod
-    def fit(cls, points: Tensor, seen: Examples) -> Self:
+    def fit(cls, points: Tensor, seen: Examples, least_radius: float = 1e-6) -> Self:
         """points: (n_photo, dim)."""
         if not seen.n_class:
             return cls.neutral(points)
         means = class_means(points, seen.labels, seen.n_class)
-        radius = (means - means.mean(0)).square().sum(1).mean().sqrt().clamp(min=1e-6)
+        radius = (means - means.mean(0)).square().sum(1).mean().sqrt().clamp(min=least_radius)
         scatter = (points - means[seen.labels]).square().sum() / max(1, len(points) - seen.n_class)
         return cls(means.mean(0), radius, scatter / radius**2)
 
@@ -121,10 +123,10 @@ class VlmSpace(Space):
     whitening: Whitening
 
     @classmethod
-    def fit(cls, seen: Examples) -> Self:
+    def fit(cls, seen: Examples, least_radius: float) -> Self:
         points = normalize(seen.features, dim=-1)
         whitening = Whitening.fit(Examples(points, seen.labels, seen.attributes))
-        return cls(Spread.fit(whitening.linear(points), seen), LENGTHS[VLM], whitening)
+        return cls(Spread.fit(whitening.linear(points), seen, least_radius), LENGTHS[VLM], whitening)
 
     def points(self, features: Tensor) -> Tensor:
         return normalize(features, dim=-1)

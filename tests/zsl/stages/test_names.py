@@ -190,7 +190,7 @@ def test_with_few_seen_classes_it_stays_near_the_names(named, fused, sizes):
 def test_a_sheet_alone_gives_a_model_that_photos_improve(named):
     model, place = zsl.train(attributes=named.sheet, vlm=named.vlm, prompt=PROMPT), np.arange(480) % 15
     assert model.metrics["zero_shot"]["accuracy"] is None and "accuracy is unmeasured" in model.metrics["notes"][0]
-    assert "Its accuracy is unknown" in model.report().read_text()
+    assert "Its accuracy is unmeasured" in model.report().read_text()
     accuracies = [named.accuracy(model, place >= 5, named.frame.drop(columns="embedding"))]
     for rows in (place == 0, (place > 0) & (place < 5)):
         model = model.add(photos=named.frame[rows])

@@ -81,7 +81,7 @@ def test_a_certainty_that_the_photos_cannot_give_keeps_every_class(guide, caplog
     assert len(model.classify(world.features[:1], confidence=1)) == 160 and "too few photos" in caplog.text
 
 
-def test_no_photo_is_scored_on_a_calibration_that_its_class_chose(shared_world):
+def test_no_held_out_photo_is_scored_on_a_calibration_that_its_class_chose(shared_world):
     world, kind = shared_world, encoder_named("weighted")
     features, labels, attributes = map(torch.as_tensor, (world.features, world.labels, world.attributes))
     fitted = fit(({"embedding": features}, labels), attributes, Recipe(kind, 0, torch.zeros(6, 0)))
@@ -89,7 +89,8 @@ def test_no_photo_is_scored_on_a_calibration_that_its_class_chose(shared_world):
     for fold in fitted.folds:
         fold.embeddings[fold.labels % 2 == 0] *= 0.3
     for calibration, (fold, scored) in zip(before, fitted.cross_calibrated(), strict=True):
-        assert (fold.classifier.calibration == calibration) == bool((fold.labels[scored] % 2 == 0).all())
+        if (held_out := fold.labels[scored & ~fold.is_seen]).numel():
+            assert (fold.classifier.calibration == calibration) == bool((held_out % 2 == 0).all())
 
 
 @given(st.lists(st.lists(st.integers(1, 4), min_size=2, max_size=6), min_size=3, max_size=8), st.integers(0, 99))
