@@ -8,12 +8,14 @@ from fastapi.staticfiles import StaticFiles
 
 import zsl
 from features.errors import TransientError, ZslError
-from flows.web import browsing, classifying, reviewing
+from flows.web import browsing, classifying, deciding, reviewing, starting
 from flows.web.guard import Guard
 from flows.web.options import WebOptions
 from flows.web.published import Published
+from zsl.labelling.desk import Conflict, Unknown
 
 PAGE = Path(__file__).with_name("page")
+STATUSES = {Unknown: 404, Conflict: 409, TransientError: 503}
 
 
 def make_app(options: WebOptions) -> FastAPI:
@@ -22,7 +24,7 @@ def make_app(options: WebOptions) -> FastAPI:
     app.state.published = published = Published(options)
     published.warm_up()
     app.add_middleware(Guard, options=options)
-    for routes in (classifying, reviewing, browsing):
+    for routes in (classifying, reviewing, deciding, browsing, starting):
         app.include_router(routes.router)
     app.mount("/page", StaticFiles(directory=PAGE))
 
@@ -32,6 +34,7 @@ def make_app(options: WebOptions) -> FastAPI:
 
     @app.exception_handler(ZslError)
     def explain(request: Request, error: ZslError) -> JSONResponse:
-        return JSONResponse({"detail": error.with_flags()}, 503 if isinstance(error, TransientError) else 400)
+        status = next((status for kind, status in STATUSES.items() if isinstance(error, kind)), 400)
+        return JSONResponse({"detail": error.with_flags()}, status)
 
     return app

@@ -2,6 +2,8 @@
 
 import io
 from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,19 +11,22 @@ from fastapi import APIRouter, Header, HTTPException, Query, Response
 from fastapi.responses import HTMLResponse
 from PIL import ImageDraw
 
+from features.cuts import Area
 from features.decode import BrokenPhoto, decode
 from features.photos import stamp
 from flows.web.messages import Classes, ClassRow, Overview, Photos
 from flows.web.published import Current
 from zsl.answering.gallery import Gallery
 from zsl.data.photo_set import ORIGINS
+from zsl.names import name_key
 from zsl.options.using import FindOptions
-from zsl.report.page import report_run
-from zsl.storage.run import REPORT
+from zsl.report.page import run_page
+from zsl.storage.run import Run
 
 router = APIRouter(tags=["browse"])
 
 SIDES = {"small": 256, "large": 1024}  # the short side of a photo of the usual shape
+LEAST_FIT = 0.09  # A photo that shows what a text says has a higher cosine to it than this in SigLIP.
 BOX_COLOUR = "#ffd21f"
 # The report has a policy of its own. This one gives it an origin from which the interface is out of reach.
 REPORT_POLICY = "sandbox allow-scripts allow-downloads; frame-ancestors 'none'"
@@ -31,7 +36,11 @@ Limit = Annotated[int, Query(ge=1, le=200)]
 
 
 def card(gallery: Gallery, name: str) -> dict[str, Any]:
-    return {"class_name": name, "n_photos": gallery.cards.n_photos[name], "examples": gallery.examples.get(name, [])}
+    return {
+        "class_name": name,
+        "n_photos": gallery.cards.n_photos.get(name, 0),
+        "examples": gallery.examples.get(name, []),
+    }
 
 
 @router.get("/overview")
@@ -44,15 +53,20 @@ def overview(published: Current) -> Overview:
         title=Path(record.settings["data"] or record.settings["attributes"]).name,
         n_classes=len(gallery.cards.matching("")),
         n_photos=Counter(gallery.known.origins),
+        n_without_photos=sum(not gallery.cards.n_photos[name] for name in gallery.cards.matching("")),
         finds_text=record.has_vlm,
     )
 
 
 @router.get("/classes", response_model=Classes)
-def classes(published: Current, text: str = "", offset: Offset = 0, limit: Limit = 48) -> dict[str, Any]:
-    """The classes whose names, or else whose attributes, fit `text`."""
+def classes(
+    published: Current, text: str = "", without_photos: bool = False, offset: Offset = 0, limit: Limit = 48
+) -> dict[str, Any]:
+    """The classes whose names, rows or prose fit `text`. Those that only waiting decisions have come first."""
     gallery = published.gallery()
-    names = gallery.cards.matching(text)
+    new = [name for name in gallery.desk.new_classes() if text and name_key(text) in name_key(name)]
+    names = sorted([*new, *gallery.cards.matching(text)], key=lambda name: name_key(name) != name_key(text))
+    names = [name for name in names if not (without_photos and gallery.cards.n_photos.get(name))]
     return {"total": len(names), "classes": [card(gallery, name) for name in names[offset : offset + limit]]}
 
 
@@ -83,7 +97,8 @@ def photos(
     if text or like or class_:
         search = FindOptions(text=text, like=like, class_=class_, top=offset + limit, device=published.options.device)
     total, found = gallery.photos(search, origin or list(ORIGINS), label, slice(offset, offset + limit))
-    return {"total": total, "photos": found}
+    fits_badly = bool(text and found and not offset and found[0]["score"] < LEAST_FIT)
+    return {"total": total, "photos": found, "fits_badly": fits_badly}
 
 
 @router.get("/photo", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})
@@ -101,24 +116,29 @@ def photo(
     if if_none_match == headers["ETag"]:
         return Response(status_code=304, headers=headers)
     try:
-        picture, content = decode(Path(file), SIDES[size]), io.BytesIO()
+        return Response(drawn(Path(file), size, areas), headers=headers, media_type="image/jpeg")
     except BrokenPhoto as error:
         raise HTTPException(404, "The photo is gone or damaged.") from error
+
+
+def drawn(file: Path, size: str, areas: Sequence[Area] = ()) -> bytes:
+    picture, content = decode(file, SIDES[size]), io.BytesIO()
     picture.thumbnail((SIDES[size] * 3 // 2,) * 2)
     for area in areas:
         left, top, width, height = (share * side for share, side in zip(area, picture.size * 2, strict=True))
-        ImageDraw.Draw(picture).rectangle(
-            (left - 3, top - 3, left + width + 3, top + height + 3), outline=BOX_COLOUR, width=2
-        )
+        corners = left - 3, top - 3, left + width + 3, top + height + 3
+        ImageDraw.Draw(picture).rectangle(corners, outline=BOX_COLOUR, width=2)
     picture.info.clear()
     picture.save(content, "JPEG", quality=85)
-    return Response(content.getvalue(), headers=headers, media_type="image/jpeg")
+    return content.getvalue()
 
 
 @router.get("/report", response_class=HTMLResponse)
 def report(published: Current) -> HTMLResponse:
     """The published run's report."""
-    run = published.loaded().run
-    if not (run.folder / REPORT).exists():
-        report_run(run)
-    return HTMLResponse(run.read(REPORT, Path.read_bytes), headers={"Content-Security-Policy": REPORT_POLICY})
+    return HTMLResponse(_report_of(published.loaded().run), headers={"Content-Security-Policy": REPORT_POLICY})
+
+
+@lru_cache(maxsize=1)
+def _report_of(run: Run) -> bytes:
+    return run_page(run, has_links=True)

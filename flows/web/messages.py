@@ -10,6 +10,7 @@ class Health(BaseModel):
 class Overview(Health):
     title: str
     n_classes: int
+    n_without_photos: int
     n_photos: dict[str, int] = Field(description="By origin: training, test, added or inbox.")
     finds_text: bool = Field(description="Whether the run can find photos by a text.")
 
@@ -34,6 +35,7 @@ class Group(BaseModel):
 class Classified(Health):
     predictions: list[Prediction]
     groups: list[Group] = Field(description="For photos whose class is in doubt, a coarser answer that is sure.")
+    labels: dict[str, str] = Field({}, description="By name, if asked for.")
     skipped: list[str] = Field(description="The names of the files that are no readable photos.")
 
 
@@ -55,15 +57,17 @@ class Classes(BaseModel):
 
 class Photo(BaseModel):
     id: str
+    key: str
     score: float | None
     origin: str
-    label: str | None
+    label: str | None = Field(description="A waiting decision counts.")
     predicted: str
 
 
 class Photos(BaseModel):
     total: int
     photos: list[Photo]
+    fits_badly: bool = Field(description="Whether even the best photo is unlikely to show what the text says.")
 
 
 class Choice(ClassCard):
@@ -82,26 +86,93 @@ class Question(BaseModel):
     choices: list[Choice] = Field(description="The suggested class, the label and other likely classes.")
 
 
+class Shown(BaseModel):
+    id: str
+    key: str | None = Field(None, description="The photo's. If another photo has that id by now, the status is 409.")
+
+
+class Decision(Shown):
+    label: str | None = Field(description='A class, "reject" to drop the photo, or null to return it to the inbox.')
+    was: str | None = Field(
+        None, description="The label that was shown, or null. If it has changed, the status is 409."
+    )
+    others: list[Shown | str] = Field([], description="Further photos, or their ids, for which all of this holds.")
+    is_new: bool = Field(False, description="Whether the label may be a new class.")
+
+
 class Decided(BaseModel):
     id: str
-    label: str = Field(description='A class, or "reject" to drop the photo.')
+    label: str | None
+    batch: str = Field(description="The same for the decisions that one request made.")
 
 
-class Decision(Decided):
-    key: str | None = Field(None, description="The question's. If another photo has that id by now, the status is 409.")
-    others: list[str] = Field([], description="Further photos that get this label, and lose it with the same undo.")
+class Undoing(BaseModel):
+    id: str | None = Field(None, description="Take back the last decision on this photo.")
+    batch: str | None = Field(None, description="Take back the decisions of this batch.")
 
 
-class Queue(Health):
-    counts: dict[str, int] = Field(description="The undecided photos, by reason.")
-    n_pending: int = Field(description="The decisions that are not yet published.")
+class Pending(BaseModel):
+    n_pending: int = Field(description="The photos whose decisions are not yet published.")
     last: Decided | None = Field(description="The one that an undo would take back.")
     rejection: str = Field(description='The label that drops a photo: "reject", unless a class has that name.')
+
+
+class Queue(Health, Pending):
+    counts: dict[str, int] = Field(description="The undecided photos, by reason.")
     reason: str
     offset: int
     questions: list[Question]
 
 
+class Suggested(BaseModel):
+    class_name: str
+    n_photos: int = Field(description="The undecided ones that the model gives to it.")
+
+
+class Grid(Health):
+    classes: list[Suggested]
+    shown: ClassCard | None
+    total: int
+    photos: list[Shown]
+
+
+class Past(Shown):
+    name: str = Field(description="The photo's id at the time.")
+    label: str | None
+    before: str | None
+    batch: str | None = Field(description="Null once it is published.")
+    stands: bool = Field(description="Whether it is the last decision on its photo.")
+
+
+class History(BaseModel):
+    total: int
+    decisions: list[Past]
+
+
+class Renaming(BaseModel):
+    old: str
+    new: str = Field(description="If another class has this name, the two are merged.")
+
+
 class Publication(Health):
     n_published: int
     n_dropped: int = Field(description="Decisions on photos that `zsl add` has given a label since.")
+    gained: dict[str, int] = Field(description="How many photos each class has gained.")
+    estimate_before: float | None = Field(description="The accuracy on the classes that have photos.")
+    estimate: float | None
+    is_refitted: bool = Field(description="If not, too little has changed to measure the model again.")
+
+
+class Job(BaseModel):
+    number: int
+    title: str
+    step: str = "Waiting for other work on this workspace"
+    share: float = 0
+    is_done: bool = False
+    problem: str | None = None
+    result: Publication | None = None
+
+
+class State(BaseModel):
+    run_id: str | None
+    job: Job | None

@@ -2,11 +2,12 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Annotated, Any, NamedTuple, TypeVar
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,14 +17,19 @@ from PIL import Image
 from features.cuts import Area
 from features.errors import ZslError
 from features.photos import stamp
+from flows.web.jobs import Jobs, in_background
 from flows.web.options import WebOptions
 from zsl.answering.gallery import Gallery
 from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.ranker import Ranker, sure_groups
 from zsl.data.memory import Query
-from zsl.options import ClassifyOptions
+from zsl.data.photo_set import PhotoSet
+from zsl.embedding.queries import read_queries
+from zsl.labelling.desk import Desk
+from zsl.options import ClassifyOptions, ModelSettings
 from zsl.stages.classify import classify
 from zsl.storage.inbox import Predictions
+from zsl.storage.label_log import copy_of
 from zsl.storage.run import Run
 from zsl.storage.workspace import Workspace
 
@@ -31,7 +37,12 @@ log = logging.getLogger("zsl")
 
 SECONDS_FOR_FRESH = 1.0  # After this, a request makes do with the inbox as it was.
 
-Result = TypeVar("Result")
+
+class Classified(NamedTuple):
+    run_id: str
+    rows: pa.Table
+    groups: list[dict[str, Any]]  # for each photo whose class is in doubt, the finest group that is sure
+    keys: dict[str, str]  # by id
 
 
 class Building(NamedTuple):
@@ -44,7 +55,8 @@ class Published:
     def __init__(self, options: WebOptions) -> None:
         self.options, self.workspace = options, Workspace(options.workspace)
         self._switching, self._classifying, self._building = threading.Lock(), threading.Lock(), threading.Lock()
-        self._loaded = self._load(self.workspace.find())
+        self._loaded = self._load(self.workspace.find()) if self.workspace.runs() else None
+        self.jobs = Jobs()
         self._failed: set[str] = set()
         self._latest: Building | None = None
         self._ready: Gallery | None = None
@@ -55,6 +67,8 @@ class Published:
             run = None
             with suppress(ZslError, OSError):  # A run may be deleted while the runs are listed.
                 run = self.workspace.published()
+            if not self._loaded:
+                self._loaded = self._load(self.workspace.find())
             if run and run != self._loaded.run and run.id not in self._failed:
                 try:
                     self._loaded = self._load(run)
@@ -62,6 +76,26 @@ class Published:
                     self._failed.add(run.id)
                     log.warning("Staying with run %s. %s", self._loaded.run.id, error.with_flags())
             return self._loaded
+
+    def run_id(self) -> str | None:
+        return self.loaded().run.id if self._loaded or self.workspace.published() else None
+
+    @contextmanager
+    def desk(self) -> Iterator[Desk]:
+        """That of the published run, while nobody else decides or publishes."""
+        while True:
+            gallery = self.gallery()
+            with gallery.desk.label_log.waiting_lock():
+                if gallery.run.id == self.loaded().run.id:
+                    yield gallery.desk
+                    return
+
+    def embed_to_keep(self, folder: Path) -> tuple[PhotoSet, dict[str, ModelSettings]]:
+        """The photo in this folder, with the views that a labelled one needs, and their models."""
+        loaded = self.loaded()
+        with self._classifying:
+            embedder = loaded.unboxed.embedder.with_backbone(loaded.run.record.settings)
+            return read_queries(embedder, [folder], self.options), embedder.models
 
     def _load(self, run: Run) -> LoadedRun:
         """Afterwards it reads none of the run's files to classify, so pruning cannot fail a request."""
@@ -76,19 +110,21 @@ class Published:
         _ = loaded.levels
         return whole
 
-    def classify(self, queries: list[Query], **given: Any) -> tuple[str, pa.Table, list[dict[str, Any]]]:
-        """The run's id, the rows, and for each photo whose class is in doubt the finest group that is sure."""
+    def classify(self, queries: list[Query], **given: Any) -> Classified:
         loaded, options = self.loaded().unboxed, ClassifyOptions.pick(vars(self.options) | given)
         with self._classifying:  # One request already keeps the cores busy.
             ranker = Ranker(loaded, options)
             table = ranker.table(photos := loaded.read(queries, options))
-            return loaded.run.id, table, [] if ranker.level else sure_groups(loaded, photos, table, options)
+            groups = [] if ranker.level else sure_groups(loaded, photos, table, options)
+            return Classified(loaded.run.id, table, groups, dict(zip(photos.ids, photos.keys, strict=True)))
 
     def warm_up(self) -> None:
         """Load the backbone and the photos before they are asked for. What fails now says so then."""
+        if not self._loaded:
+            return
         self._build()
         if all(model.key for model in self._loaded.run.record.models.values()):
-            _in_background(lambda: self.classify([Image.new("RGB", (64, 64))]))
+            in_background(lambda: self.classify([Image.new("RGB", (64, 64))]))
 
     def gallery(self) -> Gallery:
         latest, ready = self._build(), self._ready
@@ -98,9 +134,12 @@ class Published:
 
     def file_of(self, id: str) -> tuple[str, list[Area]]:
         """A known photo's path, or "", and its boxes. The last gallery mostly spares a look at the runs."""
-        if (gallery := self._ready) is None or gallery.index.row_of(id) is None:
+        if (gallery := self._ready) is None or gallery.desk_row(id) is None:
             gallery = self.gallery()
-        return ("", []) if (row := gallery.index.row_of(id)) is None else (gallery.known.files[row], gallery.areas(id))
+        if (row := gallery.desk_row(id)) is not None:
+            return gallery.desk.known.files[row], gallery.areas(id)
+        uploads = (label for entry in gallery.desk.waiting() for label in entry.brought if label.id == id)
+        return next((str(copy_of(self.workspace, label)) for label in uploads), ""), []
 
     def _build(self) -> Building:
         loaded, inbox = self.loaded(), stamp(Predictions(self.workspace).file)
@@ -108,7 +147,7 @@ class Published:
             last = self._latest
             if last and last[:2] == (loaded.run.id, inbox) and not (last.gallery.done() and last.gallery.exception()):
                 return last
-            self._latest = Building(loaded.run.id, inbox, _in_background(lambda: self._new_gallery(loaded)))
+            self._latest = Building(loaded.run.id, inbox, in_background(lambda: self._new_gallery(loaded)))
             return self._latest
 
     def _new_gallery(self, loaded: LoadedRun) -> Gallery:
@@ -116,22 +155,9 @@ class Published:
         if self._ready and self._ready.run == loaded.run:
             gallery.queue()  # Whoever is reviewing goes on with the old one meanwhile.
         else:
-            _in_background(gallery.queue)
+            in_background(gallery.queue)
         self._ready = gallery
         return gallery
-
-
-def _in_background(work: Callable[[], Result]) -> Future[Result]:
-    future: Future[Result] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run).start()
-    return future
 
 
 def _of_request(request: Request) -> Published:

@@ -1,6 +1,8 @@
 """What a person is told of a run's classes: their rows of the sheet, in words."""
 
+import re
 from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
@@ -25,17 +27,35 @@ class ClassCards:
         self._keys = dict(sorted(((name, name_key(name)) for name in known), key=lambda each: each[1]))
 
     def matching(self, text: str) -> list[str]:
-        """The classes whose names hold all these words or, if none does, whose attributes fit them."""
-        words = name_key(text).replace("-", " ").split()
-        names = [name for name, key in self._keys.items() if all(word in key for word in words)]
-        if names:
-            return sorted(names, key=lambda name: not self._keys[name].startswith(words[0])) if words else names
+        """The classes that have all these words, in their names first and then in their rows or prose.
+
+        If none has, those whose attributes fit the words.
+        """
+        words, whole = [_singular(word) for word in re.findall(r"\w+", name_key(text))], name_key(text)
+        named = [
+            name for name, key in self._keys.items() if whole in key or (words and all(word in key for word in words))
+        ]
+        if not whole:
+            return named
+        named.sort(key=lambda name: (self._keys[name] != whole, not self._keys[name].startswith(whole), len(name)))
+        starts = [re.compile(rf"\b{re.escape(word)}") for word in words]
+        described = (name for name, said in self._said.items() if starts and all(each.search(said) for each in starts))
+        if names := list(dict.fromkeys([*named, *described])):
+            return names
         with suppress(ZslError):
             found = find_prototypes(self._run, SearchOptions(search=text, top=len(self._keys)))
             names = [
                 row["class_name"] for row in found.select(["class_name", "fit"]).to_pylist() if row["fit"] >= GOOD_FIT
             ]
         return names
+
+    @cached_property
+    def _said(self) -> dict[str, str]:
+        classes = ((name, self._catalogue.classes[name]) for name in self._keys)
+        return {
+            name: name_key(" ".join([name, each.text.name, each.text.prose, *each.cells.values()]))
+            for name, each in classes
+        }
 
     def row(self, name: str) -> dict[str, str]:
         """By column, without those that are unknown."""
@@ -48,3 +68,8 @@ class ClassCards:
 
     def prose(self, name: str) -> str:
         return self._catalogue.classes[name].text.prose
+
+
+def _singular(word: str) -> str:
+    """What an English plural shares with its singular, such as "berr" of "berries"."""
+    return re.sub(r"(?<=...)(ies|(?:(?<=[sxzo])|(?<=[cs]h))es|(?<!s)s)$", "", word)

@@ -1,5 +1,6 @@
 """The photos that a person should look at, the most urgent first."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from zsl.answering.photo_index import PhotoIndex
 from zsl.answering.surveys import Kinds, subjects_of
 from zsl.data.decisions import KEY_PREFIX
 from zsl.data.groups import grouping_of
-from zsl.data.photo_set import ADDED, EVENT, INBOX, TRAINING
+from zsl.data.photo_set import ADDED, EVENT, INBOX, ORIGINS, TRAINING
 from zsl.labelling.decisions import rejection
 from zsl.options.using import DUPLICATE, LABEL, UNCERTAIN, UNKNOWN, ReviewOptions
 from zsl.sampling import apart
@@ -52,9 +53,11 @@ def review(loaded: LoadedRun, options: ReviewOptions) -> pa.Table:
     return (table.filter(pc.field("reason") == options.reason) if options.reason else table)[: options.top]
 
 
-def review_table(index: PhotoIndex, rate: float | None) -> pa.Table:
+def review_table(index: PhotoIndex, rate: float | None, origins: Collection[str] = ORIGINS) -> pa.Table:
     """Unknown photos, doubted labels, the inbox, near-duplicates, and last the other labels. None is decided."""
-    labelled, inbox = index.rows_from(TRAINING, ADDED), index.rows_from(INBOX)
+    labelled, inbox = (
+        index.rows_from(*(each for each in own if each in origins)) for own in ((TRAINING, ADDED), (INBOX,))
+    )
     sections = _of_labelled(index, labelled) if len(labelled) else []
     if len(inbox):
         best, probability, familiarity = _judged(index, inbox)
@@ -102,8 +105,8 @@ def _judged(index: PhotoIndex, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     familiarity = index.loaded.judge(rows_of(index.views, rows), index.classifier.known)
     photos = replace(index.known, views={})[rows.cpu().numpy()]
     if not any(photos.metadata.get(EVENT, ())):
-        best, total, others = (each[rows] for each in index.leaders)
-        return best, 1 - (others - total).exp(), familiarity
+        probability, best = index.of_scores(lambda scores: scores.softmax(1).max(1), rows)
+        return best, probability, familiarity
     kinds, masks = Kinds(index.loaded).candidates(photos, index.device)
     (scores,) = index.of_scores(lambda scores: [scores], rows)
     logs = scores.where(masks[kinds], -torch.inf).log_softmax(1).cpu().numpy()

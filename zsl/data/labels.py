@@ -16,6 +16,7 @@ from zsl.names import listing, name_key
 from zsl.options import ModelSettings
 
 GIVEN = "given"  # the origin of a photo that `add` was handed; the others are decisions on photos that zsl knew
+WITHDRAWN = "withdrawn"  # that of a label which takes the earlier ones back, so that the photo is open again
 REJECT = "reject"
 
 
@@ -146,7 +147,7 @@ def with_labels(data: PhotoSet, brought: PhotoSet, entries: Sequence[Entry]) -> 
     decided on, and the ids of the decisions that have lapsed, because the photo or its class in DATA has changed.
     """
     latest, names, origins = latest_labels(entries), data.labels.copy(), data.origins.copy()
-    decided = {key for key, label in latest.items() if label.origin != GIVEN}
+    decided = {key for key, label in latest.items() if label.origin not in (GIVEN, WITHDRAWN)}
     copies: dict[str, list[int]] = {}
     for row in np.flatnonzero([key in latest for key in data.keys]).tolist():
         copies.setdefault(data.keys[row], []).append(row)
@@ -154,7 +155,8 @@ def with_labels(data: PhotoSet, brought: PhotoSet, entries: Sequence[Entry]) -> 
     lapsed, is_brought = [id for id in data.ids if id in gone], set(brought.keys)
     given = {label.key: label.name for entry in entries for label in entry.brought}
     for key, rows in copies.items():
-        label = latest[key]
+        if (label := latest[key]).origin == WITHDRAWN:
+            continue
         if set(map(name_key, (label.was, label.name, given.get(key, "")))).isdisjoint(map(name_key, data.labels[rows])):
             lapsed += [data.ids[rows[0]]] if label.name or label.origin != INBOX else []
             decided.discard(key)

@@ -101,7 +101,7 @@ class PhotoSet:
 
     def are(self, *origins: str) -> np.ndarray:
         """A mask (n_photo,)."""
-        return np.logical_or.reduce([self.origins == origin for origin in origins])
+        return np.logical_or.reduce([np.zeros(len(self), bool), *(self.origins == origin for origin in origins)])
 
     def numbers(self, classes: Sequence[str]) -> np.ndarray:
         """Each label's place among the classes, or −1."""

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from itertools import count, takewhile
@@ -25,7 +26,8 @@ class Decider:
     """Knows a run's photos by their ids: those that are shown, and those that were rejected or have left the inbox."""
 
     def __init__(self, labelled: Labelled, classes: Sequence[str] = ()) -> None:
-        self.labelled, self.known = labelled, labelled.with_inbox()
+        self.labelled, self._inbox = labelled, labelled.inbox()
+        self.known = labelled.with_inbox(self._inbox)
         self.spelling = {name_key(name): name for name in [*classes, *labelled.catalogue.names]}
         self.latest = latest_labels(labelled.entries)
 
@@ -47,6 +49,21 @@ class Decider:
         }
         return earlier | in_full | dict(zip(self.known.ids, self.known.keys, strict=True))
 
+    def knowing(self, classes: Sequence[str]) -> "Decider":
+        """With further classes."""
+        _ = self._copies, self._keys, self._said  # The copy shares them.
+        other = copy(self)
+        other.spelling = {name_key(name): name for name in reversed(classes)} | self.spelling
+        return other
+
+    def key_of(self, id: str) -> str | None:
+        return self._keys.get(id)
+
+    def first_row(self, key: str) -> int | None:
+        """Of the photos with this content, one that has a label."""
+        rows = self._copies.get(key, ())
+        return next((row for row in rows if self.known.labels[row]), next(iter(rows), None))
+
     def new_labels(self, decisions: Sequence[Decision]) -> list[Label]:
         """Those that say something new."""
         stale = [each for each in decisions if each.may_be_old and self._is_stale(each)]
@@ -64,7 +81,7 @@ class Decider:
     def labels(self, decisions: Sequence[Decision]) -> list[Label]:
         by_key = defaultdict(list)
         for decision in decisions:
-            row, name = self.row_of(decision), self._name(decision)
+            row, name = self.row_of(decision), self.name_of(decision)
             if self.known.origins[row] != TEST:
                 by_key[self.known.keys[row]].append((row, name, decision))
             elif name != self.known.labels[row]:
@@ -135,7 +152,7 @@ class Decider:
 
     def _is_stale(self, decision: Decision) -> bool:
         """A review lists undecided photos. A row that repeats an earlier label of one that has changed since is old."""
-        row, name = self.row_of(decision), self._name(decision)
+        row, name = self.row_of(decision), self.name_of(decision)
         key, data = self.known.keys[row], self.labelled.data
         earlier = {name_after(decision.was, self._since(decision))} - {""}
         if key in self.labelled.decided:
@@ -147,7 +164,7 @@ class Decider:
         """The entries that are newer than its table, or may be."""
         return [entry for entry in self.labelled.entries if entry.id > decision.run_id]
 
-    def _name(self, decision: Decision) -> str:
+    def name_of(self, decision: Decision) -> str:
         """A class may be named "reject" too, so there is a second way to say it."""
         names = [decision.label, now := name_after(decision.label, self._since(decision))]
         if decision.may_be_old and now != decision.label and name_key(decision.label) in self.spelling:
@@ -170,7 +187,8 @@ class Decider:
 
     def photos_of(self, labels: Sequence[Label]) -> PhotoSet:
         """Those that the labels bring."""
-        return self.known[np.array([self._copies[each.key][-1] for each in labels if each.brings_photo], int)]
+        rows = [self._copies[each.key][-1] - len(self.labelled.photos) for each in labels if each.brings_photo]
+        return self._inbox[np.array(rows, int)]
 
     def entry(self, given: str, labels: list[Label]) -> Entry:
         """With the run's own id."""

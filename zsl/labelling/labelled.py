@@ -57,11 +57,13 @@ class Labelled:
     def fitted(self) -> PhotoSet:
         return self.photos[self.photos.are(TRAINING, ADDED) & (self.photos.labels != "")]
 
-    def with_inbox(self) -> PhotoSet:
-        """Every id is distinct: a later photo whose id is taken has its origin before it, as in "inbox:Oak/1.jpg"."""
+    def inbox(self) -> PhotoSet:
         inbox = Inbox.of(Workspace.of(self.run))
-        parts = [self.photos, inbox.photos(self.run.record.models).having(origins=INBOX)] if inbox else [self.photos]
-        photos, ids = PhotoSet.join(parts), dict[str, None]()
+        return inbox.photos(self.run.record.models).having(origins=INBOX) if inbox else self.photos[:0]
+
+    def with_inbox(self, inbox: PhotoSet) -> PhotoSet:
+        """Every id is distinct: a later photo whose id is taken has its origin before it, as in "inbox:Oak/1.jpg"."""
+        photos, ids = PhotoSet.join([self.photos, inbox]), dict[str, None]()
         for id, origin in zip(photos.ids, photos.origins, strict=True):
             while id in ids:
                 id = f"{origin}:{id}"
@@ -70,6 +72,6 @@ class Labelled:
 
     def shown(self, known: PhotoSet) -> PhotoSet:
         """Of `with_inbox`: without those that are left out, and the inbox's that have been dealt with."""
-        dealt_with = self.decided.union(self.brought.keys)
+        dealt_with = self.decided.union(self.photos.keys[self.photos.are(ADDED) & (self.photos.labels != "")])
         is_open = known.are(INBOX) & np.array([key not in dealt_with for key in known.keys], bool)
         return known[(known.labels != "") | is_open]

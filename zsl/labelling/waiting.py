@@ -6,7 +6,7 @@ from functools import cache
 
 from features.files import locked
 from zsl.data.decisions import Decision
-from zsl.data.labels import GIVEN, Entry, in_present_names, latest_labels
+from zsl.data.labels import GIVEN, WITHDRAWN, in_present_names, latest_labels
 from zsl.labelling.decisions import Decider
 from zsl.labelling.labelled import Labelled
 from zsl.storage.label_log import LabelLog
@@ -18,10 +18,9 @@ from zsl.storage.workspace import Workspace
 log = logging.getLogger("zsl")
 
 
-def keep_waiting(label_log: LabelLog, decider: Decider, decision: Decision, *others: Decision) -> None:
-    """The `others` are made and taken back with it."""
-    labels = decider.labels([decision, *others])
-    label_log.keep_waiting(decider.entry(json.dumps([decision.id, decision.label]), labels))
+def keep_waiting(label_log: LabelLog, decider: Decider, decision: Decision) -> None:
+    with label_log.waiting_lock():
+        label_log.keep_waiting([decider.entry(json.dumps([decision.id, decision.label]), decider.labels([decision]))])
 
 
 def decided_labels(run: Run) -> dict[str, str]:
@@ -32,11 +31,7 @@ def decided_labels(run: Run) -> dict[str, str]:
     every = in_present_names(
         sorted([*entries, *(each for own in logs for each in own.waiting())], key=lambda each: each.id)
     )
-    return {key: label.name for key, label in latest_labels(every).items() if label.origin != GIVEN}
-
-
-def as_it_was_made(waiting: Entry) -> dict[str, str]:
-    return dict(zip(("id", "label"), json.loads(waiting.given), strict=True))
+    return {key: label.name for key, label in latest_labels(every).items() if label.origin not in (GIVEN, WITHDRAWN)}
 
 
 def upgrade_waiting(workspace: Workspace, logs: list[LabelLog]) -> None:

@@ -17,14 +17,19 @@ SITE = re.compile(r"(camera )?(site|location|station|camera|deployment) ?(id|nam
 
 
 def report_run(run: Run) -> None:
+    write_bytes(run.folder / REPORT, run_page(run))
+
+
+def run_page(run: Run, has_links: bool = False) -> bytes:
+    """With links it is for `zsl web`, and its advice leads to the page's own actions."""
     figures, details = summary(run), run.metrics()["details"]
     prototypes = run.table(PROTOTYPES)
     classes = findings.class_rows(prototypes, scored := findings.firm_scores(run))
     rows = figure_rows(figures)
     n_headline = len(rows) - len(figures["few_shot"])
-    _write_page(
-        run.folder / REPORT,
+    return _page(
         "report.html",
+        has_links=has_links,
         record=run.record,
         title=Path(run.record.settings["data"] or run.record.settings["attributes"]).name,
         figures=figures,
@@ -32,8 +37,8 @@ def report_run(run: Run) -> None:
         evidence=evidence_rows(figures),
         few_shot=rows[n_headline:],
         classes=classes,
-        too_wide=(wide := too_wide(run, figures)),
-        notes=[note for note in figures["notes"] if note not in wide],
+        too_wide=_advice(wide := too_wide(run, figures), has_links),
+        notes=_advice([note for note in figures["notes"] if note not in wide], has_links),
         in_need=findings.most_in_need(classes, figures["generalized"]["unseen"]),
         failures=findings.likely_failures(classes),
         twins=findings.twin_rows(run, classes),
@@ -98,7 +103,20 @@ def report_survey(path: Path, run: Run, sightings: pa.Table) -> None:
     _write_page(path, "survey.html", title="Sightings", record=run.record, plots=drawn, **counts)
 
 
+def _advice(notes: list[str], has_links: bool) -> list[str]:
+    """On the page, without the sentences that name a command or an option."""
+    sentences = (re.split(r"(?<=\.) ", note) for note in notes)
+    return [
+        " ".join(each for each in own if not (has_links and re.search("`|--", each))).replace("`", "")
+        for own in sentences
+    ]
+
+
 def _write_page(path: Path, template: str, **values: Any) -> None:
+    write_bytes(path, _page(template, **values))
+
+
+def _page(template: str, **values: Any) -> bytes:
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
@@ -106,4 +124,4 @@ def _write_page(path: Path, template: str, **values: Any) -> None:
         trim_blocks=True,
     )
     templates.filters |= {"percent": percent, "span": span}
-    write_bytes(path, templates.get_template(template).render(values).encode(errors="backslashreplace"))
+    return templates.get_template(template).render(values).encode(errors="backslashreplace")

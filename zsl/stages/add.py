@@ -17,7 +17,7 @@ from zsl.names import name_key, suggestion
 from zsl.options import AddOptions, HardwareOptions, InMemory, located
 from zsl.storage.run import Run
 from zsl.storage.workspace import Workspace
-from zsl.training.relearning import publish_with
+from zsl.training.relearning import Tell, publish_with, silent
 
 log = logging.getLogger("zsl")
 
@@ -45,7 +45,7 @@ def add(run: Run, options: AddOptions) -> Run:
         return publish_with(parent, standing, new, options.device)
 
 
-def rename(run: Run, old: str, new: str, device: str) -> Run:
+def rename(run: Run, old: str, new: str, device: str, tell: Tell = silent) -> Run:
     with Workspace.of(run).training_lock():
         parent = _published_like(run)
         standing = standing_for(parent)
@@ -63,10 +63,10 @@ def rename(run: Run, old: str, new: str, device: str) -> Run:
             log.info('"%s" is merged into "%s".', name, new)
             rows = [row for each in present.entries for row in each.rows if name_key(row.name) == name_key(new)]
             entry = replace(entry, rows=rows[-1:])  # The class that stays keeps the row that was added for it.
-        return publish_with(parent, standing, [entry], device)
+        return publish_with(parent, standing, [entry], device, tell=tell)
 
 
-def publish_waiting(workspace: Workspace, hardware: HardwareOptions) -> tuple[Run, int, int]:
+def publish_waiting(workspace: Workspace, hardware: HardwareOptions, tell: Tell = silent) -> tuple[Run, int, int]:
     """Make one entry of the page's decisions.
 
     Returns the published run, how many photos they were on, and how many more have been given a label since.
@@ -88,7 +88,7 @@ def publish_waiting(workspace: Workspace, hardware: HardwareOptions) -> tuple[Ru
             keys, no_data = [each.key for each in labels if each.brings_photo], parent.photos()[:0]
             views = brought_photos(waiting, embedder, no_data, hardware).with_keys(keys).take() if keys else {}
             entry = Entry("", parent.record.training, "the page", labels=labels, models=embedder.models, views=views)
-            run = publish_with(parent, standing, [entry], hardware.device, files)
+            run = publish_with(parent, standing, [entry], hardware.device, files, tell)
             overruled = [each for key, each in is_overruled.items() if frame_key(key) == key]
             return run, overruled.count(False), overruled.count(True)
 

@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -92,11 +92,17 @@ class LabelLog:
 
     def waiting(self) -> list[Entry]:
         """Each has the id of the run that the page showed."""
-        return [_read_waiting(path, stamp(path)) for path in self.waiting_files()]
+        found = []
+        for path in self.waiting_files():
+            with suppress(FileNotFoundError):  # It has just been published or taken back.
+                found.append(_read_waiting(path, stamp(path)))
+        return found
 
-    def keep_waiting(self, entry: Entry) -> None:
-        with self.waiting_lock() as files:
-            self.write(entry, self.folder / "waiting" / f"{int(files[-1].stem) + 1 if files else 1:08}{ENDING}")
+    def keep_waiting(self, entries: Iterable[Entry]) -> None:
+        """Needs the `waiting_lock`."""
+        last = max((int(file.stem) for file in self.waiting_files()), default=0)
+        for number, entry in enumerate(entries, start=last + 1):
+            self.write(entry, self.folder / "waiting" / f"{number:08}{ENDING}")
 
     @contextmanager
     def waiting_lock(self) -> Iterator[list[Path]]:

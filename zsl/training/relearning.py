@@ -1,6 +1,6 @@
 """A new run of another's inputs and other labels."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,15 +15,25 @@ from zsl.training.scoring import score_run
 
 MAX_DISPOSABLE_RUNS = 3
 
+Tell = Callable[[str, float], None]  # what is being done, and the share that is done
 
-def publish_with(parent: Run, standing: Standing, new: list[Entry], device: str, spent: Iterable[Path] = ()) -> Run:
+
+def silent(step: str, share: float) -> None:
+    pass
+
+
+def publish_with(
+    parent: Run, standing: Standing, new: list[Entry], device: str, spent: Iterable[Path] = (), tell: Tell = silent
+) -> Run:
     """Learn from the parent's inputs, the standing entries and the `new` ones, which take the run's id."""
     workspace = Workspace.of(parent)
     with workspace.draft() as draft:
         parent.hand_on_inputs(draft)
         changes = {"run_id": draft.id, "parent": parent.id, "is_disposable": True, "held_back": None, "checksums": {}}
         draft.write_record(replace(parent.record, **changes))  # type: ignore[arg-type]
+        tell("Learning from all labels", 0.1)
         learn(draft, standing, [replace(entry, id=draft.id) for entry in new], device, parent)
+        tell("Measuring the new model", 0.6)
         score_run(draft, device)
         report_run(draft)
         draft.seal(parent)

@@ -1,12 +1,17 @@
 // Looking through classes and photos, and searching them.
+import { decide, keepUpload, labelControl, rejection, start } from "./labels.js";
 import {
-  address, classAddress, empty, fill, frame, get, h, icon, number, openDialog, photoAddress, photoCount, sheetRow, waiting,
+  address, ask, classAddress, count, empty, fill, frame, get, h, icon, notify, number, openDialog, photoAddress, photoCount, sheetRow, waiting,
 } from "./parts.js";
+import { pickClass } from "./picker.js";
 
 const ORIGINS = { training: "Training photo", test: "Kept for testing", added: "Added photo", inbox: "From the inbox" };
 
+let lastList = "#browse";
+
 export async function browse(view, { parameters, overview }) {
   if (parameters.class) return fill(view, await classPage(parameters.class));
+  lastList = location.hash;
   const about = await overview;
   const { text, like, show = "classes" } = parameters;
   fill(view, searchForm(text, about.finds_text));
@@ -19,6 +24,7 @@ export async function browse(view, { parameters, overview }) {
   const { inbox = 0, ...labelled } = about.n_photos;
   const tabs = {
     classes: ["Classes", about.n_classes, () => classList("", {})],
+    unseen: ["Without photos", about.n_without_photos, () => classList("", { without_photos: true }, "Every class has photos.")],
     labelled: ["Labelled", Object.values(labelled).reduce((sum, n) => sum + n, 0), () => photoList("", { origin: ["training", "added", "test"] })],
     inbox: ["Inbox", inbox, () => photoList("", { origin: "inbox" })],
   };
@@ -27,7 +33,7 @@ export async function browse(view, { parameters, overview }) {
   view.append(h(".tabs", links), (tabs[show] ?? tabs.classes)[2]());
 }
 
-const back = () => h("a.more.back", { href: "#browse" }, "All classes");
+const back = (href = "#browse") => h("a.more.back", { href }, href === "#browse" ? "All classes" : "Back to the list");
 
 function searchForm(text, findsText) {
   const placeholder = findsText ? "Classes, or what is shown" : "A class or its attributes";
@@ -42,21 +48,42 @@ function searchForm(text, findsText) {
 async function classPage(name) {
   const about = await get("/class", { name });
   const cover = about.examples.length > 0 && frame(photoAddress(about.examples[0], "large"));
+  const onchange = async ({ target }) => {
+    for (const file of target.files) await keepUpload(file, { label: name });
+    notify(`${count(target.files.length, "photo")} will be added when you publish.`);
+    target.value = "";
+  };
+  const actions = h(
+    ".actions.own",
+    h("label.button.file", "Add photos", h("input", { type: "file", accept: "image/*,.heic,.heif", multiple: true, onchange })),
+    h("a.button", { href: address("#grid", { class: name }) }, "Open in the grid"),
+    h("button.button", { onclick: () => rename(name) }, "Rename or merge"),
+  );
   return [
-    back(),
-    h("article.card.profile", cover, h("", h("h1.name", name), photoCount(about.n_photos), sheetRow(about))),
+    back(lastList),
+    h("article.card.profile", cover, h("", h("h1.name", name), photoCount(about.n_photos), sheetRow(about), actions)),
     photoList("Its photos", { class: name, label: name, limit: 18 }, "It has none yet."),
     photoList("The inbox's likeliest", { class: name, origin: "inbox", limit: 6 }, "The inbox is empty."),
   ];
 }
 
+async function rename(old) {
+  const choice = await pickClass({ placeholder: "Its new name, or a class to merge it into", newTitle: "New name" });
+  if (!choice || choice.label === old) return;
+  const [question, yes] = choice.is_new ? [`Rename ${old} to ${choice.label}?`, "Rename"] : [`Merge ${old} into ${choice.label}?`, "Merge"];
+  if (!(await ask(question, "This is published at once, for everyone.", yes))) return;
+  await start("/class/rename", { old, new: choice.label });
+  location.hash = "#browse";
+}
+
 /** A grid that fetches one page at a time, so that its cost does not grow with the catalogue. */
 function pagedList(title, kind, parameters, tile, whenEmpty) {
-  const [grid, foot] = [h(`.grid.${kind}`), h(".foot")];
+  const [head, grid, foot] = [h(".foot"), h(`.grid.${kind}`), h(".foot")];
   async function more() {
     fill(foot, waiting("Searching…"));
     try {
       const page = await get(`/${kind}`, { ...parameters, offset: grid.children.length });
+      if (page.fits_badly) fill(head, h("p.problem", "No photo fits these words well. These are only the nearest."));
       grid.append(...page[kind].map(tile));
       const isWhole = grid.children.length >= page.total || !page[kind].length;
       const nothing = title ? h("p.note", whenEmpty) : empty("picture", whenEmpty);
@@ -66,7 +93,7 @@ function pagedList(title, kind, parameters, tile, whenEmpty) {
     }
   }
   more();
-  return h(".list", !!title && h("h2", title), grid, foot);
+  return h(".list", !!title && h("h2", title), head, grid, foot);
 }
 
 const classList = (title, parameters, whenEmpty) => pagedList(title, "classes", parameters, classTile, whenEmpty);
@@ -79,17 +106,26 @@ function classTile({ class_name: name, n_photos: n, examples }) {
 }
 
 function photoTile(photo) {
-  const caption = [h("b.name", photo.label ?? `${photo.predicted}?`), h("span.note", photo.id.split("/").at(-1))];
-  return h("button.card.tile", { onclick: () => showPhoto(photo), title: photo.id }, frame(photoAddress(photo.id)), h("span.about", caption));
+  const name = h("b.name"), showLabel = () => fill(name, photo.label === rejection() ? "Rejected" : photo.label ?? `${photo.predicted}?`);
+  const give = async (choice) => {
+    const decided = await decide([photo], choice, photo.label);
+    photo.label = decided.label;
+    showLabel();
+    return decided;
+  };
+  showLabel();
+  return h("button.card.tile", { onclick: () => showPhoto(photo, give), title: photo.id },
+    frame(photoAddress(photo.id)), h("span.about", name, h("span.note", photo.id.split("/").at(-1))));
 }
 
-function showPhoto({ id, origin, label, predicted }) {
+function showPhoto({ id, origin, label, predicted }, give) {
   const fact = (title, name) => h("", h("dt", title), h("dd", h("a", { href: classAddress(name) }, name)));
   const dialog = openDialog(
     "viewer",
     id,
     frame(photoAddress(id, "large"), id),
-    h("dl", h("", h("dt", ORIGINS[origin]), h("dd", id)), !!label && fact("Label", label), fact("The model says", predicted)),
+    h("dl", h("", h("dt", ORIGINS[origin]), h("dd", id)), origin === "test" && fact("Label", label), fact("The model says", predicted)),
+    origin !== "test" && labelControl(label, give),
     h(
       ".actions",
       h("a.button.primary", { href: address("#browse", { like: id }), onclick: () => dialog.close() }, "Find similar photos"),

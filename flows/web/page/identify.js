@@ -1,7 +1,8 @@
 // Photos are dropped in, and each is shown beside its likeliest classes.
+import { keepUpload, labelControl } from "./labels.js";
 import { classAddress, examples, fill, frame, get, h, icon, meter, percent, photoCount, post, sheetRow, waiting } from "./parts.js";
 
-const results = h(".results");
+const results = h(".results"), answers = new Map();
 let sending = Promise.resolve();
 
 export function identify(view) {
@@ -12,7 +13,7 @@ export function identify(view) {
   const drop = h(
     "label.drop",
     h("span.halo", icon("camera")),
-    h("", h("h1", "What is in your photo?"), h("p", "Drop photos anywhere on this page, or paste one. They are not kept.")),
+    h("", h("h1", "What is in your photo?"), h("p", "Drop photos anywhere on this page, or paste one. None is kept unless you give it a label.")),
     h("span.button.primary", "Choose photos"),
     h("input", { type: "file", accept: "image/*,.heic,.heif", multiple: true, onchange }),
   );
@@ -22,25 +23,44 @@ export function identify(view) {
 export function identifyFiles(files) {
   const cards = [...files].map((file) => {
     const answer = h(".answer", waiting("Looking…"));
-    // One at a time, so that the first answer comes soon and no request is too large.
-    sending = sending.then(() => answerFor(file)).then(
-      (rows) => fill(answer, rows),
-      (error) => fill(answer, h("p.problem", error.message)),
-    );
-    return h("article.card.result", h("figure", frame(URL.createObjectURL(file)), h("figcaption", file.name)), answer);
+    answers.set(answer, file);
+    show(answer, file);
+    return h("article.card.result", h("figure", frame(URL.createObjectURL(file), "", () => preview(file)), h("figcaption", file.name)), answer);
   });
   results.prepend(...cards);
 }
 
-async function answerFor(file) {
+export const identifyAgain = () => answers.forEach((file, answer) => show(answer, file));
+
+/** One at a time, so that the first answer comes soon and no request is too large. */
+function show(answer, file) {
+  sending = sending.then(() => answerFor(file)).then(
+    (rows) => fill(answer, rows),
+    (error) => fill(answer, h("p.problem", error.message)),
+  );
+}
+
+function formOf(name, file) {
   const form = new FormData();
-  form.append("files", file);
-  const { predictions, groups: [group] } = await post("/classify", form);
+  form.append(name, file);
+  return form;
+}
+
+/** For a format that this browser cannot show. */
+async function preview(file) {
+  const reply = await fetch("/preview", { method: "POST", body: formOf("file", file) });
+  return reply.ok ? h("img", { src: URL.createObjectURL(await reply.blob()), alt: "" }) : icon("picture");
+}
+
+async function answerFor(file) {
+  const { predictions, groups: [group], labels } = await post("/classify?labels=true", formOf("files", file));
   const [{ nearest_class: nearest }] = predictions;
-  if (nearest) return verdict("None of these", "This photo fits none of the classes. The nearest is ", h("a", { href: classAddress(nearest) }, nearest), ".");
+  const label = labelControl(Object.values(labels)[0], (choice) => keepUpload(file, choice));
+  if (nearest) return [verdict("None of these", "This photo fits none of the classes. The nearest is ", h("a", { href: classAddress(nearest) }, nearest), "."), label];
   return [
     group && verdict(`${group.name}, ${percent(group.probability)}`, `That is its ${group.level}. The class is in doubt.`),
     await Promise.all(predictions.map(async (row) => candidate(row, await get("/class", { name: row.class_name })))),
+    label,
   ];
 }
 

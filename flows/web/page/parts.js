@@ -64,8 +64,8 @@ export const waiting = (text) => h(".waiting", h(".spinner"), text);
 export const empty = (name, title, ...more) => h(".empty", icon(name), h("h2", title), more);
 
 /** A picture in a frame that keeps its place while it loads, and shows a symbol if there is none. */
-export function frame(src, alt = "") {
-  const image = h("img", { src, alt, loading: "lazy", onerror: () => fill(box, icon("picture")) });
+export function frame(src, alt = "", otherwise = () => icon("picture")) {
+  const image = h("img", { src, alt, loading: "lazy", onerror: async () => fill(box, await otherwise()) });
   const box = h("span.frame", image);
   return box;
 }
@@ -97,4 +97,40 @@ export function openDialog(name, label, ...children) {
   document.body.append(dialog);
   dialog.showModal();
   return dialog;
+}
+
+/** Resolves to whether the answer is yes. */
+export function ask(question, words, yes) {
+  const button = (kind, text, answer) => h(`button.button${kind}`, { onclick: () => dialog.close(answer), autofocus: !!answer }, text);
+  const dialog = openDialog("question-box", question, h("h2", question), h("p", words), h(".actions", button("", "Cancel", ""), button(".primary", yes, "yes")));
+  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes")));
+}
+
+export const keyButton = (kind, text, key, onclick) => h(`button.button${kind}`, { onclick: () => onclick() }, text, !!key && h("kbd", key));
+
+/** actions: by key. Dialogs and fields keep their keys, and a button that the keyboard has reached keeps Enter. */
+export function onKeys(signal, actions) {
+  const listener = (event) => {
+    const key = event.key.toLowerCase();
+    const isShortcut = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
+    const isForControl = event.target.closest("dialog, textarea, select, input:not([type=checkbox])") || (key === "enter" && event.target.matches("button, a:not([aria-current])"));
+    if (!Object.hasOwn(actions, key) || (event.repeat && !key.startsWith("arrow")) || isShortcut || isForControl) return;
+    event.preventDefault();
+    actions[key]();
+  };
+  addEventListener("keydown", listener, { signal });
+}
+
+/** Gives a function that wraps actions. One that comes while another runs was meant for what is no longer shown. */
+export function inTurns() {
+  let isBusy = false;
+  return (action) => async (...given) => {
+    if (isBusy) return;
+    isBusy = true;
+    try {
+      await action(...given);
+    } finally {
+      isBusy = false;
+    }
+  };
 }

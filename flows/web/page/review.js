@@ -1,7 +1,9 @@
 // The review queue: one photo at a time, answered by keys or taps.
+import { changes, decide, rejection } from "./labels.js";
 import {
-  count, empty, examples, fill, frame, get, h, icon, notify, number, openDialog, percent, photoAddress, photoCount, post,
+  address, count, empty, examples, fill, frame, get, h, inTurns, keyButton as button, number, onKeys, percent, photoAddress, photoCount,
 } from "./parts.js";
+import { pickClass } from "./picker.js";
 
 const TABS = { unknown: "Unknown", label: "Doubtful labels", uncertain: "New photos", duplicate: "Duplicates" };
 const QUESTIONS = {
@@ -17,75 +19,39 @@ const NOTHING = {
   duplicate: "There are no duplicates",
 };
 
-export async function review(view, { signal, showOverview }) {
-  let queue, isPublishing = false, turn = Promise.resolve();
+export async function review(view, { signal }) {
+  const inTurn = inTurns();
+  let queue;
 
-  // Actions take turns, so that a quick second key is meant for the next photo.
-  const inTurn = (action) => (...given) => {
-    if (!isPublishing) turn = turn.then(() => action(...given)).catch((error) => notify(error.message, "bad"));
-  };
   const load = async (parameters) => {
-    queue = await get("/review", { reason: queue?.reason, offset: queue?.offset, ...parameters });
+    queue = await get("/review", { reason: queue?.reason, offset: queue?.offset, wait: false, ...parameters });
     draw();
     if (queue.questions[1]) new Image().src = photoAddress(queue.questions[1].id, "large");
   };
-  const decide = inTurn(async (labelOf) => {
+  const answer = inTurn(async (choiceOf) => {
     const [question] = queue.questions;
-    const label = question && (await labelOf(question));
-    if (!label) return;
-    await post("/review/decide", { id: question.id, key: question.key, others: question.others, label });
-    await load();
+    const choice = question && (await choiceOf(question));
+    if (choice?.label) await decide([question, ...question.others], choice, question.label).finally(load);
   });
-  const accept = () => decide((question) => question.suggested);
-  const keep = () => decide((question) => question.label);
-  const reject = () => decide(() => queue.rejection);
-  const choose = (place) => decide((question) => question.reason !== "duplicate" && question.choices[place]?.class_name);
-  const chooseOther = () => decide(pickClass);
+  const accept = () => answer((question) => ({ label: question.suggested }));
+  const keep = () => answer(({ label }) => ({ label }));
+  const reject = () => answer(() => ({ label: rejection() }));
+  const choose = (place) => answer((question) => ({ label: question.choices[place]?.class_name }));
+  const chooseOther = () => answer(() => pickClass());
   const open = inTurn((reason) => load({ reason, offset: 0 }));
   const move = inTurn((step) => load({ offset: Math.max(0, queue.offset + step) }));
-  const undo = inTurn(async () => queue.last && load({ at: (await post("/review/undo")).id }));
-  const publish = inTurn(async () => {
-    isPublishing = true;
-    draw();
-    try {
-      const done = await post("/review/publish");
-      await Promise.all([load({ offset: 0 }), showOverview()]);
-      const dropped = done.n_dropped ? ` ${count(done.n_dropped, "photo")} had been given a newer label.` : "";
-      notify(`Published. The model now uses your ${count(done.n_published, "decision")}.${dropped}`);
-    } finally {
-      isPublishing = false;
-      draw();
-    }
-  });
-
-  const keys = {
-    enter: accept, a: accept, k: keep, c: chooseOther, r: reject, u: undo, z: undo,
-    s: () => move(1), arrowright: () => move(1), arrowleft: () => move(-1),
-    1: () => choose(0), 2: () => choose(1), 3: () => choose(2), 4: () => choose(3),
-  };
-  function onKey(event) {
-    const key = event.key.toLowerCase();
-    const isShortcut = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
-    const isForControl = event.target.closest("dialog") || (key === "enter" && event.target.matches("button, a:not([aria-current])"));
-    if (!Object.hasOwn(keys, key) || event.repeat || isShortcut || isForControl) return;
-    event.preventDefault();
-    keys[key]();
-  }
-
-  const button = (kind, text, key, onclick, disabled) =>
-    h(`button.button${kind}`, { onclick: () => onclick(), disabled }, text, !!key && h("kbd", key));
 
   function draw() {
     const [question] = queue.questions;
     const tabs = Object.entries(TABS).map(([reason, title]) =>
       h("button", { "aria-pressed": String(reason === queue.reason), onclick: () => open(reason) },
-        title, h("span.count", number(queue.counts[reason]))));
+        title, h("span.count", reason in queue.counts ? number(queue.counts[reason]) : "…")));
     const nothing = () => {
       const next = Object.keys(TABS).find((reason) => queue.counts[reason]);
       const onward = next && button(".primary", `Go on to ${TABS[next].toLowerCase()}`, "", () => open(next));
       return h(".card", empty("check", NOTHING[queue.reason], onward ?? h("p", "There is nothing else to look at.")));
     };
-    fill(view, h(".tabs", tabs), question ? asking(question) : nothing(), pendingBar());
+    fill(view, h(".tabs", tabs), question ? asking(question) : nothing());
   }
 
   function asking(question) {
@@ -109,6 +75,8 @@ export async function review(view, { signal, showOverview }) {
           h("p.note", `Your answer also holds for ${count(question.others.length, "other frame")} of this event.`),
           examples(question.others, Infinity),
         ),
+        !question.label && h("a.more", { href: address("#grid", question.alike ? { alike: question.alike } : { class: question.suggested }) },
+          question.alike ? "Name the whole group at once" : "See all such photos in the grid"),
         !isCopy && h(".choices", question.choices.map((choice, place) => choiceButton(question, choice, place))),
         h(
           ".actions",
@@ -138,20 +106,15 @@ export async function review(view, { signal, showOverview }) {
     );
   }
 
-  function pendingBar() {
-    const { last, n_pending: n } = queue;
-    const latest = last && (last.label === queue.rejection ? `Rejected ${last.id}` : `${last.label} for ${last.id}`);
-    return h(
-      ".card.pending",
-      h("", h("b", n ? `${count(n, "decision")} to publish` : "Nothing to publish yet"),
-        h("p.note", latest ?? "Decisions are saved as you go.")),
-      button("", "Undo", "U", undo, !n || isPublishing),
-      button(".primary", isPublishing ? "Publishing…" : "Publish", "", publish, !n || isPublishing),
-    );
-  }
-
   await load();
-  addEventListener("keydown", onKey, { signal });
+  changes.addEventListener("undone", ({ detail }) => load({ at: detail }), { signal });
+  onKeys(signal, {
+    enter: accept, a: accept, k: keep, c: chooseOther, r: reject,
+    s: () => move(1), arrowright: () => move(1), arrowleft: () => move(-1),
+    1: () => choose(0), 2: () => choose(1), 3: () => choose(2), 4: () => choose(3),
+  });
+  // Among many photos, the labels take longer to go through than the inbox.
+  if (!("label" in queue.counts)) get("/review", { limit: 0 }).then(({ counts }) => signal.aborted || draw((queue.counts = counts)));
 }
 
 function explanation({ reason, label, suggested, duplicate_of: twin, alike }) {
@@ -162,39 +125,4 @@ function explanation({ reason, label, suggested, duplicate_of: twin, alike }) {
   if (reason === "duplicate") return "These two are nearly the same, so one is enough.";
   const repeats = twin ? ` It nearly repeats ${twin}.` : "";
   return ["It is filed under ", h("b", label), ", but looks more like ", h("b", suggested), `.${repeats}`];
-}
-
-/** Resolves to the name of the class that is picked, or to "". */
-function pickClass() {
-  let names = [], place = 0, search;
-  const list = h(".options", { role: "listbox", id: "options" });
-  const mark = (next) => {
-    place = Math.max(0, Math.min(next, names.length - 1));
-    [...list.children].forEach((option, each) => (option.ariaSelected = String(each === place)));
-    list.children[place]?.scrollIntoView({ block: "nearest" });
-  };
-  const option = (each) =>
-    h(".choice", { role: "option", onclick: () => dialog.close(each.class_name) },
-      h("span.about", h("b.name", each.class_name), photoCount(each.n_photos)), examples(each.examples, 3));
-  const oninput = () => {
-    const mine = (search = get("/classes", { text: input.value, limit: 30 }).then(({ classes }) => {
-      if (mine !== search) return;
-      names = classes.map((each) => each.class_name);
-      fill(list, classes.length ? classes.map(option) : h("p.note", "No class has such a name."));
-      mark(0);
-    }));
-  };
-  const onkeydown = async (event) => {
-    const step = { ArrowDown: 1, ArrowUp: -1, Enter: 0 }[event.key];
-    if (step === undefined) return;
-    event.preventDefault();
-    await search;
-    if (step) mark(place + step);
-    else if (names.length) dialog.close(names[place]);
-  };
-  const input = h("input", { placeholder: "Type a class's name", "aria-label": "Class", "aria-controls": "options", oninput, onkeydown });
-  const cancel = h("button.button", { onclick: () => dialog.close() }, "Cancel");
-  const dialog = openDialog("picker", "Choose a class", h(".line", h("label.search", icon("search"), input), cancel), list);
-  oninput();
-  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue)));
 }

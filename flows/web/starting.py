@@ -1,0 +1,51 @@
+"""Routes for an empty workspace, and for following long work."""
+
+from typing import Any
+
+from fastapi import APIRouter, UploadFile
+
+from flows.web.messages import State
+from flows.web.published import Current
+from zsl.stages.start import Start
+from zsl.training.relearning import Tell
+
+router = APIRouter(tags=["start"])
+
+
+@router.get("/state")
+def state(published: Current) -> State:
+    """What an open page follows: the published run, if any, and the latest long work."""
+    job = published.jobs.last and published.jobs.last.model_copy()  # First, so that a finished one has its run.
+    return State(run_id=published.run_id(), job=job)
+
+
+@router.post("/start/clear")
+def clear(published: Current) -> None:
+    """Forget what was handed in."""
+    Start(published.workspace, published.options).clear()
+
+
+@router.post("/start/files")
+def keep(published: Current, files: list[UploadFile]) -> None:
+    """Hand in a sheet, photos named CLASS/NAME, or photos without a class, which become the inbox."""
+    for file in files:
+        Start(published.workspace, published.options).keep(file.filename or "", file.file)
+
+
+@router.get("/start/check")
+def check(published: Current) -> dict[str, Any]:
+    """As `zsl check`, of what was handed in."""
+    return Start(published.workspace, published.options).check()
+
+
+@router.post("/start/train")
+def train(published: Current) -> State:
+    """Train on what was handed in. `/state` says how far it is."""
+    start = Start(published.workspace, published.options)
+
+    def work(tell: Tell) -> None:
+        tell("Fetching the models and reading the classes. The first time, that takes minutes", 0.02)
+        start.train(lambda done, total: tell(f"Looked at {done:,} of {total:,} photos", 0.05 + 0.85 * done / total))
+
+    published.jobs.start("Training", work)
+    return state(published)
