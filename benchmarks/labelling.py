@@ -2,7 +2,7 @@
 
 python -m benchmarks.labelling DATA
 
-A script plays the user in Chromium. It knows each photo's class, and does what is cheapest on the screen before it.
+A script plays the user in Chromium. It knows each photo's class, and publishes when it has been through every class.
 """
 
 import argparse
@@ -14,7 +14,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Locator, Page, sync_playwright
 
 import zsl
 from benchmarks.names import show
@@ -27,9 +27,9 @@ class User:
     def __init__(self, page: Page) -> None:
         self.page, self.actions = page, Counter[str]()
 
-    def tap(self, kind: str, selector: str) -> None:
+    def tap(self, kind: str, target: Locator) -> None:
         self.actions[kind] += 1
-        self.page.click(selector)
+        target.click()
 
     def press(self, kind: str, key: str) -> None:
         self.actions[kind] += 1
@@ -39,44 +39,35 @@ class User:
         self.page.wait_for_timeout(PAUSE)
         self.page.wait_for_selector(".grid-screen > .card")
 
-    def name(self, label: str) -> None:
-        """Opening the picker, typing, and Enter."""
-        self.press("name a class", "c")
+    def name(self, part: Locator, label: str) -> None:
+        """One tap if it is offered. Otherwise opening the picker, typing, and Enter."""
+        if (offered := part.locator(".rival", has=self.page.get_by_text(label, exact=True))).count():
+            return self.tap("name a class", offered)
+        self.tap("name a class", part.locator(".other"))
         self.page.fill("dialog input", label)
         self.actions["name a class"] += 1
         self.press("name a class", "Enter")
+        self.page.wait_for_selector("dialog", state="detached")
 
-    def leave_ticked(self, wanted: list[bool]) -> None:
-        """By unticking each odd one, by cutting off the end first, or by starting from none."""
-        tile, end = ".tick:nth-child({})", max(place for place, each in enumerate(wanted) if each) + 1
-        if sum(wanted) + 1 < wanted[:end].count(False) + (end < len(wanted)):
-            self.press("tick", "n")
-            toggled = [place for place, each in enumerate(wanted) if each]
-        else:
-            if end < len(wanted):
-                self.tap("tick", f"{tile.format(end + 1)} .cut")
-            toggled = [place for place, each in enumerate(wanted[:end]) if not each]
-        for place in toggled:
-            self.tap("tick", f"{tile.format(place + 1)} label")
-
-    def screen(self, may_wait: bool) -> bool:
-        """Whether there was one. While the model has more to learn, scattered photos are left for the next round."""
-        ids = self.page.locator(".tick").evaluate_all("tiles => tiles.map(tile => tile.dataset.id)")
-        if not ids:
+    def screen(self) -> bool:
+        """Whether there was one. Of each class the user takes the first photos, as far as they are of one product."""
+        if not (parts := self.page.locator(".part").all()):
             return False
-        labels, shown = [id.partition("/")[0] for id in ids], self.page.inner_text(".heading h1")
-        label = shown if shown in labels else Counter(labels).most_common(1)[0][0]
-        wanted = [each == label for each in labels]
-        if may_wait and False in wanted[(start := wanted.index(True)) :]:
-            end = wanted.index(False, start)
-            wanted = [each and place < end for place, each in enumerate(wanted)]
-        self.leave_ticked(wanted)
-        self.press("confirm", "Enter") if label == shown else self.name(label)
+        for part in parts:
+            ids = part.locator(".tick").evaluate_all("tiles => tiles.map(tile => tile.dataset.id)")
+            labels = [id.partition("/")[0] for id in ids]
+            if (odd := next((place for place, each in enumerate(labels) if each != labels[0]), None)) is not None:
+                self.tap("untick", part.locator(".tick").nth(odd).locator(".cut"))
+            if labels[0] != part.locator("h2").inner_text():
+                self.name(part, labels[0])
+        shown = parts[0].element_handle()
+        self.press("confirm", "Enter")
+        shown.wait_for_element_state("hidden")
         self.settle()
         return True
 
     def publish(self) -> None:
-        self.tap("publish", ".pending >> text='Publish'")
+        self.tap("publish", self.page.locator(".pending >> text='Publish'"))
         self.press("publish", "Enter")
         self.page.wait_for_selector("dialog.outcome")
         self.press("publish", "Enter")
@@ -94,16 +85,18 @@ def main() -> None:
         zsl.train(attributes=arguments.data / "grocery/sheet.csv", workspace=workspace)
         n_photo = zsl.inbox(arguments.data / "grocery/photos", workspace=workspace)["n_photos"]
         with subprocess.Popen(
-            [BIN / "zsl", "web", "--port", "0", "--json", "--workspace", workspace], stdout=subprocess.PIPE
+            [BIN / "zsl", "web", "--port", "0", "--json", "--workspace", workspace],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
         ) as server:
             try:
                 user = User(playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page())
-                user.page.set_default_timeout(300_000)
+                user.page.set_default_timeout(60_000)
                 user.page.goto(json.loads(server.stdout.readline())["url"] + "#grid")
                 user.settle()
                 show("round", "photos labelled", "actions")
                 for number in range(1, 20):
-                    while user.screen(may_wait=number == 1):
+                    while user.screen():
                         pass
                     if user.page.is_disabled(".pending >> text='Publish'"):
                         break
@@ -113,9 +106,7 @@ def main() -> None:
                 server.send_signal(signal.SIGINT)
         labels = zsl.load(workspace).labels().to_pandas()
         n_right = (labels.id.str.split("/").str[-2] == labels.label).sum()
-        print(
-            f"{n_right} of {n_photo} photos are labelled rightly, by {user.actions.total()} actions: {dict(user.actions)}"
-        )
+        print(f"{n_right} of {n_photo} are labelled rightly, by {user.actions.total()} actions: {dict(user.actions)}")
 
 
 if __name__ == "__main__":

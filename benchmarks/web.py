@@ -59,11 +59,14 @@ def time_requests(client: httpx.Client, photo: Path) -> None:
         return client.get(path, params=parameters).raise_for_status().json()
 
     def decide() -> None:
-        (question, _) = get("/review", reason="uncertain")["questions"]
+        (question, _) = get("/review", reason="uncertain", wait=False)["questions"]
         client.post("/review/decide", json={"id": question["id"], "label": question["suggested"]}).raise_for_status()
 
     like = f"{photo.parent.name}/{photo.name}"
     requests = {
+        "the review's first screen": lambda: get("/review", wait=False),
+        "the rest of the review": lambda: get("/review"),
+        "the grid": lambda: get("/review/grid"),
         "classify a photo": lambda: client.post("/classify", files={"files": photo.read_bytes()}).raise_for_status(),
         "list classes": lambda: get("/classes"),
         "decide, and get the next photo": decide,
@@ -78,7 +81,7 @@ def time_requests(client: httpx.Client, photo: Path) -> None:
         first, *later = (seconds(request) for _ in range(1 + REPEATS))
         show(title, f"{first:.2f} s", f"{1000 * statistics.median(later):.0f} ms")
     show("publish", f"{seconds(lambda: client.post('/review/publish').raise_for_status()):.1f} s", "")
-    show("the new run's queue", f"{seconds(lambda: get('/review')):.1f} s", "")
+    show("the new run's first screen", f"{seconds(lambda: get('/review', wait=False)):.1f} s", "")
 
 
 def main() -> None:

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Form, Query, UploadFile
+from fastapi import APIRouter, Body, Form, Query, UploadFile
 
 from features.errors import ZslError
 from flows.web.browsing import Limit, Offset
 from flows.web.classifying import received
-from flows.web.messages import Decided, Decision, History, Pending, Publication, Renaming, State, Undoing
+from flows.web.messages import Decided, Decision, History, Pending, Publication, Renaming, Shown, State, Undoing
 from flows.web.published import Current, Published
 from flows.web.reviewing import pending
 from flows.web.starting import state
@@ -25,13 +25,19 @@ Wait = Annotated[bool, Query(description="If not, the reply comes at once, and `
 @router.post("/review/decide")
 def decide(published: Current, decision: Decision) -> Decided:
     """Keep a decision on one photo or several. The last one on a photo counts."""
-    was = decision.was if "was" in decision.model_fields_set else ANY
-    others = (
-        Asked(each, None, was) if isinstance(each, str) else Asked(each.id, each.key, was) for each in decision.others
-    )
+    return decide_all(published, [decision])
+
+
+@router.post("/review/decide-all")
+def decide_all(published: Current, decisions: Annotated[list[Decision], Body(min_length=1)]) -> Decided:
+    """Keep all of these decisions or none, as one batch. Gives the first."""
+    asked = [
+        Asked(photo.id, each.label, each.is_new, photo.key, each.was if "was" in each.model_fields_set else ANY)
+        for each in decisions
+        for photo in (each, *(Shown(id=other, key=None) if isinstance(other, str) else other for other in each.others))
+    ]
     with published.desk() as desk:
-        batch = desk.decide([Asked(decision.id, decision.key, was), *others], decision.label, decision.is_new)
-    return Decided(id=decision.id, label=decision.label, batch=batch)
+        return Decided(id=asked[0].id, label=asked[0].label, batch=desk.decide(asked))
 
 
 @router.post("/review/keep")
@@ -43,9 +49,9 @@ def keep(
         photo, models = published.embed_to_keep(folder)
         with published.desk() as desk:
             if (row := desk.decider.first_row(photo.keys[0])) is None:
-                batch = desk.keep_upload(id := file.filename or "photo", photo, models, label, is_new)
+                batch = desk.keep_upload(Asked(id := file.filename or "photo", label, is_new), photo, models)
             else:
-                batch = desk.decide([Asked(id := desk.known.ids[row])], label, is_new)
+                batch = desk.decide([Asked(id := desk.known.ids[row], label, is_new)])
     return Decided(id=id, label=label, batch=batch)
 
 

@@ -129,11 +129,18 @@ class Suggested(BaseModel):
     n_photos: int = Field(description="The undecided ones that the model gives to it.")
 
 
-class Grid(Health):
-    classes: list[Suggested]
-    shown: ClassCard | None
+class Alike(BaseModel):
+    suggested: ClassCard | None
+    rivals: list[ClassCard] = Field(description="The classes that these photos are likeliest to be otherwise.")
     total: int
     photos: list[Shown]
+
+
+class Grid(Health):
+    classes: list[Suggested] = Field(description="All that have such photos, those to ask about first.")
+    groups: list[Alike]
+    limit: int
+    most_classes: int
 
 
 class Past(Shown):

@@ -1,6 +1,7 @@
 """Routes for the review's queue and grid."""
 
 from collections import Counter, defaultdict
+from itertools import accumulate
 from typing import Annotated, Any, Literal
 
 import pyarrow as pa
@@ -19,7 +20,7 @@ from zsl.options.using import DUPLICATE, LABEL, UNCERTAIN, UNKNOWN
 
 router = APIRouter(prefix="/review", tags=["review"])
 
-N_CHOICES = 4
+N_CHOICES, MOST_CLASSES = 4, 12
 
 
 def pending(waiting: list[Entry]) -> dict[str, Any]:
@@ -91,25 +92,38 @@ def _question(gallery: Gallery, row: dict[str, Any]) -> dict[str, Any]:
 @router.get("/grid", response_model=Grid)
 def grid(
     published: Current,
-    class_: Annotated[str | None, Query(alias="class", description="Default: the first of `classes`.")] = None,
-    alike: Annotated[int | None, Query(description="In place of a class, this group of unknown photos.")] = None,
+    names: Annotated[
+        list[str] | None, Query(alias="class", description="Default: the first that fill a screen.")
+    ] = None,
+    alike: Annotated[int | None, Query(description="In place of classes, this group of unknown photos.")] = None,
     limit: Limit = 48,
 ) -> dict[str, Any]:
-    """The inbox's undecided photos that the model gives to one class, the most typical first."""
+    """The inbox's undecided photos that the model gives to each of these classes, the most typical first."""
     gallery = published.gallery()
     rows = _undecided(gallery.queue(is_patient=False)[0], gallery.desk.waiting())
     inbox = rows.filter(pc.equal(rows["reason"], UNCERTAIN))
     counts = Counter(inbox["suggested"].to_pylist())
-    names = [name for name in gallery.grid_order if name in counts]
-    name = None if alike else class_ if class_ in gallery.cards.number else next(iter(names), None)
-    own = (
-        rows.filter(pc.equal(rows["alike"], alike)) if alike else inbox.filter(pc.equal(inbox["suggested"], name or ""))
-    )
-    photos = own.select(["id", "key"]).to_pylist()
+    order = [name for name in gallery.grid_order if name in counts]
+    filling = [name for name, n in zip(order, accumulate(map(counts.__getitem__, order)), strict=True) if n <= limit]
+
+    def group(name: str | None, own: pa.Table) -> dict[str, Any]:
+        photos, rivals = gallery.typical_first(own.select(["id", "key"]).to_pylist(), name, N_CHOICES - 1)
+        cards = [card(gallery, each) for each in rivals]
+        return {
+            "suggested": name and card(gallery, name),
+            "rivals": cards,
+            "total": len(photos),
+            "photos": photos[:limit],
+        }
+
+    shown = [name for name in names or filling or order[:1] if name in counts][:MOST_CLASSES]
+    groups = [(name, inbox.filter(pc.equal(inbox["suggested"], name))) for name in shown]
     return {
         "run_id": gallery.run.id,
-        "classes": [{"class_name": each, "n_photos": counts[each]} for each in names],
-        "shown": name and card(gallery, name),
-        "total": len(photos),
-        "photos": (gallery.typical_first(photos, name) if name else photos)[:limit],
+        "classes": [{"class_name": each, "n_photos": counts[each]} for each in order],
+        "groups": [group(None, rows.filter(pc.equal(rows["alike"], alike)))]
+        if alike
+        else [group(*each) for each in groups],
+        "limit": limit,
+        "most_classes": MOST_CLASSES,
     }

@@ -77,15 +77,25 @@ class Gallery:
         rows.sort(key=lambda row: (self.cards.n_photos[row["suggested"]], -row["probability_mean"]))
         return [row["suggested"] for row in rows]
 
-    def typical_first(self, photos: list[dict[str, Any]], name: str) -> list[dict[str, Any]]:
-        """By their likeness to the others and to the class's photos, in which the likelier ones count for more."""
+    def typical_first(
+        self, photos: list[dict[str, Any]], name: str | None, n_rival: int
+    ) -> tuple[list[dict[str, Any]], list[str]]:
+        """By their likeness to the class's photos and to each other, where the likelier ones count for more.
+
+        Also gives the other classes that they are likeliest to be.
+        """
         if not photos:
-            return photos
-        index, number = self.index, self.cards.number[name]
+            return photos, []
+        index, number = self.index, self.cards.number.get(name or "", -2)
         rows = torch.tensor([index.row_of(each["id"]) for each in photos], device=index.device)
-        (weights,) = index.of_scores(lambda scores: [scores.softmax(1)[:, number]], rows)
-        centre = weights.square() @ index.points[rows] + index.points[index.labels == number].sum(0)
-        return [photos[place] for place in (index.points[rows] @ centre).argsort(descending=True).tolist()]
+        (probabilities,) = index.of_scores(lambda scores: [scores.softmax(1)], rows)
+        weights = probabilities[:, number].square() if name else torch.ones_like(probabilities[:, 0])
+        centre = weights @ index.points[rows] + index.points[index.labels == number].sum(0)
+        order, sums = (index.points[rows] @ centre).argsort(descending=True), probabilities.sum(0)
+        rivals = [
+            each for each in sums.argsort(descending=True)[: n_rival + 1].tolist() if each != number and sums[each] > 0
+        ]
+        return [photos[place] for place in order.tolist()], [index.names[each] for each in rivals[:n_rival]]
 
     @cached_property
     def _desk_rows(self) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,6 +31,8 @@ class Unknown(ZslError):
 
 class Asked(NamedTuple):
     id: str
+    label: str | None  # None gives the photo back to the inbox
+    is_new: bool = False  # whether the label may be a new class
     key: str | None = None
     was: object = ANY  # the label that was shown, or None
 
@@ -83,26 +85,28 @@ class Desk:
         names = (label.name for entry in self.waiting() for label in entry.labels if label.name)
         return [name for name in dict.fromkeys(names) if name_key(name) not in self.decider.spelling]
 
-    def decide(self, photos: Sequence[Asked], label: str | None, is_new: bool = False) -> str:
-        """All or none of them. No label gives a photo back to the inbox. Returns the batch."""
-        decider, label_of, entries = self._knowing(label, is_new), self.labels(), []
-        for each in photos:
-            decision = Decision("The page", each.id, label or self.rejection)
+    def decide(self, decisions: Sequence[Asked]) -> str:
+        """All or none of them. Returns the batch."""
+        decider = self._knowing(each.label for each in decisions if each.is_new)
+        label_of, entries = self.labels(), []
+        for each in decisions:
+            decision = Decision("The page", each.id, each.label or self.rejection)
             try:
                 row, labels = decider.row_of(decision), decider.labels([decision])
             except ZslError as error:
                 raise Unknown("There is no such photo to review, or no such class.") from error
-            if not labels or (label is None and labels[0].origin == TRAINING):
+            if not labels or (each.label is None and labels[0].origin == TRAINING):
                 raise Unknown("This photo is of the training or the test data, and keeps a label there.")
             self._check(each, row, label_of(row))
-            labels = [replace(own, origin=WITHDRAWN) for own in labels] if label is None else labels
-            entries.append((each.id, decider.entry("", labels)))
-        return self._keep(entries, label)
+            labels = [replace(own, origin=WITHDRAWN) for own in labels] if each.label is None else labels
+            entries.append((each, decider.entry("", labels)))
+        return self._keep(entries)
 
-    def _knowing(self, label: str | None, is_new: bool) -> Decider:
-        if is_new and name_key(label or "") in ("", name_key(self.rejection)):
-            raise ZslError(f'A class cannot be named "{label}". Choose another name.')
-        return self.decider.knowing([*self.new_classes(), *[" ".join(str(label).split())] * is_new])
+    def _knowing(self, new: Iterable[str | None]) -> Decider:
+        names = [" ".join((name or "").split()) for name in new]
+        if unfit := [name for name in names if name_key(name) in ("", name_key(self.rejection))]:
+            raise ZslError(f'A class cannot be named "{unfit[0]}". Choose another name.')
+        return self.decider.knowing([*self.new_classes(), *names])
 
     def _check(self, asked: Asked, row: int, label: str | None) -> None:
         key, file = self.known.keys[row], Path(self.known.files[row])
@@ -113,22 +117,21 @@ class Desk:
             now = f'called it "{label}"' if label else "taken its label back"
             raise Conflict(f"Someone has {now} meanwhile: {asked.id}. Your decision was not kept.")
 
-    def _keep(self, entries: list[tuple[str, Entry]], label: str | None) -> str:
+    def _keep(self, entries: list[tuple[Asked, Entry]]) -> str:
         batch = secrets.token_hex(8)
-        self.label_log.keep_waiting([replace(entry, given=json.dumps(Made(id, label, batch))) for id, entry in entries])
+        self.label_log.keep_waiting(
+            replace(entry, given=json.dumps(Made(each.id, each.label, batch))) for each, entry in entries
+        )
         return batch
 
-    def keep_upload(
-        self, name: str, photo: PhotoSet, models: dict[str, ModelSettings], label: str, is_new: bool
-    ) -> str:
+    def keep_upload(self, asked: Asked, photo: PhotoSet, models: dict[str, ModelSettings]) -> str:
         """photo: one that the run does not know, with its views."""
-        own, run = self._knowing(label, is_new).name_of(Decision("The page", name, label)), self.decider.labelled.run
-        name = Path(name).name + ".jpg" * (not name.lower().endswith(ENDINGS))
-        said = Label(photo.keys[0], own, INBOX, name, f"upload/{name}")
+        label = self._knowing([asked.label] * asked.is_new).name_of(Decision("The page", asked.id, asked.label or ""))
+        name, run = Path(asked.id).name + ".jpg" * (not asked.id.lower().endswith(ENDINGS)), self.decider.labelled.run
+        said = Label(photo.keys[0], label, INBOX, id := f"upload/{photo.keys[0][:8]}/{name}", id)
         write_bytes(copy_of(self.label_log.workspace, said), Path(photo.files[0]).read_bytes())
-        return self._keep(
-            [(name, Entry(run.id, run.record.training, "", labels=[said], models=models, views=photo.take()))], label
-        )
+        entry = Entry(run.id, run.record.training, "", labels=[said], models=models, views=photo.take())
+        return self._keep([(asked._replace(id=id), entry)])
 
     def undo(self, id: str | None, batch: str | None) -> Made:
         """Take back a batch, or the last decision on a photo, or else the last batch."""

@@ -1,7 +1,7 @@
 """A first model from what was handed to the page: a sheet or names, and photos."""
 
 import shutil
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from features.errors import ZslError
@@ -16,7 +16,6 @@ from zsl.stages.check import checked, describe_catalogue
 from zsl.stages.extract import extract
 from zsl.stages.inbox import classify_inbox
 from zsl.stages.train import train
-from zsl.storage.sorting import safe_name
 from zsl.storage.workspace import Workspace
 
 
@@ -39,7 +38,7 @@ class Start:
 
     def keep(self, path: str, content: BinaryIO) -> None:
         """A photo's `path` starts with its class's folder, if it has a class."""
-        *folders, name = [safe_name(part) for part in PurePosixPath(path).parts if part not in ("/", "..")] or [""]
+        *folders, name = [part for part in path.replace("\0", "").split("/") if part not in ("", ".", "..")] or [""]
         if name.lower().endswith(PHOTO_ENDINGS):
             target = (self.photos if folders else self.inbox).joinpath(*folders, name)
         elif Path(name).suffix.lower() in SHEET_ENDINGS:

@@ -46,7 +46,7 @@ def sort_photos(folder: Path, photos: Iterable[Sorted], link: bool) -> None:
         names, places, written = _folder_names(photos), [], dict[str, str]()
         try:
             for each in photos:
-                parts = [safe_name(part) for part in PurePosixPath(each.id).parts if part not in ("/", "..")]
+                parts = [_safe(part) for part in PurePosixPath(each.id).parts if part not in ("/", "..")]
                 target = _place(
                     folder, folder.joinpath(names[each.class_name, each.is_unknown], *parts), Path(each.file), written
                 )
@@ -69,15 +69,15 @@ def _folder_names(photos: list[Sorted]) -> dict[tuple[str, bool], str]:
     """A name that had to be changed, or that clashes, ends in a digest of itself."""
     names, taken = {}, {name_key(LISTING), *("unknown" for each in photos if each.is_unknown)}
     for name, is_unknown in sorted({(each.class_name, each.is_unknown) for each in photos}):
-        is_free = is_unknown or (safe_name(name) == name and name_key(name) not in taken)
+        is_free = is_unknown or (_safe(name) == name and name_key(name) not in taken)
         names[name, is_unknown] = (
-            name if is_free else f"{safe_name(name)} ({hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]})"
+            name if is_free else f"{_safe(name)} ({hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]})"
         )
         taken.add(name_key(name))
     return names
 
 
-def safe_name(name: str) -> str:
+def _safe(name: str) -> str:
     """One visible part of a path, on any system."""
     stem, ending = os.path.splitext(re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", name).rstrip(" ."))  # noqa: PTH122
     safe = stem.encode(errors="replace")[:MAX_BYTES].decode(errors="ignore") + ending[:10]

@@ -46,6 +46,12 @@ export function decide([{ id, key }, ...others], choice, was = null) {
   return kept(post("/review/decide", { id, key, others, was, ...choice }));
 }
 
+/** Pairs of unlabelled photos and a choice. They are kept, and taken back, together. */
+export function decideEach(pairs) {
+  const decisions = pairs.map(([[first, ...others], choice]) => ({ ...first, others, was: null, ...choice }));
+  return kept(post("/review/decide-all", decisions));
+}
+
 export function keepUpload(file, { label, is_new = false }) {
   const form = new FormData();
   for (const [name, value] of Object.entries({ file, label, is_new })) form.append(name, value);

@@ -1,5 +1,7 @@
 """A catalogue of paints with a wrong label, a copy and an inbox, and real servers on the loopback address."""
 
+import os
+import re
 import shutil
 import socket
 import threading
@@ -63,3 +65,49 @@ def serve(paints):
     """Starts a server, in place of the last one, and gives a client of it."""
     with ExitStack() as stack:
         yield lambda **options: stack.close() or stack.enter_context(_serving(**options))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium, or the Firefox that $TEST_FIREFOX names."""
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not ((firefox := os.environ.get("TEST_FIREFOX")) or chromium):
+        pytest.skip("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        if firefox:
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=firefox)
+        else:
+            yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def tab(browser):
+    """Opens one as wide as a phone. Nothing may be logged in it but a refused decision, or fetched from elsewhere."""
+    context, noise = browser.new_context(viewport={"width": 360, "height": 700}), []
+    context.set_default_timeout(30_000)
+
+    def opened(address=None):
+        page = context.new_page()
+        page.on("console", lambda message: re.search("409|ERR_CONNECTION", message.text) or noise.append(message))
+        page.on("pageerror", lambda error: "meanwhile" in error.message or noise.append(error))
+        page.on("dialog", lambda dialog: noise.append(dialog))
+        page.on("request", lambda request: "//127.0.0.1:" in request.url or noise.append(request))
+        if address:
+            page.goto(address)
+        return page
+
+    yield opened
+    context.close()
+    assert noise == []
+
+
+@pytest.fixture
+def page(tab):
+    return tab()
+
+
+def shows(page, selector, text=None):
+    page.locator(selector, has_text=text).first.wait_for()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360

@@ -1,10 +1,12 @@
 import io
 import json
+import random
 import shutil
 import signal
 import socket
 import subprocess
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from PIL import Image
 import zsl
 from tests.helpers import BIN, cli, decisions, wait_for, write_photo
 
+N_ACTIONS = 500
 TOKEN = "a-long-secret"
 
 
@@ -172,7 +175,7 @@ def test_a_waiting_decision_gives_way_to_a_later_one(serve, paints):
     client = serve()
     assert client.post("/review/decide", json={"id": "Blue/stray.png", "label": "Green"}).is_success
     run_id = paints.model.add(labels=decisions({"Blue/stray.png": "Red"})).run_id
-    assert client.post("/review/publish").json() == {"run_id": run_id, "n_published": 0, "n_dropped": 1}
+    assert client.post("/review/publish").json().items() >= {"run_id": run_id, "n_published": 0, "n_dropped": 1}.items()
     assert client.get("/review").json()["n_pending"] == 0
 
 
@@ -187,7 +190,7 @@ def test_an_event_is_one_question_one_decision_and_one_undo(serve, paints):
         assert np.asarray(drawn)[..., 0].max() > 150  # The paint has little red, and its box much.
     decision = {"id": question["id"], "others": question["others"], "label": "Teal"}
     for route, n_waiting in (("decide", 3), ("undo", 0), ("decide", 3)):
-        assert client.post(f"/review/{route}", json=decision).is_success
+        assert client.post(f"/review/{route}", json=decision if route == "decide" else None).is_success
         assert client.get("/review").json()["n_pending"] == n_waiting
     answers = zsl.load().classify(paints.folder / "inbox", boxes="boxes.json").to_pandas()
     assert answers.checked.all() and set(answers.class_name) == {"Teal"}
@@ -200,3 +203,42 @@ def test_a_photo_whose_class_is_in_doubt_gets_its_group(serve, paints):
     photo, client = {"files": ("a.png", (paints.folder / "photos/Red/0.png").read_bytes())}, serve()
     published = client.post("/classify", files=photo, params={"fall_back": "family", "sure": 1, "top": 1}).json()
     assert [(row["class_name"], row["level"]) for row in published["predictions"]] == [("Warm", "family")]
+
+
+def test_two_clients_leave_in_the_log_exactly_what_was_acknowledged(serve, paints):
+    """Each request and its booking are one step under a lock on that photo alone, so all else overlaps."""
+    shutil.copytree(paints.folder / "inbox", "inbox")
+    zsl.inbox("inbox", precision="fp32")
+    start = {f"{name}/{n}.png": name for name in ("Red", "Blue") for n in (1, 2)} | dict.fromkeys(["2.png", "3.png"])
+    said, locks = {id: [label] for id, label in start.items()}, {id: threading.Lock() for id in start}
+    statuses = Counter()
+
+    def act(client, seed):
+        chance = random.Random(seed)
+        for _ in range(N_ACTIONS // 4):
+            id, draw = chance.choice(list(start)), chance.random()
+            if draw < 0.04:
+                statuses["publish", client.post("/review/publish").status_code] += 1
+                continue
+            was = said[id][-1]  # The other may change it before this one gets the lock.
+            with locks[id]:
+                if draw < 0.7:
+                    label = chance.choice(["Red", "Green", "Teal", "reject"])
+                    reply = client.post("/review/decide", json={"id": id, "label": label, "was": was})
+                    assert reply.status_code == (200 if was == said[id][-1] else 409), reply.text
+                    said[id] += [label] * reply.is_success
+                elif (reply := client.post("/review/undo", json={"id": id})).is_success:
+                    assert reply.json()["label"] == said[id].pop()
+                statuses[reply.url.path, reply.status_code] += 1
+
+    for half in (0, 2):
+        client = serve()
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(act, [client] * 2, [half, half + 1]))
+    client.post("/review/publish")
+    assert {status for _, status in statuses} == {200, 409} and statuses["publish", 200] > 1
+    labels = zsl.load().labels().to_pandas()
+    found = dict(zip(labels.id.str.removeprefix(f"{Path('inbox').resolve()}/"), labels.label, strict=True))
+    assert {id: found.get(id) for id in start} == {
+        id: None if each[-1] == "reject" else each[-1] for id, each in said.items()
+    }

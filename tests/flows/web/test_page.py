@@ -1,39 +1,16 @@
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pytest
 from PIL import Image
 
 import zsl
+from tests.flows.web.conftest import shows
 from tests.helpers import write_tiny_vlm
 
 
-@pytest.fixture
-def page():
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 360, "height": 700})
-        page.set_default_timeout(60_000)
-        noise = []
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda what: noise.append(what))
-        page.on("request", lambda request: "//127.0.0.1:" in request.url or noise.append(request))
-        yield page
-        assert noise == []
-
-
-def shows(page, selector, text=None):
-    page.locator(selector, has_text=text).first.wait_for()
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-
-
 def test_the_page_does_its_three_jobs(serve, paints, page):
-    page.goto(str(serve().base_url))
+    page.goto(f"{serve(token='a-secret-word').base_url}?token=a-secret-word")
     page.set_input_files("input[type=file]", paints.folder / "photos" / paints.markup / "0.png")
     shows(page, ".candidate[open] .name", paints.markup)
     assert page.locator(".candidate").count() == 3 and page.locator(".candidate[open] .examples img").count() == 4
@@ -63,7 +40,11 @@ def test_the_page_does_its_three_jobs(serve, paints, page):
     page.keyboard.press("a")
     shows(page, ".pending", "3 decisions")
     page.click("button:text-is('Publish')")
-    shows(page, "#notice", "Published")
+    page.keyboard.press("Enter")
+    shows(page, ".outcome", "2 classes gained photos: Red +1, Teal +1")
+    page.keyboard.press("Escape")
+    page.click("text=New photos")
+    shows(page, ".question", "1 of 2")
     counts = {row["class_name"]: row["n_photos"] for row in zsl.load().prototypes().to_pylist()}
     assert [counts[name] for name in ("Red", "Blue", "Green", "Teal")] == [9, 8, 8, 1]
     assert page.locator(".tabs .count").all_inner_texts()[1:3] == ["0", "2"]
