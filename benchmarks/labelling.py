@@ -61,6 +61,10 @@ class User:
             if labels[0] != part.locator("h2").inner_text():
                 self.name(part, labels[0])
         shown = parts[0].element_handle()
+        while self.page.evaluate(
+            "document.querySelector('.under .primary').getBoundingClientRect().top > innerHeight - 60"
+        ):
+            self.press("scroll", "Enter")
         self.press("confirm", "Enter")
         shown.wait_for_element_state("hidden")
         self.settle()
@@ -90,7 +94,11 @@ def main() -> None:
             stderr=subprocess.DEVNULL,
         ) as server:
             try:
-                user = User(playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page())
+                user = User(
+                    playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
+                        viewport={"width": 1440, "height": 900}
+                    )
+                )
                 user.page.set_default_timeout(60_000)
                 user.page.goto(json.loads(server.stdout.readline())["url"] + "#grid")
                 user.settle()

@@ -106,7 +106,7 @@ export async function grid(view, { parameters, signal }) {
     }
     fill(
       view,
-      h(".line", h("p.lead", "Untick the odd ones, and confirm the rest. The most typical come first.", h("span.keys", " Arrows move, Space ticks, and X unticks from there on.")), choice),
+      h(".line", h("p.lead", "Untick the odd ones, and confirm the rest. The most typical come first.", h("span.keys", " Arrows move, Space ticks, and X unticks from there on. Enter scrolls on, and at the end confirms.")), choice),
       parts.map((part) => part.element),
       h(".card.actions.under", confirming, !alike && keyButton("", "Skip", "S", skip)),
     );
@@ -121,7 +121,9 @@ export async function grid(view, { parameters, signal }) {
     load(names);
   }, { signal });
   onKeys(signal, {
-    enter: confirm, s: skip, c: () => focusedPart()?.pick(), n: () => focusedPart()?.toggle(),
+    // Nothing is confirmed unseen: until the button is in view, Enter turns the page.
+    enter: () => (confirming.getBoundingClientRect().top > innerHeight - 60 ? scrollBy(0, innerHeight - 140) : confirm()),
+    s: skip, c: () => focusedPart()?.pick(), n: () => focusedPart()?.toggle(),
     x: () => focusedPart()?.cutAt(focusedPart().boxes.indexOf(document.activeElement)),
     ...Object.fromEntries([0, 1, 2, 3].map((place) => [place + 1, () => focusedPart()?.choose(place)])),
     arrowright: () => move(1), arrowleft: () => move(-1), arrowdown: () => movePart(1), arrowup: () => movePart(-1),

@@ -203,8 +203,14 @@ def test_the_grid_works_by_keyboard_and_one_undo_takes_it_back(serve, tab):
     page = tab(f"{(client := serve()).base_url}#grid")
     shows(page, ".under", "Confirm 3 photos")
     ids = page.locator(".tick").evaluate_all("tiles => tiles.map(tile => tile.dataset.id)")
-    for key in ("ArrowRight", "ArrowRight", "Space", "Enter"):
+    for key in ("ArrowRight", "ArrowRight", "Space"):
         page.keyboard.press(key)
+    page.set_viewport_size({"width": 360, "height": 400})
+    page.evaluate("scrollTo(0, 0)")
+    while page.locator(".under .primary").bounding_box()["y"] > 340:
+        page.keyboard.press("Enter")
+        assert waiting(client) == []
+    page.keyboard.press("Enter")
     shows(page, ".empty", "You have been through every class")
     assert sorted(waiting(client)) == sorted((id, "Teal") for id in ids[::2])
     page.keyboard.press("u")
