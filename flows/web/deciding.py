@@ -115,7 +115,7 @@ def _changing(
             run_id=run.id,
             n_published=n_published,
             n_dropped=n_dropped,
-            gained=gained,
+            gained=gained if n_published else {},
             estimate_before=estimate_before,
             estimate=estimate,
             is_refitted=run.record.fitted_by == run.id,

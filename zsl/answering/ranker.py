@@ -109,7 +109,8 @@ class Ranker:
             "confidence": options.confidence is not None and options.event,
         }
         for flag in filter(given.get, given):
-            raise ZslError(f"`--{flag}` does not go with boxes, events or videos. Leave it out.")
+            others = "events" if flag == "confidence" else "boxes, events or videos"
+            raise ZslError(f"`--{flag}` does not go with {others}. Leave it out.")
 
     def _set_thresholds(self, confidence: float) -> Tensor:
         """(n_allowed,) the log-probability from which each class is in a photo's set."""

@@ -124,6 +124,9 @@ def _judged(
     kind, masks = kinds.candidates(rows, device)
     masks = masks[:, ranker.classes] | ~masks[:, ranker.classes].any(1, keepdim=True)
     subjects = subjects_of(rows, kind) if len(rows) else kind
+    # A frame that was called empty, or rejected, says nothing about the animal in the next one.
+    apart = np.flatnonzero([label_of.get(id) in ("", kinds.empty) for id in rows.ids])
+    subjects[apart] = -1 - apart
     order, size = (
         subjects.argsort(stable=True),
         max(1, SCORES_PER_BATCH // max(len(ranker.names), sum(rows.widths.values()))),

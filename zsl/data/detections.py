@@ -1,12 +1,13 @@
 """A detector's results in the MegaDetector format, and which photo each entry is about."""
 
 import json
+import logging
 import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import takewhile
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 from features.cuts import Area
@@ -14,6 +15,8 @@ from features.errors import ZslError
 from features.video import is_video
 from zsl.data.sheets.grid import read_text
 from zsl.names import name_key
+
+log = logging.getLogger("zsl")
 
 MAX_BYTES = 10**9
 MAX_SHARE = 1.5  # A box may reach a little beyond its picture. Beyond this it is in pixels.
@@ -90,7 +93,7 @@ class Detections:
             if any(self.content["images"][each] != self.content["images"][first] for each in others):
                 raise ZslError(f'{self.path} has two entries for "{self.content["images"][first]["file"]}". Keep one.')
             claims[first].append((_n_shared([own[::-1], paths[first][::-1]]), id))
-        matched = {}
+        matched, elsewhere = {}, None
         for place, claimants in claims.items():
             (most, id), *rivals = sorted(claimants, reverse=True)
             if rivals and rivals[0][0] == most:
@@ -99,7 +102,20 @@ class Detections:
                     f"{files[rivals[0][1]]}. Give only the folder that the detector saw, or run it on both."
                 )
             matched[id] = place
+            if depth and most == len(paths[place]) - depth:
+                elsewhere = self.content["images"][place]["file"], files[id], most
+        if elsewhere:
+            self._doubt_folder(*elsewhere)
         return matched
+
+    def _doubt_folder(self, entry: str, file: str, n_shared: int) -> None:
+        """Cameras number their files alike. Only the root of a survey can have had another name."""
+        if n_shared == 1 and not PureWindowsPath(entry).anchor:
+            raise ZslError(
+                f'{self.path} names "{entry}", and none of its paths fits a photo such as {file}. Give the results of '
+                "these photos or, if their folder was renamed, its old name."
+            )
+        log.warning('%s: "%s" is taken to be %s, though their folders differ.', self.path, entry, file)
 
     def _detected(self, place: int) -> Detected | str:
         image, kinds = self.content["images"][place], self.content["detection_categories"]

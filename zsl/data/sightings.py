@@ -60,7 +60,7 @@ def sightings(answers: pa.Table, frames: PhotoSet, nothing: set[str]) -> pa.Tabl
                     "n_photos": len(counts),
                     "start": times[0] if times else None,
                     "end": times[-1] if times else None,
-                    "checked": any(each["checked"] for _, each in classes[name]),
+                    "checked": (all if name in nothing else any)(each["checked"] for _, each in classes[name]),
                 }
             )
     return pa.Table.from_pylist(rows, pa.schema(COLUMNS | dict.fromkeys(sorted(columns), pa.string())))

@@ -97,7 +97,9 @@ class Desk:
                 raise Unknown("There is no such photo to review, or no such class.") from error
             if not labels or (each.label is None and labels[0].origin == TRAINING):
                 raise Unknown("This photo is of the training or the test data, and keeps a label there.")
-            self._check(each, row, label_of(row))
+            self._check(each, row, shown := label_of(row))
+            if labels[0].name and not decider.name_of(decision) and shown and shown != self.rejection:
+                labels = [replace(own, name=shown) for own in labels]  # The copy that stays keeps a waiting label.
             labels = [replace(own, origin=WITHDRAWN) for own in labels] if each.label is None else labels
             entries.append((each, decider.entry("", labels)))
         return self._keep(entries)

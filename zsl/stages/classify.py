@@ -23,7 +23,7 @@ from zsl.labelling.waiting import decided_labels
 from zsl.options import ClassifyOptions, HandOffOptions
 from zsl.storage import outputs
 from zsl.storage.classifications import write_classifications
-from zsl.storage.sorting import Sorted, sort_photos
+from zsl.storage.sorting import LISTING, Sorted, sort_photos
 from zsl.storage.tables import write_table
 
 log = logging.getLogger("zsl")
@@ -49,21 +49,22 @@ def classify_and_write(
     file, events = path(output, ".parquet", ".csv", ".json"), path(wanted.events, ".parquet", ".csv")
     report, folder = path(wanted.report, ".html"), outputs.sorting_folder(wanted.sort, queries, loaded.run)
     is_json = bool(file and file.suffix.lower() == ".json")
-    if file and events and file.resolve() == events.resolve():
-        raise ZslError(f"`--output` and `--events` both name {file}. Give each a file of its own.")
+    written = [each.resolve() for each in (file, events, folder and folder / LISTING) if each]
+    if twice := [each for each in written if written.count(each) > 1]:
+        raise ZslError(f"Two of `--output`, `--events` and `--sort` would write {twice[0]}. Give each its own file.")
     if not (options.boxes or options.event or events or report or folder or is_json or has_videos(queries)):
         return outputs.kept(classify(loaded, queries, options), file)
     loaded = loaded if options.boxes else loaded.suited_to(queries)
-    Ranker(loaded, options).check_for_surveys()
     frames, kinds = list_frames(loaded.embedder, queries, options), Kinds(loaded)
     if folder and not all(frames.files):
         raise ZslError("`--sort` needs the photos' files. Give photos, their folder, or a table that names them.")
     if (events or report) and not options.event:
         options = replace(options, event=_usual_event(frames))
         log.info("Events are as with --event %s.", options.event)
+    (ranker := Ranker(loaded, options)).check_for_surveys()
     survey = read_survey(loaded.embedder, frames, options, kinds.judged, needs_times=bool(events or report))
     log_skipped(survey.skipped, is_complete=True)
-    answers = answer_survey(Ranker(loaded, options), survey, kinds, decided_labels(loaded.run))
+    answers = answer_survey(ranker, survey, kinds, decided_labels(loaded.run))
     if file and is_json:
         write_classifications(file, answers, survey.frames, survey.detections, survey.detected, loaded.run.id)
     elif file:

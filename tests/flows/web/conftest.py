@@ -85,7 +85,8 @@ def browser():
 @pytest.fixture
 def tab(browser):
     """Opens one as wide as a phone. Nothing may be logged in it but a refused decision, or fetched from elsewhere."""
-    context, noise = browser.new_context(viewport={"width": 360, "height": 700}), []
+    unset = dict.fromkeys(("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null")  # for Firefox
+    context, noise = browser.new_context(viewport={"width": 360, "height": 700}, **unset), []
     context.set_default_timeout(30_000)
 
     def opened(address=None):

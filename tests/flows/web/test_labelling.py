@@ -246,3 +246,12 @@ def test_an_empty_workspace_is_started_on_the_page(serve, paints, tab, monkeypat
     page.click("text='Train'")
     shows(page, ".drop", "What is in your photo?")
     wait_for(lambda: zsl.load().review(reason="uncertain", unknown=0)["id"].to_pylist() == ["2.png"])
+
+
+def test_rejecting_a_copy_keeps_a_correction_that_waits(serve):
+    client = serve()
+    for id, label in (("Green/0.png", "Blue"), ("Green/0 again.png", "reject")):
+        client.post("/review/decide", json={"id": id, "label": label}).raise_for_status()
+    client.post("/review/publish").raise_for_status()
+    labels = zsl.load().labels().to_pandas().set_index("id").label
+    assert labels["Green/0.png"] == "Blue" and "Green/0 again.png" not in labels

@@ -335,3 +335,24 @@ def test_a_video_is_an_event_of_sampled_frames(model, card, caplog):
     card.images.append({"file": "north/clip.mp4", "detections": found})
     model.classify("card/north/clip.mp4", boxes=card.boxes(), event="folder", events="seen.csv", unknown=0)
     assert pd.read_csv("seen.csv")[["class_name", "count", "n_photos"]].to_numpy().tolist() == [["Fox", 1, 2]]
+
+
+def test_the_boxes_of_another_camera_are_refused(model, card):
+    del card.images[4:]
+    with pytest.raises(zsl.ZslError, match="none of its paths fits"):
+        model.classify("card/south", boxes=card.boxes())
+
+
+def test_a_frame_called_empty_leaves_the_animals_of_its_event(model, card):
+    zsl.inbox("card", boxes=card.boxes(), event=60, unknown=0)
+    taught = model.add(labels=decisions({"north/1.jpg": "Blank"}))
+    taught.classify("card", boxes=card.boxes(), event=60, events="seen.csv", unknown=0)
+    assert pd.read_csv("seen.csv").loc[0, ["class_name", "count", "checked"]].tolist() == ["Fox", 2, False]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"sort": "sorted"}, "its own file"), ({"confidence": 0.9}, "does not go with events")]
+)
+def test_options_that_clash_with_the_sightings_are_refused(model, card, options, message):
+    with pytest.raises(zsl.ZslError, match=message):
+        model.classify("card", boxes=card.boxes(), events="sorted/sorted.csv", **options)
