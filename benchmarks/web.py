@@ -8,7 +8,6 @@ nothing is extracted. The models are random ones of a single block: the times le
 
 import argparse
 import json
-import os
 import signal
 import statistics
 import subprocess
@@ -24,7 +23,7 @@ import psutil
 import zsl
 from benchmarks.names import show
 from features.backbones import Backbone, find_backbone, find_vlm
-from features.photos import find_photos
+from features.photos import digest, find_photos
 from features.store import Entry, Store
 from tests.helpers import BIN, write_photo, write_tiny_backbone, write_tiny_vlm
 
@@ -32,15 +31,15 @@ N_BACKBONE, N_VLM, NOISE, REPEATS = 384, 768, 3, 5
 
 
 def fill(root: Path, n_photo: int, n_class: int, models: dict[Backbone, np.ndarray], workspace: Path) -> None:
-    """Link each class's one picture many times, and store a vector near the class's centre for each link."""
+    """Copy each class's one picture many times, and store a vector near the class's centre for each copy."""
     for number in range(n_photo):
         path = root / f"Class {number % n_class}" / f"{root.name}-{number}.png"
         if number < n_class:
             write_photo(path, (90, 120, 150), [number, n_photo])
-        else:
-            os.link(path.with_name(f"{root.name}-{number % n_class}.png"), path)
+        else:  # Bytes after a PNG's end give it a content of its own.
+            path.write_bytes(path.with_name(f"{root.name}-{number % n_class}.png").read_bytes() + b"%d" % number)
     chance, photos = np.random.default_rng(n_photo), sorted(find_photos(root))
-    entries = [Entry(*photo, photo.id.encode().hex()[-64:]) for photo in photos]
+    entries = [Entry(*photo, digest(root / photo.id)) for photo in photos]
     classes = [int(photo.id.split("/")[0].split()[1]) for photo in photos]
     for model, centres in models.items():
         vectors = centres[classes] + NOISE * chance.standard_normal((n_photo, centres.shape[1]), np.float32)
