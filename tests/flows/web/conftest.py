@@ -1,6 +1,5 @@
 """A catalogue of paints with a wrong label, a copy and an inbox, and real servers on the loopback address."""
 
-import os
 import re
 import shutil
 import socket
@@ -69,24 +68,19 @@ def serve(paints):
 
 @pytest.fixture(scope="module")
 def browser():
-    """Chromium, or the Firefox that $TEST_FIREFOX names."""
     from playwright.sync_api import sync_playwright
 
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not ((firefox := os.environ.get("TEST_FIREFOX")) or chromium):
+    if not chromium:
         pytest.skip("needs Chromium on the PATH")
     with sync_playwright() as playwright:
-        if firefox:
-            yield playwright.firefox.launch(channel="moz-firefox", executable_path=firefox)
-        else:
-            yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture
 def tab(browser):
     """Opens one as wide as a phone. Nothing may be logged in it but a refused decision, or fetched from elsewhere."""
-    unset = dict.fromkeys(("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null")  # for Firefox
-    context, noise = browser.new_context(viewport={"width": 360, "height": 700}, **unset), []
+    context, noise = browser.new_context(viewport={"width": 360, "height": 700}), []
     context.set_default_timeout(30_000)
 
     def opened(address=None):
