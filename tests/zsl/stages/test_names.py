@@ -199,7 +199,7 @@ def test_a_sheet_alone_gives_a_model_that_photos_improve(named):
     assert named.accuracy(zsl.train(attributes=named.sheet, prompt=PROMPT), place >= 5) == accuracies[2]
     model.embed(named.frame, output="out.parquet")
     by_sql = [name for (name,) in duckdb.sql(SQL.format(model.run_dir / "prototypes.parquet")).fetchall()]
-    assert by_sql == model.classify(named.frame, top=1, explain=True)["class_name"].to_pylist()
+    assert by_sql == model.classify(named.frame, top=1, explain=True, unknown=0)["class_name"].to_pylist()
     assert named.accuracy(model, place >= 5, named.frame.drop(columns="vlm_embedding")) > 0.2
 
 

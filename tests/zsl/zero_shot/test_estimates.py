@@ -45,7 +45,7 @@ def test_the_estimates_hold_when_most_rows_have_no_photos(guide):
 def test_the_report_opens_with_advice_and_lists_only_mistakes_of_the_real_task(guide):
     world, model, _ = guide
     page = model.report().read_text()
-    assert page.index("How good it is") < page.index("What to do next") < page.index("Zero-shot, among")
+    assert page.index("How sure that is") < page.index("What to do next") < page.index("Zero-shot, among")
     advised = re.findall(r"<li>(.*?)</li>", re.search(r'id="photograph-next">(.*?)</ol>', page, re.DOTALL)[1])
     assert len(advised) == 5 and set(world.names[:2]) <= set(advised) <= set(world.unseen)
     assert "<li>Class 0000, Class 0001</li>" in page
