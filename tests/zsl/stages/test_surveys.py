@@ -345,7 +345,8 @@ def test_the_boxes_of_another_camera_are_refused(model, card):
 
 def test_a_frame_called_empty_leaves_the_animals_of_its_event(model, card):
     zsl.inbox("card", boxes=card.boxes(), event=60, unknown=0)
-    taught = model.add(attributes=pd.DataFrame({"class": ["Blank"]}), labels=decisions({"north/1.jpg": "Blank"}))
+    (false_alarms := Cameras("alarms")).frame("Blank/1.jpg", "shadow")
+    taught = model.add(photos="alarms", boxes=false_alarms.boxes()).add(labels=decisions({"north/1.jpg": "Blank"}))
     taught.classify("card", boxes=card.boxes(), event=60, events="seen.csv", unknown=0)
     assert pd.read_csv("seen.csv").loc[0, ["class_name", "count", "checked"]].tolist() == ["Fox", 2, False]
 
