@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from features.errors import ZslError
+from zsl.data.events import folder_of
 from zsl.data.folders import part_of
 from zsl.data.photo_set import BOX, FOLDER, IN_FRAME, TAKEN, PhotoSet
 from zsl.data.source import Source
@@ -70,19 +71,24 @@ def folders_of(ids: np.ndarray, labels: np.ndarray) -> list[str]:
         depth = next((at + 1 for at, part in enumerate(parts) if name_key(part) == name_key(label)), 0)
         return f"{'/'.join(parts[:depth])}//{'/'.join(parts[depth:])}" if any(parts[depth:]) else ""
 
-    pairs = [(id.rpartition("/")[0], label) for id, label in zip(ids, labels, strict=True)]
+    pairs = [(folder_of(id), label) for id, label in zip(ids, labels, strict=True)]
     found = {pair: marked(*pair) for pair in set(pairs)}
     return [found[pair] for pair in pairs]
 
 
-def times_of(files: np.ndarray, n_probed: int = PHOTOS_TO_PROBE) -> list[str]:
-    """The time in ISO form, a space and the camera. Empty where that is not known."""
+def _time_of(file: str) -> str:
     from features.exif import taken
 
-    def of(file: str) -> str:
-        return f"{found[0].isoformat()} {found[1]}" if file and (found := taken(Path(file))) else ""
+    return f"{found[0].isoformat()} {found[1]}" if file and (found := taken(Path(file))) else ""
 
-    return list(map(of, files)) if any(map(of, files[:: 1 + len(files) // (n_probed + 1)])) else [""] * len(files)
+
+def has_times(files: np.ndarray, n_probed: int = PHOTOS_TO_PROBE) -> bool:
+    return any(map(_time_of, files[:: 1 + len(files) // (n_probed + 1)]))
+
+
+def times_of(files: np.ndarray, n_probed: int = PHOTOS_TO_PROBE) -> list[str]:
+    """The time in ISO form, a space and the camera. Empty where that is not known."""
+    return list(map(_time_of, files)) if has_times(files, n_probed) else [""] * len(files)
 
 
 def with_places(photos: PhotoSet) -> PhotoSet:

@@ -13,7 +13,7 @@ from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.ranker import Ranker
 from zsl.answering.surveys import REJECTED, Kinds, answer_survey
 from zsl.data.events import BY_FOLDER
-from zsl.data.groups import times_of
+from zsl.data.groups import has_times
 from zsl.data.memory import Query
 from zsl.data.photo_set import PhotoSet
 from zsl.data.sightings import first_answers, sightings
@@ -95,6 +95,6 @@ def _usual_event(frames: PhotoSet) -> str:
         ),
         None,
     )
-    if not column and not any(times_of(frames.files)):
+    if not column and not has_times(frames.files):
         raise ZslError(f"No photo has a time in its EXIF, so say what an event is: `--event {BY_FOLDER}`, or a column.")
     return column or DEFAULT_GAP
