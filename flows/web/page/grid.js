@@ -95,7 +95,7 @@ export async function grid(view, { parameters, signal }) {
   }
 
   function draw() {
-    const onchange = ({ target }) => inTurn(load)([target.value]);
+    const onchange = ({ target }) => inTurn(load, { waits: true })([target.value]);
     const options = page.classes.map(({ class_name: name, n_photos: n }) => h("option", { value: name }, `${name} (${n})`));
     const choice = !alike && options.length > 0 && h("select", { onchange, "aria-label": "Class" }, h("option", "Go to a class"), options);
     if (!parts.length) {

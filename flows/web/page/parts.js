@@ -121,16 +121,14 @@ export function onKeys(signal, actions) {
   addEventListener("keydown", listener, { signal });
 }
 
-/** Gives a function that wraps actions. One that comes while another runs was meant for what is no longer shown. */
+/**
+ * Gives a function that wraps actions, so that one runs at a time. One that comes while another runs was meant for what is
+ * no longer shown, and is dropped. One that `waits` does not depend on what is shown.
+ */
 export function inTurns() {
-  let isBusy = false;
-  return (action) => async (...given) => {
-    if (isBusy) return;
-    isBusy = true;
-    try {
-      await action(...given);
-    } finally {
-      isBusy = false;
-    }
+  let running;
+  return (action, { waits = false } = {}) => async (...given) => {
+    while (running && waits) await running.catch(() => {});
+    if (!running) await (running = Promise.resolve(action(...given)).finally(() => (running = null)));
   };
 }

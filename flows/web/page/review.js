@@ -38,7 +38,7 @@ export async function review(view, { signal }) {
   const reject = () => answer(() => ({ label: rejection() }));
   const choose = (place) => answer((question) => ({ label: question.choices[place]?.class_name }));
   const chooseOther = () => answer(() => pickClass());
-  const open = inTurn((reason) => load({ reason, offset: 0 }));
+  const open = inTurn((reason) => load({ reason, offset: 0 }), { waits: true });
   const move = inTurn((step) => load({ offset: Math.max(0, queue.offset + step) }));
 
   function draw() {

@@ -121,9 +121,13 @@ def test_a_rejected_copy_and_a_name_with_a_space_in_front(serve, paints, tab):
     shutil.copy(paints.folder / "inbox/2.png", "inbox/ 2.png")
     zsl.inbox("inbox", precision="fp32")
     page, _ = at_new_photos(tab, serve())
-    page.keyboard.press("Enter")
+    held = []
+    page.route("**/review?*reason=uncertain*", lambda route: held.append(route))
+    with page.expect_request("**/review?*reason=uncertain*"):
+        page.keyboard.press("Enter")
     shows(page, ".pending", "1 decision")
-    page.click("text=Duplicates")
+    page.click("text=Duplicates")  # while the next question is on its way
+    held.pop().continue_()
     page.click("text=Reject the copy")
     shows(page, ".pending", "2 decisions")
     publish(page)
