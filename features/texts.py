@@ -56,12 +56,12 @@ def _load(vlm: Backbone, device_name: str) -> Callable[[list[str]], np.ndarray]:
 
 
 def _tokenizer(vlm: Backbone) -> Tokenize:
-    config, settings = vlm.settings(), vlm.settings(TOKENIZER_CONFIG)
+    config = vlm.settings()
     is_clip = config["model_type"] == "clip"
     length = config.get("text_config", {}).get("max_position_embeddings", CLIP_TOKENS if is_clip else SIGLIP_TOKENS)
     if is_clip or not (vlm.folder / TOKENIZER).exists():
         return _transformers_tokenizer(vlm, length, is_clip)
-    tokenizer = Tokenizer.from_file(str(vlm.folder / TOKENIZER))
+    tokenizer, settings = Tokenizer.from_file(str(vlm.folder / TOKENIZER)), vlm.settings(TOKENIZER_CONFIG)
     pad = settings["pad_token"] if isinstance(settings["pad_token"], str) else settings["pad_token"]["content"]
     tokenizer.enable_padding(length=length, pad_id=tokenizer.token_to_id(pad), pad_token=pad)
     tokenizer.enable_truncation(length)

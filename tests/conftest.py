@@ -14,7 +14,7 @@ settings.load_profile("quick")
 for name in [name for name in os.environ if name.startswith(("ZSL_", "PREFECT_"))]:
     del os.environ[name]
 _prefect_home = tempfile.TemporaryDirectory(prefix="zsl-tests-")  # for the tests that import Prefect
-os.environ |= {"PREFECT_HOME": _prefect_home.name, "DO_NOT_TRACK": "1"}
+os.environ |= {"PREFECT_HOME": _prefect_home.name, "DO_NOT_TRACK": "1", "ZSL_CACHE": f"{_prefect_home.name}/cache"}
 # The tests' tensors are small, and threads that wait for each other on a busy machine make them crawl.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 

@@ -59,7 +59,7 @@ def write_dinov2_small(folder: Path, dim: int = 384) -> Path:
     shapes |= {"embeddings.cls_token": (1, 1, dim), "embeddings.position_embeddings": (1, 1 + 37**2, dim)}
     config = {"model_type": "dinov2", "hidden_size": dim, "num_hidden_layers": N_BLOCK, "num_attention_heads": 6}
     config |= {"patch_size": 14, "layer_norm_eps": 1e-6}
-    steps = {"size": {"shortest_edge": 256}, "do_center_crop": True, "crop_size": {"height": 224}, "resample": 3}
+    steps = {"size": {"shortest_edge": 256}, "do_center_crop": True, "crop_size": 224, "resample": 3}
     return _write(folder, shapes | _blocks("encoder.layer", dinov2.NAMES, dim), config, steps)
 
 

@@ -73,9 +73,8 @@ class Backbone:
         return read_json(self.folder / file)
 
     def preprocessing(self) -> dict[str, Any]:
-        if (self.folder / files.PREPROCESSOR).exists():
-            return self.settings(files.PREPROCESSOR)
-        return self.settings(files.PROCESSOR)["image_processor"]
+        own = self.folder / files.PREPROCESSOR
+        return _preprocessing(own if own.exists() else self.folder / files.PROCESSOR)
 
     def weights(self) -> "dict[str, Tensor]":
         """The tensors are mapped from their files, so those that are never used take no memory."""
@@ -117,6 +116,7 @@ def find_backbone(
     config = checkpoint.config
     family = next((family for family, accepts in FAMILIES.items() if accepts(config)), None)
     if family is None:
+        checkpoint.refuse_open_clip()
         raise ZslError(
             f"{checkpoint.config_file} describes no transformers, timm or torchvision model. Choose another."
         )
@@ -129,9 +129,17 @@ def find_backbone(
     paths = (checkpoint.config_file, *inputs, *checkpoint.weights())
     digests = list(map(remembered_digest, paths))
     repooled = family == "transformers" and _has_own_pooling(config) and not plain_pooling
-    key = _key(digests, mirrored=mirrored, fast=fast, int8_at_full_size=fast and not shrunk, repooled=repooled)
+    oblong = family == "dinov2" and len(set(files.crop_size(_preprocessing(inputs[0])))) > 1
+    key = _key(
+        digests, mirrored=mirrored, fast=fast, int8_at_full_size=fast and not shrunk, repooled=repooled, oblong=oblong
+    )
     folder = checkpoint.config_file.parent
     return Backbone(name, folder, family, key, mirrored, fast, BACKBONE, plain_pooling, shrunk, paths)
+
+
+def _preprocessing(file: Path) -> dict[str, Any]:
+    settings = read_json(file)
+    return settings.get("image_processor", settings)
 
 
 def _has_own_pooling(config: dict[str, Any]) -> bool:
@@ -151,6 +159,7 @@ def find_vlm(name: str, mirrored: bool = False, fast: bool = False) -> Backbone:
     checkpoint = Checkpoint(name := _resolved(name), VLM)
     family = VLM_FAMILIES.get(str(checkpoint.config.get("model_type")))
     if family is None:
+        checkpoint.refuse_open_clip()
         raise ZslError(
             f'"{name}" is not a SigLIP or CLIP model with both its towers, saved by transformers. Give `--vlm` one, '
             "such as google/siglip2-base-patch16-224, or use `--vlm none`."

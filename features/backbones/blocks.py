@@ -14,6 +14,8 @@ from torch.nn import functional
 from features.backbones.layers import Dense
 from features.hardware import cpu_has_amx
 
+Size = tuple[int, int]  # height and width
+
 ALL = slice(None)
 # The second is within 0.0005 of the first, and three times as slow on a CPU, so the first stands in for it.
 GELUS = ("gelu", "gelu_pytorch_tanh")
@@ -105,9 +107,9 @@ class Transformer(nn.Module):
 
 
 class Patches(nn.Module):
-    """Pixels to tokens. `positions` (1, n_position, dim) are for a square grid, and are resized to fit `side`."""
+    """Pixels to tokens. `positions` (1, n_position, dim) are for a square grid, and are resized to fit `size`."""
 
-    def __init__(self, projection: Weights, positions: Tensor, side: int, preprocessing: dict[str, Any]) -> None:
+    def __init__(self, projection: Weights, positions: Tensor, size: Size, preprocessing: dict[str, Any]) -> None:
         super().__init__()
         self.mean, self.std = (
             nn.Parameter(255 * torch.tensor(preprocessing[name], device="cpu").reshape(-1, 1, 1))
@@ -116,10 +118,12 @@ class Patches(nn.Module):
         self.weight, self.bias = nn.Parameter(projection["weight"]), nn.Parameter(projection["bias"])
         self.patch = self.weight.shape[-1]
         grid = positions.unflatten(1, (round(positions.shape[1] ** 0.5), -1)).permute(0, 3, 1, 2)
-        self.positions = nn.Parameter(functional.interpolate(grid, size=side // self.patch, mode="bicubic"))
+        self.positions = nn.Parameter(
+            functional.interpolate(grid, [side // self.patch for side in size], mode="bicubic")
+        )
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """pixels: (batch, 3, side, side), from 0 to 255. Returns (batch, n_patch, dim)."""
+        """pixels: (batch, 3, height, width), from 0 to 255. Returns (batch, n_patch, dim)."""
         # Rounding the pixels costs more accuracy than any later step, and saves no time.
         with torch.autocast(pixels.device.type, enabled=False):
             patches = functional.conv2d((pixels - self.mean) / self.std, self.weight, self.bias, self.patch)

@@ -1,11 +1,11 @@
 """The SHA-256 of a model's file, without reading gigabytes for every command."""
 
 import hashlib
-import os
 import re
 from contextlib import suppress
 from pathlib import Path
 
+from features.cache import user_cache
 from features.errors import ZslError
 from features.files import write_bytes
 from features.photos import digest, stamp
@@ -19,10 +19,7 @@ def remembered_digest(path: Path) -> str:
         return blob.name  # The hub's cache names a large file by its digest.
     if path.stat().st_size < MIN_BYTES_REMEMBERED:
         return digest(path)
-    import pooch
-
-    cache = Path(os.environ.get("ZSL_CACHE") or pooch.os_cache("zsl"))
-    note, now = cache / "digests" / hashlib.sha256(bytes(path.resolve())).hexdigest(), stamp(path)
+    note, now = user_cache() / "digests" / hashlib.sha256(bytes(path.resolve())).hexdigest(), stamp(path)
     with suppress(OSError, ValueError):
         then, found = note.read_text().split()
         if then == now:

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from features.backbones import ENOUGH_DETAIL, Backbone, Network
-from features.backbones.blocks import Names, Patches, Transformer, Weights
+from features.backbones.blocks import Names, Patches, Size, Transformer, Weights
+from features.backbones.files import crop_size
 from features.backbones.framing import Framing
 
 SHRUNK_SIDE = 13 / 16  # of the usual crop's
@@ -36,24 +37,25 @@ def load(backbone: Backbone) -> Network:
         if backbone.fast:
             raise ValueError("`--precision fast` needs DINOv2's own preprocessing and layers.")
         return transformers.load(backbone)  # a variant, such as a fine-tuned classifier
-    short, crop = settings["size"]["shortest_edge"], settings["crop_size"]["height"]
+    short, crop = settings["size"]["shortest_edge"], crop_size(settings)
     if backbone.shrunk:
-        smaller = config["patch_size"] * round(SHRUNK_SIDE * crop / config["patch_size"])
-        short, crop = short * smaller // crop, smaller
+        patch = int(config["patch_size"])
+        height, width = (patch * round(SHRUNK_SIDE * side / patch) for side in crop)
+        short, crop = short * height // crop[0], (height, width)
     module = Dinov2(Weights(tensors, config), crop, settings)
-    return Network(Framing(short, (crop, crop), settings["resample"]), module, ENOUGH_DETAIL * short)
+    return Network(Framing(short, crop[::-1], settings["resample"]), module, ENOUGH_DETAIL * short)
 
 
 class Dinov2(nn.Module):
-    def __init__(self, weights: Weights, side: int, preprocessing: dict[str, Any]) -> None:
+    def __init__(self, weights: Weights, size: Size, preprocessing: dict[str, Any]) -> None:
         super().__init__()
         positions = weights["embeddings.position_embeddings"]
         projection = weights.under("embeddings.patch_embeddings.projection")
-        self.patches = Patches(projection, positions[:, 1:], side, preprocessing)
+        self.patches = Patches(projection, positions[:, 1:], size, preprocessing)
         self.class_token = nn.Parameter(weights["embeddings.cls_token"] + positions[:, :1])
         self.transformer = Transformer(weights.under("encoder.layer"), NAMES, weights.norm("layernorm"), slice(1))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """pixels: (batch, 3, side, side), from 0 to 255. Returns (batch, dim)."""
+        """pixels: (batch, 3, height, width), from 0 to 255. Returns (batch, dim)."""
         tokens = torch.cat([self.class_token.expand(pixels.shape[0], -1, -1), self.patches(pixels)], dim=1)
         return self.transformer(tokens)[:, 0]

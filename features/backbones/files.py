@@ -1,26 +1,21 @@
 """Getting a model's files: from a folder, from the Hugging Face cache, or from the hub."""
 
-import errno
 import json
-import logging
 import re
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from features.errors import TransientError, ZslError
-from features.progress import DownloadBar
-
-log = logging.getLogger("zsl")
+from features.backbones.hub import HubModel
+from features.errors import ZslError
 
 CONFIG = "config.json"
 PREPROCESSOR, PROCESSOR = "preprocessor_config.json", "processor_config.json"
 TOKENIZER, TOKENIZER_CONFIG = "tokenizer.json", "tokenizer_config.json"
 WEIGHTS, WEIGHTS_INDEX = "model.safetensors", "model.safetensors.index.json"
-
-MIN_BYTES_ANNOUNCED = 10**7
+PICKLE = "pytorch_model.bin"
+OPEN_CLIP = ("open_clip_config.json", "open_clip_model.safetensors", "open_clip_pytorch_model.bin")
+DEFAULT_CROP = 224
 
 # torchvision publishes pickles only, which zsl never opens. timm republishes these weights as safetensors.
 TORCHVISION_ON_HUB = {f"resnet{depth}": f"timm/resnet{depth}.tv_in1k" for depth in (18, 34, 50, 101, 152)}
@@ -41,13 +36,10 @@ class Checkpoint:
     """A model in a folder or on the hub. Only its configuration is fetched at once."""
 
     def __init__(self, name: str, role: Role) -> None:
-        self.role, self.is_local = role, Path(name).is_dir()
-        self.source = name if self.is_local else _hub_name(name, role)
-        self.revision: str | None = None
+        self.role, self.name = role, name
+        self.hub = None if Path(name).is_dir() else HubModel(_hub_name(name, role), (WEIGHTS, WEIGHTS_INDEX))
         self.config_file = self.file(CONFIG)
         self.config = read_json(self.config_file)
-        # A hub snapshot's folder is named after its commit: take all files from the same one.
-        self.revision = self.config_file.parent.name
 
     def weights(self) -> list[Path]:
         file = self.file(WEIGHTS, WEIGHTS_INDEX)
@@ -57,53 +49,61 @@ class Checkpoint:
         return self.file(PREPROCESSOR, PROCESSOR)
 
     def tokenizer(self) -> list[Path]:
-        vocabulary = self.file(TOKENIZER, "vocab.json", "spiece.model", "tokenizer.model")
+        vocabulary = self.file(TOKENIZER, "vocab.json", "spiece.model", "tokenizer.model", "vocab.txt")
         merges = [self.file("merges.txt")] if vocabulary.name == "vocab.json" else []
-        return [vocabulary, *merges, self.file(TOKENIZER_CONFIG)]
+        # `transformers`, which reads the other vocabularies, knows each model's usual settings.
+        settings = (self.file if vocabulary.name == TOKENIZER else self._find)(TOKENIZER_CONFIG)
+        return [vocabulary, *merges, *([settings] if settings else [])]
 
     def file(self, *names: str) -> Path:
         """The first of these files that the model has."""
-        if not self.is_local:
-            return self._from_hub(names)
-        for name in names:
-            if (path := Path(self.source, name)).is_file():
-                return path
-        raise ZslError(
-            f"The {self.role.noun} folder {self.source} has no {names[0]}. Save the whole model there, "
-            f"or choose another with {self.role.option}."
-        )
+        if path := self._find(*names):
+            return path
+        self.refuse_open_clip()
+        noun, other = self.role.noun, f"or choose another with {self.role.option}."
+        if names[0] == WEIGHTS and self._has(PICKLE):
+            raise ZslError(
+                f'The {noun} "{self.name}" has no {WEIGHTS}. It has its weights only as a pickle, which zsl never '
+                f"opens. Save it as safetensors, {other}"
+            )
+        if self.hub:
+            raise ZslError(f"{self._problem} the hub has no {names[0]} under that name. Check the name, {self._remedy}")
+        raise ZslError(f"The {noun} folder {self.name} has no {names[0]}. Save the whole model there, {other}")
 
-    def _from_hub(self, names: Sequence[str]) -> Path:
-        from huggingface_hub import try_to_load_from_cache
+    def refuse_open_clip(self) -> None:
+        if any(map(self._has, OPEN_CLIP)):
+            raise ZslError(
+                f'The {self.role.noun} "{self.name}" is saved for the library open_clip, whose files zsl does not '
+                f"read. Give {self.role.option} a copy that is saved for transformers, such as "
+                "google/siglip2-base-patch16-224."
+            )
 
-        problem = f'The {self.role.noun} "{self.source}" cannot be downloaded:'
-        remedy = f"or pass {self.role.option} a folder that holds the model."
-        for name in names:
-            try:
-                cached = try_to_load_from_cache(self.source, name, revision=self.revision)
-                if isinstance(cached, str):
-                    return Path(cached)
-                if cached is None or name == names[-1]:  # The cache also remembers which files do not exist.
-                    return self._download(name)
-            except Exception as error:  # The hub's client passes on the errors of its HTTP library.
-                response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
-                if isinstance(error, ValueError) or getattr(response, "status_code", None) in (401, 403, 404):
-                    continue
-                if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
-                    raise ZslError(f"{problem} {error}. Set HF_HOME to a folder with room, {remedy}") from error
-                raise TransientError(f"{problem} the hub does not answer. Check the connection, {remedy}") from error
-        raise ZslError(f"{problem} the hub has no {names[0]} under that name, or refuses it. Check the name, {remedy}")
+    def _find(self, *names: str) -> Path | None:
+        if not self.hub:
+            return next(filter(Path.is_file, (Path(self.name, name) for name in names)), None)
+        try:
+            return self.hub.fetch(names)
+        except ZslError as error:
+            raise type(error)(f"{self._problem} {error.args[0]}, {self._remedy}") from error
 
-    def _download(self, name: str) -> Path:
-        from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
+    def _has(self, name: str) -> bool:
+        return self.hub.has(name) if self.hub else Path(self.name, name).is_file()
 
-        # Asked first, and once: a download keeps trying a hub that does not answer for minutes.
-        with suppress(errors.EntryNotFoundError):  # The download says so too, and notes it in the cache.
-            url = hf_hub_url(self.source, name, revision=self.revision)
-            size = get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT).size or 0
-            if size >= MIN_BYTES_ANNOUNCED:
-                log.info("Downloading %s of %s, %s MB. This happens once.", name, self.source, f"{size / 1e6:,.0f}")
-        return Path(hf_hub_download(self.source, name, revision=self.revision, tqdm_class=DownloadBar))
+    @property
+    def _problem(self) -> str:
+        return f'The {self.role.noun} "{self.name}" cannot be downloaded:'
+
+    @property
+    def _remedy(self) -> str:
+        return f"or pass {self.role.option} a folder that holds the model."
+
+
+def crop_size(preprocessing: dict[str, Any]) -> tuple[int, int]:
+    """Height and width, however `transformers` lets them be written."""
+    size = preprocessing.get("crop_size") or DEFAULT_CROP
+    if isinstance(size, dict):
+        return size.get("height", DEFAULT_CROP), size.get("width", DEFAULT_CROP)
+    return (size[0], size[-1]) if isinstance(size, list) else (size, size)
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -89,7 +89,7 @@ class VisionTower(nn.Module):
     def __init__(self, weights: Weights, side: int, preprocessing: dict[str, Any]) -> None:
         super().__init__()
         positions = weights["embeddings.position_embedding.weight"][None]
-        self.patches = Patches(weights.under("embeddings.patch_embedding"), positions, side, preprocessing)
+        self.patches = Patches(weights.under("embeddings.patch_embedding"), positions, (side, side), preprocessing)
         self.transformer = Transformer(weights.under("encoder.layers"), NAMES, weights.norm("post_layernorm"))
         self.pool = AttentionPool(weights.under("head"))
 

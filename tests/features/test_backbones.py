@@ -13,7 +13,7 @@ from safetensors.torch import save_model
 from features.backbones import find_backbone
 from features.backbones.layers import choose_arithmetic, tuned
 from features.errors import ZslError
-from tests.helpers import embedding, run, write_photo
+from tests.helpers import embedding, run, write_photo, write_tiny_backbone
 
 
 def cosines(ours, theirs):
@@ -40,6 +40,20 @@ def test_our_dinov2_computes_what_transformers_does(real_backbone):
         torch.testing.assert_close(module(pixels), expected, atol=2e-4, rtol=0)
         tuned(module, torch.device("cpu"), choose_arithmetic("fp32", torch.device("cpu")))
         torch.testing.assert_close(module(pixels), expected, atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize("crop", [28, [28, 42], {"height": 28, "width": 42}, {"height": 42, "width": 14}, None])
+@torch.no_grad()
+def test_dinov2_crops_as_its_settings_say(crop):
+    from transformers import AutoImageProcessor, AutoModel
+
+    file = write_tiny_backbone("model") / "preprocessor_config.json"
+    settings = json.loads(file.read_text()) | {"size": {"shortest_edge": 44 if crop else 224}, "crop_size": crop}
+    file.write_text(json.dumps({name: value for name, value in settings.items() if value}))
+    picture = Image.fromarray(np.random.default_rng(0).integers(0, 256, (3, 6, 3), np.uint8)).resize((88, 44))
+    inputs = AutoImageProcessor.from_pretrained("model")(picture, return_tensors="pt")
+    expected = AutoModel.from_pretrained("model")(**inputs).pooler_output[0]
+    np.testing.assert_allclose(embed("model", picture), expected, atol=0.005)
 
 
 def test_vectors_match_the_reference_table(real_backbone, cub):

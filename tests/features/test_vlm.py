@@ -1,9 +1,6 @@
-import hashlib
 import json
 import shutil
-import threading
 from collections import Counter
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +9,8 @@ import torch
 from PIL import Image, ImageOps
 
 from features import batches, extract, hardware
-from features.backbones import digests, files, find_backbone, find_vlm
-from features.errors import TransientError, ZslError
+from features.backbones import digests, find_backbone, find_vlm
+from features.errors import ZslError
 from features.store import Store
 from features.texts import embed_texts
 from tests.features.checkpoints import SIZES, write_clip
@@ -89,6 +86,26 @@ def test_the_first_siglip_reads_no_punctuation():
     assert np.allclose(one, same, atol=1e-5) and not np.allclose(one, other, atol=1e-2)
 
 
+@pytest.mark.parametrize("settings", [{"tokenizer_class": "SiglipTokenizer"}, None])
+@torch.no_grad()
+def test_the_first_siglip_needs_only_its_sentencepiece_model(settings):
+    from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
+
+    folder = write_tiny_vlm("model")
+    for path in folder.glob("tokenizer*"):
+        path.unlink()
+    if settings:
+        (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    with (folder / "spiece.model").open("wb") as file:
+        ids = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
+        SentencePieceTrainer.train(
+            sentence_iterator=iter(["a jays egg", "a fig"]), model_writer=file, model_type="char", minloglevel=2, **ids
+        )
+    pieces, vlm = SentencePieceProcessor(str(folder / "spiece.model")).encode("a jays egg"), find_vlm("model")
+    expected = vlm.load_text()(torch.tensor([pieces + [1] * (64 - len(pieces))]))
+    np.testing.assert_allclose(embed_texts(vlm, ["A  jay's egg. "], "cpu"), expected, atol=0.05)
+
+
 def test_a_text_is_computed_once_by_a_tower_that_is_loaded_once(monkeypatch):
     from features.backbones.siglip import TextTower
 
@@ -131,53 +148,6 @@ def test_another_kind_of_model_is_refused_by_its_option(tiny_backbone):
 
 def test_a_model_in_both_roles_has_two_stores(vlm):
     assert find_backbone(vlm.name).key != vlm.key
-
-
-@pytest.fixture
-def hub(vlm, monkeypatch, tmp_path):
-    """Serves the tiny model under any name, and counts the requests."""
-
-    class Hub(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            server.requests += 1
-            path = vlm.folder / Path(self.path).name
-            content = path.read_bytes() if path.exists() else b""
-            self.send_response(server.status if content else 404)
-            self.send_header("ETag", hashlib.sha256(content).hexdigest())
-            self.send_header("X-Repo-Commit", "a" * 40)
-            self.send_header("Content-Length", str(len(content)))
-            self.end_headers()
-            return content
-
-        def do_GET(self):
-            self.wfile.write(self.do_HEAD())
-
-    with HTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.requests, server.status = 0, 200
-        template = f"http://127.0.0.1:{server.server_port}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
-        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-def test_a_download_says_its_size_and_is_neither_repeated_nor_hashed(hub, vlm, monkeypatch, caplog):
-    monkeypatch.setattr(files, "MIN_BYTES_ANNOUNCED", 10_000)
-    monkeypatch.setattr(digests, "digest", None)
-    caplog.set_level("INFO", "zsl")
-    assert find_vlm("some/model").key == vlm.key
-    assert "Downloading model.safetensors of some/model, 0 MB" in caplog.text
-    hub.requests = 0
-    assert find_vlm("some/model").key == vlm.key and hub.requests == 0
-
-
-def test_a_hub_that_is_down_is_asked_once(hub):
-    hub.status = 503
-    with pytest.raises(TransientError, match="Check the connection, or pass `vlm`"):
-        find_vlm("some/model")
-    assert hub.requests == 1
 
 
 def test_a_folders_weights_are_hashed_again_only_once_they_change(monkeypatch, tmp_path):

@@ -1,12 +1,12 @@
 """Caltech-UCSD Birds-200-2011, by Wah, Branson, Welinder, Perona and Belongie."""
 
-import os
 import tarfile
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
+from features.cache import user_cache
 from features.errors import TransientError, ZslError
 from features.files import locked
 from zsl.data.sheets.grid import read_utf8
@@ -48,7 +48,7 @@ def download() -> Path:
     """Download, check and unpack the official archive, unless that is done. Returns its folder."""
     import pooch
 
-    cache = Path(os.environ.get("ZSL_CACHE") or pooch.os_cache("zsl")).resolve()
+    cache = user_cache()
     unpacked = cache / "cub"
     with locked(cache / "cub.lock"):
         if not unpacked.exists():
