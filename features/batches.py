@@ -4,11 +4,12 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, default_collate
+from torch.utils.data._utils import signal_handling
 
 from features.backbones import Network
 from features.decode import BrokenPhoto, Picture, decode
@@ -78,11 +79,22 @@ class DecoderPool:
         try:
             with torch.cuda.device(self.device if self.device.type == "cuda" else -1):  # the GPU to pin memory for
                 decoded: Iterator[Batch] = iter(() if self.loader is None else self.loader)
+            _stop_interrupting(decoded)
             for batch in decoded:
                 n_done += 1
                 yield batch
-        except (RuntimeError, OSError) as error:
+        except (RuntimeError, OSError, EOFError) as error:
             self.loader = None
             reason = str(error).strip().rpartition("\n")[2]
-            log.warning("The decoding processes failed (%s), so this is slower. Is /dev/shm too small?", reason)
+            log.warning("The decoding processes failed (%s), so this is slower. Is memory or /dev/shm short?", reason)
         yield from map(self.decoder.__getitem__, batches[n_done:])
+
+
+def _stop_interrupting(decoded: Any) -> None:
+    """PyTorch answers a worker's death from a signal handler, whose error lands on whatever line is running.
+
+    Without that, the loader itself raises one when it next waits for that worker.
+    """
+    if getattr(decoded, "_worker_pids_set", False):
+        decoded._worker_pids_set = False
+        signal_handling._remove_worker_pids(id(decoded))

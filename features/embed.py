@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +14,14 @@ from features.backbones.layers import choose_arithmetic, tuned
 from features.batches import Batch, Decoder, DecoderPool
 from features.decode import Picture
 from features.errors import ZslError
-from features.hardware import batch_size, choose_device, decoding_processes, decoding_threads, is_out_of_memory
+from features.hardware import (
+    batch_size,
+    choose_device,
+    decoding_processes,
+    decoding_threads,
+    device_lock,
+    is_out_of_memory,
+)
 from features.threads import in_threads
 
 Results = list[np.ndarray] | str  # a photo's vector (dim,) of each model, or the reason why it has none
@@ -31,7 +37,8 @@ class LoadedModel:
         self.network: Network = backbone.load()
         self.max_batch = batch_size(device)
         try:
-            self.module = tuned(self.network.module, device, arithmetic)
+            with device_lock(device):
+                self.module = tuned(self.network.module, device, arithmetic)
         except RuntimeError as error:
             if is_out_of_memory(error):
                 raise self._no_room() from error
@@ -83,7 +90,6 @@ class PhotoModels:
         self.batch_size = batch_size(self.device)
         n_worker = decoding_processes(self.device)
         self.pool = DecoderPool(self.decoder, n_worker, self.device) if n_worker else None
-        self.lock = nullcontext() if self.device.type == "cpu" else threading.Lock()
         self.pool_lock = threading.Lock()
 
     def __call__(self, paths: Sequence[Picture]) -> list[Results]:
@@ -99,12 +105,13 @@ class PhotoModels:
     def _compute(self, batch: Batch) -> Computed:
         if None not in batch.faults:
             return batch.faults, []
-        with self.lock:
+        with device_lock(self.device):
             return batch.faults, [model(pixels) for model, pixels in zip(self.models, batch.pixels, strict=True)]
 
     def _results(self, computed: Iterable[Computed]) -> list[Results]:
         batches = list(computed)
-        found = [torch.cat(each).cpu().numpy() for each in zip(*(each for _, each in batches if each), strict=True)]
+        with device_lock(self.device):
+            found = [torch.cat(each).cpu().numpy() for each in zip(*(each for _, each in batches if each), strict=True)]
         for model, vectors in zip(self.models, found, strict=False):
             if not np.isfinite(vectors).all():
                 raise model.error(f"overflows in {model.dtype}. Use `--precision fp32`.")

@@ -5,7 +5,9 @@ import multiprocessing
 import os
 import re
 import sys
+import threading
 import warnings
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 
 import torch
@@ -17,11 +19,32 @@ _warn_once = cache(log.warning)
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 MAX_DECODERS = 16
+_gpu_lock = threading.RLock()
 
 
 def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        return _best_device()
+    device = _best_device() if name == "auto" else _named_device(name)
+    if device.type == "cuda":
+        _make_cuda_repeatable()
+    return device
+
+
+def _make_cuda_repeatable() -> None:
+    """PyTorch has these settings for the whole process alone."""
+    # Convolutions would round fp32 to TF32's 10 bits, and their kernel would be chosen by a race.
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.benchmark = False
+    # `index_add` and many gradients would sum in the order in which the GPU's threads happen to arrive.
+    if not torch.are_deterministic_algorithms_enabled():
+        torch.set_deterministic_debug_mode("warn")
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+
+
+def device_lock(device: torch.device) -> AbstractContextManager[object]:
+    """Hold this for all of a model's work on its device, loading included. MPS crashes when two threads use it."""
+    return nullcontext() if device.type == "cpu" else _gpu_lock
+
+
+def _named_device(name: str) -> torch.device:
     if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9]\d?))?", name):
         raise ZslError(f'There is no device "{name}". Use auto, cpu, mps, cuda or cuda:N.')
     device = torch.device(name)

@@ -1,10 +1,12 @@
 import os
 import resource
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from PIL import Image
@@ -15,7 +17,7 @@ from features import embed, hardware
 from features.backbones import find_backbone
 from features.batches import Decoder
 from features.decode import decode
-from tests.helpers import embedding, write_photo
+from tests.helpers import embedding, wait_for, write_photo
 
 
 @pytest.fixture
@@ -70,6 +72,21 @@ def test_without_shared_memory_the_photos_are_still_decoded(embedder, paths, mon
     assert_same(fed(paths), expected)
     assert_same(fed(paths), expected)
     assert caplog.text.count("The decoding processes failed") == 1
+
+
+def test_a_decoding_process_that_is_killed_while_the_model_runs_loses_no_photo(embedder, paths, monkeypatch, caplog):
+    def kill_one(*_):
+        worker = fed.pool.loader._iterator._workers[0]
+        os.kill(worker.pid, signal.SIGKILL)
+        wait_for(lambda: psutil.Process(worker.pid).status() == psutil.STATUS_ZOMBIE, pause=0.01)
+        hook.remove()
+
+    expected = embedder()(paths * 4)
+    monkeypatch.setattr(embed, "decoding_processes", lambda device: 2)
+    fed = embedder()
+    hook = fed.models[0].module.register_forward_pre_hook(kill_one)
+    assert_same(fed(paths * 4), expected)
+    assert "The decoding processes failed" in caplog.text
 
 
 @pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory (MPS allocated")])
