@@ -110,7 +110,8 @@ def embed_cuts(
             for cut in own
             if digests[file]
         }
-        found = [stored_vectors(parent, model, [entry.digest for entry in entries.values()]) for model in models]
+        sources = {entry.digest: Path(cut.file) for cut, entry in entries.items()}
+        found = [stored_vectors(parent, model, sources) for model in models]
         unlisted = {cut.file: None for cut, entry in entries.items() if any(entry not in each for each in listed)}
         n_extracted = 0
         with progress_bar(len(unlisted)) as bar:

@@ -1,7 +1,8 @@
 """Finding a photo's vector by its content, whichever path, folder or command it was extracted for."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -10,18 +11,30 @@ import numpy as np
 from features.backbones import Backbone
 from features.errors import ZslError
 from features.store import DECODING_VERSION, Entry, Store, write_shard
+from features.strips import may_be_strip
 
 ASKED = ".asked"  # the folder for the vectors of photos that belong to no store's folder
 MAX_ASKED_SHARDS = 40  # 50,000 to 100,000 photos
 
 
 def shards_of(parent: Path, model: Backbone) -> list[Path]:
-    stores = [each for folder in (parent, parent / ASKED) for each in folder.glob(f"*-{model.key[:8]}-????????")]
+    stores = [each for folder in (parent, parent / ASKED) for each in folder.glob(f"*-{model.store_key[:8]}-????????")]
     return [path for store in stores for pattern in ("*.h5", "*/*.h5") for path in store.glob(pattern)]
 
 
-def stored_vectors(parent: Path, model: Backbone, digests: Sequence[str]) -> dict[str, np.ndarray]:
-    """The vectors (dim,) that the stores in `parent` have of these contents. It takes no lock."""
+def framings_of(model: Backbone) -> tuple[Backbone, Backbone]:
+    """The model, and the one that differs from it only for pictures far from square."""
+    return model, replace(model, keeps_ends=not model.keeps_ends)
+
+
+def stored_vectors(parent: Path, model: Backbone, files: Mapping[str, Path]) -> dict[str, np.ndarray]:
+    """The vectors (dim,) that the stores in `parent` have of these files, both by their digests. It takes no lock."""
+    found = _stored(parent, model, list(files))
+    others = _stored(parent, framings_of(model)[1], [each for each in files if each not in found])
+    return found | {each: vector for each, vector in others.items() if not may_be_strip(files[each])}
+
+
+def _stored(parent: Path, model: Backbone, digests: Sequence[str]) -> dict[str, np.ndarray]:
     wanted, found = {each.encode() for each in digests}, dict[str, np.ndarray]()
     for path in shards_of(parent, model) if wanted else ():
         # A shard that is gone or damaged only costs an extraction.

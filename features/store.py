@@ -147,7 +147,7 @@ class Store(StoreReader):
         self.root, self.backbone, self.texts, self.may_be_empty = root, backbone, texts, may_be_empty
         self.listed = listed
         name = re.sub(r"[^A-Za-z0-9]+", "-", Path(backbone.name).name)
-        super().__init__(parent / f"{name}-{store_suffix(backbone.key, listed[0] if listed else root)}")
+        super().__init__(parent / f"{name}-{store_suffix(backbone.store_key, listed[0] if listed else root)}")
         self.lock_file = self.folder / ".lock"
 
     def for_model(self, model: Backbone) -> "Store":

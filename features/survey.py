@@ -14,7 +14,7 @@ import numpy as np
 
 from features.errors import TransientError, ZslError
 from features.photos import ENDINGS, Photo, digest, find_photos, printable_id, stamp, text_digest
-from features.reuse import shards_of, stored_vectors
+from features.reuse import framings_of, shards_of, stored_vectors
 from features.store import Entry, Shard, Skip, Store, batched
 
 log = logging.getLogger("zsl")
@@ -80,9 +80,10 @@ class Survey:
     def borrow(self) -> None:
         """Give pending photos the vectors that their content has in any of the workspace's stores."""
         parent, model = self.store.folder.parent, self.store.backbone
-        for photos in batched(self.pending(), PHOTOS_PER_SEARCH) if shards_of(parent, model) else ():
+        has_any = any(shards_of(parent, each) for each in framings_of(model))
+        for photos in batched(self.pending(), PHOTOS_PER_SEARCH) if has_any else ():
             entries = [Entry(*photo, content) for photo in photos if (content := self._digest_of(photo.id))]
-            found = stored_vectors(parent, model, [entry.digest for entry in entries])
+            found = stored_vectors(parent, model, {entry.digest: self.store.root / entry.id for entry in entries})
             rows = [(entry, found[entry.digest]) for entry in entries if entry.digest in found]
             for shard in self.store.write_rows(rows):
                 self.store.add(shard)

@@ -35,6 +35,7 @@ FAMILIES: dict[str, Callable[[dict[str, Any]], bool]] = {
 # By `model_type`. SigLIP 2 at a fixed size is of type "siglip"; type "siglip2" keeps a photo's aspect ratio.
 VLM_FAMILIES = {"siglip": "siglip", "siglip2": "towers", "clip": "towers"}
 WITH_FAST_FORM = ("dinov2", "siglip")
+WITHOUT_CROP = ("siglip", "siglip2")  # by `model_type`
 
 # The makers of these models of transformers, and of those with two towers, advise a pooling of their own.
 OWN_POOLING = {"cvt", "data2vec-vision", "ijepa", "vit_mae"}
@@ -64,6 +65,11 @@ class Backbone:
     plain_pooling: bool = False  # whether it gives the pooler's output or the first token, whatever its makers advise
     shrunk: bool = False  # whether its fast form sees a smaller picture, in place of computing in int8
     paths: tuple[Path, ...] = ()  # the files that make up the model
+    keeps_ends: bool = False  # whether a picture far from square is squeezed, so that a centre crop leaves it whole
+
+    @property
+    def store_key(self) -> str:
+        return _key([self.key], keeps_ends=True) if self.keeps_ends else self.key
 
     @property
     def reads_text(self) -> bool:
@@ -85,8 +91,11 @@ class Backbone:
         return {name: tensor for shard in shards for name, tensor in load_file(self.folder / shard).items()}
 
     def load(self) -> Network:
+        from features.strips import with_ends
+
         with self.loading("an image"):
-            return self._family().load(self)
+            network = self._family().load(self)
+        return network._replace(prepare=lambda each: network.prepare(with_ends(each))) if self.keeps_ends else network
 
     def load_text(self) -> "nn.Module":
         """A vision-language model's text tower, from tokens (batch, n_token) to (batch, dim)."""
@@ -134,7 +143,8 @@ def find_backbone(
         digests, mirrored=mirrored, fast=fast, int8_at_full_size=fast and not shrunk, repooled=repooled, oblong=oblong
     )
     folder = checkpoint.config_file.parent
-    return Backbone(name, folder, family, key, mirrored, fast, BACKBONE, plain_pooling, shrunk, paths)
+    crops = family != "sentence" and config.get("model_type") not in WITHOUT_CROP
+    return Backbone(name, folder, family, key, mirrored, fast, BACKBONE, plain_pooling, shrunk, paths, crops)
 
 
 def _preprocessing(file: Path) -> dict[str, Any]:
@@ -167,7 +177,8 @@ def find_vlm(name: str, mirrored: bool = False, fast: bool = False) -> Backbone:
     paths = (checkpoint.config_file, checkpoint.preprocessor(), *checkpoint.tokenizer(), *checkpoint.weights())
     fast = fast and family in WITH_FAST_FORM
     key = _key(list(map(remembered_digest, paths)), mirrored=mirrored, fast=fast)
-    return Backbone(name, checkpoint.config_file.parent, family, key, mirrored, fast, VLM, paths=paths)
+    folder, crops = checkpoint.config_file.parent, checkpoint.config["model_type"] not in WITHOUT_CROP
+    return Backbone(name, folder, family, key, mirrored, fast, VLM, paths=paths, keeps_ends=crops)
 
 
 def _resolved(name: str) -> str:

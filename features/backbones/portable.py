@@ -1,5 +1,6 @@
 """A model in a form that a program without torch can feed: a `Framing`, and a module that takes its bytes."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ MAX_MEAN_DIFFERENCE = 1.0
 class PortableModel(nn.Module):
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()
-        network = backbone.load()
+        network, self.keeps_ends = replace(backbone, keeps_ends=False).load(), backbone.keeps_ends
         self.module, self.mirrored = network.module.eval().requires_grad_(False), backbone.mirrored
         try:
             self.framing, mean, std = _steps_of(backbone, network)

@@ -89,7 +89,7 @@ class Embedder:
                 "train with --backbone NAME.",
                 found.name,
             )
-        return found
+        return replace(found, keeps_ends=model.keeps_ends)
 
     def embed(self, items: Mapping[str, Item], hardware: HardwareOptions) -> PhotoSet:
         """Photos or texts, by id. Broken ones are skipped and logged."""
@@ -101,7 +101,7 @@ class Embedder:
                 "`--precision fast`, or train with it."
             )
         keys = {id: _key_of(item) for id, item in items.items()}
-        wanted = list(filter(None, keys.values()))
+        wanted = {key: Path(str(items[id])) for id, key in keys.items() if key}
         stored = {view: stored_vectors(self.workspace.features, self.backbone(view), wanted) for view in self.models}
         results = {view: {id: each[key] for id, key in keys.items() if key in each} for view, each in stored.items()}
         lacking, skipped = defaultdict[tuple[str, ...], dict[str, Item]](dict), dict[str, str]()
@@ -173,7 +173,7 @@ def presumed(settings: dict[str, Any]) -> tuple[str, bool, bool]:
 
 
 def presumed_model(settings: dict[str, Any]) -> ModelSettings:
-    """The one that ready-made features are taken to come from."""
+    """The one that ready-made features are taken to come from. Its own library crops every picture."""
     name, mirrored, fast = presumed(settings)
     return ModelSettings(name, None, mirrored, fast)
 

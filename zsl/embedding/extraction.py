@@ -31,7 +31,7 @@ from zsl.options import (
     absolute,
 )
 from zsl.registry import BACKBONE, FAST, VLM
-from zsl.storage.migrate.stores import upgrade_store
+from zsl.storage.migrate.stores import upgrade_stores
 from zsl.storage.stores import stored_photos
 from zsl.storage.workspace import Workspace
 
@@ -66,7 +66,7 @@ def locked_stores(stores: Sequence[Store]) -> Iterator[None]:
     with ExitStack() as locks:
         for store in stores:
             locks.enter_context(store.lock())
-            upgrade_store(store)
+            upgrade_stores(store)
         yield
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from features.errors import ZslError
+from features.strips import may_be_strip
 from zsl.data.labels import Entry, Label, latest_labels
 from zsl.data.photo_set import ADDED, BOX, TRAINING, PhotoSet
 from zsl.embedding.boxes import with_box_views
@@ -77,7 +78,9 @@ def _view(
         if view in entry.views and entry.models[model].matches(embedder.models[model])
         if len(vector := entry.views[view][row]) == embedder.widths.get(view, len(vector)) and np.isfinite(vector[0])
     }
-    files = {key: file for key in needed if key not in vectors and (file := file_of(embedder.workspace, found[key][2]))}
+    alike = {key for key in vectors if found[key][0].models[model].keeps_ends == embedder.models[model].keeps_ends}
+    at_hand = {key: file_of(embedder.workspace, found[key][2]) for key in needed if key not in alike}
+    files = {key: file for key, file in at_hand.items() if file and (key not in vectors or may_be_strip(file))}
     boxes = {key: cell for key in files if (cell := found[key][2].metadata.get(BOX))}
     if boxes:
         rows = PhotoSet.of(list(boxes), {}, files=[str(files[key]) for key in boxes]).knowing({BOX: [*boxes.values()]})

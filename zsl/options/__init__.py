@@ -51,7 +51,7 @@ class InMemory:
 
 @dataclass(frozen=True)
 class ModelSettings:
-    """All that decides which vector a model gives a photo. The last four are as in `features.backbones.Backbone`."""
+    """All that decides which vector a model gives a photo. The last five are as in `features.backbones.Backbone`."""
 
     name: str
     key: str | None  # the digest of its files; None if ready-made features are only presumed to be its
@@ -59,6 +59,7 @@ class ModelSettings:
     fast: bool = False
     plain_pooling: bool = False
     shrunk: bool = False
+    keeps_ends: bool = False
 
     def matches(self, other: "ModelSettings") -> bool:
         if self.key and other.key:

@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 from features.backbones import Backbone
 from features.backbones.portable import PortableModel
 from features.errors import ZslError
+from features.strips import STEPS
 from zsl.answering.loaded_run import LoadedRun
 from zsl.data.labels import Entry
 from zsl.embedding.embedder import Embedder
@@ -132,7 +133,11 @@ def _write_onnx(folder: Path, loaded: LoadedRun) -> None:
             reason = str(error).strip().split("\n")[0][:200]
             raise ZslError(f"Run {record.run_id} cannot be written as ONNX ({reason}). Use `--format zsl`.") from error
     inputs = {
-        name: asdict(each.framing) | {"resample": Image.Resampling(each.framing.resample).name.lower()}
+        name: asdict(each.framing)
+        | {
+            "resample": Image.Resampling(each.framing.resample).name.lower(),
+            "strips": STEPS if each.keeps_ends else None,
+        }
         for name, each in models.items()
     }
     known = [name for name, is_known in zip(record.classes, classifier.known.tolist(), strict=True) if is_known]

@@ -65,7 +65,10 @@ def read(path: Path) -> Image.Image:
 
 def frame(picture: Image.Image, steps: dict[str, Any]) -> np.ndarray:
     """Resize, and crop the centre. Returns bytes (height, width, 3)."""
-    size, (width, height) = steps["resize"], steps["crop"]
+    size, (width, height), strips = steps["resize"], steps["crop"], steps["strips"]
+    if strips and max(picture.size) > strips["ratio"] * min(picture.size):  # so that it keeps its ends
+        square = np.asarray(picture.resize([strips["side"]] * 2, Image.Resampling.BICUBIC))
+        picture = Image.fromarray(np.pad(square, [[strips["margin"]] * 2] * 2 + [[0, 0]], "edge"))
     if isinstance(size, int):
         size = [side * size // min(picture.size) for side in picture.size]
     whole = int if steps["rounds_down"] else round

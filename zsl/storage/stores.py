@@ -11,12 +11,15 @@ from zsl.data.vectors import Vectors
 
 
 def stored_photos(stores: dict[str, StoreReader], root: Path | None) -> PhotoSet:
-    """Those that all the loaded stores have, with the same content. Their files lie below `root`."""
-    rows = {
-        view: {(entry.id, entry.digest): row for row, entry in enumerate(store.listing())}
-        for view, store in stores.items()
-    }
-    shared = [photo for photo in next(iter(rows.values())) if all(photo in each for each in rows.values())]
+    """Those of the first loaded store whose content the others have too. Their files lie below `root`."""
+    listed = {view: [(entry.id, entry.digest) for entry in store.listing()] for view, store in stores.items()}
+    first, rows = next(iter(listed.values())), {}
+    for view, photos in listed.items():
+        rows[view] = {photo: row for row, photo in enumerate(photos)}
+        if lacking := [photo for photo in first if photo not in rows[view]]:  # It may know them by other names.
+            by_content = {key: row for row, (_, key) in enumerate(photos)}
+            rows[view] |= {photo: by_content[photo[1]] for photo in lacking if photo[1] in by_content}
+    shared = [photo for photo in dict.fromkeys(first) if all(photo in each for each in rows.values())]
     views = {
         view: Vectors(next(store.chunks()).shape[1], store.chunks).at(np.array([rows[view][each] for each in shared]))
         for view, store in (stores.items() if shared else ())

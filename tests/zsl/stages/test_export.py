@@ -52,7 +52,7 @@ def queries():
     folder.mkdir()
     turned = Image.Exif()
     turned[0x0112] = 6
-    for number, shape in enumerate([(40, 48, 3), (75, 41, 3), (50, 67, 3), (33, 33, 4)]):
+    for number, shape in enumerate([(40, 48, 3), (75, 41, 3), (50, 67, 3), (33, 33, 4), (20, 90, 3)]):
         pixels = chance.normal(chance.uniform(50, 200, shape[2]), 30, shape).clip(0, 255).astype(np.uint8)
         Image.fromarray(pixels).save(folder / f"{number}.png", **({"exif": turned} if number == 2 else {}))
     return folder

@@ -9,10 +9,19 @@ import numpy as np
 
 from features.errors import TransientError
 from features.photos import find_photos
+from features.reuse import framings_of
 from features.store import Shard, Store
 
 
-def upgrade_store(store: Store) -> None:
+def upgrade_stores(store: Store) -> None:
+    """It, whose lock is held, and the store from which it may borrow the vectors of ordinary photos."""
+    _upgrade(store)
+    if store.backbone.keeps_ends and (cropped := store.for_model(framings_of(store.backbone)[1])).folder.is_dir():
+        with cropped.lock():
+            _upgrade(cropped)
+
+
+def _upgrade(store: Store) -> None:
     """Drop the vectors of those photos, so that they are extracted again. Needs the store's lock."""
     with suppress(OSError, ValueError, TypeError):
         if "decoding_version" in json.loads(store.manifest.read_bytes()):
