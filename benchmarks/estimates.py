@@ -139,7 +139,7 @@ def main() -> None:
     parser.add_argument("--cuts", type=int, default=15)
     parser.add_argument("--plot", type=Path)
     parser.add_argument("--rows", type=Path, help="a CSV file for each catalogue's figures")
-    parser.add_argument("--workspace", type=Path, help="keeps the texts' vectors for the next time")
+    parser.add_argument("--workspace", type=Path, help="where the runs go; by default a temporary folder")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     rows = []

@@ -81,11 +81,11 @@ class User:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--vectors", type=Path, help="a workspace whose texts' and photos' vectors are reused")
+    parser.add_argument("--vectors", type=Path, help="a workspace whose photos' vectors are reused")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as workspace, sync_playwright() as playwright:
-        for name in ("texts", "features") if arguments.vectors else ():
-            shutil.copytree(arguments.vectors / name, Path(workspace, name))
+        if arguments.vectors:
+            shutil.copytree(arguments.vectors / "features", Path(workspace, "features"))
         zsl.train(attributes=arguments.data / "grocery/sheet.csv", workspace=workspace)
         n_photo = zsl.inbox(arguments.data / "grocery/photos", workspace=workspace)["n_photos"]
         with subprocess.Popen(

@@ -111,7 +111,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--catalogues", nargs="+", choices=CATALOGUES, default=CATALOGUES)
     parser.add_argument("--variants", nargs="*", choices=VARIANTS, default=VARIANTS)
-    parser.add_argument("--workspace", type=Path, help="keeps the texts' vectors for the next time")
+    parser.add_argument("--workspace", type=Path, help="where the runs go; by default a temporary folder")
     parser.add_argument("--plot", type=Path, help="where the README's picture goes")
     arguments, rows = parser.parse_args(), []
     with quick_trainings(arguments.workspace) as workspace:
@@ -126,8 +126,6 @@ def main() -> None:
         show("catalogue", "no photos", *(f"{n} of each class" for n in SHOTS))
         for name in arguments.catalogues:
             with tempfile.TemporaryDirectory() as scratch:  # A workspace with labels is for one catalogue.
-                (workspace / "texts").mkdir(exist_ok=True)
-                Path(scratch, "texts").symlink_to(workspace.resolve() / "texts")
                 show(*without_photos_row(arguments.data, name, Path(scratch)))
 
 

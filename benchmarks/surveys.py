@@ -126,7 +126,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=["accuracy", "scale"], default=["accuracy", "scale"])
     parser.add_argument("--frames", nargs="+", type=int, default=[25_000, 50_000, 100_000])
-    parser.add_argument("--workspace", type=Path, help="keeps the texts' and boxes' vectors for the next time")
+    parser.add_argument("--workspace", type=Path, help="keeps the boxes' vectors for the next time")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     with quick_trainings(arguments.workspace) as workspace:

@@ -166,7 +166,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES)
-    parser.add_argument("--workspace", type=Path, help="keeps the texts' and photos' vectors for the next time")
+    parser.add_argument("--workspace", type=Path, help="keeps the photos' vectors for the next time")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     with quick_trainings(arguments.workspace) as workspace:

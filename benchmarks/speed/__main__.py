@@ -7,13 +7,13 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.speed import answers, episodes, extraction, gpu, scale, sheets, startup, unchanged
-from benchmarks.speed.measure import hardware
+from benchmarks.speed import answers, episodes, extraction, gpu, scale, sheets, startup, texts, unchanged
+from benchmarks.speed.measure import hardware, show
 from features.errors import ZslError
 from zsl.data.readers import open_source
 from zsl.stages.demo import draw_catalogue
 
-NAMES = ("extraction", "unchanged", "episodes", "picture", "vectors", "startup", "scale", "sheets", "gpu")
+NAMES = ("extraction", "unchanged", "texts", "episodes", "picture", "vectors", "startup", "scale", "sheets", "gpu")
 
 
 def main() -> None:
@@ -33,6 +33,7 @@ def main() -> None:
         tables = {
             "extraction": lambda folder: extraction.table(photos(), folder),
             "unchanged": unchanged.table,
+            "texts": lambda folder: texts.table(),
             "episodes": lambda folder: episodes.table(),
             "picture": lambda folder: answers.one_picture(photos(), folder),
             "vectors": answers.many_vectors,
@@ -47,10 +48,7 @@ def main() -> None:
                 print("\nThere is no CUDA GPU, so the GPU is unmeasured.")
                 continue
             with tempfile.TemporaryDirectory() as folder:
-                header, *rows = tables[name](Path(folder))
-            print(
-                "", *(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]), sep="\n", flush=True
-            )
+                show(tables[name](Path(folder)))
 
 
 if __name__ == "__main__":

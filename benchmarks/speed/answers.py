@@ -59,10 +59,10 @@ def prepared(folder: Path, n_vector: int, n_class: int, with_vlm: bool) -> int:
     catalogue, chance = Catalogue(folder, n_class), np.random.default_rng(0)
     seen = write_table(folder / "seen.parquet", _taught(catalogue), with_vlm)
 
-    def made_up(vlm: object, texts: list[str], device: str) -> np.ndarray:
-        return chance.standard_normal((len(texts), VLM_DIM), np.float32)
+    def made_up(embedder: object, texts: list[str], device: str) -> np.ndarray:
+        return chance.standard_normal((len(texts), VLM_DIM), np.float32) / VLM_DIM**0.5
 
-    with patch("zsl.embedding.describer.embed_texts", made_up):  # So many names would take an hour.
+    with patch("zsl.embedding.describer.unit_vectors", made_up):  # So many names would take an hour.
         zsl.train(seen, attributes=catalogue.sheet, workspace=folder / "workspace")
     write_table(folder / "asked.parquet", islice(catalogue.classes(), n_vector // PHOTOS_PER_CLASS), with_vlm)
     return n_vector // PHOTOS_PER_CLASS * PHOTOS_PER_CLASS

@@ -50,6 +50,11 @@ def cost_of(*command: object, **environment: str) -> Cost:
         return Cost(time.perf_counter() - started, int(peak.read()) / unit, done.stdout)
 
 
+def show(table: Table) -> None:
+    header, *rows = table
+    print("", *(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]), sep="\n", flush=True)
+
+
 def hardware() -> str:
     info = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None

@@ -86,9 +86,17 @@ class Block(nn.Module):
 
     def forward(self, tokens: Tensor, keep: slice = ALL) -> Tensor:
         """tokens: (batch, n_token, dim). Returns those in `keep`, updated."""
+        return self.update(tokens[:, keep], self.attend(tokens, keep))
+
+    def attend(self, tokens: Tensor, keep: slice = ALL) -> Tensor:
+        """What the tokens in `keep` gather from all: (batch, n_kept, dim)."""
         projected = self.query_key_value(self.attention_norm(tokens))
         query, key, value = projected.unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        tokens = self.output(attend(query[:, :, keep], key, value).transpose(1, 2).flatten(2), tokens[:, keep])
+        return attend(query[:, :, keep], key, value).transpose(1, 2).flatten(2)
+
+    def update(self, tokens: Tensor, gathered: Tensor) -> Tensor:
+        """Both (..., dim). Each token is updated by itself."""
+        tokens = self.output(gathered, tokens)
         return self.reduce(self.expand(self.mlp_norm(tokens)), tokens)
 
 

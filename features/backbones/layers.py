@@ -3,7 +3,7 @@
 Those call the operators that `torch.compile` and quantisation would emit, without a compiler and its long wait.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 from typing import NamedTuple, cast
 
@@ -87,13 +87,14 @@ class Int8Dense(nn.Module):
         weight, self.bias, self.gelu = dense.linear.weight, dense.linear.bias, dense.gelu
         self.steps = weight.abs().amax(1).clamp_(min=1e-20) / max_weight
         levels = (weight / self.steps[:, None]).round_()
-        self.weight = torch.ops.onednn.qlinear_prepack(functional.pad(levels.to(torch.int8), (0, TRAILER)), None)
+        self.weight = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), None)
         self.sums, self.zeros = levels.sum(1) * self.steps, torch.zeros_like(self.steps, dtype=torch.long)
 
     def forward(self, inputs: Tensor, residual: Tensor | None = None) -> Tensor:
-        # In one pass, each token becomes levels from 0 to 255, and a trailer, which meets weights of zero.
+        # In one pass, each token becomes levels from 0 to 255, and a trailer.
         levels = torch.ops.quantized.embedding_bag_byte_prepack(inputs.flatten(end_dim=-2).contiguous())
         step, lowest = levels[:, -TRAILER:].contiguous().view(torch.float32).split(1, dim=1)
+        levels = levels[:, :-TRAILER].contiguous()
         # After a GELU, a token with one huge value has most others at zero. Their errors would add up.
         level_of_zero = (-lowest / step).round_()
         lowest = torch.where(level_of_zero.abs() <= MAX_LEVEL_KEPT_AT_ZERO, -level_of_zero * step, lowest)
@@ -132,12 +133,14 @@ def choose_arithmetic(precision: str, device: torch.device, may_use_int8: bool =
     return Arithmetic(dtype, packed if works(packed) else None)
 
 
-def tuned(module: nn.Module, device: torch.device, arithmetic: Arithmetic) -> nn.Module:
-    """Freeze the module and move it to the device, to be run under autocast."""
+def tuned(
+    module: nn.Module, device: torch.device, arithmetic: Arithmetic, kept: Container[nn.Module] = ()
+) -> nn.Module:
+    """Freeze the module and move it to the device, to be run under autocast. The `kept` layers keep their form."""
     module.eval().requires_grad_(False).to(device)
     if arithmetic.form:
         # By name, so that each layer's old weights are freed before the next is converted.
-        for name in [name for name, layer in module.named_modules() if isinstance(layer, Dense)]:
+        for name in [name for name, layer in module.named_modules() if isinstance(layer, Dense) and layer not in kept]:
             module.set_submodule(name, arithmetic.form(cast(Dense, module.get_submodule(name))))
     for layer in module.modules():
         # Autocast would convert these weights again for every batch.

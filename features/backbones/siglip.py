@@ -1,12 +1,12 @@
 """The towers of SigLIP, and of SigLIP 2 at a fixed size, computed without `transformers`."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from features.backbones import ENOUGH_DETAIL, Backbone, Network
-from features.backbones.blocks import GELUS, Names, Patches, Transformer, Weights
+from features.backbones.blocks import GELUS, Block, Names, Patches, Transformer, Weights
 from features.backbones.framing import Framing
 
 # A configuration leaves out what equals these.
@@ -17,6 +17,7 @@ DEFAULTS = {
     "hidden_act": "gelu_pytorch_tanh",
     "layer_norm_eps": 1e-6,
 }
+RESTING_LENGTH = 20  # times that of a text's median token
 NAMES = Names(
     attention_norm="layer_norm1",
     query="self_attn.q_proj",
@@ -106,9 +107,23 @@ class TextTower(nn.Module):
         self.positions = nn.Parameter(weights["embeddings.position_embedding.weight"])
         norm = weights.norm("final_layer_norm")
         self.transformer = Transformer(weights.under("encoder.layers"), NAMES, norm, keep=slice(-1, None))
-        self.head = weights.dense("head")
+        self.head, self.is_sparing = weights.dense("head"), False
 
     def forward(self, tokens: Tensor) -> Tensor:
         """tokens: (batch, n_token). The model was trained to attend to the padding, and to pool its last token."""
         words = self.vocabulary[tokens.cpu()].to(self.positions)
-        return self.head(self.transformer(words + self.positions)[:, 0])
+        return self.head((self._sparing if self.is_sparing else self.transformer)(words + self.positions)[:, 0])
+
+    def quicken(self) -> list[nn.Module]:
+        """Spare the resting tokens from now on. Returns the layer that makes them, which 8 bits would spoil."""
+        self.is_sparing = True
+        return [cast(Block, self.transformer.blocks[0]).reduce]
+
+    def _sparing(self, tokens: Tensor) -> Tensor:
+        """The first block makes one token in six so long that the others hardly turn it. Those are left as they are."""
+        first, *middle, last = cast(list[Block], self.transformer.blocks)
+        lengths = (tokens := first(tokens)).norm(dim=-1)
+        moves = lengths < RESTING_LENGTH * lengths.median(1, keepdim=True).values
+        for block in middle:
+            tokens[moves] = block.update(tokens[moves], block.attend(tokens)[moves])
+        return self.transformer.norm(last(tokens, self.transformer.keep))

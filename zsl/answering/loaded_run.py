@@ -46,9 +46,8 @@ class LoadedRun:
             *(view for view in views_of_fit(fit, run.record.widths) if view in run.record.models)
         )
         self.classifier = cache(partial(run.classifier, fit=fit))
-        self.familiarity = cache(
-            lambda device: run.familiarity(self.classifier(device), fit, partial(unit_vectors, self.embedder))
-        )
+        read_exactly = partial(unit_vectors, replace(self.embedder, text_precision="fp32"))
+        self.familiarity = cache(lambda device: run.familiarity(self.classifier(device), fit, read_exactly))
         self._in_fit = cache(partial(LoadedRun, run))
         self.head = cache(lambda name, device: head_scorer(run, name, self.classifier(device), self.labelled.fitted))
 

@@ -14,9 +14,10 @@ from zsl.answering.class_search import class_row
 from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.photo_index import PhotoIndex
 from zsl.names import suggestion
+from zsl.options import AUTO, HardwareOptions
 from zsl.options.using import FindOptions
 from zsl.prototypes import prototype_scores
-from zsl.registry import VLM
+from zsl.registry import FAST, VLM
 from zsl.zero_shot.spaces import on_device
 
 MAX_IDS_TO_SUGGEST_FROM = 5000
@@ -42,7 +43,7 @@ def find(loaded: LoadedRun, options: FindOptions) -> pa.Table:
 def ranked(index: PhotoIndex, options: FindOptions, among: Tensor | None = None) -> tuple[list[int], list[float]]:
     """The best photos' rows, and their scores: a cosine or, for a class, its probability. among: a mask (n_photo,)."""
     if options.text:
-        fit = _by_text(index, options.text, options.device)
+        fit = _by_text(index, options.text, options)
     elif options.like:
         fit = index.points @ _point_of(index, options.like, options)
     else:
@@ -53,14 +54,17 @@ def ranked(index: PhotoIndex, options: FindOptions, among: Tensor | None = None)
     return rows.tolist(), (values.sigmoid() if options.class_ else values).tolist()
 
 
-def _by_text(index: PhotoIndex, text: str, device: str) -> Tensor:
+def _by_text(index: PhotoIndex, text: str, hardware: HardwareOptions) -> Tensor:
     record = index.loaded.run.record
     if not record.has_vlm:
         raise ZslError(
             f"Run {record.run_id} has no vision-language model to read a text with. Train with `--vlm auto`, or use "
             "`--like PHOTO` or `--class NAME`."
         )
-    said = embed_texts(index.loaded.embedder.backbone(VLM), [text.encode(errors="replace").decode()], device)[0]
+    # For one text, making the quick form would take longer than it saves.
+    precision = "fp32" if hardware.precision in (AUTO, FAST) else hardware.precision
+    texts = [text.encode(errors="replace").decode()]
+    (said,) = embed_texts(index.loaded.embedder.backbone(VLM), texts, hardware.device, precision)
     of_vlm = index.views[VLM]
     return of_vlm @ normalize(torch.as_tensor(said, device=index.device), dim=0) / of_vlm.norm(dim=1)
 

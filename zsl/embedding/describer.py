@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from features.cache import user_cache
 from features.errors import ZslError
 from zsl.data.catalogue import Catalogue
 from zsl.data.class_texts import phrase
 from zsl.data.everyday import EVERYDAY_TEXTS
 from zsl.embedding.embedder import Embedder
-from zsl.registry import VLM
+from zsl.options import AUTO
+from zsl.registry import FAST, VLM
 from zsl.storage.text_vectors import remembered_vectors
 
 MAX_PHRASES = 2000  # Each takes about a tenth of a second on a CPU.
@@ -50,11 +52,12 @@ def unit_vectors(embedder: Embedder, texts: list[str], device: str) -> np.ndarra
     def embed(new: list[str]) -> np.ndarray:
         from features.texts import embed_texts
 
-        return embed_texts(embedder.backbone(VLM), new, device)
+        return embed_texts(embedder.backbone(VLM), new, device, precision)
 
     if not texts:
         return np.zeros((0, embedder.widths[VLM]), np.float32)
-    found = remembered_vectors(embedder.workspace.texts, str(embedder.models[VLM].key), texts, embed)
+    precision = AUTO if embedder.text_precision == FAST else embedder.text_precision
+    found = remembered_vectors(user_cache() / "texts", f"{embedder.models[VLM].key}-{precision}", texts, embed)
     if (width := embedder.widths.get(VLM, found.shape[1])) != found.shape[1]:
         raise ZslError(
             f'The column {VLM} has {width} numbers per photo, and "{embedder.models[VLM].name}" gives '

@@ -20,7 +20,7 @@ from features.reuse import keep_vectors, stored_vectors
 from features.store import batched
 from zsl.data.photo_set import PhotoSet
 from zsl.data.source import label_of
-from zsl.options import HardwareOptions, ModelSettings
+from zsl.options import AUTO, HardwareOptions, ModelSettings
 from zsl.registry import BACKBONE, FAST, VLM
 from zsl.storage.run import Run
 from zsl.storage.workspace import Workspace
@@ -44,6 +44,7 @@ class Embedder:
     reads_text: bool = False
     keeps_vectors: bool = True
     takes_frames: bool = False  # whether an annotated box is given the views of its frame too
+    text_precision: str = AUTO  # that of the run's training, so that all its classes are read alike
     _found: dict[str, Backbone] = field(default_factory=dict)
     _loaded: dict[object, Callable[[Any], list[Any]]] = field(default_factory=dict)
 
@@ -51,7 +52,13 @@ class Embedder:
     def of(run: Run) -> "Embedder":
         record = run.record
         return Embedder(
-            Workspace.of(run), record.models, record.widths, run.id, record.reads_text, takes_frames=record.has_boxes
+            Workspace.of(run),
+            record.models,
+            record.widths,
+            run.id,
+            record.reads_text,
+            takes_frames=record.has_boxes,
+            text_precision=record.settings["precision"],
         )
 
     def in_views(self, *views: str) -> "Embedder":

@@ -9,8 +9,6 @@ from torch import Tensor, nn
 from features.backbones import find_backbone
 from features.embed import load_models
 from features.errors import ZslError
-from features.progress import progress_bar
-from features.store import batched
 from zsl.encoders import Examples
 from zsl.encoders.scaling import Whitening
 from zsl.few_shot.training_loop import Learner
@@ -18,8 +16,6 @@ from zsl.heads import head_named
 from zsl.papers.options import ReproduceOptions
 from zsl.storage.text_vectors import remembered_vectors
 from zsl.storage.workspace import Workspace
-
-TEXTS_PER_SAVE = 2048
 
 
 def sentence_vectors(texts: Sequence[str], options: ReproduceOptions) -> Tensor:
@@ -31,12 +27,8 @@ def sentence_vectors(texts: Sequence[str], options: ReproduceOptions) -> Tensor:
     def embed(new: list[str]) -> np.ndarray:
         return np.stack([each[0] for each in load_models(model, "auto", options.device)(new)])
 
-    folder, parts = Workspace(options.workspace).path / "papers", []
-    with progress_bar(len(texts), "Embedding", "texts") as bar:
-        for batch in batched(texts, TEXTS_PER_SAVE):
-            parts.append(remembered_vectors(folder, f"{options.dataset}-{model.key}", batch, embed))
-            bar.update(len(batch))
-    return torch.from_numpy(np.concatenate(parts))
+    folder = Workspace(options.workspace).path / "papers"
+    return torch.from_numpy(remembered_vectors(folder, f"{options.dataset}-{model.key}", texts, embed))
 
 
 class Whitened(nn.Module):

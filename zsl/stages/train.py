@@ -118,6 +118,7 @@ def _previewed(source: Source, photos: PhotoSet, only: set[str] | None) -> Photo
 
 def _write(draft: Run, record: Record, catalogue: Catalogue, photos: PhotoSet | None) -> None:
     embedder = Embedder(Workspace.of(draft), record.models, photos.widths if photos else {}, draft.id)
+    embedder = replace(embedder, text_precision=record.settings["precision"])
     catalogue = described(catalogue, embedder, record.settings["prompt"], record.settings["device"])
     photos = photos or PhotoSet.of([], {VLM: np.zeros((0, catalogue.text_vectors().shape[-1]), np.float32)})
     write_catalogue(draft.folder / CATALOGUE, catalogue)

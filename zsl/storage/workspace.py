@@ -41,7 +41,6 @@ class Workspace:
         self.training_lock_file = self.path / ".training.lock"
         self._publishing_lock = self.path / ".publishing.lock"
         self._runs = self.path / "runs"
-        self.texts = self.path / "texts"
         self._settings = self.path / "settings.json"
         self._promotion = self.path / "promotion.json"
         self._next = self.path / ".next"
