@@ -37,10 +37,13 @@ def demo(**options: Any) -> Result:
 
 
 @command(declared.CatalogueOptions, show=display.check)
-def check(**options: Any) -> Result:
+def check(
+    data: Annotated[str | None, typer.Argument(help=f"{declared.DATA_HELP} Without it: the sheet alone.")] = None,
+    **options: Any,
+) -> Result:
     """Show what is understood of the photos, the sheet and the split, and what is wrong, without extracting."""
     del options["workspace"]
-    return zsl.check(**options)
+    return zsl.check(data, **options)
 
 
 @command(declared.TrainOptions, ClusterOptions, PreviewOptions, show=display.scores)

@@ -18,6 +18,7 @@ Result = dict[str, Any]
 
 HAND_OFFS = ("events", "report", "sort")
 MAX_COLUMNS_SHOWN = 40
+MAX_TEXT_SHOWN = 80  # characters
 
 
 def printable(text: str) -> str:
@@ -62,7 +63,9 @@ def demo(result: Result) -> None:
 
 def check(result: Result) -> None:
     classes, columns = result["classes"], result["columns"]
-    show_table(["class", "photos", "role"], ((c["class_name"], c["n_photos"], c["role"]) for c in classes))
+    rows = [(c["class_name"], c["n_photos"], c["role"], _start_of(c["texts"])) for c in classes]
+    width = 4 if any(c["texts"] for c in classes) else 3
+    show_table(["class", "photos", "role", "the text model reads"][:width], (row[:width] for row in rows))
     attributes = [column for column in columns if column["kind"] not in ("text", "ignored")]
     shown = attributes[:MAX_COLUMNS_SHOWN] + columns[len(attributes) :][:MAX_COLUMNS_SHOWN]
     if columns:
@@ -81,6 +84,11 @@ def check(result: Result) -> None:
         *(f"Warning: {warning}" for warning in result["warnings"]),
         "Ready to train.",
     )
+
+
+def _start_of(texts: list[str]) -> str:
+    whole = " | ".join(texts)
+    return whole[:MAX_TEXT_SHOWN] + "…" * (len(whole) > MAX_TEXT_SHOWN)
 
 
 def extraction(result: Result) -> None:

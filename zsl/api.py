@@ -11,7 +11,7 @@ from zsl.storage.workspace import Workspace
 
 
 def check(
-    data: PathOrTable,
+    data: "PathOrTable | None" = None,
     *,
     attributes: "PathOrTable | None" = None,
     split: StrPath | Sequence[str] | None = None,
@@ -26,7 +26,7 @@ def check(
     """Say what is understood of the photos, the sheet and the split, without extracting.
 
     Args:
-        data: As for `train`.
+        data: As for `train`. Without it, the sheet alone is checked.
         attributes: As for `train`.
         split: As for `train`.
         group: As for `train`.
@@ -38,10 +38,10 @@ def check(
         vlm: As for `train`. Default: "auto".
 
     Returns:
-        `n_photos`, `n_seen`, `n_unseen`, `classes`, `columns`, `groups` and `warnings`. What is wrong raises
-        `ZslError`.
+        `n_photos`, `n_seen`, `n_unseen`, `classes`, `columns`, `groups` and `warnings`. Each class has the `texts`
+        that the text model is given for it, with the default prompt. What is wrong raises `ZslError`.
     """
-    options = options_from(CatalogueOptions, locals())
+    options = options_from(CatalogueOptions, locals() | {"data": "" if data is None else data})
     from zsl.stages.check import describe_catalogue
 
     return describe_catalogue(options)

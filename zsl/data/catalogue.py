@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from zsl.data.class_texts import ClassText, are_codes, spoken
+from zsl.data.class_texts import ClassText, difference_first, spoken
+from zsl.data.codes import are_codes
 from zsl.data.sheets.attributes import Attribute, list_attributes, vectorise
 from zsl.data.sheets.sheet import Sheet
 from zsl.names import name_key
@@ -50,6 +51,10 @@ class Catalogue:
         }
         return Catalogue(classes, attributes, sheet.recorded_columns(), sheet.place, list(sheet.warnings))
 
+    @staticmethod
+    def of_sheet(sheet: Sheet) -> "Catalogue":
+        return Catalogue.of(sorted(sheet.descriptions, key=name_key), sheet)
+
     @cached_property
     def names(self) -> list[str]:
         return list(self.classes)
@@ -69,9 +74,19 @@ class Catalogue:
             return self.values
         return np.concatenate([self.values, self.text_vectors().reshape(len(self.classes), -1)], axis=1)
 
-    @property
+    @cached_property
     def names_are_codes(self) -> bool:
-        return are_codes([each.text.name for each in self.classes.values()])
+        # A class's own name still has the hyphens that mark a code.
+        return are_codes([name if c.text.name == spoken(name) else c.text.name for name, c in self.classes.items()])
+
+    def texts(self, prompt: str) -> dict[str, tuple[str, str, str]]:
+        """What the text model is given for each class, as in `ClassText.texts`. It is given no codes."""
+        names = {name: "" if self.names_are_codes else each.text.name for name, each in self.classes.items()}
+        turned = difference_first(names.values())
+        return {
+            name: replace(self.classes[name].text, name=turned.get(said, said)).texts(prompt)
+            for name, said in names.items()
+        }
 
     def blank(self, name: str) -> Class:
         return Class(np.full(len(self.attributes), np.nan), ClassText.of(name))
@@ -85,7 +100,7 @@ class Catalogue:
         classes = {name_key(name): (name, each) for name, each in self.classes.items() if name not in new_names}
         for old, new in new_names.items():
             each = self.classes[old]
-            if each.text.name == spoken(old):  # and not by a column of the sheet
+            if each.text.name in (spoken(old), ""):  # and not by a column of the sheet
                 vectors = None if each.text_vectors is None else each.text_vectors * [[np.nan], [np.nan], [1]]
                 each = replace(each, text=replace(each.text, name=spoken(new)), text_vectors=vectors)
             name, kept = classes.setdefault(name_key(new), (new, each))

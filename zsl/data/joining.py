@@ -90,7 +90,7 @@ def join(
     return catalogue, used.having(labels=[classes[id] for id in used.ids], origins=origins)
 
 
-def catalogue_without_photos(options: CatalogueOptions) -> Catalogue:
+def sheet_without_photos(options: CatalogueOptions) -> Sheet:
     if not options.attributes:
         raise ZslError("There is nothing to train on. Give photos as DATA, a sheet as `--attributes SHEET`, or both.")
     check_column(None, options.group)
@@ -98,8 +98,7 @@ def catalogue_without_photos(options: CatalogueOptions) -> Catalogue:
         raise ZslError("`--boxes` are of photos, and there are none. Give DATA too, or leave it out.")
     if options.split:
         raise ZslError("`--split` withholds photos, and there are none. Give DATA too, or leave it out.")
-    sheet = read_sheet(located(options.attributes), hints=Hints.of(options), names_suffice=True)
-    return Catalogue.of(sorted(sheet.descriptions, key=name_key), sheet)
+    return read_sheet(located(options.attributes), hints=Hints.of(options), names_suffice=True)
 
 
 def _fifth(photos: PhotoSet, column: str | None) -> np.ndarray:

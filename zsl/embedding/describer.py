@@ -17,14 +17,17 @@ from zsl.storage.text_vectors import remembered_vectors
 MAX_PHRASES = 2000  # Each takes about a tenth of a second on a CPU.
 
 
-def described(catalogue: Catalogue, embedder: Embedder, prompt: str, device: str) -> Catalogue:
-    """With a vector for each text that lacks one, if there is such a model."""
+def described(
+    catalogue: Catalogue, embedder: Embedder, prompt: str, device: str, among: Catalogue | None = None
+) -> Catalogue:
+    """With a vector for each text that lacks one, if there is such a model. The classes are to join those `among`."""
     if VLM not in embedder.models:
         return catalogue
+    texts = (among.with_classes(among.classes | catalogue.classes) if among else catalogue).texts(prompt)
     unread = {
         (name, place): text
         for name, each in catalogue.classes.items()
-        for place, text in enumerate(each.text.texts(prompt))
+        for place, text in enumerate(texts[name])
         if text and (each.text_vectors is None or np.isnan(each.text_vectors[place, 0]))
     }
     lacks_phrases = catalogue.phrases is None or np.isnan(catalogue.phrases).any()
@@ -37,10 +40,14 @@ def described(catalogue: Catalogue, embedder: Embedder, prompt: str, device: str
         found[len(everyday) :],
         replace(catalogue, everyday=found[: len(everyday)]) if everyday else catalogue,
     )
-    classes, width = dict(catalogue.classes), vectors.shape[1]
+    width = vectors.shape[1]
+    none = np.full((3, width), np.nan, np.float32)
+    classes = {
+        name: replace(each, text_vectors=none) if each.text_vectors is None else each
+        for name, each in catalogue.classes.items()
+    }
     for (name, place), vector in zip(unread, vectors, strict=False):
-        own = classes[name].text_vectors
-        own = np.full((3, width), np.nan, np.float32) if own is None else own.copy()
+        own = np.array(classes[name].text_vectors)
         own[place], classes[name] = vector, replace(classes[name], text_vectors=own)
     of_phrases = vectors[len(unread) :] if phrases else np.zeros((len(catalogue.attributes), width), np.float32)
     return replace(catalogue, classes=classes, phrases=of_phrases if lacks_phrases else catalogue.phrases)

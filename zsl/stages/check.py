@@ -11,7 +11,7 @@ import numpy as np
 from zsl.data.boxes import frames_of, labelled_boxes
 from zsl.data.catalogue import Catalogue
 from zsl.data.groups import grouping_of
-from zsl.data.joining import catalogue_without_photos, join, sheet_for
+from zsl.data.joining import join, sheet_for, sheet_without_photos
 from zsl.data.photo_set import IN_FRAME, TRAINING, PhotoSet
 from zsl.data.readers import open_source
 from zsl.data.sheets.attributes import columns_of
@@ -38,6 +38,7 @@ class Preview(NamedTuple):
     sheet: Sheet | None
     root: Path | None  # of the photos' files
     groups: dict[str, Any]
+    has_vlm: bool
 
 
 def checked(options: Training, given: Collection[str] = ()) -> Training:
@@ -79,7 +80,8 @@ def _source_of(options: CatalogueOptions) -> Source | None:
 
 def preview_catalogue(options: CatalogueOptions, reads_times: bool = False) -> Preview:
     source = _source_of(options)
-    catalogue, photos, sheet = None if source else catalogue_without_photos(options), PhotoSet.of([], {}), None
+    sheet, photos = None if source else sheet_without_photos(options), PhotoSet.of([], {})
+    catalogue = Catalogue.of_sheet(sheet) if sheet else None
     names_suffice = bool(chosen_vlm(source, options)[0])
     if source:
         photos = frames_of(source) if options.boxes or (reads_times and source.photos) else source.listing()
@@ -93,20 +95,26 @@ def preview_catalogue(options: CatalogueOptions, reads_times: bool = False) -> P
     warnings = check_sufficient(catalogue, seen, str(source.path if source else ""), names_suffice)
     catalogue = replace(catalogue, warnings=catalogue.warnings + warnings)
     groups = grouping_of(photos[photos.are(TRAINING)], options.group).recorded()
-    return Preview(catalogue, photos, seen, sheet, source.photos if source else None, groups)
+    return Preview(catalogue, photos, seen, sheet, source.photos if source else None, groups, names_suffice)
 
 
 def describe_catalogue(options: CatalogueOptions) -> dict[str, Any]:
-    catalogue, photos, seen, sheet, _, groups = preview_catalogue(options, reads_times=True)
+    catalogue, photos, seen, sheet, _, groups, has_vlm = preview_catalogue(options, reads_times=True)
     for _ in photos.batches() if photos.views else ():
         pass  # Reading features checks them.
     counts = np.bincount(photos.numbers(catalogue.names), minlength=len(seen)).tolist()
+    texts = catalogue.texts(getattr(options, "prompt", TrainOptions.prompt)) if has_vlm else {}
     return {
         "n_photos": len(photos),
         "n_seen": int(seen.sum()),
         "n_unseen": int((~seen).sum()),
         "classes": [
-            {"class_name": name, "n_photos": count, "role": "seen" if is_seen else "unseen"}
+            {
+                "class_name": name,
+                "n_photos": count,
+                "role": "seen" if is_seen else "unseen",
+                "texts": [text for text in dict.fromkeys(texts.get(name, ())) if text],
+            }
             for name, count, is_seen in zip(catalogue.names, counts, seen, strict=True)
         ],
         "columns": _columns(catalogue, sheet) if sheet else [],

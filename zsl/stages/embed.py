@@ -35,7 +35,7 @@ def embed(loaded: LoadedRun, queries: Sequence[Query], options: EmbedOptions) ->
         sheet = read_later_sheet(given, trained, settings.get("missing") or [], options, run.record.has_vlm)
         catalogue = Catalogue.of(ids := list(sheet.descriptions), sheet, trained.attributes)
         catalogue = replace(catalogue, everyday=trained.everyday)
-        rows = described(catalogue, loaded.embedder, settings["prompt"], options.device).descriptions()
+        rows = described(catalogue, loaded.embedder, settings["prompt"], options.device, trained).descriptions()
         points = classifier.without_photos(torch.as_tensor(rows, device=device)).table[0]
         columns = {"embedding": vector_column(points.cpu().numpy())}
     else:

@@ -11,7 +11,7 @@ import numpy as np
 from features.errors import ZslError
 from zsl.data.boxes import spelling_of_empty
 from zsl.data.catalogue import Catalogue
-from zsl.data.joining import catalogue_without_photos, join, sheet_for
+from zsl.data.joining import join, sheet_for, sheet_without_photos
 from zsl.data.photo_set import PhotoSet
 from zsl.data.readers import open_source
 from zsl.data.source import Source
@@ -91,7 +91,7 @@ def write_inputs(draft: Run, options: TrainOptions) -> None:
         vlm_note=why,
     )
     if source is None:
-        return _write(draft, record, catalogue_without_photos(options), None)
+        return _write(draft, record, Catalogue.of_sheet(sheet_without_photos(options)), None)
     backbone = settings_of(stores[BACKBONE].backbone) if stores else presumed_model(settings)
     with extracted(source, stores, options) as (done, read):
         fingerprint = data_fingerprint(source, options, done.fingerprint)  # before the sheet is read and can change

@@ -13,7 +13,7 @@ from zsl.data.boxes import Box, kind_of, kinds_of_classes
 from zsl.data.catalogue import Catalogue
 from zsl.data.labels import Entry
 from zsl.data.photo_set import BOX, TEST
-from zsl.data.sufficiency import check_sufficient
+from zsl.data.sufficiency import check_sufficient, check_texts_differ
 from zsl.embedding.describer import described
 from zsl.embedding.embedder import Embedder
 from zsl.labelling.brought import embedder_for
@@ -57,7 +57,7 @@ def learn(draft: Run, standing: Standing, new: list[Entry], device: str, parent:
     embedder = embedder_for(Embedder.of(draft), settings, entries)
     labelled = Labelled.of(draft, entries, embedder)
     catalogue, photos = described(labelled.catalogue, embedder, settings["prompt"], device), labelled.photos
-    warnings = [*catalogue.warnings, *_weaknesses(labelled)]
+    warnings = [*catalogue.warnings, *_weaknesses(labelled, catalogue, parent)]
     for warning in warnings:
         if not (parent and warning in parent.record.warnings):
             log.warning("%s", warning)
@@ -72,10 +72,11 @@ def learn(draft: Run, standing: Standing, new: list[Entry], device: str, parent:
         _fit(draft, labelled, catalogue, compute_device(device))
 
 
-def _weaknesses(labelled: Labelled) -> list[str]:
-    record, catalogue = labelled.run.record, labelled.catalogue
+def _weaknesses(labelled: Labelled, catalogue: Catalogue, parent: Run | None) -> list[str]:
+    record = labelled.run.record
     seen = np.bincount(labelled.fitted.numbers(catalogue.names), minlength=len(catalogue.names)) > 0
     warnings = check_sufficient(catalogue, seen, record.settings["data"], record.has_vlm)
+    check_texts_differ(catalogue, seen, set(parent.record.classes if parent else ()))
     if record.has_vlm and catalogue.names_are_codes and not seen.all():
         warnings.append("The classes' names look like codes, so their prose and attributes are used in their place.")
     data = labelled.data

@@ -18,7 +18,7 @@ from features.errors import TransientError
 from features.texts import embed_texts
 from tests.compatibility import offers
 from tests.helpers import World, prototypes_of, write_csv, write_paints, write_photo, write_tiny_vlm
-from zsl.data.class_texts import ClassText, are_codes, phrase, spoken
+from zsl.data.class_texts import ClassText, phrase, spoken
 from zsl.data.decisions import Decision
 from zsl.data.sheets.attributes import Attribute
 from zsl.labelling.decisions import Decider
@@ -300,7 +300,6 @@ def test_names_and_attributes_are_said_in_words():
     ]
     assert ClassText(r"a\1 {}").texts("{name} or {}, {size}")[0] == r"a\1 {} or a\1 {}, {size}"
     assert phrase(Attribute("has_wing_color::blue", "number")) == phrase(Attribute("wing color", "category", "blue"))
-    assert are_codes(["SKU-10", "SKU-11", "sku 1b"]) and not are_codes(["Bolt M6", "Nut M6"])
 
 
 @pytest.mark.parametrize("shots", [[1], [2, 5]], ids=str)

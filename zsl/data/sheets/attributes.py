@@ -29,9 +29,7 @@ class Attribute:
 
 def list_attributes(sheet: Sheet) -> list[Attribute]:
     """The attributes in an order that does not depend on the sheet's."""
-    parts: dict[str, set[str]] = {
-        column: set() for column, kind in sheet.kinds.items() if kind in ("category", "range")
-    }
+    parts = {column: set[str]() for column, kind in sheet.kinds.items() if kind in ("category", "range")}
     for description in sheet.descriptions.values():
         for column in parts.keys() & description.keys():
             parts[column].update(cast(Iterable[str], description[column]))

@@ -11,7 +11,7 @@ from typing import Any, Self
 from zsl.data.sheets.cells.numbers import Ends, Number, read_number, read_range
 from zsl.data.sheets.cells.units import unit_key
 from zsl.data.sheets.cells.words import ERRORS, UNKNOWN, word_of
-from zsl.data.sheets.grid import Cell
+from zsl.data.sheets.grid import Cell, text_of
 
 PLAIN_NUMBERS = re.compile(r"(?:-?[0-9]{1,15}+(?:\.[0-9]++)?+\0)*+")
 PLAIN_BUT_AMBIGUOUS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
@@ -71,6 +71,10 @@ class Column:
         return Counter(self.cells.values())
 
     @cached_property
+    def texts(self) -> list[str]:
+        return list(map(text_of, self.counts))
+
+    @cached_property
     def is_plain(self) -> bool:
         """Whether all are bare numbers that `float` reads rightly, and far faster. A large sheet is mostly these."""
         typed = [cell for cell in self.counts if isinstance(cell, str)]
@@ -82,8 +86,9 @@ class Column:
 
     @cached_property
     def numbers(self) -> dict[Cell, Number]:
-        """Of the distinct cells that are numbers."""
-        return {cell: number for cell in self.counts if (number := read_number(cell))}
+        """Of the distinct cells that are numbers. Beside "(2, 4)", "(5)" is no accountant's loss."""
+        has_pairs = any(text[:1] == "(" and not read_number(text) and read_range(text) for text in self.texts)
+        return {c: number for c in self.counts if (number := read_number(c)) and not (has_pairs and str(c)[0] == "(")}
 
     @cached_property
     def ranges(self) -> dict[Cell, Ends]:

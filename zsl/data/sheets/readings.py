@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from features.errors import ZslError
-from zsl.data.sheets.cells.words import CROSSES, DITTOS, ERRORS, TICKS, word_of
+from zsl.data.sheets.cells.words import CROSSES, DITTOS, ERRORS, TICKS, meaning_of_marks, word_of
 from zsl.data.sheets.column import Column, Reading, filled_down
 from zsl.data.sheets.grid import Cell, text_of
 from zsl.data.sheets.hints import Hints
-from zsl.data.sheets.roles import Guess, guess_role, meaning_of_marks
+from zsl.data.sheets.naming import ENGLISH, WORDS, is_name_title, rank_of, standing
+from zsl.data.sheets.roles import SECOND_NAME, Guess, guess_role
 from zsl.data.sheets.shapes.table import Table
 from zsl.names import listing, name_key, suggestion
 
@@ -27,7 +28,8 @@ def settle(table: Table, hints: Hints, earlier: Mapping[str, Reading]) -> list[t
     known = [_known(table, column, hints, trained.get(name_key(column.title))) for column in table.columns]
     words = [set(map(word_of, each.counts)) if len(each.counts) < 9 else set() for each in known]
     crosses_mean_no = any(each & CROSSES and each & TICKS for each in words)
-    settled, doubts = [], []
+    roles = {key: reading.role for key, reading in trained.items()} | given
+    settled, doubts, guesses = [], [], _guesses(table, known, roles)
     for column, whole, own_words in zip(known, table.columns, words, strict=True):
         role, reading = given.get(name_key(column.title)), trained.get(name_key(column.title))
         if reading and reading.role in KINDS and role in KINDS and KINDS[role] != KINDS[reading.role]:
@@ -36,7 +38,7 @@ def settle(table: Table, hints: Hints, earlier: Mapping[str, Reading]) -> list[t
                 f"it {role}. Train again with that role."
             )
         if not reading or (role and not (role in KINDS and reading.role in KINDS)):
-            guess = Guess(role, "you said so") if role else guess_role(column, len(table.places))
+            guess = Guess(role, "you said so") if role else guesses[column.title]
             if role in KINDS and not column.cells:
                 guess = Guess("ignored", "it is empty")
             reading = _reading(column, guess, own_words, crosses_mean_no)
@@ -46,6 +48,18 @@ def settle(table: Table, hints: Hints, earlier: Mapping[str, Reading]) -> list[t
         doubts[MAX_DOUBTS_SHOWN:] = [f"{table.place}: `zsl check` shows the roles of the other doubtful columns."]
     table.warnings += doubts + _code_warnings(table.place, settled) + _comma_warnings(table.place, settled)
     return settled
+
+
+def _guesses(table: Table, known: list[Column], roles: dict[str, str]) -> dict[str, Guess]:
+    """For the columns without one of the `roles`. The best names get the role name, unless a column has it."""
+    guesses = {c.title: guess_role(c, len(table.places)) for c in known if name_key(c.title) not in roles}
+    names = {c.title: standing(c.title, c.texts) for c in known if guesses.get(c.title) == SECOND_NAME}
+    if names and "name" not in (roles.get(name_key(title)) for title in [table.name_title, *(c.title for c in known)]):
+        title, own = max(names, key=names.__getitem__), rank_of(table.name_title, table.places)
+        if names[title][0] > own and (own < WORDS or names[title][0] == ENGLISH):
+            reason = f'it says more to a text model than "{table.name_title}"'
+            guesses[title] = Guess("name", reason, "" if is_name_title(title) else "ignored")
+    return guesses
 
 
 def _given_roles(table: Table, hints: Hints) -> dict[str, str]:
@@ -100,12 +114,8 @@ def _with_marks(table: Table, column: Column, whole: Column, reading: Reading) -
     """In a column of ticks, a dash and an empty cell are not unknown."""
     if "" not in reading.marks:
         return column
-    is_described = {
-        name for each in table.columns if name_key(each.title) != name_key(column.title) for name in each.cells
-    }
-    cells: dict[str, Cell] = {
-        name: "" for name in table.places if name not in whole.cells and (name in is_described or not is_described)
-    }
+    described = {name for each in table.columns if each.title != column.title for name in each.cells} or table.places
+    cells: dict[str, Cell] = {name: "" for name in table.places if name not in whole.cells and name in described}
     cells |= {name: cell for name, cell in whole.cells.items() if word_of(cell) in reading.marks}
     return replace(column, cells=cells | column.cells)
 

@@ -2,26 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from statistics import fmean
 from typing import NamedTuple
 
+from zsl.data.codes import are_codes
 from zsl.data.sheets.cells.numbers import Number
 from zsl.data.sheets.cells.units import KNOWN, factor
-from zsl.data.sheets.cells.words import (
-    CROSSES,
-    FLAGS,
-    NO,
-    TICKS,
-    YES,
-    categories_of,
-    is_bracketed,
-    without_markup,
-    word_of,
-)
+from zsl.data.sheets.cells.words import CROSSES, FLAGS, categories_of, is_bracketed, without_markup, word_of
 from zsl.data.sheets.column import Column
 from zsl.data.sheets.grid import Cell, text_of
+from zsl.data.sheets.naming import CODE, CODES, LATIN, TRAIT, WORDS, is_name_title, most, rank_of, title_key
 
 MIN_ROWS_FOR_PATTERN = 8  # Among fewer classes, it is chance that no value recurs or that they count upward.
+MIN_ROWS_FOR_NAMES = 4  # The same, for cells that are written as names or codes are.
 MIN_GRADES = 5  # Fewer distinct values such as "2WD" and "4WD" are rather names than measures.
 
 ID_WORDS = {"id", "uuid", "guid", "sku", "ean", "upc", "gtin", "isbn", "asin", "barcode", "code", "idx"}
@@ -29,7 +23,6 @@ ID_TITLE = re.compile(
     r"|#|unnamed \d+|s n|((item|part|serial|row|article|art|catalog|catalogue|model|product|class|ref|sl|s) ?)?"
     r"(no|nr|num|number|index|ref|key|#)|row"
 )
-NAME_WORDS = {"name", "names", "alias", "aliases", "synonym", "synonyms", "latin", "scientific", "binomial", "title"}
 TEXT_WORDS = {"description", "descriptions", "desc", "note", "notes", "comment", "comments", "remark", "remarks"}
 TEXT_WORDS |= {"summary", "about", "text", "caption", "details", "definition"}
 POINTERS = {
@@ -51,6 +44,9 @@ class Guess(NamedTuple):
     doubt: str = ""  # another role that it may well have
 
 
+SECOND_NAME = Guess("ignored", "it names the classes again (a second name may have the role name)")
+
+
 def guess_role(column: Column, n_class: int) -> Guess:
     """`column` has no unknown cells."""
     if not column.cells:
@@ -64,20 +60,16 @@ def guess_role(column: Column, n_class: int) -> Guess:
     )
 
 
-def _title_words(title: str) -> list[str]:
-    return re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title).lower())
-
-
 def _share(column: Column, test: Callable[[Cell], object]) -> float:
     return sum(count for cell, count in column.counts.items() if test(cell)) / len(column.cells)
 
 
 def _as_identifier(column: Column, n_class: int) -> Guess | None:
-    words = _title_words(column.title)
+    words = title_key(column.title).split()
     is_id = bool(ID_WORDS & {*words[-1:], *words[:1]}) and "no" not in words
     if not (is_id or ID_TITLE.fullmatch(" ".join(words))):
         return None
-    texts = list(map(text_of, column.counts))
+    texts = column.texts
     # The inner diameter of a pipe is "ID" too, and is no whole number.
     if any(re.fullmatch(r"-?\d+[.,]\d*[1-9]\d*|[\d./ ]+ (mm|in)", text) or len(text.split()) > 3 for text in texts):
         return None
@@ -97,15 +89,6 @@ def _as_yes_or_no(column: Column) -> Guess | None:
     return Guess("yes/no", "each cell is yes or no")
 
 
-def meaning_of_marks(words: set[str], crosses_mean_no: bool) -> tuple[dict[str, float], str]:
-    """What a cross, a dash and an empty cell mean among a yes/no column's `words`, and that in a sentence."""
-    if words & CROSSES and (words & TICKS or (words & YES and not words & NO) or (crosses_mean_no and not words & NO)):
-        return dict.fromkeys(sorted(CROSSES), 0.0), "x is no"
-    if words and words <= TICKS | CROSSES and not crosses_mean_no:
-        return dict.fromkeys(["", "-", "–", "—"], 0.0), "it holds only ticks, so an empty cell is no"
-    return {}, "x is yes" if words & CROSSES else ""
-
-
 def _as_measure(column: Column) -> Guess | None:
     if not column.is_plain:
         bracketed = {cell for cell in column.counts if is_bracketed(cell)} - {*column.ranges, *column.numbers}
@@ -117,7 +100,8 @@ def _as_measure(column: Column) -> Guess | None:
         if ranges := measures & column.ranges.keys():
             return Guess("range", f'it holds ranges such as "{min(map(text_of, ranges))}"')
     if len(column.counts) == len(column.cells) >= MIN_ROWS_FOR_PATTERN:
-        texts = list(map(text_of, column.cells.values())) if _starts_like_a_count(column) else [""]
+        # Only if it starts like a count or a code: with a leading zero, or as long as a barcode.
+        texts = column.texts if re.fullmatch(r"[01]|0\d+|\d{12,}", text_of(next(iter(column.counts)))) else [""]
         if all(map(str.isdecimal, texts)) and len(texts[0]) > 1 and len(set(map(len, texts))) == 1:
             return Guess("ignored", "it holds identifiers")
         if texts[0] in ("0", "1") and texts == [str(int(texts[0]) + step) for step in range(len(texts))]:
@@ -125,19 +109,12 @@ def _as_measure(column: Column) -> Guess | None:
     return Guess("number", "its cells are numbers")
 
 
-def _starts_like_a_count(column: Column) -> bool:
-    """Or like a code: with a leading zero, or as long as a barcode."""
-    return bool(re.fullmatch(r"[01]|0\d+|\d{12,}", text_of(next(iter(column.cells.values())))))
-
-
 def _measures(column: Column) -> set[Cell]:
     """The cells that are numbers or ranges, and not words that start with a digit."""
     units = [unit for unit in column.units if unit]
     odd_units = set(units) - KNOWN
-    is_uniform = len(column.numbers) + len(column.ranges) == len(column.counts) and all(
-        factor(unit, units[0]) for unit in units
-    )
-    if is_uniform and (not odd_units or len(column.counts) >= MIN_GRADES):
+    is_uniform = all(factor(unit, units[0]) for unit in units) and (not odd_units or len(column.counts) >= MIN_GRADES)
+    if is_uniform and len(column.numbers) + len(column.ranges) == len(column.counts):
         return {*column.numbers, *column.ranges}
 
     def is_measure(cell: Cell, number: Number) -> bool:
@@ -157,43 +134,55 @@ def _as_pointer(column: Column) -> Guess | None:
 
 
 def _as_words(column: Column) -> Guess:
-    title, n_cell = set(_title_words(column.title)), len(column.cells)
+    title, n_cell = set(title_key(column.title).split()), len(column.cells)
     parts = {cell: categories_of(cell) for cell in column.counts}
     uses = Counter(part for cell, count in column.counts.items() for part in parts[cell] for _ in range(count))
     recurring = sum(count for count in uses.values() if count > 1) / max(1, uses.total())
     distinct = len({tuple(each) for each in parts.values()}) / n_cell
-    per_cell = _mean(_n_words(text_of(cell)) for cell in column.counts)
-    per_part = _mean(_n_words(part) for each in parts.values() for part in each)
+    per_cell = fmean(map(_n_words, column.texts))
+    per_part = fmean([_n_words(part) for each in parts.values() for part in each] or [0])
     is_listed = _is_listed(column, parts)
     has_digits = _share(column, lambda cell: any(map(NEARLY_A_NUMBER.fullmatch, parts[cell]))) > 0.25
 
     are_sentences = per_cell >= 4 and _share(column, lambda cell: without_markup(text_of(cell))[-1] in ".!?。") > 0.5
     are_sentences &= per_cell >= 12 or (per_part >= 2 and distinct > 0.5)
+    is_titled = is_name_title(column.title) and n_cell > 1 and not are_sentences
+    if is_titled and distinct >= (0.5 if are_codes(column.cells) else 0.8):  # Variants share their title.
+        return SECOND_NAME
     is_long = (per_cell >= 10 and per_part >= 4) or (distinct > 0.5 and per_cell >= 6 and per_part >= 4.5)
     if _share(column, is_bracketed) <= 0.5 and (is_long or are_sentences):
         return Guess("text", "its cells are sentences")
     are_tags = (is_listed and recurring > 0.5 and per_part < 2.5) or (per_cell < 1.5 and n_cell >= MIN_ROWS_FOR_PATTERN)
     if title & TEXT_WORDS and distinct > 0.5 and not are_tags:
         return Guess("text", "its title says so")
-    if title & NAME_WORDS and distinct >= 0.8 and n_cell > 2 and (n_cell >= MIN_ROWS_FOR_PATTERN or distinct == 1):
-        return Guess("ignored", "it is a second name, which the role name would give to a text model")
     is_unshared = recurring < 0.25 if is_listed else distinct >= 0.9
+    is_own = distinct >= 0.85 and (is_unshared or not is_listed) and not has_digits
+    if is_own and (guess := _as_own_names(column, per_cell)):
+        return guess
     if n_cell >= MIN_ROWS_FOR_PATTERN and is_unshared:
         if per_cell >= 4:
             return Guess("text", "its phrases do not recur", doubt="list" if is_listed else "")
-        if has_digits:
-            return Guess("ignored", "its cells cannot be read as numbers, and hardly any two are alike")
-        return Guess("ignored", "hardly any two classes share a value (a second name may have the role name)")
+        return Guess("ignored", "its cells cannot be read as numbers, and " * has_digits + "hardly any two are alike")
     if is_listed and has_digits:
         return Guess("list", "its cells hold several numbers, each taken as a category", doubt="ignored")
     if is_listed:
         return Guess("list", "cells hold several categories")
-    if (
-        len(column.counts) >= MIN_GRADES
-        and _share(column, lambda cell: NEARLY_A_NUMBER.fullmatch(text_of(cell))) > 0.25
-    ):
+    if len(column.counts) >= MIN_GRADES and _share(column, lambda c: NEARLY_A_NUMBER.fullmatch(text_of(c))) > 0.25:
         return Guess("category", "too few of its cells can be read as numbers", doubt="number")
     return Guess("category", "its cells are words")
+
+
+def _as_own_names(column: Column, n_word: float) -> Guess | None:
+    """For words that hardly recur. In a small sheet, "hooked" beside "Eagle" is still a category."""
+    rank, own, key = rank_of(column.title, column.texts), rank_of("", column.cells), title_key(column.title)
+    if len(column.cells) < (2 if own == CODES or rank == LATIN or CODE.search(key) else MIN_ROWS_FOR_NAMES):
+        return None
+    if rank == CODES or CODE.search(key):
+        return Guess("ignored", "it holds identifiers")
+    is_lower = most(text[0].islower() for text in column.texts)
+    is_wanted = own == CODES or (own < WORDS and n_word > 1.5) or len(column.cells) >= MIN_ROWS_FOR_PATTERN
+    is_like_a_name = not is_lower or is_wanted or most(name[0].islower() for name in column.cells)
+    return SECOND_NAME if is_like_a_name and n_word < (4 if is_lower else 7) and not TRAIT.search(key) else None
 
 
 def _is_listed(column: Column, parts: dict[Cell, list[str]]) -> bool:
@@ -207,7 +196,3 @@ def _is_listed(column: Column, parts: dict[Cell, list[str]]) -> bool:
 
 def _n_words(text: str) -> int:
     return len(WORD.findall(text)) + (0 if text.isascii() else len(UNSPACED_SCRIPT.findall(text)))
-
-
-def _mean(numbers: Iterable[int]) -> float:
-    return sum(counted := list(numbers)) / max(1, len(counted))

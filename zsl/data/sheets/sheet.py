@@ -8,12 +8,14 @@ from typing import Any, cast
 import numpy as np
 
 from features.errors import ZslError
+from zsl.data.codes import are_codes
 from zsl.data.sheets.cells import Kind, Value
 from zsl.data.sheets.cells.words import without_markup
 from zsl.data.sheets.column import Reading
 from zsl.data.sheets.formats import read_grids
 from zsl.data.sheets.grid import Form, text_of
 from zsl.data.sheets.hints import NO_HINTS, Hints
+from zsl.data.sheets.naming import CODES, rank_of
 from zsl.data.sheets.readings import KINDS, settle
 from zsl.data.sheets.shapes.table import Expected, Table
 from zsl.data.sheets.shapes.worksheets import joined_table
@@ -35,22 +37,16 @@ class Sheet:
     readings: dict[str, Reading] = field(default_factory=dict)  # of all columns
     prose: dict[str, dict[str, str]] = field(default_factory=dict)  # by class, then by text column
     spoken_names: dict[str, str] = field(default_factory=dict)  # by class: what to call it for a text model
-    cells: dict[str, dict[str, str]] = field(
-        default_factory=dict
-    )  # by class, then column: those that may group classes
-    examples: dict[str, tuple[str, int]] = field(
-        default_factory=dict
-    )  # of other columns: a cell, and how many there are
+    cells: dict[str, dict[str, str]] = field(default_factory=dict)  # by class, then column: those that may group them
+    examples: dict[str, tuple[str, int]] = field(default_factory=dict)  # of other columns: a cell, and how many
 
     @classmethod
     def of_numbers(cls, place: str, names: list[str], values: np.ndarray, columns: list[str] | None) -> "Sheet":
         """values: (n_class, n_column). Columns without names are numbered."""
         columns = columns or [f"attribute {number:03}" for number in range(1, values.shape[1] + 1)]
-        descriptions = [dict(zip(columns, row, strict=True)) for row in values.tolist()]
+        rows = {name: dict(zip(columns, row, strict=True)) for name, row in zip(names, values.tolist(), strict=True)}
         readings = dict.fromkeys(columns, Reading("number", "its cells are numbers"))
-        return cls(
-            place, dict.fromkeys(columns, "number"), dict(zip(names, descriptions, strict=True)), readings=readings
-        )
+        return cls(place, dict.fromkeys(columns, "number"), rows, readings=readings)
 
     def recorded_columns(self) -> dict[str, dict[str, Any]]:
         return {title: reading.recorded() for title, reading in self.readings.items()}
@@ -102,9 +98,7 @@ def _described(table: Table, hints: Hints, earlier: Mapping[str, Reading]) -> Sh
     for column, reading in settled:
         title = column.title
         sheet.readings[title] = reading
-        if reading.role not in ("number", "range") and all(
-            len(text_of(each)) <= MAX_CELL_KEPT for each in column.counts
-        ):
+        if reading.role not in ("number", "range") and all(len(text) <= MAX_CELL_KEPT for text in column.texts):
             for name, cell in column.cells.items():
                 sheet.cells.setdefault(name, {})[title] = text_of(cell)
         if reading.role in KINDS and column.cells:
@@ -118,4 +112,9 @@ def _described(table: Table, hints: Hints, earlier: Mapping[str, Reading]) -> Sh
             sheet.spoken_names.update(texts)
         for name, text in texts.items() if reading.role == "text" else ():
             sheet.prose.setdefault(name, {})[title] = without_markup(text)
+    # Codes that only their title gives away, or that would stand among names. The catalogue tells the others itself.
+    has_names = any(each.role == "name" for each in [*sheet.readings.values(), *earlier.values()])
+    is_said = (name_key(table.name_title), "name") in {(name_key(t), r) for t, r in hints.roles}
+    if rank_of(table.name_title, table.places) == CODES and (has_names or not (is_said or are_codes(table.places))):
+        sheet.spoken_names.update({name: "" for name in table.places if name not in sheet.spoken_names})
     return sheet

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from features.errors import ZslError
-from zsl.data.class_texts import are_codes
+from zsl.data.codes import are_codes
 from zsl.data.everyday import EVERYDAY_TEXTS
 from zsl.data.photo_set import split_views
 from zsl.registry import BACKBONE

@@ -37,6 +37,8 @@ def catalogue_of(run: Run, stored: dict[str, Any]) -> Catalogue:
             sheet = read_sheet(
                 absolute(given), record.classes, Hints.of(SheetOptions.pick(record.settings)), names_suffice=True
             )
+    if sheet and all(each["role"] != "name" for each in record.columns.values()):  # That role was never guessed.
+        sheet = replace(sheet, spoken_names={})
     classes = {
         name: Class(
             row[:n_attribute] if len(row) else np.full(n_attribute, np.nan),

@@ -78,8 +78,8 @@ def read_range(cell: Cell) -> Ends | None:
 def _halves(typed: str) -> Iterator[tuple[str, str]]:
     if pair := PAIR.fullmatch(typed):
         parts = next((parts for gap in (";", ", ", ",") if len(parts := pair[1].split(gap)) > 1), pair[1].split())
-        if len(parts) == 2:
-            yield parts[0].strip(), f"{parts[1]} {pair[2]}".strip()
+        if len(parts) <= 2:  # "[5]" and "(5,)" are from 5 to 5.
+            yield parts[0].strip(), f"{parts[-1] or parts[0]} {pair[2]}".strip()
         typed = pair[1]
     typed = re.sub(r"(?i)^(from|between) ", "", typed)
     for match in BETWEEN.finditer(typed, 1):

@@ -36,6 +36,15 @@ def word_of(cell: Cell) -> str:
     return {"1.0": "1", "0.0": "0"}.get(word, word)
 
 
+def meaning_of_marks(words: set[str], crosses_mean_no: bool) -> tuple[dict[str, float], str]:
+    """What a cross, a dash and an empty cell mean among a yes/no column's `words`, and that in a sentence."""
+    if words & CROSSES and (words & TICKS or (words & YES and not words & NO) or (crosses_mean_no and not words & NO)):
+        return dict.fromkeys(sorted(CROSSES), 0.0), "x is no"
+    if words and words <= TICKS | CROSSES and not crosses_mean_no:
+        return dict.fromkeys(["", "-", "–", "—"], 0.0), "it holds only ticks, so an empty cell is no"
+    return {}, "x is yes" if words & CROSSES else ""
+
+
 def without_markup(text: str) -> str:
     """A shop's export has HTML in its cells."""
     if "<" not in text and "&" not in text:

@@ -68,6 +68,8 @@ def _are_names_with_commas(path: Path, sample: str, form: Form) -> bool:
     commas = [line.count(",") for line in lines]
     first = next((index for index, count in enumerate(commas) if count), 0)
     is_even = len(commas) - first > 2 and 5 * commas[first:].count(commas[first]) >= 4 * (len(commas) - first)
+    # No header starts with a number such as ImageNet's, or as the line below it does.
+    is_even &= not re.match(r"\w*\d{4} \w", lines[0]) and len({line.split(",")[0] for line in lines}) > 1
     return not is_even and (path.suffix.lower() == ".txt" or 2 * commas.count(0) > len(commas))
 
 

@@ -6,6 +6,7 @@ from zsl.data.sheets.cells.numbers import read_number
 from zsl.data.sheets.cells.units import KNOWN
 from zsl.data.sheets.cells.words import UNKNOWN, word_of
 from zsl.data.sheets.grid import Cell, Grid, Row, text_of
+from zsl.data.sheets.naming import is_name_title
 from zsl.data.sheets.shapes.header import SAMPLE, count_names, first_wide_row
 from zsl.data.sheets.shapes.table import ATTRIBUTE_HEADERS, VALUE_HEADERS, Expected, is_header, is_measure, key_of
 
@@ -44,7 +45,7 @@ def _looks_turned(rows: list[Row]) -> bool:
     """With no name to go by: the corner says so, or rows of numbers alternate with rows of words."""
     titles = list(map(text_of, rows[0].cells.values()))
     if is_header(titles[0], ATTRIBUTE_HEADERS):
-        return not any(is_header(title, VALUE_HEADERS) for title in titles)
+        return not any(is_header(title, VALUE_HEADERS) or is_name_title(title) for title in titles[1:])
     kinds, neither = [], UNKNOWN | KNOWN
     for row in rows[1:SAMPLE]:
         cells = [cell for cell in list(row.cells.values())[1:SAMPLE] if word_of(cell) not in neither]

@@ -64,12 +64,8 @@ def _column(layout: Layout, index: int, cells: dict[str, Cell], numbers: dict[st
             f'{layout.grid.place}: each value of "{title}" is taken to hold until the next, as in merged cells.'
         )
         cells = filled_down({name: cells.get(name, "") for name in numbers}, [""])
-    return Column(
-        title,
-        cells,
-        lambda name: f'{layout.place(numbers[name])}, {layout.across} "{title}"',
-        layout.units.get(index, ""),
-    )
+    unit = layout.units.get(index, "")
+    return Column(title, cells, lambda name: f'{layout.place(numbers[name])}, {layout.across} "{title}"', unit)
 
 
 def _drop_margin(layout: Layout) -> None:

@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
 from features.errors import ZslError
+from zsl.data.codes import are_codes, could_be_among
 from zsl.data.sheets.cells.numbers import read_number
 from zsl.data.sheets.cells.units import KNOWN, unit_key
 from zsl.data.sheets.cells.words import FLAGS, UNKNOWN, word_of
 from zsl.data.sheets.grid import Cell, Grid, Row, text_of
-from zsl.data.sheets.shapes.table import UNIT_HEADERS, Expected, Layout, is_measure, key_of, line_of
+from zsl.data.sheets.naming import BINOMIAL, CODE, TRAIT, is_name_title, most, standing, title_key
+from zsl.data.sheets.shapes.table import UNIT_HEADERS, Expected, Layout, is_measure, key_of
 from zsl.names import NAME_HEADERS, name_key
 
 MAX_HEADER_ROWS = 4
@@ -46,8 +48,11 @@ def find_layout(grid: Grid, expected: Expected, is_turned: bool = False) -> Layo
     if groups:
         _join_groups(layout, groups)
         layout.name_column = name_column(layout.titles, layout.rows, expected)
-    if layout.header_number == header.number:
-        _check_not_values(layout, header, expected)
+    if layout.header_number != header.number or (evidence := _evidence_of_values(layout, header, expected)) < 0:
+        return layout
+    if evidence:
+        return _without_header(layout, list(dropwhile(lambda row: len(row.cells) == 1, rows)), expected, evidence)
+    layout.warnings.append(f"{layout.place(header.number)} is taken as the header. If it is a class, add a header.")
     return layout
 
 
@@ -69,9 +74,7 @@ def _past_preamble(rows: list[Row], start: int, expected: Expected) -> int:
     """Lines such as "Author, Sam" are as wide as a narrow table. An empty row and titles above numbers follow them."""
     for index in range(start + 1, min(start + SAMPLE, len(rows) - 2)):
         above, row, below = rows[index - 1], rows[index], rows[index + 1 : index + 4]
-        if len(above.cells) > 2 or not expected.classes.isdisjoint(
-            map(key_of, [*above.cells.values(), *row.cells.values()])
-        ):
+        if len(above.cells) > 2 or expected.classes & {*map(key_of, [*above.cells.values(), *row.cells.values()])}:
             break
         is_titles = len(row.cells) > 1 and not any(is_measure(c) or word_of(c) in UNKNOWN for c in row.cells.values())
         is_over_numbers = any(all(is_measure(each.cells.get(at, "")) for each in below) for at in row.cells)
@@ -197,15 +200,12 @@ def _join_groups(layout: Layout, groups: dict[int, str]) -> None:
         elif group and (repeats[key := name_key(title)] > 1 or NEEDS_GROUP.fullmatch(key) or _unit(title)):
             layout.titles[column] = f"{group} {title}"
     first = layout.rows[0].cells if layout.rows else {}
-    if (
-        layout.name_column not in groups
-        and layout.name_column not in layout.titles
-        and list(first) == [layout.name_column]
-    ):
+    if layout.name_column not in groups | layout.titles and list(first) == [layout.name_column]:
         layout.titles[layout.name_column] = text_of(layout.rows.pop(0).cells[layout.name_column])  # as pandas does it
 
 
-def _check_not_values(layout: Layout, header: Row, expected: Expected) -> None:
+def _evidence_of_values(layout: Layout, header: Row, expected: Expected) -> int:
+    """That the first row is a class: 2 or more is sure, and less than 0 speaks for a header."""
     cells = {column: cell for column, cell in header.cells.items() if column != layout.name_column}
     words = list(map(word_of, cells.values()))
     are_values = all(word in FLAGS or word == "x" or _is_value(word) for word in words)
@@ -214,11 +214,40 @@ def _check_not_values(layout: Layout, header: Row, expected: Expected) -> None:
     is_class = name in expected.classes - {expected.name_title} and not any(
         name == key_of(row.cells.get(layout.name_column, "")) for row in layout.rows
     )
-    below = {column: {row.cells[column] for row in layout.rows[:SAMPLE] if column in row.cells} for column in cells}
-    are_below = all(_is_value(cell) or {cell} < below[column] for column, cell in cells.items())
-    is_like_a_row = (are_values or are_below) and name not in NAME_HEADERS
-    if is_class or (is_like_a_row and not are_numbering and words not in (["x"], ["x", "y"]) and name):
+    if is_class or name in {*NAME_HEADERS, "", expected.name_title} or are_numbering or words in (["x"], ["x", "y"]):
+        return 2 if is_class else -2
+    below = {at: [text_of(row.cells[at]) for row in layout.rows[:SAMPLE] if at in row.cells] for at in header.cells}
+    return 2 if are_values else sum({_likeness(text_of(c), below[at]) for at, c in header.cells.items() if below[at]})
+
+
+def _likeness(text: str, below: list[str]) -> int:
+    """How far a cell of the first row is one more of those below it, and not their title."""
+    if most(map(is_measure, below)) and word_of(text) not in UNKNOWN:
+        return 2 * (not re.fullmatch(r"(19|20)\d\d", text)) if is_measure(text) else -9
+    if text in below or (BINOMIAL.fullmatch(text) and most(map(BINOMIAL.fullmatch, below))):
+        return 2
+    if len(text.split()) < 3 and (is_name_title(text) or TRAIT.search(key := title_key(text)) or CODE.search(key)):
+        return -9 if is_name_title(text) else -2
+    if are_codes(below):
+        return 2 if could_be_among(text, below) else -2
+    if most(text[0].islower() != each[0].islower() for each in below) or 2 * len(set(below)) <= len(below):
+        return -1
+    return int(" " in text and most(" " in each for each in below))
+
+
+def _without_header(layout: Layout, rows: list[Row], expected: Expected, evidence: int) -> Layout:
+    """Names need no titles, but what is measured does."""
+    used = sorted(set().union(*(row.cells for row in rows)))
+    texts = {at: [text_of(row.cells[at]) for row in rows if at in row.cells] for at in used}
+    names = [at for at in used if _could_name(at, rows)]
+    is_measured = any(most(map(is_measure, texts[at])) for at in used[1:])
+    if evidence < 2 or layout.is_turned or is_measured or not names or not expected.names_suffice:
         raise ZslError(
-            f"{layout.grid.place}, {line_of(header.number, layout.is_turned)}: the table starts with values. Add a "
-            "header row that names the attributes, or put a bare matrix beside classes.txt and predicates.txt."
+            f"{layout.place(layout.header_number)}: the table starts with values. Add a header row that names the "
+            "attributes, or put a bare matrix beside classes.txt and predicates.txt. If that is the header, give "
+            f'--column "{layout.titles.get(layout.name_column, "TITLE")}=class".'
         )
+    titles: dict[int, Cell] = {at: f"column {at + 1}" for at in used}
+    titles[max(names, key=lambda at: standing("", texts[at]))] = "name"
+    warnings = (*layout.grid.warnings, f"{layout.grid.place} has no header, so its first row is a class.")
+    return find_layout(layout.grid._replace(rows=[Row(0, titles), *rows], has_header=True, warnings=warnings), expected)

@@ -42,11 +42,7 @@ def table_of(layout: Layout, expected: Expected) -> Table | None:
     entries: dict[str, Entries] = defaultdict(lambda: defaultdict(list))
     name = ""
     for row in layout.rows:
-        if (
-            len(row.cells) == 1
-            and attribute not in row.cells
-            and key_of(next(iter(row.cells.values()))) not in expected.classes
-        ):
+        if len(row.cells) == 1 and attribute not in row.cells and key_of(*row.cells.values()) not in expected.classes:
             layout.warnings.append(f"{layout.place(row.number)} is left out, because it describes no class.")
             continue
         name = text_of(row.cells.get(names_at, name))  # A pivot table names each class once.
@@ -60,9 +56,8 @@ def table_of(layout: Layout, expected: Expected) -> Table | None:
             entry = (row.number, row.cells[value], text_of(row.cells.get(unit, "")))
             entries[titles.setdefault(name_key(title), title)][name].append(entry)
     columns = [_column(layout, title, each) for title, each in entries.items()]
-    return Table(
-        layout.grid.place, layout.titles.get(names_at, ""), places, columns, layout.warnings, layout.grid.separator
-    )
+    name_title = layout.titles.get(names_at, "")
+    return Table(layout.grid.place, name_title, places, columns, layout.warnings, layout.grid.separator)
 
 
 def _columns(layout: Layout, expected: Expected) -> tuple[int, int, int] | None:

@@ -39,7 +39,7 @@ class Layout:
     warnings: list[str] = field(default_factory=list)
 
     def line(self, number: int) -> str:
-        return line_of(number, self.is_turned)
+        return f"column {column_letters(number - 1)}" if self.is_turned else f"row {number}"
 
     def place(self, number: int) -> str:
         return f"{self.grid.place}, {self.line(number)}"
@@ -58,10 +58,6 @@ class Table:
     columns: list[Column]
     warnings: list[str]
     separator: str | None = None
-
-
-def line_of(number: int, is_turned: bool) -> str:
-    return f"column {column_letters(number - 1)}" if is_turned else f"row {number}"
 
 
 def key_of(cell: Cell) -> str:

@@ -13,11 +13,7 @@ from zsl.names import name_key
 def joined_table(grids: list[Grid], expected: Expected) -> Table:
     """The worksheet that names the most classes, and each other one that goes on where it ends."""
     grids = [grid for grid in grids if grid.rows] or grids[:1]
-    main = grids[0]
-    if len(grids) > 1:
-        main = max(
-            grids, key=lambda grid: (_n_named(grid, expected.titles), _n_named(grid, expected.classes), _size(grid))
-        )
+    main = max(grids, key=lambda grid: _weight(grid, expected)) if len(grids) > 1 else grids[0]
     table = _table_of(main, expected)
     for grid in (grid for grid in grids if grid is not main):
         known = expected._replace(classes=expected.classes | frozenset(map(name_key, table.places)))
@@ -50,8 +46,8 @@ def _n_named(grid: Grid, names: frozenset[str]) -> int:
     return len(names.intersection(map(key_of, cells)))
 
 
-def _size(grid: Grid) -> int:
-    return sum(len(row.cells) for row in grid.rows)
+def _weight(grid: Grid, expected: Expected) -> tuple[int, int, int]:
+    return _n_named(grid, expected.titles), _n_named(grid, expected.classes), sum(len(row.cells) for row in grid.rows)
 
 
 def _reason_to_leave_out(table: Table, other: Table) -> str:
