@@ -6,7 +6,7 @@ from collections.abc import Callable
 from statistics import fmean
 from typing import NamedTuple
 
-from zsl.data.codes import are_codes
+from zsl.data.codes import UUID, are_codes
 from zsl.data.sheets.cells.numbers import Number
 from zsl.data.sheets.cells.units import KNOWN, factor
 from zsl.data.sheets.cells.words import CROSSES, FLAGS, categories_of, is_bracketed, without_markup, word_of
@@ -26,6 +26,7 @@ ID_TITLE = re.compile(
 TEXT_WORDS = {"description", "descriptions", "desc", "note", "notes", "comment", "comments", "remark", "remarks"}
 TEXT_WORDS |= {"summary", "about", "text", "caption", "details", "definition"}
 POINTERS = {
+    "it holds identifiers": UUID.pattern,
     "it holds links": r"(\[?['\"]?)(?:[a-z][a-z0-9+]{1,9}://|www\.|data:|mailto:|=?hyperlink\().*",
     "it holds e-mail addresses": r"[^\s@]+@[^\s@.]+\.[^\s@]+",
     "it holds names of files": r".{1,250}\.(jpe?g|png|webp|gif|tiff?|bmp|heic|svg|pdf|html?)",
@@ -182,7 +183,8 @@ def _as_own_names(column: Column, n_word: float) -> Guess | None:
     is_lower = most(text[0].islower() for text in column.texts)
     is_wanted = own == CODES or (own < WORDS and n_word > 1.5) or len(column.cells) >= MIN_ROWS_FOR_PATTERN
     is_like_a_name = not is_lower or is_wanted or most(name[0].islower() for name in column.cells)
-    return SECOND_NAME if is_like_a_name and n_word < (4 if is_lower else 7) and not TRAIT.search(key) else None
+    is_short = n_word < 4 or most(map(str.istitle, column.texts))
+    return SECOND_NAME if is_like_a_name and is_short and not TRAIT.search(key) else None
 
 
 def _is_listed(column: Column, parts: dict[Cell, list[str]]) -> bool:
