@@ -80,8 +80,13 @@ class Catalogue:
         return are_codes([name if c.text.name == spoken(name) else c.text.name for name, c in self.classes.items()])
 
     def texts(self, prompt: str) -> dict[str, tuple[str, str, str]]:
-        """What the text model is given for each class, as in `ClassText.texts`. It is given no codes."""
-        names = {name: "" if self.names_are_codes else each.text.name for name, each in self.classes.items()}
+        """What the text model is given for each class, as in `ClassText.texts`. It is given no codes.
+
+        Once names have been read, those that join them are read too, so that all classes are judged alike.
+        """
+        vectors = (each.text_vectors for each in self.classes.values())
+        is_silent = self.names_are_codes and all(each is None or np.isnan(each[0, 0]) for each in vectors)
+        names = {name: "" if is_silent else each.text.name for name, each in self.classes.items()}
         turned = difference_first(names.values())
         return {
             name: replace(self.classes[name].text, name=turned.get(said, said)).texts(prompt)

@@ -12,7 +12,7 @@ from zsl.names import listing, name_key
 
 MIN_CLASSES, MIN_DESCRIBED = 2, 3
 SAME_TEXT = 0.02  # the distance between unit vectors up to which they differ by rounding alone
-NAMING_REMEDY = 'Add a column of everyday names (`--column "TITLE=name"` points to it), descriptions or photos.'
+NAMING_REMEDY = "Add everyday names (a column of them may need the role name, by `--column`), prose or photos."
 
 
 def can_learn_attributes(catalogue: Catalogue, seen: np.ndarray) -> bool:
@@ -54,6 +54,12 @@ def check_texts_differ(catalogue: Catalogue, seen: np.ndarray, earlier: Collecti
             f"{catalogue.place or 'The classes'}: the text model reads {listing(alike)} alike. It reads only the start "
             f"of a long name, and not every script. {NAMING_REMEDY}"
         )
+
+
+def check_prototypes_differ(catalogue: Catalogue, prototypes: np.ndarray) -> None:
+    """prototypes: (n_known, dim). Without photos, a lone column of numbers says nothing of how a class looks."""
+    if (prototypes == prototypes[:1]).all():
+        raise ZslError(f"{catalogue.place or 'The classes'}: the model would score all classes alike. {NAMING_REMEDY}")
 
 
 def _check_with_names(catalogue: Catalogue, seen: np.ndarray) -> list[str]:

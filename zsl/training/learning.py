@@ -13,7 +13,7 @@ from zsl.data.boxes import Box, kind_of, kinds_of_classes
 from zsl.data.catalogue import Catalogue
 from zsl.data.labels import Entry
 from zsl.data.photo_set import BOX, TEST
-from zsl.data.sufficiency import check_sufficient, check_texts_differ
+from zsl.data.sufficiency import check_prototypes_differ, check_sufficient, check_texts_differ
 from zsl.embedding.describer import described
 from zsl.embedding.embedder import Embedder
 from zsl.labelling.brought import embedder_for
@@ -171,6 +171,8 @@ def _fit(draft: Run, labelled: Labelled, catalogue: Catalogue, device: torch.dev
 def _write_classes(
     draft: Run, catalogue: Catalogue, classifiers: dict[str, Classifier], anchors: dict[str, Tensor]
 ) -> None:
+    whole = classifiers[WHOLE]
+    check_prototypes_differ(catalogue, whole.table[0][whole.known].cpu().numpy())
     write_tensors(draft.folder / files.DESCRIPTIONS, {"descriptions": torch.from_numpy(catalogue.descriptions())})
     write_tensors(
         draft.folder / files.MEANS, {f"{prefix}means": each.means for prefix, each in classifiers.items()} | anchors

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zsl.encoders import Trial
+from zsl.encoders import Trial, is_described
 from zsl.registry import BACKBONE, VLM
 from zsl.sampling import spread
 from zsl.zero_shot.bursts import find_bursts
@@ -127,7 +127,7 @@ def fit(
     weights = start.unfitted
     if folds:
         # Names can draw the photos of any class, so the sheet's other rows compete as they will later.
-        rivals = rivals_among(descriptions[~is_seen]) if VLM in views else descriptions[:0]
+        rivals = rivals_among(descriptions[~is_seen & is_described(descriptions)]) if VLM in views else descriptions[:0]
         fitted = _fit_folds(seen, rivals, folds, recipe, ((more, number_among_seen[of]) for more, of in others()))
         weights = learn_weights(fitted, start.weights, seen.n_class)
         calibration = calibrate([each.with_weights(weights) for each in fitted], recipe.seed)

@@ -4,6 +4,7 @@ import random
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import zsl
@@ -203,8 +204,22 @@ def test_bare_codes_are_never_published(vlm):
     for command in (zsl.check, zsl.train):
         with pytest.raises(zsl.ZslError, match="are codes, which mean nothing to a text model"):
             command(attributes="codes.txt", vlm=vlm)
+    with pytest.raises(zsl.ZslError, match="would score all classes alike"):
+        zsl.train(attributes=write_csv("a.csv", [["sku", "size"], ["K210-A", 4], ["K211-A", 9]]), vlm=vlm)
     with pytest.raises(zsl.ZslError):
         zsl.load()
+
+
+@pytest.mark.parametrize("english", [[""] * 5, ["", *ENGLISH[1:4], ""]], ids=["no names", "some names"])
+def test_a_bare_code_is_an_answer_only_if_it_has_photos(vlm, english, caplog):
+    vectors = list(np.eye(16)[:4].repeat(4, axis=0) + np.random.default_rng(0).normal(0, 0.05, (16, 16)))
+    labels = np.repeat(CODES[:4], 4).tolist()
+    photos = pa.table({"id": range(16), "label": labels, "embedding": vectors, "vlm_embedding": vectors})
+    sheet = write_csv("a.csv", turned([["code", *CODES], ["English", *english], ["link", *["a.jpg"] * 5]]))
+    model = zsl.train(photos, attributes=sheet, vlm=vlm)
+    assert sorted(model.prototypes()["class_name"].to_pylist()) == sorted(CODES[:4])
+    assert model.classify(photos, top=1)["class_name"].to_pylist()[:4] == labels[:4]
+    assert f'nothing but a code is known of "{CODES[4]}"' in caplog.text
 
 
 def test_long_names_keep_what_tells_them_apart_or_are_refused(vlm):

@@ -114,7 +114,7 @@ def _described(table: Table, hints: Hints, earlier: Mapping[str, Reading]) -> Sh
             sheet.prose.setdefault(name, {})[title] = without_markup(text)
     # Codes that only their title gives away, or that would stand among names. The catalogue tells the others itself.
     has_names = any(each.role == "name" for each in [*sheet.readings.values(), *earlier.values()])
-    is_said = (name_key(table.name_title), "name") in {(name_key(t), r) for t, r in hints.roles}
+    is_said = earlier or (name_key(table.name_title), "name") in {(name_key(t), role) for t, role in hints.roles}
     if rank_of(table.name_title, table.places) == CODES and (has_names or not (is_said or are_codes(table.places))):
         sheet.spoken_names.update({name: "" for name in table.places if name not in sheet.spoken_names})
     return sheet
