@@ -47,9 +47,7 @@ def predictions():
 def assert_answers_of_classify(inbox, top=3):
     model = zsl.load()
     expected = model.classify(inbox, top=top, precision="fp32").to_pylist()
-    assert predictions() == [
-        row | {"probability": pytest.approx(row["probability"], abs=1e-3), "run_id": model.run_id} for row in expected
-    ]
+    assert predictions() == [pytest.approx(row | {"run_id": model.run_id}, abs=1e-3) for row in expected]
 
 
 def test_new_changed_moved_and_deleted_photos(inbox):
