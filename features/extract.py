@@ -1,18 +1,18 @@
 """Extraction: give every photo below a folder exactly one vector in each of its stores."""
 
-import hashlib
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import filterfalse
+from itertools import compress, filterfalse
 from pathlib import Path
 
 import numpy as np
 
 from features.backbones import Backbone
 from features.errors import TransientError
+from features.listing import Listing, Unchanged
 from features.photos import Photo, digest
 from features.progress import progress_bar
 from features.store import Entry, Shard, Skip, Store, batched, write_shard
@@ -107,10 +107,11 @@ def update(
     """
     for each in stores:
         each.load()
-    extracted, fingerprint, is_whole = 0, _settled_fingerprint(stores), True
-    if fingerprint is None:
-        fill = partial(_fill, precision=precision, device=device, run_jobs=run_jobs, progress=progress)
-        extracted, fingerprint, is_whole = _bring_up_to_date(stores, fill, only)
+    with closing(Listing(photos_of(stores[0]))) as listing:  # once, because photos may arrive meanwhile
+        extracted, fingerprint, is_whole = 0, _settled_fingerprint(stores, listing), True
+        if fingerprint is None:
+            fill = partial(_fill, precision=precision, device=device, run_jobs=run_jobs, progress=progress)
+            extracted, fingerprint, is_whole = _bring_up_to_date(stores, listing, fill, only)
     for each in stores:
         each.forget_long_missing()
     stored = sum(shard.rows for shard in stores[0].shards)
@@ -119,19 +120,18 @@ def update(
 
 
 def _bring_up_to_date(
-    stores: Sequence[Store], fill: Callable[[Sequence[Survey]], int], only: Container[str] | None
+    stores: Sequence[Store], listing: Listing, fill: Callable[[Sequence[Survey]], int], only: Container[str] | None
 ) -> tuple[int, str, bool]:
     """Returns how many photos were extracted, the fingerprint, and whether none was left for later."""
     store = stores[0]
     # A photo is broken for both models or for neither.
     remembered = {id: skip for id, skip in store.skipped.items() if stores[-1].skipped.get(id) == skip}
+    unchanged = list(map(listing.unchanged_in, stores))
     with ExitStack() as stack:
         surveys: list[Survey] = []
-        for each in stores:
+        for each, own in zip(stores, unchanged, strict=True):
             each.settled, each.skipped = {}, dict(remembered)
-            # The folder is listed once: photos may arrive meanwhile.
-            photos = surveys[0].listed() if surveys else photos_of(store)
-            surveys.append(stack.enter_context(closing(Survey(each, photos))))
+            surveys.append(stack.enter_context(closing(Survey(each, listing.photos(~own.photos), own.shards))))
             if only is not None:
                 surveys[-1].postpone_all_but(only)
             surveys[-1].borrow()
@@ -139,20 +139,20 @@ def _bring_up_to_date(
         skipped = stores[-1].skipped | store.skipped
         for each in stores:
             each.skip(skipped)
-        fingerprints = [_verify(survey.store, survey) for survey in surveys]
+        for survey, own in zip(surveys, unchanged, strict=True):
+            _verify(survey, listing, own)
     if is_whole and all(skip.stamp for skip in skipped.values()):
-        for survey, fingerprint in zip(surveys, fingerprints, strict=True):
-            survey.store.settled = {survey.store.state(survey.listing): fingerprint}
-            survey.store.save()
-    return extracted, fingerprints[0], is_whole
+        for each in stores:
+            each.settled = {each.state(listing.digest): each.fingerprint()}
+            each.save()
+    return extracted, store.fingerprint(), is_whole
 
 
-def _settled_fingerprint(stores: Sequence[Store]) -> str | None:
+def _settled_fingerprint(stores: Sequence[Store], listing: Listing) -> str | None:
     """The fingerprint of the last extraction, if neither the photos nor the stores have changed since."""
     if not all(store.settled and store.skipped == stores[0].skipped for store in stores):
         return None
-    listing = sum(photo.mark for photo in photos_of(stores[0]))
-    fingerprints = [store.settled.get(store.state(listing)) for store in stores]
+    fingerprints = [store.settled.get(store.state(listing.digest)) for store in stores]
     return fingerprints[0] if all(fingerprints) else None
 
 
@@ -196,13 +196,14 @@ def _fill(surveys: Sequence[Survey], precision: str, device: str, run_jobs: RunJ
     return extracted
 
 
-def _verify(store: Store, survey: Survey) -> str:
-    """Check, from the shards on disk, that each photo has exactly one vector. Returns their fingerprint."""
-    total = 0  # A sum of hashes does not depend on how the rows fall into shards.
-    for shard in store.shards:
-        entries = store.entries(shard.file)
-        survey.tick_off(entry.id for entry in entries)
-        total += sum(int.from_bytes(hashlib.sha256(f"{e.id} {e.digest}".encode()).digest()) for e in entries)
-    if not survey.each_has_one_vector():
+def _verify(survey: Survey, listing: Listing, unchanged: Unchanged) -> None:
+    """Check, from the shards that were written, that each photo has exactly one vector."""
+    store, left = survey.store, set(unchanged.shards)
+    n_unchanged = sum(shard.rows for shard in store.shards if shard in left)
+    for shard in filterfalse(left.__contains__, store.shards):
+        rows = listing.rows_of(photos := list(store.photos(shard.file)))
+        was_merged = (rows >= 0) & unchanged.photos[rows]  # out of a small shard that had not changed
+        n_unchanged += int(was_merged.sum())
+        survey.tick_off(id for id, _ in compress(photos, ~was_merged))
+    if not survey.each_has_one_vector(n_unchanged):
         raise TransientError(f"{store.folder} does not hold exactly one vector per photo. Extract again.")
-    return f"{total % 2**256:064x}"

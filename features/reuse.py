@@ -39,8 +39,9 @@ def _stored(parent: Path, model: Backbone, digests: Sequence[str]) -> dict[str, 
     for path in shards_of(parent, model) if wanted else ():
         # A shard that is gone or damaged only costs an extraction.
         with suppress(OSError, KeyError, RuntimeError, ValueError), h5py.File(path, locking=False) as shard:
-            rows = {each: row for row, each in enumerate(shard["digests"][:].tolist()) if each in wanted}
-            if rows and shard.attrs["decoding_version"] == DECODING_VERSION:
+            stored = shard["digests"][:].tolist()
+            if not wanted.isdisjoint(stored) and shard.attrs["decoding_version"] == DECODING_VERSION:
+                rows = {each: row for row, each in enumerate(stored) if each in wanted}
                 found |= zip(map(bytes.decode, rows), shard["features"][:][list(rows.values())], strict=True)
                 wanted -= rows.keys()
     return found

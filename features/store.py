@@ -7,7 +7,7 @@ import os
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -50,6 +50,7 @@ class Skip(NamedTuple):
 
 
 ENTRY_DATASETS = ("ids", "stamps", "digests")
+HDF5_ERRORS = (OSError, KeyError, RuntimeError, ValueError)
 
 
 def write_shard(folder: Path, entries: Sequence[Entry], features: np.ndarray, prefix: str = "") -> Shard:
@@ -80,6 +81,7 @@ class StoreReader:
         self.shards: list[Shard] = []
         self.skipped: dict[str, Skip] = {}
         self.settled: dict[str, str] = {}  # the last whole extraction's fingerprint, by the state that it left
+        self.sums: dict[str, str] = {}  # by file, each shard's part of the fingerprint, once that is known
 
     def load(self) -> None:
         try:
@@ -87,15 +89,26 @@ class StoreReader:
             check_version(self.manifest, manifest["format_version"], FORMAT_VERSION)
             self.shards = [Shard(**shard) for shard in manifest["shards"]]
             self.skipped = {id: Skip(**skip) for id, skip in manifest["skipped"].items()}
-            self.settled = manifest["settled"]
+            self.settled, self.sums = manifest["settled"], dict(manifest.get("sums", {}))
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             # The shards describe themselves, so a lost manifest is made again from them.
             self.shards, self.skipped, self.settled = [], {}, {}
 
     def entries(self, file: str) -> list[Entry]:
+        return list(map(Entry, *(map(bytes.decode, each.tolist()) for each in self.columns(file, *ENTRY_DATASETS))))
+
+    def columns(self, file: str, *names: str) -> list[np.ndarray]:
+        """Some of the `ENTRY_DATASETS`, each (rows,) in UTF-8. The features stay on the disk unless this fails."""
+        with suppress(*HDF5_ERRORS), h5py.File(self.folder / file, locking=False) as shard:
+            check_version(self.folder / file, int(shard.attrs["format_version"]), FORMAT_VERSION)
+            return [shard[name][:] for name in names]
         with self._open(file) as shard:
-            columns = [[value.decode() for value in shard[name][:].tolist()] for name in ENTRY_DATASETS]
-        return list(map(Entry, *columns))
+            return [shard[name][:] for name in names]
+
+    def photos(self, file: str) -> Iterator[tuple[str, str]]:
+        """Each row's id and stamp."""
+        ids, stamps, _ = self.columns(file, *ENTRY_DATASETS)  # Reading the digests checks them.
+        return zip(map(bytes.decode, ids.tolist()), map(bytes.decode, stamps.tolist()), strict=True)
 
     def features(self, file: str) -> np.ndarray:
         """Returns (rows, dim)."""
@@ -110,7 +123,7 @@ class StoreReader:
             with h5py.File(content) as shard:
                 check_version(path, int(shard.attrs["format_version"]), FORMAT_VERSION)
                 yield shard
-        except (OSError, KeyError, RuntimeError, ValueError) as error:
+        except HDF5_ERRORS as error:
             path.unlink()
             raise TransientError(
                 f"{path} was damaged and is removed. The next extraction computes its photos again."
@@ -168,6 +181,7 @@ class Store(StoreReader):
                 "shards": [shard._asdict() for shard in self.shards],
                 "skipped": {id: skip._asdict() for id, skip in self.skipped.items()},
                 "settled": self.settled,
+                "sums": {shard.file: self.sums[shard.file] for shard in self.shards if shard.file in self.sums},
             },
         )
 
@@ -189,10 +203,17 @@ class Store(StoreReader):
             if time.time() - int(Path(file).name.partition("-")[0]) > DAYS_KEPT_MISSING * 86400:
                 (self.folder / file).unlink()
 
-    def state(self, listing: int) -> str:
-        """Changes when any shard's file does, or `listing`, the sum of the photos' marks."""
+    def state(self, listing: str) -> str:
+        """Changes when any shard's file does, or `listing`, a digest of the photos' ids and stamps."""
         files = sorted((each.name, stamp(each)) for each in os.scandir(self.folder) if each.name.endswith(".h5"))
         return hashlib.sha256(repr((listing, files)).encode()).hexdigest()
+
+    def fingerprint(self) -> str:
+        """Of the photos' ids and contents. A sum of hashes does not depend on how the rows fall into shards."""
+        for file in {shard.file for shard in self.shards} - self.sums.keys():
+            hashes = (hashlib.sha256(f"{each.id} {each.digest}".encode()).digest() for each in self.entries(file))
+            self.sums[file] = f"{sum(map(int.from_bytes, hashes)):x}"
+        return f"{sum(int(self.sums[shard.file], 16) for shard in self.shards) % 2**256:064x}"
 
     def replace_shards(self, shards: Iterable[Shard]) -> None:
         """Make `shards` the store's content and delete everything else."""

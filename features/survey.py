@@ -6,7 +6,7 @@ many photos there are.
 
 import logging
 import sqlite3
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
 
@@ -43,23 +43,25 @@ def photos_of(store: Store) -> Iterator[Photo]:
 class Survey:
     """Brings the store in line with the photos on disk, as far as that needs no backbone."""
 
-    def __init__(self, store: Store, photos: Iterable[Photo]) -> None:
-        self.store, self.listing, self.n_postponed = store, 0, 0
-        self.misnamed: list[Photo] = []
+    def __init__(self, store: Store, photos: Iterable[Photo], unchanged: Sequence[Shard] = ()) -> None:
+        """The `unchanged` shards are left as they are, and their photos are not among the `photos`."""
+        self.store, self.n_postponed = store, 0
         self.db = sqlite3.connect("")
         self.db.executescript(SCHEMA)
         remembered, store.skipped = store.skipped, {}
         self.db.executemany("INSERT INTO photo (id, stamp) VALUES (?, ?)", self._with_text_ids(photos))
-        self.n_photos = self._count("FROM photo") + len(store.skipped)
+        self.n_photos = self._count("FROM photo") + len(store.skipped) + sum(shard.rows for shard in unchanged)
         if not (self.n_photos or store.may_be_empty):
             # Checked before anything is dropped: the folder may be a drive that is not mounted.
             raise ZslError(f"{store.root} holds no photos ({', '.join(ENDINGS)}). Check the path.")
-        shards, missing = self._index(store.files()), self._index(store.missing_files())
+        left = {shard.file for shard in unchanged}
+        shards = self._index([file for file in store.files() if file not in left])
+        missing = self._index(store.missing_files())
         self._match_by_stamp()
         self._keep_skipping(remembered)
         self._match_by_content()
         self._set_aside_unmatched(shards)
-        store.replace_shards(self._without_dead_rows(shards))
+        store.replace_shards([*unchanged, *self._without_dead_rows(shards)])
         if missing:
             still_missing = {file for (file,) in self.db.execute(f"SELECT DISTINCT file {UNMATCHED}")}
             for file in {shard.file for shard in missing} - still_missing:
@@ -92,17 +94,12 @@ class Survey:
     def lacks(self, photo: Photo) -> bool:
         return self.db.execute(f"SELECT 1 {PENDING} AND id = ?", [photo.id]).fetchone() is not None
 
-    def listed(self) -> Iterator[Photo]:
-        """The photos that it was given."""
-        yield from map(Photo._make, self.db.execute("SELECT id, stamp FROM photo"))
-        yield from self.misnamed
-
     def tick_off(self, ids: Iterable[str]) -> None:
         self.db.executemany("INSERT INTO ticked VALUES (?)", ((id,) for id in ids))
 
-    def each_has_one_vector(self) -> bool:
-        """Whether the ids ticked off are the photos that were not skipped, each of them once."""
-        expected = self.n_photos - len(self.store.skipped) - self.n_postponed
+    def each_has_one_vector(self, n_unchanged: int) -> bool:
+        """Whether the ids ticked off, with so many unchanged ones, are the photos that were not skipped, each once."""
+        expected = self.n_photos - len(self.store.skipped) - self.n_postponed - n_unchanged
         return self._count("FROM ticked") == self._count("FROM photo WHERE id IN ticked") == expected
 
     def _count(self, rows: str) -> int:
@@ -110,11 +107,9 @@ class Survey:
 
     def _with_text_ids(self, photos: Iterable[Photo]) -> Iterator[Photo]:
         for photo in photos:
-            self.listing += photo.mark
             if (printable := printable_id(photo.id)) == photo.id:
                 yield photo
             else:
-                self.misnamed.append(photo)
                 self.store.skipped[printable] = Skip(photo.stamp, "its name is not UTF-8; rename it")
 
     def _index(self, files: list[str]) -> list[Shard]:

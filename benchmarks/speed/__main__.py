@@ -7,13 +7,25 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.speed import answers, episodes, extraction, gpu, scale, sheets, startup, texts, unchanged
+from benchmarks.speed import answers, episodes, extraction, gpu, inbox, scale, sheets, startup, texts, unchanged
 from benchmarks.speed.measure import hardware, show
 from features.errors import ZslError
 from zsl.data.readers import open_source
 from zsl.stages.demo import draw_catalogue
 
-NAMES = ("extraction", "unchanged", "texts", "episodes", "picture", "vectors", "startup", "scale", "sheets", "gpu")
+NAMES = (
+    "extraction",
+    "unchanged",
+    "inbox",
+    "texts",
+    "episodes",
+    "picture",
+    "vectors",
+    "startup",
+    "scale",
+    "sheets",
+    "gpu",
+)
 
 
 def main() -> None:
@@ -33,6 +45,7 @@ def main() -> None:
         tables = {
             "extraction": lambda folder: extraction.table(photos(), folder),
             "unchanged": unchanged.table,
+            "inbox": inbox.table,
             "texts": lambda folder: texts.table(),
             "episodes": lambda folder: episodes.table(),
             "picture": lambda folder: answers.one_picture(photos(), folder),

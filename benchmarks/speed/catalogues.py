@@ -57,15 +57,19 @@ def write_table(path: Path, classes: Classes, with_vlm: bool = False) -> Path:
     return path
 
 
+def write_empty_photos(folder: Path, count: int) -> None:
+    folder.mkdir()
+    (folder / "0.jpg").touch()
+    for number in range(1, count):
+        os.link(folder / "0.jpg", folder / f"{number}.jpg")
+
+
 def write_store(root: Path, workspace: Path, classes: Classes) -> Path:
     """A photo folder whose features are already in the workspace. Nothing opens the photos, which are empty."""
 
     def rows() -> Iterator[tuple[Entry, np.ndarray]]:
         for name, features in classes:
-            (folder := root / name).mkdir()
-            (folder / "0.jpg").touch()
-            for number in range(1, len(features)):
-                os.link(folder / "0.jpg", folder / f"{number}.jpg")
+            write_empty_photos(folder := root / name, len(features))
             for photo, vector in zip(find_photos(folder), features, strict=True):
                 yield Entry(f"{name}/{photo.id}", photo.stamp, "0" * 64), vector
 

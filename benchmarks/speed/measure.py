@@ -39,6 +39,12 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def bare_scan(root: Path) -> None:
+    for at, _, names in os.walk(root):
+        for name in names:
+            os.stat(f"{at}/{name}")  # noqa: PTH116
+
+
 def cost_of(*command: object, **environment: str) -> Cost:
     with tempfile.NamedTemporaryFile("r") as peak:
         arguments = [sys.executable, "-S", "-c", WATCHER, peak.name, *map(str, command)]

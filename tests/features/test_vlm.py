@@ -218,10 +218,35 @@ def test_each_store_gets_what_it_lacks_from_one_decoding(pair, decoded, tmp_path
         np.testing.assert_allclose([ours[id] for id in expected], list(expected.values()), atol=1e-4)
 
 
+def test_any_changes_one_after_the_other_leave_what_a_fresh_extraction_gives(pair, monkeypatch, tmp_path):
+    """With shards so small that most stay as they are, some are merged, and some lose a row."""
+    monkeypatch.setattr(extract, "PHOTOS_PER_JOB", 3)
+    monkeypatch.setattr("features.store.FULL_SHARD", 6)
+    monkeypatch.setattr("features.store.MAX_SMALL_SHARDS", 2)
+    monkeypatch.setattr("features.listing.PHOTOS_PER_PAGE", 5)
+    changes = [
+        lambda photo, step: write_photo(pair.photos / f"{step}.png", (step, 9, 9), step),
+        lambda photo, step: write_photo(photo, (9, step, 9), step),
+        lambda photo, step: photo.rename(photo.with_stem(f"moved {step}")),
+        lambda photo, step: photo.write_text("broken"),
+        lambda photo, step: shutil.copy(photo, pair.photos / f"copy {step}.png"),
+        lambda photo, step: photo.unlink(),
+        lambda photo, step: min(pair.stores[step % 2].folder.glob("*.h5")).write_bytes(b"cut short"),
+    ]
+    pair.update()
+    for step, change in enumerate(changes * 2):
+        change(sorted(pair.photos.rglob("*.png"))[step * 5 % 11], step)
+        fresh = Pair(tmp_path / f"fresh {step}", [store.backbone for store in pair.stores])
+        assert pair.update()[2] == fresh.update()[2] and pair.fingerprint == fresh.fingerprint
+        for ours, expected in zip(pair.vectors(), fresh.vectors(), strict=True):
+            assert ours.keys() == expected.keys()
+            np.testing.assert_allclose([ours[id] for id in expected], list(expected.values()), atol=1e-4)
+
+
 def test_a_scan_that_finds_nothing_opens_no_shard_but_notices_a_lost_store(pair, monkeypatch):
     pair.update()
     with monkeypatch.context() as patch:
-        patch.setattr(Store, "entries", None)
+        patch.setattr(Store, "columns", None)
         assert pair.update() == (0, 12, 0)
     shutil.rmtree(pair.stores[1].folder)
     assert pair.update() == (12, 0, 0)

@@ -12,7 +12,7 @@ from features.errors import ZslError
 from features.extract import Extraction, Progress, update
 from features.photos import ENDINGS as PHOTO_ENDINGS
 from features.photos import find_photos, stamp
-from features.store import Store
+from features.store import Store, StoreReader
 from features.video import is_video
 from zsl.data.photo_set import PhotoSet
 from zsl.data.readers.label_table import TABLE_ENDINGS
@@ -25,7 +25,7 @@ from zsl.options.using import InboxOptions
 from zsl.registry import FAST
 from zsl.storage.inbox import Inbox, Predictions
 from zsl.storage.run import Run
-from zsl.storage.stores import stored_photos
+from zsl.storage.stores import CONTENTS, photos_named, stored_contents
 from zsl.storage.workspace import Workspace, with_absolute_paths
 
 SURVEY_OPTIONS = ("boxes", "box_threshold", "event")
@@ -89,9 +89,8 @@ def _scan_photos(
         done = update(both, precision, options.device, progress=progress)
         scoring, n_classified = f"run {run.id}, top {options.top}, unknown {options.unknown or 0:g}", 0
         if predictions.state() != (scoring, done.fingerprint):
-            photos = stored_photos({view: stores[view] for view in run.record.models}, None)
-            photos = embedder.checked(photos, lambda view: f'The model "{embedder.backbone(view).name}"')
-            n_classified = _classify(run, photos, predictions, scoring, done.fingerprint, options)
+            own: dict[str, StoreReader] = {view: stores[view] for view in run.record.models}
+            n_classified = _classify(run, embedder, own, predictions, (scoring, done.fingerprint), options)
     return done, n_classified
 
 
@@ -105,7 +104,7 @@ def _scan_survey(
     scoring = f"run {run.id}, top {options.top}, unknown {options.unknown or 0:g}, {own}"
     fingerprint = f"{sum(files):x} {options.boxes and stamp(Path(options.boxes))}"
     if inbox.survey and predictions.state() == (scoring, fingerprint):
-        return Extraction(0, len(predictions.digests(scoring)), {}, fingerprint), 0
+        return Extraction(0, len(predictions.scored(scoring)), {}, fingerprint), 0
     from zsl.answering.loaded_run import LoadedRun
     from zsl.answering.ranker import Ranker
     from zsl.answering.surveys import Kinds, answer_survey
@@ -120,10 +119,9 @@ def _scan_survey(
         table = answer_survey(Ranker(loaded, chosen), survey, kinds, {}).drop_columns("checked")
         table = table.append_column("run_id", pa.repeat(run.id, len(table)))
     inbox.keep_survey(embedder.models, survey.rows, own)
-    predictions.write(table, answered := dict.fromkeys(table["id"].to_pylist(), ""), scoring, fingerprint)
-    return Extraction(survey.n_extracted, len(answered) - survey.n_extracted, survey.skipped, fingerprint), len(
-        answered
-    )
+    ids = table["id"].unique()
+    predictions.write(table, pa.table([ids, pa.repeat("", len(ids))], schema=CONTENTS), scoring, fingerprint)
+    return Extraction(survey.n_extracted, len(ids) - survey.n_extracted, survey.skipped, fingerprint), len(ids)
 
 
 def open_inbox(workspace: Workspace, given: str | None) -> Inbox:
@@ -139,20 +137,29 @@ def open_inbox(workspace: Workspace, given: str | None) -> Inbox:
 
 
 def _classify(
-    run: Run, photos: PhotoSet, predictions: Predictions, scoring: str, fingerprint: str, options: InboxOptions
+    run: Run,
+    embedder: Embedder,
+    stores: dict[str, StoreReader],
+    predictions: Predictions,
+    state: tuple[str, str],
+    options: InboxOptions,
 ) -> int:
-    """Returns how many photos had no answer of this kind."""
-    digests = dict(zip(photos.ids, photos.keys, strict=True))
-    answered = dict(predictions.digests(scoring).items() & digests.items())
-    table = predictions.table() if answered else NO_ANSWERS
-    table = table.filter(pc.is_in(table["id"], pa.array(answered, pa.string())))
-    if len(new := photos[np.array([id not in answered for id in photos.ids], bool)]):
+    """Returns how many photos had no answer of this kind. state: as `Predictions.state` is to give it."""
+    present, scored = stored_contents(next(iter(stores.values()))), predictions.scored(state[0])
+    then = scored["digest"].take(pc.index_in(present["id"], scored["id"].combine_chunks()))
+    is_answered = pc.equal(present["digest"], then).fill_null(False)
+    answered = present.filter(is_answered)
+    table = predictions.table() if len(answered) else NO_ANSWERS
+    if len(answered) < len(scored):
+        table = table.filter(pc.is_in(table["id"], answered["id"].combine_chunks()))
+    if len(new := photos_named(stores, present["id"].filter(pc.invert(is_answered)).combine_chunks())):
         from zsl.answering.loaded_run import LoadedRun
         from zsl.answering.ranker import Ranker
 
+        new = embedder.checked(new, lambda view: f'The model "{embedder.backbone(view).name}"')
         chosen = ClassifyOptions(top=options.top, unknown=options.unknown or 0, device=options.device)
         answers = Ranker(LoadedRun(run).suited_to([]), chosen).table(new)
         answers = answers.append_column("run_id", pa.repeat(run.id, len(answers)))
         table = pa.concat_tables([table, answers], promote_options="default")
-    predictions.write(table, digests, scoring, fingerprint)
+    predictions.write(table, pa.concat_tables([answered, pa.table([new.ids, new.keys], schema=CONTENTS)]), *state)
     return len(new)

@@ -17,7 +17,7 @@ from zsl.data.photo_set import PhotoSet
 from zsl.options import AUTO, ModelSettings
 from zsl.registry import FAST
 from zsl.storage.inputs import read_photos, write_photos
-from zsl.storage.stores import stored_photos
+from zsl.storage.stores import CONTENTS, stored_photos
 from zsl.storage.workspace import Workspace
 
 FORMAT_VERSION = 1
@@ -118,19 +118,18 @@ class Predictions:
         """How the photos were scored and their fingerprint, as `write` was told. None if the file is lost."""
         return _state_of(self.file)
 
-    def digests(self, scoring: str) -> dict[str, str]:
-        """By id, the content of the photos that have answers of this kind."""
+    def scored(self, scoring: str) -> pa.Table:
+        """The `CONTENTS` of the photos that have answers of this kind."""
         state = self.state()
         if not state or state[0] != scoring or state != _state_of(self._scored):  # A kill came between the two files.
-            return {}
-        return dict(zip(*pq.ParquetFile(self._scored).read().to_pydict().values(), strict=True))
+            return CONTENTS.empty_table()
+        return pq.ParquetFile(self._scored).read().cast(CONTENTS)
 
-    def write(self, table: pa.Table, digests: dict[str, str], scoring: str, fingerprint: str) -> None:
-        """Needs the lock."""
+    def write(self, table: pa.Table, scored: pa.Table, scoring: str, fingerprint: str) -> None:
+        """Needs the lock. scored: the `CONTENTS` of its photos."""
         for leftover in self.folder.glob(f"{PARTIAL}*"):
             leftover.unlink()
         metadata = {"format_version": str(FORMAT_VERSION), "scoring": scoring, "fingerprint": fingerprint}
-        scored = pa.table({"id": list(digests), "digest": list(digests.values())})
         for path, content in ((self.file, table), (self._scored, scored)):
             with replacing(path) as partial:
                 pq.write_table(content.replace_schema_metadata(metadata), partial)

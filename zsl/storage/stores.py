@@ -1,13 +1,36 @@
 """The photos of feature stores, with a view from each."""
 
+from copy import copy
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from features.photos import printable_id
 from features.store import StoreReader
 from zsl.data.photo_set import PhotoSet
 from zsl.data.vectors import Vectors
+
+CONTENTS = pa.schema({"id": pa.string(), "digest": pa.string()})
+
+
+def stored_contents(store: StoreReader) -> pa.Table:
+    """The loaded store's `CONTENTS`. It makes no Python object for a photo, and reads no vector."""
+    columns = (list(map(pa.array, store.columns(shard.file, "ids", "digests"))) for shard in store.shards)
+    return pa.concat_tables([CONTENTS.empty_table(), *(pa.table(each, schema=CONTENTS) for each in columns)])
+
+
+def photos_named(stores: dict[str, StoreReader], ids: pa.Array) -> PhotoSet:
+    """As `stored_photos`, but only the shards that hold these are read in full."""
+    holding, wanted = {view: copy(store) for view, store in stores.items()}, set(ids.cast(pa.binary()).to_pylist())
+    for store in holding.values():
+        shards, store.shards, lacking = list(store.shards), [], set(wanted)
+        while shards and lacking:  # New photos are in the last ones.
+            if found := lacking.intersection(store.columns((shard := shards.pop()).file, "ids")[0].tolist()):
+                store.shards.insert(0, shard)
+                lacking -= found
+    photos = stored_photos(holding, None)
+    return photos[np.array([id.encode() in wanted for id in photos.ids], bool)]
 
 
 def stored_photos(stores: dict[str, StoreReader], root: Path | None) -> PhotoSet:

@@ -68,6 +68,19 @@ def test_new_changed_moved_and_deleted_photos(inbox):
     assert_answers_of_classify(inbox, top=1)
 
 
+def test_a_new_photo_has_only_its_own_shard_read_in_full(inbox, monkeypatch):
+    one_pass(inbox)
+    old, read = {path.name for path in Path("workspace/features").glob("*/*.h5")}, set()
+    write_photo(inbox / "é, new.png", [9, 9, 9], 0)
+    with monkeypatch.context() as patch:
+        for name in ("entries", "features"):
+            reader = getattr(StoreReader, name)
+            patch.setattr(StoreReader, name, lambda store, file, reader=reader: read.add(file) or reader(store, file))
+        assert one_pass() == (1, 1)
+    assert len(read) == 1 and not read & old
+    assert_answers_of_classify(inbox)
+
+
 def test_a_new_run_scores_the_stored_vectors(inbox):
     one_pass(inbox)
     write_photo("more/Dusk/0.png", [0, 100, 200], 0)
