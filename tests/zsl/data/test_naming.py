@@ -172,10 +172,20 @@ def test_a_shops_export_gives_one_class_for_each_product(text, classes):
     assert not {"Handle", "Variant SKU", "SKU", "ID"} & set(sheet.kinds)
 
 
+def test_the_order_of_a_shops_columns_makes_no_difference():
+    rows = [line.split(",")[::-1] for line in SHOP.splitlines()]
+    assert read(rows, (), names_suffice=True).descriptions == lines(SHOP, name="shop.csv").descriptions
+
+
 def test_variants_with_photos_of_their_own_are_classes():
     sheet = lines(SHOP, ["M-1", "M-2", "C-1"], "shop.csv")
     assert said(sheet) == {"M-1": "Tall Mug", "M-2": "Tall Mug", "H-1": "Straw Hat", "C-1": "Wool Cap"}
     assert sheet.descriptions["M-2"]["Vendor"] == ["acme"] and sheet.descriptions["M-2"]["Option1 Value"] == ["large"]
+
+
+def test_a_class_without_a_second_name_is_no_variant():
+    rows = turned([["bird", *ENGLISH[:3]], ["nest id", 7, 7, 9], ["local name", "Billy", "", "Cob"]])
+    assert list(read(rows, (), names_suffice=True).descriptions) == ENGLISH[:3]
 
 
 def test_a_forgotten_name_is_no_variant():

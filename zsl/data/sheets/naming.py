@@ -48,5 +48,5 @@ def rank_of(title: str, names: Collection[str]) -> int:
 
 
 def standing(title: str, names: Collection[str]) -> tuple[int, bool, bool]:
-    """Among equals, English has no accents, and a genus or a maker has one word."""
-    return rank_of(title, names), all(map(str.isascii, names)), most(" " in name for name in names)
+    """Among equals, a genus or a maker has one word, and English has no accents."""
+    return rank_of(title, names), most(len(name.split()) > 1 for name in names), all(map(str.isascii, names))

@@ -115,6 +115,6 @@ def _described(table: Table, hints: Hints, earlier: Mapping[str, Reading]) -> Sh
     # Codes that only their title gives away, or that would stand among names. The catalogue tells the others itself.
     has_names = any(each.role == "name" for each in [*sheet.readings.values(), *earlier.values()])
     is_said = earlier or (name_key(table.name_title), "name") in {(name_key(t), role) for t, role in hints.roles}
-    if rank_of(table.name_title, table.places) == CODES and (has_names or not (is_said or are_codes(table.places))):
+    if (has_names or not (is_said or are_codes(table.places))) and rank_of(table.name_title, table.places) == CODES:
         sheet.spoken_names.update({name: "" for name in table.places if name not in sheet.spoken_names})
     return sheet

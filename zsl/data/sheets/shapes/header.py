@@ -248,6 +248,6 @@ def _without_header(layout: Layout, rows: list[Row], expected: Expected, evidenc
             f'--column "{layout.titles.get(layout.name_column, "TITLE")}=class".'
         )
     titles: dict[int, Cell] = {at: f"column {at + 1}" for at in used}
-    titles[max(names, key=lambda at: standing("", texts[at]))] = "name"
+    titles[max(reversed(names), key=lambda at: standing("", texts[at]))] = "name"
     warnings = (*layout.grid.warnings, f"{layout.grid.place} has no header, so its first row is a class.")
     return find_layout(layout.grid._replace(rows=[Row(0, titles), *rows], has_header=True, warnings=warnings), expected)

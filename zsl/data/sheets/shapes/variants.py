@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from zsl.data.sheets.cells.numbers import read_number
 from zsl.data.sheets.grid import Cell, Row, text_of
-from zsl.data.sheets.naming import TRAIT, is_name_title, title_key
+from zsl.data.sheets.naming import CODE, TRAIT, is_name_title, title_key
 from zsl.data.sheets.shapes.table import ATTRIBUTE_HEADERS, Expected, Layout, is_header, key_of
 
 
@@ -28,16 +28,23 @@ def join_variants(layout: Layout, expected: Expected) -> None:
 
 def _heads(layout: Layout, names_at: int) -> dict[int, Row]:
     """Each variant's product. It has no name and repeats the product's key, or is a "variation" with a parent."""
-    keys_at = [at for at in sorted(layout.titles)[:4] if not TRAIT.search(title_key(layout.titles[at]))]
-    parents_at = [at for at, title in layout.titles.items() if "parent" in title.lower()]
+    titles = {at: title_key(title) for at, title in layout.titles.items()}
+    keys_at = [at for at, key in titles.items() if (CODE.search(key) or at == min(titles)) and not TRAIT.search(key)]
+    parents_at = [at for at, key in titles.items() if "parent" in key]
+    own = titles.get(layout.name_column, "")
+    may_differ = layout.name_column == names_at or CODE.search(own) or TRAIT.search(own)
     heads, products = {}, dict[str, Row | None]()
     for row in layout.rows:
         is_variation = parents_at and any(key_of(cell).startswith("variation") for cell in row.cells.values())
         keys = [key_of(row.cells[at]) for at in (parents_at if is_variation else keys_at) if at in row.cells]
         if names_at in row.cells and not is_variation:
             products |= {key: None if key in products else row for key in keys}  # What two share is no key.
-        elif keys and (head := products.get(keys[0].removeprefix("id:"))):
-            heads[row.number] = head
+        elif found := [head for key in keys if (head := products.get(key.removeprefix("id:")))]:
+            heads[row.number] = head = max(found)  # the nearest
+            if not may_differ and row.cells.get(layout.name_column) not in (None, head.cells.get(layout.name_column)):
+                return {}  # It is a class that lacks only a second name.
+        elif keys and len(row.cells) > 1 and not is_variation:
+            return {}
     return heads
 
 
