@@ -80,7 +80,7 @@ def check(result: Result) -> None:
         "",
         f"{result['n_photos']} photos, {result['n_seen']} seen and {result['n_unseen']} unseen classes, "
         f"{len(attributes)} attribute columns.",
-        grouping_note(result["groups"]),
+        *([grouping_note(result["groups"])] if result["n_photos"] else []),
         *(f"Warning: {warning}" for warning in result["warnings"]),
         "Ready to train.",
     )
