@@ -32,10 +32,16 @@ class Photo(NamedTuple):
 
 def find_photos(root: Path, endings: tuple[str, ...] = ENDINGS) -> Iterator[Photo]:
     """Yield the photos below `root` in no set order, following links."""
-    return _walk(str(root), "", frozenset(), endings)
+    return (Photo(id, stamp(entry)) for id, entry in _walk(str(root)) if id.lower().endswith(endings))
 
 
-def _walk(folder: str, prefix: str, ancestors: frozenset[str], endings: tuple[str, ...]) -> Iterator[Photo]:
+def find_other_files(root: Path) -> Iterator[str]:
+    return (id for id, _ in _walk(str(root)) if not id.lower().endswith((*ENDINGS, "thumbs.db", "desktop.ini")))
+
+
+def _walk(
+    folder: str, prefix: str = "", ancestors: frozenset[str] = frozenset()
+) -> Iterator[tuple[str, os.DirEntry[str]]]:
     real = os.path.realpath(folder)
     if real in ancestors:
         return
@@ -49,9 +55,9 @@ def _walk(folder: str, prefix: str, ancestors: frozenset[str], endings: tuple[st
             if is_hidden(entry.name):
                 continue
             if _is_folder(entry):
-                yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real}, endings)
-            elif entry.name.lower().endswith(endings):
-                yield Photo(prefix + entry.name, stamp(entry))
+                yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
+            else:
+                yield prefix + entry.name, entry
 
 
 def is_hidden(name: str) -> bool:

@@ -108,7 +108,7 @@ def train(
     """Extract what is missing, train, evaluate and publish.
 
     Args:
-        data: A folder of photos, a COCO file, a table of features or texts (a file, pandas or Arrow), or "cub".
+        data: A folder of photos or boxes, a table of features or texts (a file, pandas or Arrow), or "cub".
             Without it, the model is made from the sheet and the recorded labels. With no sheet either, the published
             run is trained again, with its DATA, its sheet and the options that you do not give.
         attributes: The sheet that describes each class: a file, or a pandas or Arrow table.

@@ -13,6 +13,7 @@ from zsl.answering.surveys import Kinds, answer_survey
 from zsl.data.boxes import frames_of
 from zsl.data.photo_set import PhotoSet
 from zsl.data.readers import open_source
+from zsl.data.readers.photo_folder import in_class_folders
 from zsl.data.source import Source
 from zsl.embedding.embedder import log_skipped
 from zsl.embedding.queries import embed_source
@@ -81,7 +82,7 @@ def _answer_frames(ranker: Ranker, source: Source) -> Answered:
     """A frame's answer is that of its largest box, or that it is empty. Decisions in the review do not count."""
     loaded, options, kinds = ranker.loaded, ranker.options, Kinds(ranker.loaded)
     frames = _photos(loaded, source, options) if source.features and not options.boxes else frames_of(source)
-    frames = with_all_columns(frames[frames.labels != ""], source)
+    frames = with_all_columns(_in_classes(loaded, source, frames[frames.labels != ""]), source)
     if not len(frames):
         raise ZslError(f"{source.path} holds no labelled photo. Put each class's photos in a folder named after it.")
     survey = read_survey(loaded.embedder, frames, options, kinds.judged)
@@ -116,11 +117,15 @@ def _were_fitted(photos: PhotoSet, fitted: PhotoSet) -> np.ndarray:
     return np.concatenate([signatures.include(chunk) for chunk in vectors.chunks()])
 
 
+def _in_classes(loaded: LoadedRun, source: Source, photos: PhotoSet) -> PhotoSet:
+    return in_class_folders(photos, loaded.run.record.classes, source.path) if source.has_folder_labels else photos
+
+
 def _photos(loaded: LoadedRun, source: Source, options: ScoringOptions) -> PhotoSet:
     if source.photos or source.boxes:
         listed = source.listing()
         ids = list(listed.ids[listed.labels != ""])
-        return embed_source(loaded.embedder, source, ids, options) if ids else listed
+        return _in_classes(loaded, source, embed_source(loaded.embedder, source, ids, options)) if ids else listed
     if loaded.is_embedded:
         raise ZslError(f"{source.path} is the output of `zsl embed`. Give the photos, or their features.")
     if source.features and source.split and source.features.widths == loaded.embedder.widths:  # an xlsa17 folder

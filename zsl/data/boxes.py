@@ -1,6 +1,7 @@
 """A frame's boxes as photos of their own, and what a detector's categories mean in a catalogue."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -24,35 +25,8 @@ SPELLINGS = {
 }
 # A class whose name ends in one of these is of that kind.
 FINER = {
-    PERSON: {
-        "man",
-        "woman",
-        "child",
-        "hiker",
-        "walker",
-        "cyclist",
-        "rider",
-        "ranger",
-        "hunter",
-        "poacher",
-        "staff",
-        "worker",
-        "visitor",
-    },
-    VEHICLE: {
-        "car",
-        "truck",
-        "lorry",
-        "van",
-        "bus",
-        "tractor",
-        "quad",
-        "atv",
-        "motorcycle",
-        "motorbike",
-        "bicycle",
-        "bike",
-    },
+    PERSON: "man|woman|child|hiker|walker|cyclist|rider|ranger|hunter|poacher|staff|worker|visitor",
+    VEHICLE: "car|truck|lorry|van|bus|tractor|quad|atv|motorcycle|motorbike|bicycle|bike",
 }
 
 
@@ -98,7 +72,7 @@ def kind_of(detection: Detection) -> str:
 
 def kind_by_name(name: str) -> str:
     words = name_key(name)
-    return next((kind for kind in FINER if words in SPELLINGS[kind] or words.rpartition(" ")[2] in FINER[kind]), "")
+    return next((k for k in FINER if words in SPELLINGS[k] or re.search(f"(^| )({FINER[k]})$", words)), "")
 
 
 def kinds_of_classes(labels: Iterable[str], kinds: Iterable[str]) -> dict[str, str]:

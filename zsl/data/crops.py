@@ -21,10 +21,12 @@ FORMAT_VERSION = 1
 MANIFEST = "crops.json"
 MAX_SHORT_SIDE = 512  # No backbone looks closer, and larger crops would fill the disk.
 
+Area = tuple[float, float, float, float]  # left, top, width and height
+
 
 class Box(NamedTuple):
     photo: Path
-    area: tuple[float, float, float, float] | None  # left, top, width and height; None for the whole photo
+    area: Area | None  # None for the whole photo
     size: tuple[float, float] | None  # the width and height of the photo as it was annotated
 
 

@@ -13,6 +13,10 @@ PART = re.compile(
     r"(?:[a-z0-9]+[_ -])?(?:(?P<train>train|training)|val|valid|validation|dev|(?P<test>test|testing))"
     r"(?:[_ -]?(?:set|data|dataset|images|\d+))?"
 )
+# What tools call their own folders. The pictures in a `DERIVED` one are no photos.
+DERIVED = r"masks|labels|annotations?|thumbnails?|thumbs|previews|ground[ -]?truth|gt|trimaps|segmentation.*"
+TOOLS = rf"{DERIVED}|(jpeg|png)?images?|imgs?|imagesets|voc(devkit)?"
+WITH_AFFIXES = r"((train|val|valid|test)[ -])?({})([ -]?(\d+|train|val|valid|test))?"
 N_PROBES = 20
 
 
@@ -20,6 +24,15 @@ def part_of(name: str) -> str | None:
     """The part "train", "val" or "test", for a name such as "seg_train", "valid" or "test2017"."""
     match = PART.fullmatch(name.lower())
     return match and (match.lastgroup or "val")
+
+
+@cache
+def is_tools(folder: str, names: str = TOOLS) -> bool:
+    return bool(re.fullmatch(WITH_AFFIXES.format(names), name_key(folder)))
+
+
+def is_derived(folder: str) -> bool:
+    return is_tools(folder, DERIVED)
 
 
 def subfolders(folder: Path) -> list[Path]:
@@ -53,7 +66,8 @@ def split_folders(root: Path) -> dict[str, bool]:
 
 def has_class_folders(root: Path) -> bool:
     parts = [root / name for name in split_folders(root)] or [root]
-    return any(sum(map(has_photos, subfolders(part))) > 1 for part in parts)
+    inside = ([each for each in subfolders(part) if not is_tools(each.name)] for part in parts)
+    return any(sum(map(has_photos, folders)) > 1 for folders in inside)
 
 
 def locate(names: Collection[str], beside: Path) -> dict[str, Path]:
@@ -79,7 +93,7 @@ def locate(names: Collection[str], beside: Path) -> dict[str, Path]:
         file = listing(folder).get(path.name) or listing(folder).get(name_key(path.name))
         return folder / file if file else None
 
-    inside = sorted(subfolders(home), key=lambda each: each.name not in (beside.stem, hint))
+    inside = sorted(subfolders(home), key=lambda each: (is_derived(each.name), each.name not in (beside.stem, hint)))
     near = [home / "images" / hint, home.parent / hint, home.parent / "images" / hint, home.parent / "images"]
     ways = [(base, whole) for whole in (True, False) for base in (home, *inside, *near)]
     probes = list(names)[:: max(1, len(names) // N_PROBES)]

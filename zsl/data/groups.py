@@ -15,7 +15,7 @@ from zsl.data.source import Source
 from zsl.names import listing, name_key, suggestion
 from zsl.sampling import apart
 
-TITLE = re.compile(r"((camera|trap|study) ?)?(group|seq|sequence|event|site|location)s?[ -]?(id|name|code)?")
+TITLE = re.compile(r"((camera|trap|study) ?)?(group|seq|sequence|event|site|location|deployment)s?[ -]?(id|name|code)?")
 MIN_GROUPS = 5
 BURST_GAP = np.timedelta64(60, "s")
 PHOTOS_TO_PROBE = 50  # If none of these has a time, the others are not opened.

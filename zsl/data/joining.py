@@ -12,8 +12,10 @@ from features.errors import ZslError
 from features.files import local_path
 from features.photos import digest, stamp
 from zsl.data.catalogue import Catalogue
+from zsl.data.events import folder_of
 from zsl.data.groups import check_column, check_enough, grouping_of, with_columns, with_places
 from zsl.data.photo_set import BOX, IN_FRAME, TEST, TRAINING, PhotoSet
+from zsl.data.readers.photo_folder import in_class_folders
 from zsl.data.sheets.formats import files_of
 from zsl.data.sheets.hints import Hints
 from zsl.data.sheets.sheet import Sheet, read_sheet
@@ -28,11 +30,13 @@ MAX_BYTES_TO_DIGEST = 10**7  # A larger sheet takes so long to write that its ti
 
 def sheet_for(source: Source, photos: PhotoSet, options: CatalogueOptions, names_suffice: bool) -> Sheet | None:
     """With `names_suffice`, a vision-language model will read the names, so that a class needs no attribute."""
-    attributes, hints, labels = options.attributes, Hints.of(options), photos.labels
+    attributes, hints, labels = options.attributes, Hints.of(options), set(photos.labels)
     if not attributes:
         return source.sheet
+    for folder in set(map(folder_of, photos.ids)) if source.has_folder_labels else ():
+        labels.update(folder.split("/")[1:])  # The top folders may be groups of classes.
     if isinstance(attributes, InMemory):
-        return read_sheet(attributes, set(labels) - {""}, hints, names_suffice=names_suffice)
+        return read_sheet(attributes, labels - {""}, hints, names_suffice=names_suffice)
     path = local_path(attributes)
     content = None
     with suppress(OSError):  # Reading the sheet says what is wrong.
@@ -54,6 +58,8 @@ def join(
 ) -> tuple[Catalogue, PhotoSet]:
     """The classes, and the photos that play a part, with that part and the classes' spelling. No vector is read."""
     check_column(source, options.group)
+    if source.has_folder_labels:
+        photos = in_class_folders(photos, sheet.descriptions if sheet else (), source.path, source.warnings.append)
     photos = with_places(with_columns(photos, source, options.group))
     check_enough(photos, options.group)
     warnings = source.warnings + (sheet.warnings if sheet else []) + _loose_photos(source, photos)
@@ -112,28 +118,25 @@ def _fifth(photos: PhotoSet, column: str | None) -> np.ndarray:
 
 
 def _loose_photos(source: Source, photos: PhotoSet) -> list[str]:
-    if not (loose := sorted(photos.ids[photos.labels == ""])):
+    if not (loose := sorted(photos.ids[photos.labels == ""])) and len(photos):
         return []
     remedy = "Fill in the labels."
-    if _labels_are_folders(source):
+    if source.has_folder_labels:
         below = f" in {listing(source.split_folders)}" if source.split_folders else ""
         remedy = (
             f"Put each class's photos in a folder named after it{below}, or add a metadata.csv of file_name and label."
         )
     if len(loose) == len(photos):
-        raise ZslError(f"{source.path} holds no photo that belongs to a class. {remedy}")
+        seen = [*source.warnings, source.why_unlabelled or remedy]
+        raise ZslError(f"{source.path} holds no photo that belongs to a class. {' '.join(seen)}")
     return [f"{source.path}: left out for want of a class: {listing(loose)}. {remedy}"]
-
-
-def _labels_are_folders(source: Source) -> bool:
-    return bool(source.photos) and source.labels is None
 
 
 def _merged_labels(source: Source, class_of: dict[str, str]) -> list[str]:
     labels = defaultdict(list)
     for label, name in class_of.items():
         labels[name].append(label)
-    what = "folders" if _labels_are_folders(source) else "labels"
+    what = "folders" if source.has_folder_labels else "labels"
     return [
         f"{source.path}: the {what} {listing(each)} differ only in letter case or spacing, and are one class. If they "
         "are two, rename one."
@@ -147,7 +150,7 @@ def _join(source: Source, labels: list[str], sheet: Sheet | None) -> dict[str, s
     spelling = spellings(sheet.descriptions) if sheet else {name_key(name): name for name in reversed(labels)}
     unmatched = [label for label in labels if name_key(label) not in spelling]
     if sheet and unmatched:
-        what = "photo folder" if _labels_are_folders(source) else "label"
+        what = "photo folder" if source.has_folder_labels else "label"
         without_photos = set(spelling.values()) - {spelling.get(name_key(label), "") for label in labels}
         others = f" Also without a row: {listing(unmatched[1:])}." if unmatched[1:] else ""
         if near := closest(unmatched[0], without_photos, cutoff=0.75):

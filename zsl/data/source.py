@@ -43,6 +43,11 @@ class Source:
     columns: dict[str, Callable[[], dict[str, str]]] = field(default_factory=dict)
     is_cub: bool = False
     warnings: list[str] = field(default_factory=list)
+    why_unlabelled: str = ""  # of a table that names the photos, but not their classes
+
+    @property
+    def has_folder_labels(self) -> bool:
+        return bool(self.photos) and self.labels is None
 
     @property
     def is_list(self) -> bool:

@@ -16,6 +16,7 @@ from zsl.data.labels import GIVEN, Label, Row, name_after, units_of
 from zsl.data.later_sheet import read_later_sheet
 from zsl.data.photo_set import PhotoSet
 from zsl.data.readers import feature_table, open_source
+from zsl.data.readers.photo_folder import in_class_folders
 from zsl.data.source import Source
 from zsl.embedding.boxes import with_box_views
 from zsl.embedding.embedder import Embedder, log_skipped, presumed_model
@@ -71,6 +72,7 @@ def read_photos(labelled: Labelled, embedder: Embedder, options: AddOptions, des
     elif isinstance(path, Path) and (export := export_at(embedder, path, options.encoding)):
         embedder = replace(embedder, takes_frames=embedder.takes_frames or not len(labelled.data))
         photos = with_columns(_fitted_part(embedder, export, options), export, group)
+        photos = in_class_folders(photos, spelling, path) if export.has_folder_labels else photos
     elif isinstance(path, InMemory) or as_table(path) or embedder.reads_text:
         photos = read_queries(embedder, [path], options, options.encoding)
         if not all(photos.labels):
@@ -169,7 +171,7 @@ def _by_folders(path: Path, photos: PhotoSet, classes: set[str], described: list
             f"{path} holds both folders and loose photos ({listing(loose)}). Keep one folder of photos per class "
             "in it, or put one class's photos directly in it."
         )
-    return photos
+    return in_class_folders(photos, classes, path)
 
 
 def _same_numbers(name: str, others: list[str]) -> list[str]:

@@ -16,7 +16,7 @@ PHOTO_BACKBONE = "facebook/dinov2-small"
 TEXT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"  # takes its place for a table of texts
 AUTO_VLM, AUTO, NO_VLM = "google/siglip2-base-patch16-224", "auto", "none"
 NAME_PLACE = re.compile(r"\{(name)?\}")  # in a prompt
-DATA_HELP = 'A photo, CUB or xlsa17 folder, a COCO file, a table of features, texts or labels, or "cub".'
+DATA_HELP = 'A photo folder, annotated boxes, a table of features, texts or labels, a CUB or xlsa17 folder, or "cub".'
 QUALITIES = ("standard", "best")
 COLUMN_ROLES = ("number", "yes/no", "category", "list", "range", "text", "ignored", "name", "class")
 PATH_OPTIONS = (
@@ -220,7 +220,7 @@ class CatalogueOptions(VlmOptions, SheetOptions, DataOptions):
     group: str | None = option(
         None,
         "A column of DATA, such as site: photos that share a value stay on one side of every fold. Default: a column "
-        "titled like group, sequence, event, site or location, else folders below a class's, else bursts by EXIF time.",
+        "titled like group, sequence, event, site or deployment, else folders below a class's, else EXIF bursts.",
     )
 
 

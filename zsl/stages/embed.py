@@ -55,7 +55,7 @@ def _sheet_among(run: Run, queries: Sequence[Query], encoding: str | None) -> Pa
         # A sheet may name a photo of each class too, so only these are taken for lists of photos.
         if (
             given.is_file()
-            and (coco.accepts(given) or given.stem == "metadata")
+            and (coco.files_in(given) or given.stem in ("metadata", "datapackage"))
             and open_export(given.resolve(), encoding)
         ):
             return None

@@ -15,6 +15,7 @@ from PIL import Image, ImageOps
 
 import zsl
 from tests.helpers import read_store, write_csv, write_paints, write_photo
+from tests.zsl.data.exports import reading, write_files
 from zsl.data.crops import Box, cut_out
 from zsl.data.readers import feature_table, open_source
 from zsl.data.splits import read_split
@@ -25,17 +26,7 @@ PAIRS = list(map(list, FILES.items()))
 
 
 def touch(*paths):
-    for path in map(Path, paths):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch()
-
-
-def reading(data):
-    """Each labelled photo's class, and the photos for testing."""
-    source = open_source(str(data))
-    ids = source.photo_ids()
-    labels = {id: label for id, label in zip(ids, source.labels_of(ids), strict=True) if label}
-    return labels, set(filter(source.is_test, labels))
+    write_files(dict.fromkeys(paths, ""))
 
 
 def test_photos_under_test_are_scored_and_never_fitted(tmp_path, tiny_backbone):

@@ -12,7 +12,6 @@ from features.files import locked
 from zsl.data.sheets.grid import read_utf8
 from zsl.data.sheets.sheet import Sheet
 from zsl.data.source import Source
-from zsl.options import InMemory
 
 URL = "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz"
 MD5 = "97eceeb196236b17998738112f37df78"
@@ -20,12 +19,9 @@ FOLDER = "CUB_200_2011"
 ATTRIBUTES = "attributes/class_attribute_labels_continuous.txt"
 
 
-def accepts(given: Path | InMemory) -> bool:
-    return isinstance(given, Path) and any((each / ATTRIBUTES).is_file() for each in (given, given / FOLDER))
-
-
-def read_source(given: Path, encoding: str | None = None) -> Source:
-    folder = given if (given / ATTRIBUTES).is_file() else given / FOLDER
+def read_source(given: Path, encoding: str | None = None) -> Source | None:
+    if not (folder := next((each for each in (given, given / FOLDER) if (each / ATTRIBUTES).is_file()), None)):
+        return None
     try:
         names = _numbered_names(folder / "classes.txt")
         values = np.loadtxt(folder / ATTRIBUTES, ndmin=2)

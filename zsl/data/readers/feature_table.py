@@ -21,6 +21,7 @@ from features.errors import TransientError, ZslError
 from features.photos import stamp
 from zsl.data.folders import has_photos
 from zsl.data.photo_set import PhotoSet, row_ids
+from zsl.data.readers.label_cells import classes_in
 from zsl.data.sheets.formats import ENDINGS
 from zsl.data.source import Source
 from zsl.data.vectors import Vectors, rows_per_chunk
@@ -32,6 +33,7 @@ READ_BUFFER = 2**20
 ROWS_TO_JUDGE_WIDTH = 255
 PART_ENDINGS = (".parquet", ".parq", ".pq")
 EMBEDDED_BY = b"zsl.embedded_by"
+LOGGED = {"Delta Lake": "_delta_log", "Apache Iceberg": "metadata/*.metadata.json*", "Apache Hudi": ".hoodie"}
 NULL_PARTITIONS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
 
 Part = Path | InMemory
@@ -64,14 +66,10 @@ def _embedded_by(schema: pa.Schema) -> EmbeddedBy | None:
         return None
 
 
-def accepts(given: Path | InMemory) -> bool:
-    if isinstance(given, InMemory):
-        return True
-    is_other_table = given.suffix.lower() in ENDINGS.keys() - {".parquet"} and not is_feature_table(given)
-    return bool(_parts(given)) and not is_other_table
-
-
-def read_source(given: Path | InMemory, encoding: str | None = None) -> Source:
+def read_source(given: Path | InMemory, encoding: str | None = None) -> Source | None:
+    is_other = isinstance(given, Path) and given.suffix.lower() in ENDINGS.keys() - {".parquet"}
+    if not _parts(given) or (is_other and not is_feature_table(given)):
+        return None
     photos = read(given, True, views_of(given) or [BACKBONE])
     return Source(given, features=photos, columns=columns_of(given, photos))
 
@@ -83,15 +81,7 @@ def columns_of(given: Path | InMemory, photos: PhotoSet) -> dict[str, Callable[[
         found: list[str] = []
         for part in _parts(given):
             with _opened(part, ["id", BACKBONE]) as file:
-                titles, n_row = _titles(file.schema_arrow), file.metadata.num_rows
-                if title in titles and file.schema_arrow.field(titles[title]).type.num_fields:
-                    found += (str(each or "") for each in file.read([titles[title]]).column(0).to_pylist())
-                else:
-                    found += (
-                        _text(file, titles[title])
-                        if title in titles
-                        else [_partition(given, part).get(title, "")] * n_row
-                    )
+                found += _cells(file, _partition(given, part), title)
         return dict(zip(photos.ids, found, strict=True))
 
     return {title: partial(cells, title) for title in column_names(given) if title not in map(name_key, VIEWS)}
@@ -143,23 +133,18 @@ def read(
             counted = _counted_ids(file.schema_arrow)
             if missing := [name for name in needed if name_key(name) not in titles | partition | counted]:
                 raise ZslError(f"{part} has no column {listing(missing)}. A feature table has {listing(needed)}.")
-            if not (n_row := file.metadata.num_rows):
+            if not file.metadata.num_rows:
                 continue
             starts[len(ids)] = part
-            ids += (
-                _text(file, titles["id"])
-                if "id" in titles
-                else map(str, counted.get("id") or [partition["id"]] * n_row)
-            )
-            labels += map(
-                sys.intern, _text(file, titles["label"]) if "label" in titles else [partition.get("label", "")] * n_row
-            )
+            ids += map(str, counted["id"]) if counted and "id" not in titles else _cells(file, partition, "id")
+            labels += map(sys.intern, _cells(file, partition, "label"))
             for view in views if not widths else ():
                 first = next(file.iter_batches(ROWS_TO_JUDGE_WIDTH, columns=[titles[name_key(view)]]))
                 widths[view] = max(1, int(np.median(_flattened(first.column(0))[1])))
     if not ids:
         raise ZslError(f"{path} has no rows. A feature table has one for each photo.")
     _check_ids(ids, starts)
+    labels = classes_in(labels, partial(_place, starts))
 
     def chunks(view: str, dim: int) -> Iterator[np.ndarray]:
         for part in starts.values():
@@ -197,6 +182,12 @@ def _parts(given: Path | InMemory) -> list[Part]:
     for folder, below, files in os.walk(given):
         below[:] = [name for name in below if not name.startswith(("_", "."))]
         found += (Path(folder, n) for n in files if n.lower().endswith(PART_ENDINGS) and not n.startswith(("_", ".")))
+    for table in {above for part in found for above in part.absolute().parents}:
+        if kind := next((kind for kind, log in LOGGED.items() if any(table.glob(log))), None):
+            raise ZslError(
+                f"{table} is a table of {kind}, whose files also hold deleted rows. Read it with its own library, "
+                "and give the rows as a Parquet file."
+            )
     return [*sorted(found)]
 
 
@@ -224,8 +215,12 @@ def _check_ids(ids: list[str], starts: dict[int, Part]) -> None:
     id, count = Counter(ids).most_common(1)[0]
     if count > 1:
         row = ids.index(id, ids.index(id) + 1)
-        start = max(each for each in starts if each <= row)
-        raise ZslError(f'{starts[start]}, row {row - start + 1}: the id "{id}" occurs twice. Give each photo one row.')
+        raise ZslError(f'{_place(starts, row)}: the id "{id}" occurs twice. Give each photo one row.')
+
+
+def _place(starts: dict[int, Part], row: int) -> str:
+    start = max(each for each in starts if each <= row)
+    return f"{starts[start]}, row {row - start + 1}"
 
 
 @contextmanager
@@ -256,9 +251,13 @@ def _as_file(given: Part) -> Path | pa.BufferReader:
     return pa.BufferReader(buffer.getvalue())
 
 
-def _text(file: pq.ParquetFile, title: str) -> list[str]:
+def _cells(file: pq.ParquetFile, partition: dict[str, str], key: str) -> list[str]:
+    if not (title := _titles(file.schema_arrow).get(key)):
+        return [partition.get(key, "")] * file.metadata.num_rows
     column = file.read([title]).column(0)
     kind = getattr(column.type, "storage_type", column.type)
+    if kind.num_fields:
+        return [str(each or "") for each in column.to_pylist()]
     if kind == pa.binary(16):
         return [str(uuid.UUID(bytes=each)) if each else "" for each in column.cast(kind).to_pylist()]
     try:

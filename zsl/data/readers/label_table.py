@@ -1,6 +1,8 @@
 """Photos whose classes a table gives by the names of their files, such as Hugging Face's `metadata.csv`."""
 
 import os
+import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -9,12 +11,14 @@ from features.errors import ZslError
 from features.photos import ENDINGS as PHOTO_ENDINGS
 from zsl.data.folders import has_class_folders, locate, part_of, split_folders
 from zsl.data.photo_set import ORIGINS
+from zsl.data.readers import photo_folder
+from zsl.data.readers.annotations import lost_photos
 from zsl.data.readers.feature_table import column_names
+from zsl.data.readers.label_cells import classes_in
 from zsl.data.sheets.formats import ENDINGS, read_grids
 from zsl.data.sheets.grid import Form, Grid, Row, text_of
 from zsl.data.source import Source
 from zsl.names import FORMULA_STARTS, listing, name_key
-from zsl.options import InMemory
 
 MAX_ROWS = 1_500_000
 MAX_TITLE_ROWS = 10
@@ -23,10 +27,15 @@ TABLE_ENDINGS = tuple(ENDINGS.keys() - {".json"})  # in a folder, where a .json 
 PATH_HEADERS = ["file name", "filename", "file", "filepath", "file path", "path", "image path", "image name", "image"]
 FILE_HEADERS = [*PATH_HEADERS, "filepaths", "fname", "img", "photo", "image file", "image id", "imageid", "id", "name"]
 LABEL_HEADERS = ["label", "labels", "class", "class name", "classname", "label name", "category", "species", "breed"]
-LABEL_HEADERS += ["target", "choice", "category name", "class id", "category id", "label id"]
+LABEL_HEADERS += ["target", "choice", "choices", "category name", "class id", "category id", "label id"]
 SPLIT_HEADERS = ("split", "set", "subset", "data set", "dataset", "partition")
 OWN_HEADERS = ("rank", "suggested", "embedding", "score", "checked")
-NO_LABELS = {"text", "caption", "prompt", "description", "objects", *SPLIT_HEADERS}
+# Weaker evidence, which holds only for a table's single such column and does not override class folders.
+KIND_HEADER = re.compile(
+    r"(.+ )?(label|class|category|species|breed)( ?(name|id|code|index))?|((scientific|common|latin|product) ?)?name|"
+    r"type|kind|variety|colou?r|diagnosis|taxon|animal|bird|plant|product|klasse|classe?|clase|especie|espèce|art"
+)
+PROSE = re.compile(r"(\S+\s+){6}|.+\s.+\s.+[.!?]$|\d{4}[-:/]\d\d|\d\d?[./]\d\d?[./]\d\d|\w+://")  # or a date or link
 
 
 class Entry(NamedTuple):
@@ -38,36 +47,36 @@ class Entry(NamedTuple):
     row: Row
 
 
-def accepts(given: Path | InMemory) -> bool:
-    return isinstance(given, Path) and bool(_tables(given))
-
-
 def read_source(given: Path, encoding: str | None = None, labelled: bool = True) -> Source | None:
     """None if no table there names photos and, if they are to be `labelled`, their classes."""
     found: dict[Path, Entry] = {}
     warnings, faults, is_folder = [], [], given.is_dir()
-    for table in _tables(given, labelled):
+    has_classes = is_folder and has_class_folders(given)
+    for table in _tables(given, labelled and has_classes):
         try:
             grids = [] if "embedding" in column_names(table) else read_grids(table, Form(encoding, max_rows=MAX_ROWS))
         except ZslError as error:  # A folder may hold other tables too.
             faults.append(error)
             continue
-        entries = _entries(table, grids, labelled)
+        entries = _entries(table, grids, labelled, has_classes)
         paths = locate({entry.file: None for entry in entries}, table) if entries else {}
         paths = {name: path for name, path in paths.items() if not is_folder or path.is_relative_to(given)}
         if lost := [entry for entry in entries if entry.file not in paths]:
-            problem = f"{lost[0].place}: there is no photo {listing(entry.file for entry in lost)}."
-            if paths:
-                warnings.append(f"{problem} Those rows are left out.")
-            elif _is_photo(lost[0].file):
-                faults.append(ZslError(f"{problem} Put the photos beside the table, or in a folder beside it."))
+            kept = {entry.label for entry in entries if entry.file in paths}
+            remedy = "Those rows are left out." if kept else "Put the photos beside the table, or in a folder there."
+            (problem,) = lost_photos(lost[0].place, [(entry.file, entry.label) for entry in lost], kept, remedy)
+            warnings += [problem] if kept else []
+            faults += [ZslError(problem)] if not kept and _is_photo(lost[0].file) else []
         for entry in entries:
             if entry.file in paths and (entry.label or not labelled):
                 _keep(found, paths[entry.file], entry)
     if not found:
-        if faults and not (is_folder and (not labelled or has_class_folders(given))):
+        if faults and not (has_classes or (is_folder and not labelled)):
             raise faults[0]
-        return None
+        if not (listed := labelled and not has_classes and read_source(given, encoding, labelled=False)):
+            return None
+        why = f'The table has {listing(listed.columns, 8)}. Title the column of classes "label", and fill it in.'
+        return replace(photo_folder.read_source(given) or listed, why_unlabelled=why)
     root = given if is_folder else Path(os.path.commonpath({path.parent for path in found}))
     by_id = {path.relative_to(root).as_posix(): entry for path, entry in found.items()}
     parts = split_folders(root)
@@ -82,7 +91,7 @@ def read_source(given: Path, encoding: str | None = None, labelled: bool = True)
         }
 
     columns = {title: partial(cells, title) for titles in headers.values() for title in titles}
-    warnings += [fault.with_flags() for fault in faults]
+    warnings += [fault.with_flags() for fault in faults] + (photo_folder.passed_over(given) if labelled else [])
     return Source(given, photos=root, labels=labels, test_ids=test, columns={**columns}, warnings=warnings)
 
 
@@ -96,7 +105,7 @@ def names_photos(table: Path) -> bool:
         return False
 
 
-def _tables(given: Path, labelled: bool = True) -> list[Path]:
+def _tables(given: Path, has_classes: bool) -> list[Path]:
     """Beside class folders, only a table named "metadata" gives labels."""
     if not given.is_dir():
         is_features = given.suffix.lower() == ".parquet" and not set(PATH_HEADERS) & set(column_names(given))
@@ -110,27 +119,37 @@ def _tables(given: Path, labelled: bool = True) -> list[Path]:
     )
     if named := [file for file in files if file.stem.lower() == "metadata"]:
         return named
-    files = [file for file in files if "submission" not in file.stem.lower()]
-    return [] if not files or (labelled and has_class_folders(given)) else files
+    return [] if has_classes else [file for file in files if "submission" not in file.stem.lower()]
 
 
-def _entries(table: Path, grids: list[Grid], labelled: bool = True) -> list[Entry]:
+def _entries(table: Path, grids: list[Grid], labelled: bool = True, has_classes: bool = False) -> list[Entry]:
     for grid in grids:
         for position, header in enumerate(grid.rows[:MAX_TITLE_ROWS]):
             cells = list(map(text_of, header.cells.values()))
             if len(cells) == 2 and _is_photo(cells[0]) and not position:  # no header
-                file, label = header.cells
-                return [_entry(table, grid, header, row, file, {label: ""}, -1) for row in grid.rows[position:]]
-            if columns := _columns(header, rows := grid.rows[position + 1 :], labelled):
-                return [_entry(table, grid, header, row, *columns) for row in rows if row.cells != header.cells]
+                (file, label), rows = header.cells, grid.rows
+                are_labels = not has_classes and _are_names(rows, label)
+                columns = (file, {label: ""} if labelled else {}, -1) if are_labels or not labelled else None
+            else:
+                rows = [row for row in grid.rows[position + 1 :] if row.cells != header.cells]
+                columns = _columns(header, rows, labelled, has_classes)
+            if columns:
+                entries = [_entry(table, grid, header, row, *columns) for row in rows]
+                labels = classes_in([entry.label for entry in entries], [entry.place for entry in entries].__getitem__)
+                return [entry._replace(label=unquoted(label)) for entry, label in zip(entries, labels, strict=True)]
     return []
 
 
+def _are_names(rows: list[Row], column: int) -> bool:
+    cells = {text_of(row.cells.get(column, "")) for row in rows}
+    return not any(PROSE.match(cell) for cell in cells if cell[:1] not in "[{")
+
+
 def _titles(header: Row) -> dict[str, int]:
-    return {name_key(text_of(cell)): column for column, cell in header.cells.items()}
+    return {name_key(text_of(cell)).removesuffix(".choices"): column for column, cell in header.cells.items()}
 
 
-def _columns(header: Row, rows: list[Row], labelled: bool) -> tuple[int, dict[int, str], int] | None:
+def _columns(header: Row, rows: list[Row], labelled: bool, has_classes: bool) -> tuple[int, dict[int, str], int] | None:
     """Those of the file, the label and the split. With a column of 0 and 1 for each class, the labels have its name."""
     titles = _titles(header)
     photos = [column for column, cell in (rows[0].cells if rows else {}).items() if _is_photo(text_of(cell))]
@@ -143,14 +162,16 @@ def _columns(header: Row, rows: list[Row], labelled: bool) -> tuple[int, dict[in
     if all(name_key(text_of(row.cells.get(titles.get("origin", -1), ""))) in ORIGINS for row in rows):
         titles = {"split": titles.pop("origin")} | titles  # as `zsl labels` writes it
     split = next((titles[title] for title in SPLIT_HEADERS if title in titles), -1)
-    others = [column for title, column in titles.items() if column != files[0] and title not in NO_LABELS]
+    others = [column for title, column in titles.items() if column != files[0] and title not in SPLIT_HEADERS]
     if labels := [titles[title] for title in LABEL_HEADERS if titles.get(title) in others]:
         return files[0], {labels[0]: ""}, split
-    if len(others) == 1:
-        return files[0], {others[0]: ""}, split
-    if others and all(text_of(row.cells.get(column, "0")) in ("0", "1") for row in rows for column in others):
+    if has_classes:
+        return None
+    flags = [[text_of(row.cells.get(column, "0")) for column in others] for row in rows] if len(others) > 1 else []
+    if all({*each} <= {"0", "1"} for each in flags) and 2 * sum("1" in each for each in flags) > len(rows):
         return files[0], {column: text_of(header.cells[column]) for column in others}, split
-    return None
+    kinds = [column for title, column in titles.items() if column in others and KIND_HEADER.fullmatch(title)]
+    return (files[0], {kinds[0]: ""}, split) if len(kinds) == 1 and _are_names(rows, kinds[0]) else None
 
 
 def _entry(table: Path, grid: Grid, header: Row, row: Row, file: int, labels: dict[int, str], split: int) -> Entry:
@@ -161,7 +182,7 @@ def _entry(table: Path, grid: Grid, header: Row, row: Row, file: int, labels: di
     if grid.separator and max(cells) > max(header.cells):
         raise ZslError(f'{place} has more cells than the header. Quote names that hold "{grid.separator}".')
     is_test = part_of(cells.get(split) or table.stem.removesuffix("_labels")) == "test"
-    return Entry(place, cells.get(file, ""), unquoted(found[0]) if found else "", is_test, header, row)
+    return Entry(place, cells.get(file, ""), "".join(found), is_test, header, row)
 
 
 def _keep(found: dict[Path, Entry], photo: Path, entry: Entry) -> None:
@@ -169,7 +190,7 @@ def _keep(found: dict[Path, Entry], photo: Path, entry: Entry) -> None:
     if name_key(first.label) != name_key(entry.label):
         raise ZslError(
             f'{entry.place}: "{entry.file}" is labelled "{entry.label}", and "{first.label}" in {first.place}. Give '
-            "each photo one class or, for boxes, export a COCO file."
+            "each photo one class or, for boxes, export COCO, YOLO or VOC."
         )
     found[photo] = first._replace(is_test=first.is_test or entry.is_test)
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from features.errors import ZslError
 from zsl.data.readers.feature_table import column_names
+from zsl.data.readers.label_cells import classes_in
 from zsl.data.sheets.formats import ENDINGS, read_grids, workbook
 from zsl.data.sheets.grid import Form, text_of
 from zsl.data.source import Source, Texts
@@ -13,7 +14,7 @@ from zsl.options import InMemory
 HEAD = 100_000  # bytes, among which the header lies
 
 
-def accepts(given: Path | InMemory) -> bool:
+def _may_hold_texts(given: Path | InMemory) -> bool:
     """A Parquet file that is damaged or lacks columns is left to the reader of feature tables, for its message."""
     if isinstance(given, InMemory) or given.suffix.lower() == ".parquet":
         columns = column_names(given)
@@ -25,7 +26,8 @@ def accepts(given: Path | InMemory) -> bool:
 
 
 def read_source(given: Path | InMemory, encoding: str | None = None) -> Source | None:
-    """None for a table of something else."""
+    if not _may_hold_texts(given):
+        return None
     texts = read(given, True) if isinstance(given, InMemory) else _found(given, ["text", "label"], encoding)
     return Source(given, texts=texts) if texts else None
 
@@ -47,9 +49,9 @@ def _found(path: Path | InMemory, needed: list[str], encoding: str | None) -> Te
             columns = {name_key(text_of(cell)): column for column, cell in header.cells.items()}
             if not columns.keys() >= set(needed):
                 continue
-            texts = Texts({}, {})
+            texts, places = Texts({}, {}), []
             for number, row in enumerate(grid.rows[position + 1 :], start=1):
-                place = f"{grid.place}, row {row.number}"
+                places.append(place := f"{grid.place}, row {row.number}")
                 if grid.separator and max(row.cells) > max(header.cells):
                     raise ZslError(f'{place} has more cells than the header. Quote texts that hold "{grid.separator}".')
                 id, text, label = (text_of(row.cells.get(columns.get(n, -1), "")) for n in ("id", "text", "label"))
@@ -61,15 +63,11 @@ def _found(path: Path | InMemory, needed: list[str], encoding: str | None) -> Te
                 texts.by_id[id], texts.labels[id] = text, label
             if not texts.by_id:
                 raise ZslError(f"{grid.place} has no rows below its header. Add one for each text.")
-            return texts
+            labels = classes_in(list(texts.labels.values()), places.__getitem__)
+            return Texts(texts.by_id, dict(zip(texts.by_id, labels, strict=True)))
     return None
 
 
 def has_text_column(path: Path | InMemory, encoding: str | None) -> bool:
-    cells = (
-        cell
-        for grid in read_grids(path, Form(encoding, prose=True))
-        for row in grid.rows
-        for cell in row.cells.values()
-    )
-    return any(name_key(text_of(cell)) == "text" for cell in cells)
+    rows = (row for grid in read_grids(path, Form(encoding, prose=True)) for row in grid.rows)
+    return any(name_key(text_of(cell)) == "text" for row in rows for cell in row.cells.values())

@@ -8,18 +8,15 @@ from features.errors import ZslError
 from zsl.data.photo_set import PhotoSet
 from zsl.data.sheets.sheet import Sheet
 from zsl.data.source import ExactSplit, Source
-from zsl.options import InMemory
 from zsl.registry import BACKBONE
 
 FEATURES = "res101.mat"
 SPLITS = "att_splits.mat"
 
 
-def accepts(given: Path | InMemory) -> bool:
-    return isinstance(given, Path) and any((given / name).exists() for name in (SPLITS, FEATURES))
-
-
-def read_source(folder: Path, encoding: str | None = None) -> Source:
+def read_source(folder: Path, encoding: str | None = None) -> Source | None:
+    if not any((folder / name).exists() for name in (SPLITS, FEATURES)):
+        return None
     photos = _load(folder / FEATURES, "features", "labels")
     classes = _load(folder / SPLITS, "att", "allclasses_names", "trainval_loc", "test_seen_loc", "test_unseen_loc")
     try:
