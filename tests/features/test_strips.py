@@ -37,8 +37,9 @@ def test_a_model_that_crops_nothing_keeps_its_store():
 def test_a_run_that_crops_goes_on_so_and_a_new_one_extracts_only_the_strips(tiny_backbone, monkeypatch):
     for name, end in {"red": (255, 0, 0), "blue": (0, 0, 255)}.items():
         Path("data", name).mkdir(parents=True)
-        for seed, size in enumerate([(240, 24)] * 3 + [(40, 30)]):
-            strip(end, size, seed).save(f"data/{name}/{seed}.png")
+        for seed in range(3):
+            strip(end, seed=seed).save(f"data/{name}/{seed}.png")
+        Image.new("RGB", (40, 30), end).save(f"data/{name}/ordinary.png")
     Path("green").mkdir()
     strip((0, 255, 0)).save("green/0.png")
 
