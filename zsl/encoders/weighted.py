@@ -46,7 +46,7 @@ class Damping:
     def _damped(self, whitened: Tensor) -> Tensor:
         cosines = whitened @ self.directions.T
         # Among many classes a photo resembles few. NumPy finds those ten times as fast as torch, but cannot be traced.
-        if cosines.is_cpu and len(self.directions) >= MIN_ANCHORS_TO_SKIP and not torch.jit.is_tracing():
+        if cosines.is_cpu and len(self.directions) >= MIN_ANCHORS_TO_SKIP and not torch.compiler.is_exporting():
             places = torch.from_numpy(np.flatnonzero(cosines.numpy() > DAMPING_FROM_COSINE))
             if len(places) < MAX_SHARE_TO_SKIP * cosines.numel():
                 starts = torch.searchsorted(places, torch.arange(len(cosines), device="cpu") * len(self.directions))

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,6 +19,8 @@ from features.backbones import find_backbone, find_vlm
 from features.backbones.portable import PortableModel
 from tests.features.checkpoints import SIZES, write_clip
 from tests.helpers import (
+    ROOT,
+    Small,
     cli,
     cli_json,
     counts,
@@ -29,7 +32,9 @@ from tests.helpers import (
     write_tiny_backbone,
     write_tiny_vlm,
 )
+from zsl.storage import onnx_graph
 
+NO_JUDGE = SimpleNamespace(of_batch=lambda views, allowed: None)
 WITHOUT_ZSL = "import sys, runpy; sys.modules |= dict.fromkeys(['torch', 'zsl', 'features', 'onnx']); del sys.argv[0]"
 
 
@@ -64,7 +69,7 @@ def probabilities(model, queries):
 
 
 def assert_onnx_agrees(model, queries):
-    """On a batch, though the graph was traced on one photo. Logarithms, since most probabilities are tiny."""
+    """On a batch, though the graph was traced on two photos. Logarithms, since most probabilities are tiny."""
     script = runpy.run_path(model.export("onnx", format="onnx") / "classify.py")
     classifier, paths = script["Classifier"](), sorted(queries.iterdir())
     found = classifier.probabilities([script["read"](path) for path in paths])
@@ -103,7 +108,8 @@ def test_a_run_on_ready_made_features_is_exported_without_a_backbone_that_does_n
     assert zsl.load("shipped").run_id == model.run_id
 
 
-def test_an_export_replaces_an_export_and_nothing_else(home):
+def test_an_export_replaces_an_export_and_nothing_else(home, monkeypatch):
+    monkeypatch.setattr("zsl.stages.export.write_graph", lambda path, *_: path.touch())
     model = zsl.load(home / "workspace")
     Path("shipped/.git/refs").mkdir(parents=True)
     model.export("shipped")
@@ -144,6 +150,7 @@ def test_the_script_names_zsls_classes_without_zsl(home, queries):
     model = zsl.load(home / "workspace")
     assert_onnx_agrees(model, queries)
     expected = model.classify(queries, top=1, precision="fp32").to_pylist()
+    assert bytes(ROOT) not in Path("onnx/model.onnx").read_bytes()
     (queries / "broken.jpg").write_text("no photo")
     program = f"{WITHOUT_ZSL}; runpy.run_path(sys.argv[0], run_name='__main__')"
     done = subprocess.run([sys.executable, "-c", program, "onnx/classify.py", queries], capture_output=True, text=True)
@@ -156,13 +163,33 @@ def test_onnx_of_a_run_without_photos(home, queries):
     assert_onnx_agrees(zsl.train(attributes=home / "paints.csv", vlm=home / "vlm"), queries)
 
 
-@pytest.mark.parametrize("encoder", ["kernel", "eszsl", "linear", "relation", None])
-def test_onnx_of_each_encoder(home, queries, encoder, short_training):
-    """Without a sheet, the withheld class is no answer."""
+def test_onnx_of_a_run_without_names(home, queries):
     shutil.copytree(home / "workspace/features", "workspace/features")
-    options = {"attributes": home / "paints.csv", "encoder": encoder} if encoder else {"split": ["Paint 1", "Paint 2"]}
-    model = zsl.train(home / "photos", backbone=home / "dino", quality="best", precision="fp32", **options)
-    assert_onnx_agrees(model, queries)
+    options = {"attributes": home / "paints.csv", "backbone": home / "dino", "quality": "best", "precision": "fp32"}
+    assert_onnx_agrees(zsl.train(home / "photos", encoder="kernel", **options), queries)
+
+
+def test_onnx_of_each_encoder(short_training):
+    """In one graph, as each export takes seconds. Without a sheet, a withheld class is no answer."""
+    import onnxruntime
+
+    world, cpu = Small("world"), torch.device("cpu")
+    runs = [world.train(encoder=each)._run for each in ("eszsl", "linear", "relation")]
+    runs.append(zsl.train(world.table, split=world.unseen)._run)
+    classifiers = [run.classifier(cpu) for run in runs]
+    wholes = [onnx_graph.WholeModel({"embedding": torch.nn.Identity()}, each, NO_JUDGE) for each in classifiers]
+
+    class All(torch.nn.Module):
+        def forward(self, features):
+            return [whole(features)[0] for whole in wholes]
+
+    features = torch.tensor(world.features[:5])
+    onnx_graph.write_module(Path("all.onnx"), All(), {"features": features[:2].clone()}, list("abcd"))
+    found = onnxruntime.InferenceSession("all.onnx").run(None, {"features": features.numpy()})
+    assert [each.shape[1] for each in found] == [8, 8, 8, 6]
+    for ours, classifier in zip(found, classifiers, strict=True):
+        expected = classifier.scores(classifier.embed({"embedding": features})).softmax(1)
+        np.testing.assert_allclose(ours, expected[:, classifier.known], atol=1e-3)
 
 
 def write_resnet(folder):

@@ -179,7 +179,10 @@ def test_without_boxes_it_says_so_and_answers_from_the_frame(model, home, caplog
         model.classify(model.embed(home / "photos/Jay"))["class_name"]
         == model.classify(home / "photos/Jay")["class_name"]
     )
-    assert (model.export("onnx", format="onnx") / "model.onnx").exists()
+    with patch("zsl.storage.onnx_graph.write_module") as write:  # The exporter itself takes seconds.
+        model.export("onnx", format="onnx")
+    _, whole, pixels, _ = write.call_args.args
+    assert whole(list(pixels.values()))[0].sum(1).tolist() == pytest.approx([1, 1])
 
 
 def test_a_catalogue_may_have_finer_vehicles(model, card):
