@@ -1,4 +1,7 @@
-"""A run's known photos in memory, with what review and search compute of them. Each part is made when first needed."""
+"""A run's known photos in memory, with what review and search compute of them. Each part is made when first needed.
+
+The photos may be more than a GPU holds. So all of it lies on the CPU, and the GPU is handed a batch at a time.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -8,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from zsl.answering.loaded_run import LoadedRun
+from zsl.data.photo_set import Arrays
 from zsl.data.vectors import rows_per_chunk
 from zsl.labelling.decisions import Decider
 from zsl.zero_shot.classifier import gather_rows
@@ -15,11 +19,14 @@ from zsl.zero_shot.spaces import Views, on_device, rows_of
 
 
 class PhotoIndex:
-    def __init__(self, loaded: LoadedRun, device: torch.device) -> None:
-        self.loaded, self.names, self.classifier, self.device = loaded, loaded.names, loaded.classifier(device), device
+    device = torch.device("cpu")  # of its own tensors
+
+    def __init__(self, loaded: LoadedRun, worker: torch.device) -> None:
+        self.loaded, self.names, self.classifier = loaded, loaded.names, loaded.classifier(self.device)
+        self._worker, self._working = worker, loaded.classifier(worker)
         self.decider = Decider(loaded.labelled)
         self.known = loaded.labelled.shown(self.decider.known)
-        self.labels = torch.as_tensor(self.known.numbers(self.names), device=device)  # −1 for none
+        self.labels = torch.as_tensor(self.known.numbers(self.names), device=self.device)  # −1 for none
 
     def row_of(self, id: str) -> int | None:
         """The origin may stand before any id, whether or not it is needed."""
@@ -41,15 +48,15 @@ class PhotoIndex:
     @cached_property
     def embeddings(self) -> Tensor:
         """(n_photo, dim), in the prototypes' space."""
-        return self._of_views(self.classifier.embed)
+        return self._of_views(self._working.embed)
 
     @cached_property
     def points(self) -> Tensor:
         """(n_photo, dim), of unit length, to compare photos with photos."""
         return self._of_views(self.as_points)
 
-    def as_points(self, views: Views) -> Tensor:
-        return normalize(self.classifier.evidence.compare(views), dim=-1)
+    def as_points(self, views: Views | Arrays) -> Tensor:
+        return normalize(self._working.evidence.compare(on_device(views, self._worker)), dim=-1).cpu()
 
     @cached_property
     def leaders(self) -> list[Tensor]:
@@ -63,10 +70,10 @@ class PhotoIndex:
 
     def of_scores(self, compute: Callable[[Tensor], Sequence[Tensor]], rows: Tensor) -> list[Tensor]:
         """`compute` takes the scores (n_row, n_class) of some of these photos, and gives columns (n_row, ...)."""
-        batches = self.classifier.batches(rows)
-        return gather_rows((compute(self.classifier.scores(self.embeddings[batch])) for batch in batches), len(rows))
+        batches = (self.embeddings[batch].to(self._worker) for batch in self.classifier.batches(rows))
+        return gather_rows((compute(self._working.scores(batch).cpu()) for batch in batches), len(rows))
 
     def _of_views(self, compute: Callable[[Views], Tensor]) -> Tensor:
         size = rows_per_chunk(sum(self.known.widths.values()))
         parts = (rows_of(self.views, slice(start, start + size)) for start in range(0, len(self.known), size))
-        return gather_rows(([compute(part)] for part in parts), len(self.known))[0]
+        return gather_rows(([compute(on_device(part, self._worker)).cpu()] for part in parts), len(self.known))[0]

@@ -18,7 +18,6 @@ from zsl.options import AUTO, HardwareOptions
 from zsl.options.using import FindOptions
 from zsl.prototypes import prototype_scores
 from zsl.registry import FAST, VLM
-from zsl.zero_shot.spaces import on_device
 
 MAX_IDS_TO_SUGGEST_FROM = 5000
 COLUMNS = pa.schema(
@@ -76,7 +75,7 @@ def _point_of(index: PhotoIndex, photo: str, options: FindOptions) -> Tensor:
         hint = suggestion(photo, index.known.ids[:MAX_IDS_TO_SUGGEST_FROM])
         raise ZslError(f"{photo} is neither a file nor the id of a stored photo.{hint} Give `--like` one photo.")
     views = index.loaded.embedder.embed({photo: path}, options).take()
-    return index.as_points(on_device(views, index.device))[0]
+    return index.as_points(views)[0]
 
 
 def _log_odds(index: PhotoIndex, number: int) -> Tensor:

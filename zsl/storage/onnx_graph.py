@@ -67,6 +67,8 @@ def write_graph(path: Path, models: dict[str, PortableModel], classifier: Classi
 
 def write_module(path: Path, module: nn.Module, examples: dict[str, Tensor], outputs: list[str]) -> None:
     """The module takes a list like the `examples`, each (batch, ...)."""
+    from onnxscript.optimizer import fold_constants, remove_unused_nodes
+
     with torch.no_grad(), _quietly():
         program = torch.onnx.export(
             module.eval(),
@@ -75,10 +77,13 @@ def write_module(path: Path, module: nn.Module, examples: dict[str, Tensor], out
             output_names=outputs,
             dynamic_shapes=([{0: "batch"}] * len(examples),),
             opset_version=OPSET,
-            optimize=False,  # ONNX Runtime does the same when it loads the graph.
+            optimize=False,
             verbose=False,
         )
     assert program
+    # ONNX Runtime optimizes the graph when it loads it, but warns of constants that it cannot fold.
+    fold_constants(program.model)
+    remove_unused_nodes(program.model)
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # They hold tracebacks, with the paths of the exporting machine.
     program.save(path)
