@@ -1,5 +1,6 @@
 import os
 import tempfile
+from contextlib import ExitStack
 from unittest.mock import patch
 
 import pytest
@@ -19,6 +20,20 @@ os.environ |= {"PREFECT_HOME": _prefect_home.name, "DO_NOT_TRACK": "1", "ZSL_CAC
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--simulated-gpu", action="store_true", help="make a simulated CUDA GPU the best device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def best_device(request):
+    with ExitStack() as stack:
+        if request.config.option.simulated_gpu:
+            from tests.simulated_gpu import simulated_gpu
+
+            stack.enter_context(simulated_gpu())
+        yield
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """For `--dist loadgroup`: one process takes a whole file, or all the tests that share the Prefect server."""
@@ -36,7 +51,7 @@ def pytest_runtest_setup(item):
     # Here, because a fixture of one test would not reach the models that tests share.
     is_drawn = item.get_closest_marker("report") or item.path.parent.name == "compatibility"
     relearning.report_run = train.report_run = report_run if is_drawn else lambda run: None
-    if item.get_closest_marker("gpu"):
+    if item.get_closest_marker("gpu") and not item.config.option.simulated_gpu:
         import torch
 
         if not torch.cuda.is_available():

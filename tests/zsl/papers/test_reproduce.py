@@ -12,6 +12,7 @@ import torch
 from PIL import Image
 
 from features.errors import ZslError
+from tests.simulated_gpu import simulated_gpu
 from zsl.papers import arsc, arsc_files, fewrel, mini_imagenet, omniglot, trials
 from zsl.papers.options import ReproduceOptions
 from zsl.papers.reproduce import reproduce
@@ -26,8 +27,10 @@ def few_checks(monkeypatch):
     monkeypatch.setattr(trials, "VALIDATION_EPISODES", 10)
 
 
-def rows_of(dataset, data, **options):
-    return reproduce(ReproduceOptions(dataset=dataset, data=data, device="cpu", episodes=20, **options))["few_shot"]
+def rows_of(dataset, data, device="cpu", episodes=20, **options):
+    return reproduce(ReproduceOptions(dataset=dataset, data=data, device=device, episodes=episodes, **options))[
+        "few_shot"
+    ]
 
 
 def write_glove(path, words, width=16):
@@ -225,6 +228,29 @@ def test_a_sentence_encoder_is_told_the_entities(relations, tmp_path, monkeypatc
     monkeypatch.setattr(fewrel, "sentence_vectors", by_cue)
     rows = rows_of("fewrel", tmp_path, sentence_model="any", noise=0.0, train_episodes=1)
     assert [(row["head"], row["accuracy"]) for row in rows] == [("prototype", 1), ("hatt", 1)]
+
+
+@pytest.mark.parametrize(
+    ("dataset", "files", "options"),
+    [
+        ("omniglot", "drawings", {"head": "matching"}),
+        ("fewrel", "relations", {"head": "hatt", "noise": 0.3}),
+        ("arsc", "reviews", {"head": "induction"}),
+    ],
+)
+def test_on_a_simulated_gpu(dataset, files, options, request, tmp_path, monkeypatch):
+    monkeypatch.setattr(trials, "VALIDATION_EPISODES", 1)
+    monkeypatch.setattr(fewrel, "LENGTH", 19)
+    monkeypatch.setattr(omniglot, "SHAPES", omniglot.SHAPES[:1])
+    monkeypatch.setattr(omniglot, "Shape", lambda *_: trials.Shape(3, 1, 1))
+    made = request.getfixturevalue(files)
+    options = options | ({} if dataset == "omniglot" else {"glove": made})
+    with simulated_gpu() as gpu:
+        for n_episode in (1, 2):  # The second resumes.
+            assert rows_of(
+                dataset, made if dataset == "omniglot" else tmp_path, "cuda", 2, train_episodes=n_episode, **options
+            )
+    assert gpu.most_rows
 
 
 def test_a_misplaced_sentence_model_is_refused(reviews, tiny_backbone, tmp_path):
