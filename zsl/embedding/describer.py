@@ -14,7 +14,7 @@ from zsl.options import AUTO
 from zsl.registry import FAST, VLM
 from zsl.storage.text_vectors import remembered_vectors
 
-MAX_PHRASES = 2000  # Each takes about a tenth of a second on a CPU.
+MAX_PHRASES = 2000  # Each takes about a twentieth of a second on a CPU.
 
 
 def described(
