@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -77,15 +78,17 @@ class LoadedModel:
 
 
 class PhotoModels:
-    """A loaded backbone, with or without a vision-language model.
+    """A loaded backbone, with or without a vision-language model and its middle block.
 
     On a CPU each thread decodes a batch and runs the models on it, which beats sharing each operation between
     threads. A CUDA GPU is fed by worker processes, and is waited for only once per call.
     """
 
-    def __init__(self, backbone: Backbone, precision: str, device: str, vlm: Backbone | None = None) -> None:
-        self.device = choose_device(device)
-        self.models = [LoadedModel(each, precision, self.device) for each in (backbone, vlm) if each]
+    def __init__(self, backbone: Backbone, precision: str, device: str, *others: Backbone) -> None:
+        self.device, self.wanted = choose_device(device), (backbone, *others)
+        # A model and its middle block take one pass.
+        self.passes = [both if (both := replace(each, middle=True)) in self.wanted else each for each in self.wanted]
+        self.models = [LoadedModel(each, precision, self.device) for each in dict.fromkeys(self.passes)]
         self.decoder = Decoder([model.network for model in self.models])
         self.batch_size = batch_size(self.device)
         n_worker = decoding_processes(self.device)
@@ -106,26 +109,29 @@ class PhotoModels:
         if None not in batch.faults:
             return batch.faults, []
         with device_lock(self.device):
-            return batch.faults, [model(pixels) for model, pixels in zip(self.models, batch.pixels, strict=True)]
+            found = {model.backbone: model(pixels) for model, pixels in zip(self.models, batch.pixels, strict=True)}
+            return batch.faults, [
+                found[done].chunk(1 + done.middle, -1)[each.middle]
+                for each, done in zip(self.wanted, self.passes, strict=True)
+            ]
 
     def _results(self, computed: Iterable[Computed]) -> list[Results]:
         batches = list(computed)
         with device_lock(self.device):
             found = [torch.cat(each).cpu().numpy() for each in zip(*(each for _, each in batches if each), strict=True)]
-        for model, vectors in zip(self.models, found, strict=False):
+        for done, vectors in zip(self.passes, found, strict=False):
             if not np.isfinite(vectors).all():
+                model = next(each for each in self.models if each.backbone == done)
                 raise model.error(f"overflows in {model.dtype}. Use `--precision fp32`.")
         rows = zip(*found, strict=True)
         return [list(next(rows)) if fault is None else fault for faults, _ in batches for fault in faults]
 
 
 @lru_cache(maxsize=1)  # One load per process, however many shards it is given.
-def load_models(
-    backbone: Backbone, precision: str, device: str, vlm: Backbone | None = None
-) -> Callable[[Any], list[Results]]:
+def load_models(backbone: Backbone, precision: str, device: str, *others: Backbone) -> Callable[[Any], list[Results]]:
     """The result takes a list of paths or pictures or, for a text model, of texts."""
     if not backbone.reads_text:
-        return PhotoModels(backbone, precision, device, vlm)
+        return PhotoModels(backbone, precision, device, *others)
     from features.backbones.sentence import TextEmbedder
 
     embed = TextEmbedder(backbone, choose_device(device))

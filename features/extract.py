@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import compress, filterfalse
+from itertools import combinations, compress, filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -75,8 +75,8 @@ def run_job(job: Job) -> Outcome:
     entries = [each for each in read.values() if isinstance(each, Entry)]
     skipped = {id: each for id, each in read.items() if isinstance(each, Skip)}
     items: Sequence[str | Path] = job.texts or [job.root / entry.id for entry in entries]
-    backbone, *vlm = job.models.values()
-    results = load_models(backbone, job.precision, job.device, *vlm)(items) if entries else []
+    backbone, *others = job.models.values()
+    results = load_models(backbone, job.precision, job.device, *others)(items) if entries else []
     vectors = {}
     for entry, result in zip(entries, results, strict=True):
         if isinstance(result, str):
@@ -124,8 +124,10 @@ def _bring_up_to_date(
 ) -> tuple[int, str, bool]:
     """Returns how many photos were extracted, the fingerprint, and whether none was left for later."""
     store = stores[0]
-    # A photo is broken for both models or for neither.
-    remembered = {id: skip for id, skip in store.skipped.items() if stores[-1].skipped.get(id) == skip}
+    # A photo is broken for all models or for none.
+    remembered = {
+        id: skip for id, skip in store.skipped.items() if all(each.skipped.get(id) == skip for each in stores)
+    }
     unchanged = list(map(listing.unchanged_in, stores))
     with ExitStack() as stack:
         surveys: list[Survey] = []
@@ -136,7 +138,7 @@ def _bring_up_to_date(
                 surveys[-1].postpone_all_but(only)
             surveys[-1].borrow()
         extracted, is_whole = fill(surveys), not any(survey.n_postponed for survey in surveys)
-        skipped = stores[-1].skipped | store.skipped
+        skipped = {id: skip for each in reversed(stores) for id, skip in each.skipped.items()}
         for each in stores:
             each.skip(skipped)
         for survey, own in zip(surveys, unchanged, strict=True):
@@ -158,13 +160,14 @@ def _settled_fingerprint(stores: Sequence[Store], listing: Listing) -> str | Non
 
 def _work(surveys: Sequence[Survey]) -> Iterator[tuple[list[Store], Iterator[Photo]]]:
     """The pending photos, grouped by the stores that lack them, so that the loaded models seldom change."""
-    if len(surveys) == 1:
-        yield [surveys[0].store], surveys[0].pending()
-        return
-    first, second = surveys
-    yield [first.store, second.store], filter(second.lacks, first.pending())
-    yield [first.store], filterfalse(second.lacks, first.pending())
-    yield [second.store], filterfalse(first.lacks, second.pending())
+    for size in range(len(surveys), 0, -1):
+        for lacking in combinations(surveys, size):
+            yield [each.store for each in lacking], _lacked_by(lacking, surveys)
+
+
+def _lacked_by(lacking: Sequence[Survey], surveys: Sequence[Survey]) -> Iterator[Photo]:
+    others = [each for each in surveys if each is not lacking[0]]
+    return (photo for photo in lacking[0].pending() if all(each.lacks(photo) == (each in lacking) for each in others))
 
 
 def _fill(surveys: Sequence[Survey], precision: str, device: str, run_jobs: RunJobs, progress: Progress | None) -> int:

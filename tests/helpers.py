@@ -282,7 +282,7 @@ def wait_for(condition, seconds=120, pause=0.2):
     return result
 
 
-def embedding(backbone, precision, device, vlm=None):
+def embedding(backbone, precision, device, *others):
     """A function from photos to their vectors, both models' side by side, or to the reason why one has none."""
     from features.embed import PhotoModels
 
@@ -290,7 +290,7 @@ def embedding(backbone, precision, device, vlm=None):
         def __call__(self, photos):
             return [each if isinstance(each, str) else np.concatenate(each) for each in super().__call__(photos)]
 
-    return Joined(backbone, precision, device, vlm)
+    return Joined(backbone, precision, device, *others)
 
 
 def read_store(folder):

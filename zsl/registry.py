@@ -1,13 +1,24 @@
 """The views, encoders, terms and heads by name. They are imported on use, so that listing them needs no torch."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import TypeVar
 
-# A photo's views: its vectors of the backbone and of the vision-language model, named as a feature table's columns.
-# Of a box, those are its crop's, and the other two its whole frame's.
-BACKBONE, VLM, FRAME, FRAME_VLM = VIEWS = ("embedding", "vlm_embedding", "frame_embedding", "frame_vlm_embedding")
-FRAME_OF, CROP_OF = {BACKBONE: FRAME, VLM: FRAME_VLM}, {FRAME: BACKBONE, FRAME_VLM: VLM}
+Each = TypeVar("Each")
+
+# A photo's views, named as a feature table's columns: its vectors of the backbone, of the vision-language model, and
+# of a middle block of that model. Of a box, those are its crop's, and the others its whole frame's.
+BACKBONE, VLM, MIDDLE = "embedding", "vlm_embedding", "middle_embedding"
+FRAME_OF = {view: f"frame_{view}" for view in (BACKBONE, VLM, MIDDLE)}
+CROP_OF = {frame: view for view, frame in FRAME_OF.items()}
+FRAME, FRAME_VLM, FRAME_MIDDLE = CROP_OF
+VIEWS = (*FRAME_OF, *CROP_OF)
 # A run's fits: of all its views, of the backbone's alone, and of whole frames in place of their boxes.
 WHOLE, WITHOUT_VLM, UNBOXED = "", "without_vlm.", "without_boxes."
+
+
+def outputs_among(views: Mapping[str, Each]) -> dict[str, Each]:
+    """The models' own outputs, by which photos are alike or familiar. The middle view needs folds to weigh it."""
+    return {view: each for view, each in views.items() if view not in (MIDDLE, FRAME_MIDDLE)}
 
 
 def views_of_fit(fit: str, views: Collection[str]) -> dict[str, str]:
@@ -30,6 +41,12 @@ TERMS = {  # below zsl.zero_shot.terms
     "offset": "photos:Offset",
     "photos in backbone": "photos:PhotosInBackbone",
     "photos in vlm": "photos:PhotosInVlm",
+    "direction in backbone": "directions:DirectionInBackbone",
+    "direction in vlm": "directions:DirectionInVlm",
+    "direction in middle block": "directions:DirectionInMiddle",
+    "lookalikes in backbone": "directions:LookalikesInBackbone",
+    "lookalikes in vlm": "directions:LookalikesInVlm",
+    "lookalikes in middle block": "directions:LookalikesInMiddle",
     "names in frame": "frames:NamesInFrame",
     "frame offset": "frames:FrameOffset",
     "photos in frame backbone": "frames:PhotosInFrame",

@@ -39,6 +39,8 @@ WITHOUT_CROP = ("siglip", "siglip2")  # by `model_type`
 
 # The makers of these models of transformers, and of those with two towers, advise a pooling of their own.
 OWN_POOLING = {"cvt", "data2vec-vision", "ijepa", "vit_mae"}
+# The second is within 0.0005 of the first, and three times as slow on a CPU, so the first stands in for it.
+GELUS = ("gelu", "gelu_pytorch_tanh")
 
 # Raise this when a change to preprocessing changes most vectors, so that stores do not mix them.
 PREPROCESSING_VERSION = 1
@@ -66,10 +68,18 @@ class Backbone:
     shrunk: bool = False  # whether its fast form sees a smaller picture, in place of computing in int8
     paths: tuple[Path, ...] = ()  # the files that make up the model
     keeps_ends: bool = False  # whether a picture far from square is squeezed, so that a centre crop leaves it whole
+    middle: bool = False  # whether it stands for a middle block's vector, which its network gives after its own
 
     @property
     def store_key(self) -> str:
-        return _key([self.key], keeps_ends=True) if self.keeps_ends else self.key
+        variants = {"keeps_ends": self.keeps_ends, "middle": self.middle}
+        return _key([self.key], **variants) if any(variants.values()) else self.key
+
+    @property
+    def has_middle(self) -> bool:
+        return self.family == "siglip" and is_plain_siglip(
+            self.settings().get("vision_config", {}), self.preprocessing()
+        )
 
     @property
     def reads_text(self) -> bool:
@@ -145,6 +155,17 @@ def find_backbone(
     folder = checkpoint.config_file.parent
     crops = family != "sentence" and config.get("model_type") not in WITHOUT_CROP
     return Backbone(name, folder, family, key, mirrored, fast, BACKBONE, plain_pooling, shrunk, paths, crops)
+
+
+def is_plain_siglip(vision_config: dict[str, Any], preprocessing: dict[str, Any]) -> bool:
+    """Whether its vision tower can be computed without `transformers`."""
+    side = vision_config.get("image_size", 224)
+    return (
+        all(map(preprocessing.get, ("do_resize", "do_rescale", "do_normalize")))
+        and not preprocessing.get("do_center_crop")
+        and preprocessing["size"] == {"height": side, "width": side}
+        and vision_config.get("hidden_act", "gelu") in GELUS
+    )
 
 
 def _preprocessing(file: Path) -> dict[str, Any]:

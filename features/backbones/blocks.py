@@ -17,8 +17,6 @@ from features.hardware import cpu_has_amx
 Size = tuple[int, int]  # height and width
 
 ALL = slice(None)
-# The second is within 0.0005 of the first, and three times as slow on a CPU, so the first stands in for it.
-GELUS = ("gelu", "gelu_pytorch_tanh")
 
 
 @dataclass(frozen=True)
@@ -107,9 +105,9 @@ class Transformer(nn.Module):
         self.blocks = nn.ModuleList(Block(layers.under(str(number)), names) for number in numbers)
         self.norm, self.keep = norm, keep
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        """tokens: (batch, n_token, dim). Returns those in `keep`, after all blocks and the last norm."""
-        for block in self.blocks:
+    def forward(self, tokens: Tensor, first: int = 0) -> Tensor:
+        """tokens: (batch, n_token, dim). Returns those in `keep`, after the blocks from `first` and the last norm."""
+        for block in list(self.blocks)[first:]:
             tokens = block(tokens, self.keep if block is self.blocks[-1] else ALL)
         return self.norm(tokens)
 

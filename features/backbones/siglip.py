@@ -4,9 +4,10 @@ from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import layer_norm
 
-from features.backbones import ENOUGH_DETAIL, Backbone, Network
-from features.backbones.blocks import GELUS, Block, Names, Patches, Transformer, Weights
+from features.backbones import ENOUGH_DETAIL, GELUS, Backbone, Network, is_plain_siglip
+from features.backbones.blocks import Block, Names, Patches, Transformer, Weights
 from features.backbones.framing import Framing
 
 # A configuration leaves out what equals these.
@@ -18,6 +19,7 @@ DEFAULTS = {
     "layer_norm_eps": 1e-6,
 }
 RESTING_LENGTH = 20  # times that of a text's median token
+MIDDLE_DEPTH = 2 / 3
 NAMES = Names(
     attention_norm="layer_norm1",
     query="self_attn.q_proj",
@@ -31,16 +33,11 @@ NAMES = Names(
 def load(backbone: Backbone) -> Network:
     weights, settings = _tower(backbone, "vision"), backbone.preprocessing()
     side = weights.config.get("image_size", 224)
-    only_resizes = (
-        all(map(settings.get, ("do_resize", "do_rescale", "do_normalize")))
-        and not settings.get("do_center_crop")
-        and settings["size"] == {"height": side, "width": side}
-    )
-    if not only_resizes or weights.config["hidden_act"] not in GELUS:
+    if not is_plain_siglip(weights.config, settings):
         from features.backbones import towers
 
         return towers.load(backbone)
-    module = VisionTower(weights, side, settings)
+    module = (WithMiddle if backbone.middle else VisionTower)(weights, side, settings)
     return Network(Framing((side, side), (side, side), settings["resample"]), module, ENOUGH_DETAIL * side)
 
 
@@ -97,6 +94,22 @@ class VisionTower(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         """pixels: (batch, 3, side, side), from 0 to 255. Returns (batch, dim)."""
         return self.pool(self.transformer(self.patches(pixels)))
+
+
+class WithMiddle(VisionTower):
+    """After its own vector, it gives the mean patch of a middle block, in which the picture's centre counts most."""
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """Returns (batch, 2 dim)."""
+        tokens, depth = self.patches(pixels), round(MIDDLE_DEPTH * len(self.transformer.blocks))
+        for block in list(self.transformer.blocks)[:depth]:
+            tokens = block(tokens)
+        side = self.patches.positions.shape[-1]
+        window = torch.sin((torch.arange(side, device=tokens.device) + 0.5) * torch.pi / side) ** 2
+        weights = torch.outer(window, window).flatten()[:, None] / window.sum() ** 2
+        # A few tokens are far longer than the rest, and would drown them.
+        middle = (weights * layer_norm(tokens.float(), tokens.shape[-1:])).sum(1)
+        return torch.cat([self.pool(self.transformer(tokens, depth)), middle], -1)
 
 
 class TextTower(nn.Module):

@@ -94,7 +94,7 @@ class Published:
         """The photo in this folder, with the views that a labelled one needs, and their models."""
         loaded = self.loaded()
         with self._classifying:
-            embedder = loaded.unboxed.embedder.with_backbone(loaded.run.record.settings)
+            embedder = loaded.unboxed.embedder.for_files(loaded.run.record.settings)
             return read_queries(embedder, [folder], self.options), embedder.models
 
     def _load(self, run: Run) -> LoadedRun:

@@ -22,6 +22,7 @@ from zsl.data.photo_set import ADDED, BOX, INBOX, TRAINING
 from zsl.labelling.desk import Desk
 from zsl.labelling.standing import open_logs
 from zsl.options.using import FindOptions
+from zsl.registry import outputs_among
 from zsl.storage.workspace import Workspace
 from zsl.zero_shot.spaces import rows_of, side_by_side
 
@@ -51,7 +52,8 @@ class Gallery:
         examples = {}
         for name, rows in members.items():
             points = normalize(
-                side_by_side([each[rows[:CANDIDATES_PER_CLASS]] for each in index.views.values()]), dim=-1
+                side_by_side([each[rows[:CANDIDATES_PER_CLASS]] for each in outputs_among(index.views).values()]),
+                dim=-1,
             )
             best = (points @ points.mean(0)).argsort(descending=True)[:MAX_EXAMPLES]
             examples[name] = [known.ids[rows[place]] for place in best.tolist()]

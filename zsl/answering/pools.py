@@ -15,6 +15,7 @@ from zsl.few_shot.head_training import MIN_CLASSES, train_head
 from zsl.few_shot.pool import Pool, Prior
 from zsl.heads import head_named
 from zsl.options import DEFAULT_QUERY, DEFAULT_SHOTS, EvaluateOptions
+from zsl.registry import outputs_among
 from zsl.sampling import even_sample
 from zsl.storage.run import Run
 from zsl.zero_shot.spaces import Views, on_device, side_by_side
@@ -48,7 +49,7 @@ def _without_split(run: Run, views: Views, labels: torch.Tensor, options: Evalua
 
     Episodes use the bare features, and a learned head is trained anew on classes that the episodes leave out.
     """
-    embeddings = normalize(side_by_side(list(views.values())), dim=-1)
+    embeddings = normalize(side_by_side(list(outputs_among(views).values())), dim=-1)
     pool = Pool(embeddings, labels, run.record.classes, partial(head_named, dim=embeddings.shape[1]))
     if not any(map(is_learned, options.head or [])):
         return pool

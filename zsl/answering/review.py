@@ -19,6 +19,7 @@ from zsl.data.groups import grouping_of
 from zsl.data.photo_set import ADDED, EVENT, INBOX, ORIGINS, TRAINING
 from zsl.labelling.decisions import rejection
 from zsl.options.using import DUPLICATE, LABEL, UNCERTAIN, UNKNOWN, ReviewOptions
+from zsl.registry import outputs_among
 from zsl.sampling import apart
 from zsl.zero_shot.events import pooled_events
 from zsl.zero_shot.review import centred, duplicates, held_out, lack_of_knowledge, lookalikes, most_instructive
@@ -82,7 +83,7 @@ def _of_labelled(index: PhotoIndex, rows: Tensor) -> list[Section]:
     grouping = grouping_of(index.known[rows.cpu().numpy()], index.loaded.run.record.settings["group"])
     groups = apart(grouping.numbers) if grouping.by else None
     best, probability, doubt = held_out(index.classifier, index.embeddings[rows], labels, groups)
-    points = centred(features[rows] for features in index.views.values())
+    points = centred(features[rows] for features in outputs_among(index.views).values())
     # Of two copies, the one whose label fits is kept, or else the one with the shorter name: not "Copy of 1.jpg".
     is_doubted, lengths = best != labels, labels.new_tensor([len(index.known.ids[row]) for row in rows.tolist()])
     rank = (lengths + is_doubted * lengths.max()).argsort(stable=True).argsort()
@@ -124,7 +125,7 @@ def _of_inbox(index: PhotoIndex, rows: Tensor, best: Tensor, probability: Tensor
 
 
 def _of_unknown(index: PhotoIndex, rows: Tensor) -> Section:
-    order, alike = lookalikes(rows_of(index.views, rows).values())
+    order, alike = lookalikes(rows_of(outputs_among(index.views), rows).values())
     nothing = torch.full_like(rows, -1)
     return Section(UNKNOWN, rows[order], nothing, nothing, nothing, alike)
 

@@ -38,16 +38,15 @@ class PhotoSet:
 
     @staticmethod
     def join(parts: Sequence["PhotoSet"]) -> "PhotoSet":
-        """With the views of the first part that has photos. If any has boxes, the other photos are their own frames."""
+        """With the views that all photos have. If any has boxes, the other photos are their own frames."""
         parts = [part for part in parts if len(part)] or parts[:1]
+        shared = [view for view in parts[0].views if view not in CROP_OF and all(view in part.views for part in parts)]
         frames = [
-            frame
-            for frame, crop in CROP_OF.items()
-            if crop in parts[0].views and any(frame in part.views for part in parts)
+            frame for frame, crop in CROP_OF.items() if crop in shared and any(frame in part.views for part in parts)
         ]
         views = {
             name: Vectors.join([part.views.get(name) or part.views[CROP_OF[name]] for part in parts])
-            for name in dict.fromkeys([*parts[0].views, *frames])
+            for name in [*shared, *frames]
         }
         metadata = {
             title: np.concatenate([part.metadata.get(title, np.full(len(part), "", object)) for part in parts])

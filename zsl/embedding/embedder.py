@@ -21,7 +21,7 @@ from features.store import batched
 from zsl.data.photo_set import PhotoSet
 from zsl.data.source import label_of
 from zsl.options import AUTO, HardwareOptions, ModelSettings
-from zsl.registry import BACKBONE, FAST, VLM
+from zsl.registry import BACKBONE, FAST, MIDDLE, VLM
 from zsl.storage.run import Run
 from zsl.storage.workspace import Workspace
 
@@ -72,6 +72,13 @@ class Embedder:
         model = model or settings_of(find_backbone(settings["backbone"], *presumed(settings)[1:]))
         return replace(self, models={BACKBONE: model} | self.models)
 
+    def for_files(self, settings: dict[str, Any]) -> "Embedder":
+        """With the views that photos are given. Without DATA, a run's first labelled photos bring them."""
+        if settings["data"]:
+            return self
+        middle = {MIDDLE: replace(self.models[VLM], middle=True)} if self.backbone(VLM).has_middle else {}
+        return replace(self, models=self.with_backbone(settings).models | middle)
+
     def backbones(self) -> dict[str, Backbone]:
         return {view: self.backbone(view) for view in self.models}
 
@@ -82,7 +89,7 @@ class Embedder:
 
     def _find(self, view: str, model: ModelSettings) -> Backbone:
         name = self.workspace.model_name(model)
-        if view == VLM:
+        if view != BACKBONE:
             found = find_vlm(name, model.mirrored, model.fast)
         else:
             found = find_backbone(name, model.mirrored, model.fast, model.plain_pooling, model.shrunk)
@@ -96,7 +103,7 @@ class Embedder:
                 "train with --backbone NAME.",
                 found.name,
             )
-        return replace(found, keeps_ends=model.keeps_ends)
+        return replace(found, keeps_ends=model.keeps_ends, middle=model.middle)
 
     def embed(self, items: Mapping[str, Item], hardware: HardwareOptions) -> PhotoSet:
         """Photos or texts, by id. Broken ones are skipped and logged."""

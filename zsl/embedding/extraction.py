@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from features.backbones import Backbone, find_backbone
@@ -30,7 +31,7 @@ from zsl.options import (
     PreviewOptions,
     absolute,
 )
-from zsl.registry import BACKBONE, FAST, VLM
+from zsl.registry import BACKBONE, FAST, MIDDLE, VLM
 from zsl.storage.migrate.stores import upgrade_stores
 from zsl.storage.stores import stored_photos
 from zsl.storage.workspace import Workspace
@@ -58,7 +59,9 @@ def open_models(source: Source | None, options: ExtractOptions) -> tuple[dict[st
     """DATA's stores by view, and what `open_vlm` gives. A mistake in the backbone shows before that download."""
     store = backbone_store(source, options) if source else None
     vlm, why = open_vlm(source, options)
-    return ({BACKBONE: store} | ({VLM: store.for_model(vlm)} if vlm else {}) if store else {}), vlm, why
+    others = {VLM: vlm} | ({MIDDLE: replace(vlm, middle=True)} if vlm.has_middle else {}) if vlm else {}
+    stores = {BACKBONE: store} | {view: store.for_model(each) for view, each in others.items()} if store else {}
+    return stores, vlm, why
 
 
 @contextmanager

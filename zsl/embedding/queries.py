@@ -18,7 +18,7 @@ from zsl.data.source import Source
 from zsl.embedding.boxes import with_frames
 from zsl.embedding.embedder import REMEDY, Embedder, Item
 from zsl.options import HardwareOptions, InMemory, absolute
-from zsl.registry import FRAME_OF, VLM
+from zsl.registry import FRAME_OF, MIDDLE, VLM, outputs_among
 
 log = logging.getLogger("zsl")
 
@@ -82,12 +82,13 @@ def embed_source(embedder: Embedder, source: Source, ids: list[str], hardware: H
 
 def _of_matrix(embedder: Embedder, features: np.ndarray, first: int) -> PhotoSet:
     """features: (n_photo, the views side by side)."""
-    if features.shape[1] != (width := sum(embedder.widths.values())):
+    widths = embedder.widths if features.shape[1] == sum(embedder.widths.values()) else outputs_among(embedder.widths)
+    if features.shape[1] != (width := sum(widths.values())):
         raise ZslError(
             f"The matrix in `inputs` gives {features.shape[1]} numbers per photo, and run {embedder.run_id} was "
             f"trained on {width}. Use features of the model that made its training data."
         )
-    return PhotoSet.of([str(first + row) for row in range(len(features))], split_views(features, embedder.widths))
+    return PhotoSet.of([str(first + row) for row in range(len(features))], split_views(features, widths))
 
 
 def _of_table(embedder: Embedder, given: Path | InMemory, hardware: HardwareOptions, encoding: str | None) -> PhotoSet:
@@ -99,9 +100,10 @@ def _of_table(embedder: Embedder, given: Path | InMemory, hardware: HardwareOpti
             f"{given} has no column {VLM}, and run {embedder.run_id} knows its classes through "
             f'"{embedder.models[VLM].name}" alone. Add the column, or give photos.'
         )
-    frames = [FRAME_OF[view] for view in embedder.models]
+    views = [view for view in embedder.models if view != MIDDLE or view in feature_table.views_of(given)]
+    frames = [FRAME_OF[view] for view in views]
     frames *= set(frames) <= set(feature_table.views_of(given))
-    photos = feature_table.read(given, False, [*embedder.models, *frames])
+    photos = feature_table.read(given, False, [*views, *frames])
     return embedder.checked(photos, lambda view: f"{given}, column {view}," if VLM in photos.views else str(given))
 
 

@@ -1,25 +1,32 @@
 """The photos that the log brings, in a run's views."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from features.errors import ZslError
 from features.strips import may_be_strip
 from zsl.data.labels import Entry, Label, latest_labels
-from zsl.data.photo_set import ADDED, BOX, TRAINING, PhotoSet
+from zsl.data.photo_set import ADDED, BOX, TRAINING, Arrays, PhotoSet
 from zsl.embedding.boxes import with_box_views
 from zsl.embedding.embedder import Embedder, presumed
 from zsl.options import HardwareOptions
-from zsl.registry import BACKBONE, CROP_OF, FRAME_OF, VLM
+from zsl.registry import BACKBONE, CROP_OF, FRAME_OF, MIDDLE, VLM
 from zsl.storage.label_log import copy_of, file_of
+from zsl.zero_shot.guess import Guess
+from zsl.zero_shot.spaces import on_device
 
-MAX_PHOTOS_TO_GUESS_FROM, RIDGE = 20_000, 1e-2
+MAX_PHOTOS_TO_GUESS_FROM = 20_000
 
 
 def embedder_for(embedder: Embedder, settings: dict[str, Any], entries: Sequence[Entry]) -> Embedder:
-    """Without DATA, a run has a backbone once the log has a labelled photo that can give its view."""
+    """Without DATA, a run has a backbone once the log has a labelled photo that can give its view.
+
+    It has the middle view if all of them can give that.
+    """
     if settings["data"]:
         return embedder
     latest, embedder = latest_labels(entries), embedder.in_views(VLM)
@@ -28,7 +35,13 @@ def embedder_for(embedder: Embedder, settings: dict[str, Any], entries: Sequence
         return embedder
     own = (entry.models[BACKBONE] for entry, _ in labelled if BACKBONE in entry.views)
     same = (model for model in own if (model.name, model.mirrored, model.fast) == presumed(settings))
-    return embedder.with_backbone(settings, next(same, None))
+    embedder = embedder.with_backbone(settings, next(same, None))
+    lacking = [label for entry, label in labelled if MIDDLE not in entry.views]
+    if all(file_of(embedder.workspace, each) for each in lacking) and (
+        not lacking or embedder.backbone(VLM).has_middle
+    ):
+        return replace(embedder, models=embedder.models | {MIDDLE: replace(embedder.models[VLM], middle=True)})
+    return embedder
 
 
 def brought_photos(entries: Sequence[Entry], embedder: Embedder, data: PhotoSet, hardware: HardwareOptions) -> PhotoSet:
@@ -39,10 +52,12 @@ def brought_photos(entries: Sequence[Entry], embedder: Embedder, data: PhotoSet,
     views = {view: _view(view, found, needed, embedder, hardware) for view in embedder.models}
     if lacking := [key for key in needed if key not in views.get(BACKBONE, needed)]:
         raise _not_at_hand(*found[lacking[0]])
-    if lacking := [key for key in needed if key not in views.get(VLM, needed)]:
-        if not (BACKBONE in views and len(data)):
-            raise _not_at_hand(*found[lacking[0]])
-        views[VLM] |= zip(lacking, _guessed(np.stack([views[BACKBONE][key] for key in lacking]), data), strict=True)
+    for view, sources in ((VLM, [BACKBONE]), (MIDDLE, [BACKBONE, VLM])):
+        if lacking := [key for key in needed if key not in views.get(view, needed)]:
+            if not (BACKBONE in views and len(data)):
+                raise _not_at_hand(*found[lacking[0]])
+            known = {each: np.stack([views[each][key] for key in lacking]) for each in sources}
+            views[view] |= zip(lacking, _guessed(view, known, data), strict=True)
     if any(BOX in found[key][2].metadata or not CROP_OF.keys().isdisjoint(found[key][0].views) for key in needed):
         frames = {FRAME_OF[view]: _view(FRAME_OF[view], found, needed, embedder, hardware) for view in views}
         views |= {
@@ -92,16 +107,11 @@ def _view(
     return vectors
 
 
-def _guessed(features: np.ndarray, data: PhotoSet) -> np.ndarray:
-    """The other view of photos that came as the backbone's features (n_photo, width), by ridge regression."""
-    data = data[data.are(TRAINING)]
-    known = data.take(np.arange(0, len(data), 1 + len(data) // MAX_PHOTOS_TO_GUESS_FROM))
-    (inputs, centre), (targets, mean) = (
-        (known[view] - known[view].mean(0), known[view].mean(0)) for view in (BACKBONE, VLM)
-    )
-    covariance = inputs.T @ inputs
-    covariance += RIDGE * covariance.diagonal().mean() * np.eye(len(covariance))
-    return mean + (features - centre) @ np.linalg.solve(covariance, inputs.T @ targets)
+def _guessed(view: str, known: Arrays, data: PhotoSet) -> np.ndarray:
+    """Returns (n_photo, width), for photos that came as features without this view."""
+    data, cpu = data[data.are(TRAINING)], torch.device("cpu")
+    sample = on_device(data.take(np.arange(0, len(data), 1 + len(data) // MAX_PHOTOS_TO_GUESS_FROM)), cpu)
+    return Guess.fit({each: sample[each] for each in known}, sample[view])(on_device(known, cpu)).numpy()
 
 
 def _not_at_hand(entry: Entry, row: int, label: Label) -> ZslError:

@@ -24,7 +24,7 @@ from zsl.embedding.queries import as_table, embed_source, export_at, read_querie
 from zsl.labelling.labelled import Labelled
 from zsl.names import closest, listing, name_key, suggestion
 from zsl.options import AddOptions, InMemory, located
-from zsl.registry import BACKBONE, VLM
+from zsl.registry import BACKBONE, MIDDLE, VLM, outputs_among
 
 log = logging.getLogger("zsl")
 
@@ -57,9 +57,12 @@ def embedder_of_given(labelled: Labelled, given: Path | InMemory) -> Embedder:
     """A table brings the views that it has."""
     embedder, settings, table = Embedder.of(labelled.run), labelled.run.record.settings, as_table(given)
     if not table or not (views := feature_table.views_of(table)):
-        return embedder.with_backbone(settings)
+        return embedder.for_files(settings)
     embedder = embedder.with_backbone(settings, presumed_model(settings)) if BACKBONE in views else embedder
-    return embedder.in_views(BACKBONE) if VLM not in views and len(labelled.data) else embedder
+    if VLM not in views and len(labelled.data):
+        return embedder.in_views(BACKBONE)
+    middle = {MIDDLE: replace(embedder.models[VLM], middle=True)} if {VLM, MIDDLE} <= set(views) else {}
+    return replace(embedder, models=outputs_among(embedder.models) | middle)
 
 
 def read_photos(labelled: Labelled, embedder: Embedder, options: AddOptions, described: list[str]) -> PhotoSet:

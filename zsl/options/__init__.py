@@ -51,7 +51,7 @@ class InMemory:
 
 @dataclass(frozen=True)
 class ModelSettings:
-    """All that decides which vector a model gives a photo. The last five are as in `features.backbones.Backbone`."""
+    """All that decides which vector a model gives a photo. The last six are as in `features.backbones.Backbone`."""
 
     name: str
     key: str | None  # the digest of its files; None if ready-made features are only presumed to be its
@@ -60,6 +60,7 @@ class ModelSettings:
     plain_pooling: bool = False
     shrunk: bool = False
     keeps_ends: bool = False
+    middle: bool = False
 
     def matches(self, other: "ModelSettings") -> bool:
         if self.key and other.key:

@@ -18,6 +18,7 @@ from zsl.embedding.embedder import Embedder
 from zsl.labelling.labelled import Labelled
 from zsl.options import HardwareOptions
 from zsl.options.using import ONNX, ExportOptions
+from zsl.registry import MIDDLE, VLM, outputs_among
 from zsl.storage.export import GRAPH, exporting, write_onnx_companions, write_workspace
 from zsl.storage.onnx_graph import INPUTS, write_graph
 from zsl.storage.outputs import output_path
@@ -73,7 +74,8 @@ def _write_onnx(folder: Path, loaded: LoadedRun) -> None:
         raise ZslError(
             f"Run {record.run_id} was trained on texts, and the ONNX export takes photos. Use `--format zsl`."
         )
-    by_view = {view: PortableModel(_model(run, view)) for view in record.models}
+    own = {VLM: MIDDLE} if MIDDLE in record.models else {}  # That model gives both views.
+    by_view = {view: PortableModel(_model(run, own.get(view, view))) for view in outputs_among(record.models)}
     try:
         write_graph(folder / GRAPH, by_view, classifier, loaded.familiarity(torch.device("cpu")))
     except torch.onnx.OnnxExporterError as error:

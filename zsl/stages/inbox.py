@@ -54,9 +54,7 @@ def classify_inbox(options: InboxOptions, progress: Progress | None = None) -> d
         if run.record.reads_text:
             raise ZslError(f"Run {run.id} was trained on texts, and an inbox holds photos. Use `zsl classify`.")
         # A run without photos has no backbone yet. It gets one with its first labels, and the review must go on.
-        embedder = (
-            Embedder.of(run) if run.record.settings["data"] else Embedder.of(run).with_backbone(run.record.settings)
-        )
+        embedder = Embedder.of(run).for_files(run.record.settings)
         if inbox.survey and not (options.inbox or options.boxes or options.event):
             options = replace(options, **{name: inbox.survey[name] for name in SURVEY_OPTIONS})
         scan = _scan_survey if options.boxes or options.event else _scan_photos

@@ -20,7 +20,7 @@ from zsl.embedding.embedder import Embedder, log_skipped, presumed_model, settin
 from zsl.embedding.extraction import data_fingerprint, extracted, open_models, preview_ids
 from zsl.labelling.standing import standing_for
 from zsl.options import NO_VLM, PHOTO_BACKBONE, PREVIEW_PHOTOS, TrainOptions
-from zsl.registry import BACKBONE, VLM
+from zsl.registry import BACKBONE, MIDDLE, VLM
 from zsl.report.page import report_run
 from zsl.storage.inputs import write_catalogue, write_photos
 from zsl.storage.record import Record
@@ -99,6 +99,7 @@ def write_inputs(draft: Run, options: TrainOptions) -> None:
             id, reason = next(iter(done.skipped.items()))
             raise ZslError(f"{stores[BACKBONE].root}: no photo can be read ({id}: {reason}). Copy the photos again.")
         photos = _previewed(source, photos, only := preview_ids(source, options))
+        models |= {MIDDLE: replace(models[VLM], middle=True)} if vlm else {}
         models = {view: model for view, model in ({BACKBONE: backbone} | models).items() if view in photos.views}
         if not models:
             raise ZslError(f"{source.path} has no column {BACKBONE}. Add it, or leave out `--vlm none`.")

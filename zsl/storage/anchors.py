@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from zsl.data.photo_set import PhotoSet
-from zsl.registry import CROP_OF, VLM, views_of_fit
+from zsl.registry import CROP_OF, VLM, outputs_among, views_of_fit
 from zsl.sampling import even_sample
 from zsl.storage.record import Record
 from zsl.storage.tensors import unflatten
@@ -37,12 +37,16 @@ def later_tensors(fitted: dict[str, Tensor], photos: PhotoSet, classes: list[str
     rows = np.flatnonzero(np.array([key in new for key in photos.keys], bool) & ~np.isin(keys, kept))
     rows = rows[even_sample(labels[rows], MAX_LATER, 1, 0)]
     every = torch.tensor([*(label_of.get(key, -1) for key in kept.tolist()), *labels[rows]], device="cpu")
-    later = Anchors.of(on_device(photos.take(rows), every.device), every, every).views if len(rows) else {}
+    later = (
+        Anchors.of(on_device(outputs_among(photos.take(rows)), every.device), every, every).views if len(rows) else {}
+    )
     return {LABELS: every} | {f"later.{view}": each for view, each in later.items()}
 
 
 def familiarity_of(tensors: dict[str, Tensor], fit: str, record: Record) -> Familiarity:
-    stored = {name: view for name, view in views_of_fit(fit, record.widths).items() if name not in CROP_OF}
+    stored = {
+        name: view for name, view in outputs_among(views_of_fit(fit, record.widths)).items() if name not in CROP_OF
+    }
     texts, anchors, standards = None, None, Standards()
     if "everyday" in tensors and VLM in stored:
         vectors = tensors["descriptions"][:, len(record.attributes) :].float().unflatten(1, (3, -1))

@@ -88,7 +88,8 @@ class Inbox:
 
 
 def _identity(model: ModelSettings) -> str:
-    return model.key or f"{model.name} {'best' if model.mirrored else 'standard'} {FAST if model.fast else AUTO}"
+    own = model.key or f"{model.name} {'best' if model.mirrored else 'standard'} {FAST if model.fast else AUTO}"
+    return own + " middle" * model.middle
 
 
 class Predictions:

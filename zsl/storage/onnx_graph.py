@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves
 
 from features.backbones.portable import PortableModel
 from zsl.prototypes import RelativeScorer
-from zsl.registry import BACKBONE, VLM
+from zsl.registry import BACKBONE, MIDDLE, VLM
 from zsl.zero_shot.classifier import Classifier
 from zsl.zero_shot.familiarity import Familiarity
 
@@ -30,6 +30,7 @@ class WholeModel(nn.Module):
         super().__init__()
         self.familiarity = partial(familiarity.of_batch, allowed=classifier.known)
         self.models, self.embed = nn.ModuleDict(models), classifier.embed
+        self.has_middle = MIDDLE in classifier.evidence.spaces
         self.scores = RelativeScorer(*(each[classifier.known] for each in classifier.table))
 
     def forward(self, pixels: list[Tensor]) -> tuple[Tensor, Tensor]:
@@ -38,6 +39,8 @@ class WholeModel(nn.Module):
         Returns the probabilities (batch, n_class) and the familiarity (batch,).
         """
         views = {view: model(each) for (view, model), each in zip(self.models.items(), pixels, strict=True)}
+        if self.has_middle:
+            views[VLM], views[MIDDLE] = views[VLM].chunk(2, -1)
         with OnlyThePhotos():
             return self.scores(self.embed(views)).softmax(-1), self.familiarity(views)
 

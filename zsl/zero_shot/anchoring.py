@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from zsl.options import UNKNOWN_RATE
-from zsl.registry import CROP_OF
+from zsl.registry import CROP_OF, outputs_among
 from zsl.sampling import apart, places_in_class
 from zsl.zero_shot.bursts import find_bursts
 from zsl.zero_shot.cues import MOST_IMBALANCE, Anchors, Texts
@@ -46,11 +46,14 @@ class Anchoring(NamedTuple):
 
     def in_views(self, views: dict[str, str]) -> "Anchoring":
         """views: from `views_of_fit`. A box is familiar by its crop, since a frame mostly shows the place."""
-        return self._replace(views={name: self.views[view] for name, view in views.items() if name not in CROP_OF})
+        return self._replace(
+            views={name: self.views[view] for name, view in outputs_among(views).items() if name not in CROP_OF}
+        )
 
     @property
     def anchors(self) -> Anchors:
-        return Anchors.of(*self._at(self.kept))
+        views, labels, groups = self._at(self.kept)
+        return Anchors.of(outputs_among(views), labels, groups)
 
     def familiarity(self, texts: Texts | None) -> Familiarity:
         blank = Familiarity(None, texts, Standards())

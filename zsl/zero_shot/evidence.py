@@ -9,14 +9,16 @@ from torch.nn.functional import pad
 
 from zsl.encoders import AttributeEncoder, Encoder, Settings, is_described
 from zsl.encoders.photos_only import PhotosOnly
-from zsl.prototypes import class_means
-from zsl.registry import BACKBONE, CROP_OF, FRAME, FRAME_OF, FRAME_VLM, VLM
+from zsl.registry import BACKBONE, CROP_OF, FRAME, FRAME_MIDDLE, FRAME_OF, FRAME_VLM, MIDDLE, VLM, outputs_among
+from zsl.zero_shot.discriminant import SeenPoints
 from zsl.zero_shot.folds import Seen
+from zsl.zero_shot.guess import Guess
 from zsl.zero_shot.spaces import (
     LEAST_RADII,
     LENGTHS,
     BackboneSpace,
     Linear,
+    MiddleSpace,
     Space,
     Spread,
     Views,
@@ -48,18 +50,22 @@ class Evidence:
     texts: TextSpace | None
     terms: dict[str, Term]
     weights: Tensor  # (2, n_term): for a class without photos, and for one with many
+    guess: Guess | None = None  # of the middle view, for features that come without it
 
     @classmethod
     def fit(cls, seen: Seen, catalogue: Tensor, recipe: Recipe) -> Self:
         """With the prior weights. `catalogue` has all descriptions, for when no class is seen."""
-        spaces = {view: _space(view, seen, recipe) for view in seen.views}
+        spaces = {view: _space(view, seen, recipe) for view in seen.views if view != FRAME_MIDDLE}
         if list(spaces) == [BACKBONE]:
             return cls(spaces, None, {}, recipe.phrases.new_zeros(2, 0))
         texts = TextSpace.fit(seen.descriptions if seen.n_class else catalogue, recipe.phrases)
         said = texts(seen.descriptions)
-        means = {view: class_means(spaces[view].points(seen.views[view]), seen.labels, seen.n_class) for view in spaces}
+        points = {
+            view: SeenPoints(each, each.points(seen.views[view]), seen.labels, seen.n_class)
+            for view, each in spaces.items()
+        }
         terms = {
-            name: kind.fit(spaces[kind.view], texts, said, means[kind.view])
+            name: kind.fit(points[kind.view], texts, said)
             for name, kind in all_terms().items()
             if kind.view in spaces
             and (seen.n_class or not kind.needs_photos)
@@ -77,9 +83,14 @@ class Evidence:
 
         If no box has shown what a frame counts for, a box lies between its crop and its frame.
         """
+        if self.guess and MIDDLE not in views:
+            views = views | {MIDDLE: self.guess(views)}
         if CROP_OF.keys().isdisjoint(self.spaces) and not CROP_OF.keys().isdisjoint(views):
             by_names = bool(self.terms) and not any(term.needs_photos for term in self.terms.values())
-            crops, frames = ({view: views[names.get(view, view)] for view in self.spaces} for names in ({}, FRAME_OF))
+            crops, frames = (
+                {view: views[name] for view in self.spaces if (name := names.get(view, view)) in views}
+                for names in ({}, FRAME_OF)
+            )
             return self.embed(crops).lerp(self.embed(frames), FRAME_SHARE_BY_NAMES if by_names else 0.5)
         if not self.terms:
             return self.encoder.embed(views[BACKBONE])
@@ -87,7 +98,7 @@ class Evidence:
 
     def compare(self, views: Views) -> Tensor:
         """Unit vectors (n_photo, dim), for heads that compare photos with photos alone."""
-        parts = [space.compare(_of(views, view)) for view, space in self.spaces.items()]
+        parts = [space.compare(_of(views, view)) for view, space in outputs_among(self.spaces).items()]
         return side_by_side(parts) / len(parts) ** 0.5
 
     def predict(self, descriptions: Tensor) -> tuple[Tensor, Tensor]:
@@ -162,6 +173,8 @@ def _space(view: str, seen: Seen, recipe: Recipe) -> Space:
     examples = seen.examples(view, len(recipe.phrases))
     if view in (VLM, FRAME_VLM):
         return VlmSpace.fit(examples, LEAST_RADII[view])
+    if view == MIDDLE:
+        return MiddleSpace.fit(examples)
     described = is_described(examples.attributes)
     if view == FRAME or recipe.encoder is PhotosOnly or described.sum() < 2:
         encoder: Encoder = PhotosOnly.fit(examples, {}, recipe.seed)

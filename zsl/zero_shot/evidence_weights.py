@@ -1,19 +1,22 @@
 """Learning what each kind of evidence counts for, by the prototype loss on folds of the seen classes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from zsl.prototypes import prototype_loss
+from zsl.registry import VLM
 from zsl.sampling import spread
 from zsl.zero_shot.calibration import FittedFold
-from zsl.zero_shot.terms import PhotoTerm
+from zsl.zero_shot.terms import PhotoTerm, Term
 
 # Both pulls are divided by the number of seen classes: toward the prior, and of a term's two weights toward each other.
 PULL, TIE = 0.3, 3.0
-BARRIER = 100
+PULL_OF_ONE_PHOTO = 0.7  # more, divided by the photos per class
+GAIN = 0.7
+BARRIER = 3
 MAX_PHOTOS, MAX_CLASSES = 2000, 600  # of each group, over all folds; and in a fold
 STEPS = 60
 
@@ -33,14 +36,43 @@ class Problem(NamedTuple):
 
 def learn_weights(folds: Sequence[FittedFold], prior: Tensor, n_seen: float) -> Tensor:
     """Returns (2, n_term), as `prior` and `Evidence.weights`. Seen and held-out photos count for half each."""
-    if not (terms := folds[0].classifier.evidence.terms.values()):
+    classifier = folds[0].classifier
+    if not (terms := list(classifier.evidence.terms.values())):
         return prior
+    pull = (PULL + PULL_OF_ONE_PHOTO / float(classifier.n_photos[classifier.seen].median())) / n_seen
     is_tested = [any((fold.is_seen == seen).any() for fold in folds) for seen in (False, True)]
-    pairs = [_problems(fold, MAX_PHOTOS // len(folds), is_tested) for fold in folds]
-    groups = [[problem for problem in group if len(problem.labels)] for group in zip(*pairs, strict=True)]
+    weights, groups = prior, _groups(folds, is_tested)
+    if is_tested[0]:
+        alone = _groups(folds, [True, False]) if is_tested[1] else groups
+        weights = _minimise(alone, terms, prior, pull, n_seen)
+        rivalled = (groups if is_tested[1] else _groups(folds, [True, True]))[0]
+        prior = prior.where(~of_photos(terms, prior), _photos_prior(rivalled, terms, prior, weights, n_seen))
+    return (
+        _minimise(groups, terms, prior, pull, n_seen) if is_tested[1] else prior.where(of_photos(terms, prior), weights)
+    )
+
+
+def of_photos(terms: Iterable[Term], like: Tensor) -> Tensor:
+    """A mask (n_term,)."""
+    return like.new_tensor([isinstance(term, PhotoTerm) for term in terms], dtype=torch.bool)
+
+
+def _photos_prior(held_out: list[Problem], terms: list[Term], prior: Tensor, weights: Tensor, n_seen: float) -> Tensor:
+    """What a class's own photos should count for. With one photo of each class, no fold can test that.
+
+    They count more the more often the descriptions err, and the more other classes' photos improve on the names.
+    """
+    described = weights[0].expand(2, -1)
+    errors = torch.cat([problem.scores(described).argmax(1) != problem.labels for problem in held_out]).float().mean()
+    doubt = (errors * n_seen + 2) / (n_seen + 3)
+    regressions = prior.new_tensor([getattr(term, "is_regression", False) and term.view == VLM for term in terms])
+    follows = prior.new_tensor([getattr(term, "follows_gain", 0) for term in terms])
+    return torch.stack([prior[0], prior[1] * doubt**2 + GAIN * (weights[0] @ regressions).relu() * follows])
+
+
+def _minimise(groups: list[list[Problem]], terms: list[Term], prior: Tensor, pull: float, n_seen: float) -> Tensor:
     is_free = prior.new_tensor([[each is not None for each in term.prior] for term in terms]).T
-    freedom = prior.new_tensor([term.freedom for term in terms])
-    of_photos = prior.new_tensor([isinstance(term, PhotoTerm) for term in terms])
+    freedom, is_unsigned = prior.new_tensor([[term.freedom, not term.is_signed] for term in terms]).T
     steps, is_tied = is_free * freedom.sqrt(), is_free.prod(0) * (freedom == 1)
     change = torch.zeros_like(prior, memory_format=torch.contiguous_format).requires_grad_()
     optimiser = torch.optim.LBFGS([change], max_iter=STEPS, tolerance_change=1e-5, line_search_fn="strong_wolfe")
@@ -49,17 +81,22 @@ def learn_weights(folds: Sequence[FittedFold], prior: Tensor, n_seen: float) -> 
         optimiser.zero_grad()
         weights = prior + change * steps
         gaps = (weights[0] - weights[1]) * is_tied
-        total = (PULL * change.square().sum() + TIE * gaps.square().sum()) / n_seen
-        # A few wrong labels must not teach that a class's own photos speak against it.
-        total = total + BARRIER * (-weights[1] @ of_photos).relu().square()
-        for group in filter(None, groups):
+        total = pull * change.square().sum() + TIE * gaps.square().sum() / n_seen
+        # Noise or a few wrong labels must not teach that a class's own photos or texts speak against it.
+        total = total + BARRIER * ((-weights).relu().square() * is_unsigned).sum()
+        for group in (tested := list(filter(None, groups))):
             losses = [prototype_loss(problem.scores(weights), problem.labels) for problem in group]
-            total = total + torch.stack(losses).mean() / sum(is_tested)
+            total = total + torch.stack(losses).mean() / len(tested)
         total.backward()
         return total
 
     optimiser.step(loss)
     return (prior + change * steps).detach()
+
+
+def _groups(folds: Sequence[FittedFold], competes: list[bool]) -> list[list[Problem]]:
+    pairs = [_problems(fold, MAX_PHOTOS // len(folds), competes) for fold in folds]
+    return [[problem for problem in group if len(problem.labels)] for group in zip(*pairs, strict=True)]
 
 
 def _problems(fold: FittedFold, max_photos: int, is_tested: list[bool]) -> list[Problem]:

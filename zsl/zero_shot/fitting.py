@@ -10,14 +10,15 @@ import torch
 from torch import Tensor
 
 from zsl.encoders import Trial, is_described
-from zsl.registry import BACKBONE, VLM
+from zsl.registry import BACKBONE, MIDDLE, VLM
 from zsl.sampling import spread
 from zsl.zero_shot.bursts import find_bursts
 from zsl.zero_shot.calibration import FittedFold, balance, calibrate
 from zsl.zero_shot.classifier import Calibration, Classifier
 from zsl.zero_shot.evidence import Evidence, Recipe
-from zsl.zero_shot.evidence_weights import learn_weights
+from zsl.zero_shot.evidence_weights import learn_weights, of_photos
 from zsl.zero_shot.folds import Fold, Seen, make_folds
+from zsl.zero_shot.guess import Guess
 from zsl.zero_shot.outcomes import Outcomes
 from zsl.zero_shot.spaces import Views, rows_of
 
@@ -131,9 +132,16 @@ def fit(
         fitted = _fit_folds(seen, rivals, folds, recipe, ((more, number_among_seen[of]) for more, of in others()))
         weights = learn_weights(fitted, start.weights, seen.n_class)
         calibration = calibrate([each.with_weights(weights) for each in fitted], recipe.seed)
+        if evidence.terms and not any(each.is_seen.any() for each in fitted):  # The temperature has met no photo term.
+            weights = weights.where(
+                ~of_photos(evidence.terms.values(), weights), weights / calibration.inverse_temperature
+            )
         weights, calibration = start.toward(weights, calibration)
         fitted = [each.with_weights(weights) for each in fitted]
-    classifier = Classifier.of(replace(evidence, weights=weights), calibration, views, labels, descriptions)
+    guess = Guess.fit(views, views[MIDDLE]) if MIDDLE in views and len(labels) else None
+    classifier = Classifier.of(
+        replace(evidence, weights=weights, guess=guess), calibration, views, labels, descriptions
+    )
     for more in others():
         classifier = classifier.extended(*more)
     return Fit(classifier, recipe, fitted, start)

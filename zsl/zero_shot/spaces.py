@@ -13,12 +13,13 @@ from torch.nn.functional import normalize
 from zsl.encoders import Encoder, Examples
 from zsl.encoders.scaling import Whitening
 from zsl.prototypes import class_means
-from zsl.registry import BACKBONE, FRAME, FRAME_VLM, VLM
+from zsl.registry import BACKBONE, FRAME, FRAME_VLM, MIDDLE, VLM
 
 POINT_SCALE = 4  # on a squared distance, in units of the classes' own spread
 LENGTHS = {
     BACKBONE: 1.5,
     VLM: 5.0,
+    MIDDLE: 1.5,
     FRAME: 1.5,
     FRAME_VLM: 5.0,
 }  # At these scales, a photo's embedding lies near its prototype.
@@ -148,7 +149,28 @@ class VlmSpace(Space):
         return Linear(vectors, -vectors @ self.whitening.centre)
 
 
-SPACES: dict[str, type[Space]] = {BACKBONE: BackboneSpace, VLM: VlmSpace, FRAME: BackboneSpace, FRAME_VLM: VlmSpace}
+@dataclass(frozen=True)
+class MiddleSpace(Space):
+    """That of a middle block, which still has the shapes and textures that no caption tells apart."""
+
+    @classmethod
+    def fit(cls, seen: Examples) -> Self:
+        return cls(Spread.fit(normalize(seen.features, dim=-1), seen), LENGTHS[MIDDLE])
+
+    def points(self, features: Tensor) -> Tensor:
+        return self.spread(normalize(features, dim=-1))
+
+    def compare(self, features: Tensor) -> Tensor:
+        return normalize(self.points(features), dim=-1)
+
+
+SPACES: dict[str, type[Space]] = {
+    BACKBONE: BackboneSpace,
+    VLM: VlmSpace,
+    MIDDLE: MiddleSpace,
+    FRAME: BackboneSpace,
+    FRAME_VLM: VlmSpace,
+}
 
 
 def side_by_side(parts: list[Tensor]) -> Tensor:

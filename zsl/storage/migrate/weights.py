@@ -68,7 +68,7 @@ def _plain(found: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _fused(found: dict[str, Tensor]) -> dict[str, Tensor]:
-    terms: dict[str, dict[str, Tensor]] = {name: {} for name in TERMS if "frame" not in name}
+    terms: dict[str, dict[str, Tensor]] = {name: {} for name in list(TERMS)[:12]}
     terms["crowding"]["centre"] = found["evidence.texts.centres"][:2].mean(0)
     terms["attributes to vlm"]["name_share"] = terms["texts to backbone"]["name_share"] = found["means"].new_zeros(())
     return flatten(

@@ -12,6 +12,7 @@ from typing import ClassVar, Self
 from torch import Tensor
 
 from zsl.registry import TERMS, VLM
+from zsl.zero_shot.discriminant import SeenPoints
 from zsl.zero_shot.spaces import Linear, Space
 from zsl.zero_shot.wording import TextSpace, Wording
 
@@ -26,23 +27,29 @@ class Term:
     # The weights to start from: of a class without photos, and of one with many. None is held at zero.
     prior: ClassVar[Prior] = (0, 0)
     weight_for_codes: ClassVar[float] = 0  # before any photo, where the classes' names are codes
+    is_signed: ClassVar[bool] = False  # whether its weights may be below zero
     freedom: ClassVar[float] = 1  # how readily the weights leave their prior. A freer term's two are not tied.
 
     @classmethod
-    def fit(cls, space: Space, texts: TextSpace, said: Wording, means: Tensor) -> Self:
-        """From the seen classes. means: (n_class, dim), of their photos' points."""
+    def fit(cls, seen: SeenPoints, texts: TextSpace, said: Wording) -> Self:
+        """From the seen classes."""
         return cls()
 
 
 @dataclass(frozen=True)
 class DescribedTerm(Term, ABC):
+    is_regression: ClassVar[bool] = False  # from the seen classes' descriptions to their photos
+
     @abstractmethod
     def scores(self, space: Space, said: Wording) -> Linear: ...
 
 
 @dataclass(frozen=True)
 class PhotoTerm(Term, ABC):
-    prior = (None, 0.5)
+    """Its prior is for descriptions that tell nothing. `learn_weights` lowers it as far as they prove right."""
+
+    prior = (None, 1)
+    follows_gain: ClassVar[float] = 0  # how far its prior rises where other classes' photos improve on the names
 
     @abstractmethod
     def scores(self, space: Space, means: Tensor, n_photos: Tensor) -> Linear:

@@ -10,7 +10,7 @@ from zsl.zero_shot.wording import Wording
 
 
 class PhotosInFrameVlm(PhotosInVlm):
-    view, prior = FRAME_VLM, (None, 0.25)
+    view, prior = FRAME_VLM, (None, 0.5)
 
 
 class PhotosInFrame(PhotosInFrameVlm):

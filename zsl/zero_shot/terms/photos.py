@@ -11,7 +11,7 @@ from zsl.zero_shot.wording import Wording
 class Offset(DescribedTerm):
     """The same for all classes, so that its two weights set those with photos against the rest."""
 
-    freedom = 100
+    freedom, is_signed = 100, True
 
     def scores(self, space: Space, said: Wording) -> Linear:
         return Linear(said.name.new_zeros(len(said.name), space.dim), said.name.new_ones(len(said.name)))

@@ -16,6 +16,7 @@ from zsl.encoders import is_described
 from zsl.encoders.photos_only import PhotosOnly
 from zsl.encoders.ridge import anchors_among, gaussian_kernel, kernel_ridge
 from zsl.registry import BACKBONE
+from zsl.zero_shot.discriminant import SeenPoints
 from zsl.zero_shot.spaces import BackboneSpace, Linear, Space, VlmSpace
 from zsl.zero_shot.terms import DescribedTerm
 from zsl.zero_shot.wording import TextSpace, Wording
@@ -38,7 +39,7 @@ class AttributesToBackbone(DescribedTerm):
 class Regression(DescribedTerm):
     """Kernel ridge regression from what is said of a class to its photos' mean."""
 
-    prior = (0, None)
+    prior, is_regression = (0, None), True
     anchors: Tensor  # (n_anchor, n_input)
     weights: Tensor  # (n_anchor, dim)
     name_share: Tensor  # (), how far a class's photos lie along `direction`
@@ -53,8 +54,8 @@ class Regression(DescribedTerm):
         return said.name.new_zeros(len(said.name), space.dim)
 
     @classmethod
-    def fit(cls, space: Space, texts: TextSpace, said: Wording, means: Tensor) -> Self:
-        inputs, places, direction = cls.inputs(said), space.place(means), cls.direction(space, said)
+    def fit(cls, seen: SeenPoints, texts: TextSpace, said: Wording) -> Self:
+        inputs, places, direction = cls.inputs(said), seen.space.place(seen.means), cls.direction(seen.space, said)
         share = (direction * places).sum() / len(places)
         return cls(anchors_among(inputs), kernel_ridge(inputs, places - share * direction, WIDTH, RIDGES), share)
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from zsl.encoders.ridge import anchors_among
+from zsl.zero_shot.discriminant import SeenPoints
 from zsl.zero_shot.spaces import Linear, Space, VlmSpace
 from zsl.zero_shot.terms import DescribedTerm
 from zsl.zero_shot.wording import TextSpace, Wording
@@ -44,13 +45,14 @@ class Phrases(Prose):
 class Crowding(DescribedTerm):
     """How strongly each name draws the photos of other classes. Such a name wins too often."""
 
+    prior, is_signed = (-0.3, -0.3), True
     means: Tensor  # (n_anchor, n_vlm), of seen classes
     names: Tensor  # (n_anchor, n_vlm)
     centre: Tensor  # (n_vlm,), of all names
 
     @classmethod
-    def fit(cls, space: Space, texts: TextSpace, said: Wording, means: Tensor) -> Self:
-        return cls(anchors_among(means), anchors_among(said.names), texts.centres[:2].mean(0))
+    def fit(cls, seen: SeenPoints, texts: TextSpace, said: Wording) -> Self:
+        return cls(anchors_among(seen.means), anchors_among(said.names), texts.centres[:2].mean(0))
 
     def scores(self, space: Space, said: Wording) -> Linear:
         scores = LOGIT_SCALE * (said.names + self.centre) @ self.means.T
