@@ -7,7 +7,19 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.speed import answers, episodes, extraction, gpu, inbox, scale, sheets, startup, texts, unchanged
+from benchmarks.speed import (
+    answers,
+    episodes,
+    extraction,
+    gpu,
+    inbox,
+    scale,
+    sheets,
+    startup,
+    texts,
+    training,
+    unchanged,
+)
 from benchmarks.speed.measure import hardware, show
 from features.errors import ZslError
 from zsl.data.readers import open_source
@@ -18,6 +30,7 @@ NAMES = (
     "unchanged",
     "inbox",
     "texts",
+    "training",
     "episodes",
     "picture",
     "vectors",
@@ -47,6 +60,7 @@ def main() -> None:
             "unchanged": unchanged.table,
             "inbox": inbox.table,
             "texts": lambda folder: texts.table(),
+            "training": training.table,
             "episodes": lambda folder: episodes.table(),
             "picture": lambda folder: answers.one_picture(photos(), folder),
             "vectors": answers.many_vectors,

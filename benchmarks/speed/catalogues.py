@@ -26,12 +26,12 @@ Classes = Iterable[tuple[str, np.ndarray]]  # each name, with its photos' featur
 class Catalogue:
     """Attributes and features are two curved views of a few hidden traits. A quarter of the classes is unseen."""
 
-    def __init__(self, folder: Path, n_class: int) -> None:
+    def __init__(self, folder: Path, n_class: int, names: list[str] | None = None) -> None:
         chance = np.random.default_rng(0)
         traits = chance.normal(size=(n_class, N_TRAIT)) / N_TRAIT**0.5
         attributes = 50 + 50 * np.tanh(traits @ chance.normal(size=(N_TRAIT, N_ATTRIBUTE)))
         self.centres = np.sin(traits @ chance.normal(size=(N_TRAIT, DIM))) + QUIRK * chance.normal(size=(n_class, DIM))
-        self.names = [f"class {number:05}" for number in range(n_class)]
+        self.names = names or [f"class {number:05}" for number in range(n_class)]
         self.sheet, self.split = folder / "sheet.csv", folder / "unseen.txt"
         columns = {f"attribute {number}": values for number, values in enumerate(attributes.T.round(2))}
         pyarrow.csv.write_csv(pa.table({"class": self.names} | columns), self.sheet)
