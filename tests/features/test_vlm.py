@@ -1,6 +1,7 @@
 import json
 import shutil
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +78,24 @@ def test_photos_and_texts_get_the_vectors_of_plain_transformers(write, monkeypat
     assert_close(vectors, expected)
     assert vectors.dtype == np.float32 and (expected[0] - expected[1]).norm() > 0.1 * expected[0].norm()
     assert (logging.get_verbosity(), logging.is_progress_bar_enabled()) == settings
+
+
+@torch.no_grad()
+def test_the_middle_view_is_a_weighted_mean_patch_and_takes_no_pass_of_its_own(vlm):
+    from transformers import AutoImageProcessor, AutoModel
+
+    picture = Image.open(write_photo("a.png", (200, 30, 90), 0))
+    pixels = AutoImageProcessor.from_pretrained(vlm.folder)([picture], return_tensors="pt")
+    plain = AutoModel.from_pretrained(vlm.folder).vision_model(**pixels, output_hidden_states=True)
+    tokens = plain.hidden_states[round(2 / 3 * (len(plain.hidden_states) - 1))][0].numpy()
+    side = round(len(tokens) ** 0.5)
+    window = np.hanning(2 * side + 1)[1::2]
+    normed = (tokens - tokens.mean(1, keepdims=True)) / tokens.std(1, keepdims=True)
+    middle = np.average(normed, axis=0, weights=np.outer(window, window).ravel())
+    both = embedding(vlm, "fp32", "cpu", replace(vlm, middle=True))
+    np.testing.assert_allclose(both([picture])[0], np.r_[plain.pooler_output[0], middle], atol=0.01)
+    np.testing.assert_allclose(embedding(replace(vlm, middle=True), "fp32", "cpu")([picture])[0], middle, atol=0.01)
+    assert len(both.models) == 1 and not find_vlm(str(write_siglip_with_relu(Path("relu")))).has_middle
 
 
 def test_the_first_siglip_reads_no_punctuation():

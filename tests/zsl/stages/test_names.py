@@ -106,7 +106,7 @@ def test_the_table_is_the_weighted_sum_of_the_evidence(named, fused):
     ]
     embeddings, weights = evidence.embed(views), evidence.weights
     summed = sum(term.scores(embeddings) * ((1 - share) * weights[0, n] + share * weights[1, n]) for n, term in terms)
-    assert len(terms) == 12
+    assert len(terms) == 16
     scores = classifier.scores(classifier.embed(views))
     torch.testing.assert_close(scores.log_softmax(-1), summed.log_softmax(-1), atol=0.01, rtol=0.005)
     cosines = torch.nn.functional.normalize(views["vlm_embedding"]) @ torch.tensor(named.texts).T
@@ -218,6 +218,23 @@ def test_photos_get_a_store_for_each_model_and_the_workspace_keeps_its_choice(tm
         model = zsl.train(**options, attributes="paints.csv", vlm=choice)
         assert (model.metrics["evidence"]["both"] is None) == (choice != vlm)
         assert model.classify(write_photo("ask.png", (0, 0, 0), 1))["class_name"][0].as_py() == "Black"
+
+
+def test_features_without_the_middle_view_are_answered_and_learnt_from(tmp_path, tiny_backbone, vlm):
+    write_paints(tmp_path)
+    model = zsl.train("photos", attributes="paints.csv", vlm=vlm, backbone=tiny_backbone)
+    whole = pd.read_parquet(model.run_dir / "photos.parquet")
+    outputs = whole.drop(columns="middle_embedding")
+    matrix = np.hstack([np.stack(outputs.embedding), np.stack(outputs.vlm_embedding)])
+    of_photos = model.classify("photos", top=1).to_pandas().set_index("id").loc[whole.id]
+    np.testing.assert_allclose(model.classify(whole, top=1)["probability"], of_photos.probability, atol=1e-4)
+    for lacking in (outputs, matrix):
+        assert model.classify(lacking, top=1)["class_name"].to_pylist() == list(of_photos.class_name)
+    assert len(model.classify([outputs, write_photo("ask.png", (0, 0, 0), 0)], top=1)) == len(whole) + 1
+    more = outputs[:3].assign(id=list("abc"), label="Other", embedding=list(-np.stack(outputs.embedding[:3])))
+    model = model.add(photos=more)
+    assert "middle_embedding" in Run(model.run_dir).record.widths
+    assert set(model.classify(more, top=1, unknown=0)["class_name"].to_pylist()) == {"Other"}
 
 
 def test_a_model_without_photos_takes_photos(tmp_path, tiny_backbone, vlm):
