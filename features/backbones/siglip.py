@@ -4,7 +4,6 @@ from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import layer_norm
 
 from features.backbones import ENOUGH_DETAIL, GELUS, Backbone, Network, is_plain_siglip
 from features.backbones.blocks import Block, Names, Patches, Transformer, Weights
@@ -99,16 +98,20 @@ class VisionTower(nn.Module):
 class WithMiddle(VisionTower):
     """After its own vector, it gives the mean patch of a middle block, in which the picture's centre counts most."""
 
+    def __init__(self, weights: Weights, side: int, preprocessing: dict[str, Any]) -> None:
+        super().__init__(weights, side, preprocessing)
+        _, dim, _, n_across = self.patches.positions.shape
+        window = torch.sin((torch.arange(n_across, device="cpu") + 0.5) * torch.pi / n_across) ** 2
+        self.shares = nn.Parameter(torch.outer(window, window).flatten()[:, None] / window.sum() ** 2)
+        # A few tokens are far longer than the rest, and would drown them.
+        self.same_length = nn.LayerNorm(dim, elementwise_affine=False)
+
     def forward(self, pixels: Tensor) -> Tensor:
         """Returns (batch, 2 dim)."""
         tokens, depth = self.patches(pixels), round(MIDDLE_DEPTH * len(self.transformer.blocks))
         for block in list(self.transformer.blocks)[:depth]:
             tokens = block(tokens)
-        side = self.patches.positions.shape[-1]
-        window = torch.sin((torch.arange(side, device=tokens.device) + 0.5) * torch.pi / side) ** 2
-        weights = torch.outer(window, window).flatten()[:, None] / window.sum() ** 2
-        # A few tokens are far longer than the rest, and would drown them.
-        middle = (weights * layer_norm(tokens.float(), tokens.shape[-1:])).sum(1)
+        middle = (self.shares * self.same_length(tokens.float())).sum(1)
         return torch.cat([self.pool(self.transformer(tokens, depth)), middle], -1)
 
 

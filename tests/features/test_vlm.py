@@ -58,7 +58,7 @@ def test_photos_and_texts_get_the_vectors_of_plain_transformers(write, monkeypat
     model, processor = AutoModel.from_pretrained(folder), AutoImageProcessor.from_pretrained(folder)
     chance, settings = np.random.default_rng(0), (logging.get_verbosity(), logging.is_progress_bar_enabled())
     blotches = [Image.fromarray(chance.integers(0, 256, (4, 4, 3), np.uint8)) for _ in range(3)]
-    pictures = [each.resize(size) for each, size in zip(blotches, [(48, 40), (33, 90), (64, 64)], strict=True)]
+    pictures = [each.resize(size) for each, size in zip(blotches, [(48, 40), (41, 90), (64, 64)], strict=True)]
     plain, mirrored = (
         model.get_image_features(**processor(each, return_tensors="pt")).pooler_output
         for each in (pictures, list(map(ImageOps.mirror, pictures)))

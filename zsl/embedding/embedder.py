@@ -43,6 +43,7 @@ class Embedder:
     run_id: str
     reads_text: bool = False
     keeps_vectors: bool = True
+    takes_middle: bool = False  # as in `Record`
     takes_frames: bool = False  # whether an annotated box is given the views of its frame too
     text_precision: str = AUTO  # that of the run's training, so that all its classes are read alike
     _found: dict[str, Backbone] = field(default_factory=dict)
@@ -57,6 +58,7 @@ class Embedder:
             record.widths,
             run.id,
             record.reads_text,
+            takes_middle=record.takes_middle,
             takes_frames=record.has_boxes,
             text_precision=record.settings["precision"],
         )
@@ -72,12 +74,14 @@ class Embedder:
         model = model or settings_of(find_backbone(settings["backbone"], *presumed(settings)[1:]))
         return replace(self, models={BACKBONE: model} | self.models)
 
-    def for_files(self, settings: dict[str, Any]) -> "Embedder":
-        """With the views that photos are given. Without DATA, a run's first labelled photos bring them."""
-        if settings["data"]:
+    def with_middle(self) -> "Embedder":
+        if not self.takes_middle:
             return self
-        middle = {MIDDLE: replace(self.models[VLM], middle=True)} if self.backbone(VLM).has_middle else {}
-        return replace(self, models=self.with_backbone(settings).models | middle)
+        return replace(self, models=self.models | {MIDDLE: replace(self.models[VLM], middle=True)})
+
+    def for_files(self, settings: dict[str, Any]) -> "Embedder":
+        """With all the views that a labelled photo's file is given."""
+        return self if settings["data"] else self.with_backbone(settings).with_middle()
 
     def backbones(self) -> dict[str, Backbone]:
         return {view: self.backbone(view) for view in self.models}

@@ -32,7 +32,7 @@ from zsl.options import (
     absolute,
 )
 from zsl.registry import BACKBONE, FAST, MIDDLE, VLM
-from zsl.storage.migrate.stores import upgrade_stores
+from zsl.storage.migrate.stores import predates, upgrade_stores
 from zsl.storage.stores import stored_photos
 from zsl.storage.workspace import Workspace
 
@@ -59,8 +59,10 @@ def open_models(source: Source | None, options: ExtractOptions) -> tuple[dict[st
     """DATA's stores by view, and what `open_vlm` gives. A mistake in the backbone shows before that download."""
     store = backbone_store(source, options) if source else None
     vlm, why = open_vlm(source, options)
-    others = {VLM: vlm} | ({MIDDLE: replace(vlm, middle=True)} if vlm.has_middle else {}) if vlm else {}
-    stores = {BACKBONE: store} | {view: store.for_model(each) for view, each in others.items()} if store else {}
+    stores = {BACKBONE: store} | ({VLM: store.for_model(vlm)} if vlm else {}) if store else {}
+    if vlm and stores and vlm.has_middle:
+        middle = stores[VLM].for_model(replace(vlm, middle=True))
+        stores |= {} if predates(stores[VLM], middle) else {MIDDLE: middle}
     return stores, vlm, why
 
 

@@ -1,7 +1,6 @@
 """The photos that the log brings, in a run's views."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -36,12 +35,8 @@ def embedder_for(embedder: Embedder, settings: dict[str, Any], entries: Sequence
     own = (entry.models[BACKBONE] for entry, _ in labelled if BACKBONE in entry.views)
     same = (model for model in own if (model.name, model.mirrored, model.fast) == presumed(settings))
     embedder = embedder.with_backbone(settings, next(same, None))
-    lacking = [label for entry, label in labelled if MIDDLE not in entry.views]
-    if all(file_of(embedder.workspace, each) for each in lacking) and (
-        not lacking or embedder.backbone(VLM).has_middle
-    ):
-        return replace(embedder, models=embedder.models | {MIDDLE: replace(embedder.models[VLM], middle=True)})
-    return embedder
+    can_give = all(MIDDLE in entry.views or file_of(embedder.workspace, label) for entry, label in labelled)
+    return embedder.with_middle() if can_give else embedder
 
 
 def brought_photos(entries: Sequence[Entry], embedder: Embedder, data: PhotoSet, hardware: HardwareOptions) -> PhotoSet:

@@ -61,8 +61,7 @@ def embedder_of_given(labelled: Labelled, given: Path | InMemory) -> Embedder:
     embedder = embedder.with_backbone(settings, presumed_model(settings)) if BACKBONE in views else embedder
     if VLM not in views and len(labelled.data):
         return embedder.in_views(BACKBONE)
-    middle = {MIDDLE: replace(embedder.models[VLM], middle=True)} if {VLM, MIDDLE} <= set(views) else {}
-    return replace(embedder, models=outputs_among(embedder.models) | middle)
+    return embedder.with_middle() if MIDDLE in views else embedder.in_views(*outputs_among(embedder.models))
 
 
 def read_photos(labelled: Labelled, embedder: Embedder, options: AddOptions, described: list[str]) -> PhotoSet:

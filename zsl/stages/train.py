@@ -88,6 +88,7 @@ def write_inputs(draft: Run, options: TrainOptions) -> None:
         reads_text=bool(source and source.texts),
         models=models,
         widths={},
+        takes_middle=bool(vlm and vlm.has_middle and not source),
         vlm_note=why,
     )
     if source is None:

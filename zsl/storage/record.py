@@ -23,6 +23,7 @@ class Record:
     reads_text: bool
     models: dict[str, ModelSettings]  # by view
     widths: dict[str, int]  # by view
+    takes_middle: bool = False  # without DATA: whether its first labelled photos bring the middle view
     vlm_note: str = ""  # why it has this vision-language model or none, if the options did not say
     empty_label: str = ""  # what DATA calls a frame without a box
     skipped: dict[str, str] = field(default_factory=dict)

@@ -243,7 +243,8 @@ def test_a_model_without_photos_takes_photos(tmp_path, tiny_backbone, vlm):
     assert len(model.classify("photos", top=1)) == 48
     with patch("features.embed.load_models", wraps=load_models) as loaded:
         answers = model.add(photos="photos").classify("photos", top=1).to_pylist()
-    assert [call.args[0].name for call in loaded.mock_calls] == [str(tiny_backbone)] and len(loaded.call_args.args) == 3
+    assert [call.args[0].name for call in loaded.mock_calls] == [str(tiny_backbone)]
+    assert [model.middle for model in loaded.call_args.args[3:]] == [True]
     assert np.mean([row["id"].startswith(row["class_name"]) for row in answers]) > 0.3
 
 

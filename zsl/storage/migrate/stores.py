@@ -21,6 +21,11 @@ def upgrade_stores(store: Store) -> None:
             _upgrade(cropped)
 
 
+def predates(store: Store, middle: Store) -> bool:
+    """Whether it was filled without the middle view, which would now cost a whole extraction."""
+    return bool(store.files()) and not middle.folder.exists()
+
+
 def _upgrade(store: Store) -> None:
     """Drop the vectors of those photos, so that they are extracted again. Needs the store's lock."""
     with suppress(OSError, ValueError, TypeError):
