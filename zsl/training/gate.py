@@ -11,6 +11,7 @@ from zsl.report.figures import percent
 from zsl.storage.run import PROTOTYPES, VALIDATION, Run
 from zsl.zero_shot import metrics
 
+LEAST_SHARED = 0.25  # of the published run's validation photos, for a comparison on the shared ones alone
 MAX_SHARE_LOST = 0.2
 
 Figures = dict[str, float | None]
@@ -52,7 +53,9 @@ def _on_common_ground(
     if not (published.has(VALIDATION) and draft.has(VALIDATION)):
         return published.record.validation, draft.record.validation
     old, new = (run.table(VALIDATION).to_pydict() for run in (published, draft))
-    keys = set(old["key"]) & set(new["key"]) or {*old["key"], *new["key"]}  # Other features have other keys.
+    keys = set(old["key"]) & set(new["key"])
+    if len(keys) < LEAST_SHARED * len(set(old["key"])):  # Other features have other keys, and large folds are samples.
+        keys = {*old["key"], *new["key"]}
     return _figures(old, keys, followed, common), _figures(new, keys, {}, common)
 
 

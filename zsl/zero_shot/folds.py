@@ -13,6 +13,7 @@ from zsl.zero_shot.spaces import Views, rows_of
 N_FOLDS = 5
 # A small catalogue is shuffled again and again until about this many classes have been held out.
 WANTED_HELD_OUT = 60
+ENOUGH_HELD_OUT = 300  # after which a large catalogue needs no further fold
 MAX_TEST_PHOTOS_PER_CLASS, MIN_TEST_PHOTOS_PER_CLASS = 60, 5
 MAX_TEST_PHOTOS_PER_FOLD, MAX_SCORES_PER_FOLD = 5000, 2**24
 
@@ -101,4 +102,4 @@ def _held_out_classes(described: np.ndarray, generator: np.random.Generator) -> 
     groups: list[np.ndarray] = []
     for _ in range(-(-WANTED_HELD_OUT // len(classes))):
         groups += list(np.resize(generator.permutation(classes), (-(-len(classes) // size), size)))
-    return groups
+    return groups[: -(-ENOUGH_HELD_OUT // size)]
