@@ -48,7 +48,7 @@ class DescribedTerm(Term, ABC):
 class PhotoTerm(Term, ABC):
     """Its prior is for descriptions that tell nothing. `learn_weights` lowers it as far as they prove right."""
 
-    prior = (None, 1)
+    prior: ClassVar[Prior] = (None, 1)
     follows_gain: ClassVar[float] = 0  # how far its prior rises where other classes' photos improve on the names
 
     @abstractmethod
