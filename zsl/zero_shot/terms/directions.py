@@ -23,7 +23,7 @@ SAME = 1e-4  # a squared distance between two descriptions
 
 @dataclass(frozen=True)
 class DirectionInVlm(PhotoTerm):
-    prior, follows_gain = (None, 2), 1.0
+    prior, follows_gain, freedom = (None, 2), 1.0, 6
     discriminant: Discriminant
 
     @classmethod

@@ -45,7 +45,7 @@ class Phrases(Prose):
 class Crowding(DescribedTerm):
     """How strongly each name draws the photos of other classes. Such a name wins too often."""
 
-    prior, is_signed = (-0.3, -0.3), True
+    is_signed = True
     means: Tensor  # (n_anchor, n_vlm), of seen classes
     names: Tensor  # (n_anchor, n_vlm)
     centre: Tensor  # (n_vlm,), of all names
