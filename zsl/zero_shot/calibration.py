@@ -20,6 +20,8 @@ PRIOR_WEIGHTS = (0.1, 0.2, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 3.0, 4.5, 7.0, 10.0)
 EPISODES_PER_FOLD = 12
 # Penalties whose harmonic mean is this close to the best count as equally good, and their middle is taken.
 HARMONIC_TOLERANCE = 0.01
+# Weighed terms lean further toward seen classes in the final fit, which has more of them and of their photos.
+PLACE_WITH_TERMS = 0.8  # among those penalties, in place of the middle
 MAX_SCORES_JOINED = 2**22
 
 
@@ -123,7 +125,8 @@ def _seen_penalty(folds: Sequence[FittedFold], calibration: Calibration) -> floa
     harmonic = metrics.harmonic_mean(curve.seen, curve.unseen)
     good = np.flatnonzero(harmonic >= harmonic.max() - HARMONIC_TOLERANCE)
     # Each point of the curve holds until the next one's penalty.
-    return float(curve.penalty[np.clip([good[0], good[-1] + 1], 1, len(harmonic) - 1)].mean())
+    lowest, highest = curve.penalty[np.clip([good[0], good[-1] + 1], 1, len(harmonic) - 1)]
+    return float(lowest + (highest - lowest) * (PLACE_WITH_TERMS if folds[0].classifier.evidence.terms else 0.5))
 
 
 def _inverse_temperature(folds: Sequence[FittedFold], calibration: Calibration) -> float:
