@@ -51,7 +51,7 @@ class Named(World):
             folder, n_class=32, n_unseen=8, n_photo=15, names=sorted(map("".join, letters)), blur=3, quirk=2
         )
         self.vlm = vlm
-        texts = embed_texts(find_vlm(str(vlm)), self.names, "cpu")
+        texts = embed_texts(find_vlm(str(vlm)), self.names, "cpu", "fp32")
         self.texts = texts / np.linalg.norm(texts, axis=1, keepdims=True)
         spread = self.texts.std(0).mean()
         centres = self.texts + 0.7 * spread * self.chance.normal(size=self.texts.shape)
@@ -62,6 +62,7 @@ class Named(World):
     def train(self, **changes):
         return zsl.train(
             **{"data": self.frame, "attributes": self.sheet, "split": self.split, "vlm": self.vlm, "prompt": PROMPT}
+            | {"precision": "fp32"}
             | changes
         )
 

@@ -64,7 +64,7 @@ def test_a_text_ranks_by_the_cosine_in_the_vision_language_model(paints):
     found = cli_json("find", "a red one", "--top", 100, "--workspace", folder / "workspace")["photos"]
     vlm = find_vlm(str(folder / "vlm"))
     photos = np.stack(embedding(vlm, "fp32", "cpu")([Path(each["file"]) for each in found]))
-    text = embed_texts(vlm, ["a red one"], "cpu")[0]
+    text = embed_texts(vlm, ["a red one"], "cpu", "fp32")[0]
     cosines, scores = photos @ text / np.linalg.norm(photos, axis=1) / np.linalg.norm(text), [e["score"] for e in found]
     assert len(found) == 22 and np.allclose(scores, cosines, atol=1e-3) and scores == sorted(scores, reverse=True)
 
