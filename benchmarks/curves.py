@@ -9,6 +9,7 @@ This scores the test photos: choose nothing by it.
 import argparse
 import json
 import logging
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -142,7 +143,7 @@ def measure(draw: Draw, shot: int) -> dict[str, float]:
     with TemporaryDirectory() as workspace:
         model = zsl.train(given if shot else None, attributes=draw.sheet, workspace=workspace)
         ours, peers = model.classify(draw.test, top=1, unknown=0), Peers(given, Path(workspace))
-        # Half of each class's photos are always spare, or none would be at 16.
+        # At 16 photos none is spare, so the share is that for 8.
         is_given = draw.given(min(shot, 8))
         share = Peers(draw.pool[is_given], Path(workspace)).best_share(draw.pool[~is_given]) if shot else 0
     answers = {OURS: peers.labels(ours["class_name"].to_pylist()), **dict(peers.answers(draw.test, share))}
@@ -155,7 +156,7 @@ def curve(data: Path, name: str, results: Path) -> pd.DataFrame:
     for draw in draws(data, name, results):
         for shot in SHOTS:
             # Draws of the same photos are measured once.
-            ids = pd.concat([draw.pool.id[draw.given(shot)], draw.test.id]).to_numpy()
+            ids = pd.concat([draw.pool.id[draw.given(shot)], "test " + draw.test.id]).to_numpy()
             file = results / f"{name}-{shot}-{pd.util.hash_array(ids).sum():x}.json"
             if not file.exists():
                 file.write_text(json.dumps(measure(draw, shot)))
@@ -186,6 +187,7 @@ def main() -> None:
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore", UserWarning)  # scikit-learn's, about classes of one photo
     arguments.results.mkdir(parents=True, exist_ok=True)
     with quick_trainings(None):
         curves = {name: curve(arguments.data, name, arguments.results) for name in arguments.catalogues}

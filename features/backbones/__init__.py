@@ -68,11 +68,12 @@ class Backbone:
     shrunk: bool = False  # whether its fast form sees a smaller picture, in place of computing in int8
     paths: tuple[Path, ...] = ()  # the files that make up the model
     keeps_ends: bool = False  # whether a picture far from square is squeezed, so that a centre crop leaves it whole
+    oblong: bool = False  # whether DINOv2's crop has a width of its own, and is not a square of its height
     middle: bool = False  # whether it stands for a middle block's vector, which its network gives after its own
 
     @property
     def store_key(self) -> str:
-        variants = {"keeps_ends": self.keeps_ends, "middle": self.middle}
+        variants = {"keeps_ends": self.keeps_ends, "oblong": self.oblong, "middle": self.middle}
         return _key([self.key], **variants) if any(variants.values()) else self.key
 
     @property
@@ -149,12 +150,10 @@ def find_backbone(
     digests = list(map(remembered_digest, paths))
     repooled = family == "transformers" and _has_own_pooling(config) and not plain_pooling
     oblong = family == "dinov2" and len(set(files.crop_size(_preprocessing(inputs[0])))) > 1
-    key = _key(
-        digests, mirrored=mirrored, fast=fast, int8_at_full_size=fast and not shrunk, repooled=repooled, oblong=oblong
-    )
+    key = _key(digests, mirrored=mirrored, fast=fast, int8_at_full_size=fast and not shrunk, repooled=repooled)
     folder = checkpoint.config_file.parent
     crops = family != "sentence" and config.get("model_type") not in WITHOUT_CROP
-    return Backbone(name, folder, family, key, mirrored, fast, BACKBONE, plain_pooling, shrunk, paths, crops)
+    return Backbone(name, folder, family, key, mirrored, fast, BACKBONE, plain_pooling, shrunk, paths, crops, oblong)
 
 
 def is_plain_siglip(vision_config: dict[str, Any], preprocessing: dict[str, Any]) -> bool:

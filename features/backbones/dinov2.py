@@ -38,6 +38,7 @@ def load(backbone: Backbone) -> Network:
             raise ValueError("`--precision fast` needs DINOv2's own preprocessing and layers.")
         return transformers.load(backbone)  # a variant, such as a fine-tuned classifier
     short, crop = settings["size"]["shortest_edge"], crop_size(settings)
+    crop = crop if backbone.oblong else (crop[0], crop[0])
     if backbone.shrunk:
         patch = int(config["patch_size"])
         height, width = (patch * round(SHRUNK_SIDE * side / patch) for side in crop)

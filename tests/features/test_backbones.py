@@ -1,5 +1,6 @@
 import json
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -54,6 +55,9 @@ def test_dinov2_crops_as_its_settings_say(crop):
     inputs = AutoImageProcessor.from_pretrained("model")(picture, return_tensors="pt")
     expected = AutoModel.from_pretrained("model")(**inputs).pooler_output[0]
     np.testing.assert_allclose(embed("model", picture), expected, atol=0.005)
+    as_recorded_before = replace(found := find_backbone("model"), oblong=False)
+    assert len(set(as_recorded_before.load().prepare(picture).shape[1:])) == 1
+    assert (as_recorded_before.store_key == found.store_key) == (len(set(inputs["pixel_values"].shape[2:])) == 1)
 
 
 def test_vectors_match_the_reference_table(real_backbone, cub):

@@ -107,7 +107,8 @@ class Embedder:
                 "train with --backbone NAME.",
                 found.name,
             )
-        return replace(found, keeps_ends=model.keeps_ends, middle=model.middle)
+        oblong = model.oblong if model.key else found.oblong
+        return replace(found, keeps_ends=model.keeps_ends, oblong=oblong, middle=model.middle)
 
     def embed(self, items: Mapping[str, Item], hardware: HardwareOptions) -> PhotoSet:
         """Photos or texts, by id. Broken ones are skipped and logged."""

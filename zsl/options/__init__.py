@@ -51,7 +51,7 @@ class InMemory:
 
 @dataclass(frozen=True)
 class ModelSettings:
-    """All that decides which vector a model gives a photo. The last six are as in `features.backbones.Backbone`."""
+    """All that decides which vector a model gives a photo. The flags are those of `features.backbones.Backbone`."""
 
     name: str
     key: str | None  # the digest of its files; None if ready-made features are only presumed to be its
@@ -60,11 +60,12 @@ class ModelSettings:
     plain_pooling: bool = False
     shrunk: bool = False
     keeps_ends: bool = False
+    oblong: bool = False
     middle: bool = False
 
     def matches(self, other: "ModelSettings") -> bool:
         if self.key and other.key:
-            return self.key == other.key
+            return (self.key, self.oblong) == (other.key, other.oblong)
         return (self.name, self.mirrored, self.fast) == (other.name, other.mirrored, other.fast)
 
 
