@@ -1,6 +1,8 @@
+import math
 import os
 import tempfile
 from contextlib import ExitStack
+from functools import cache
 from unittest.mock import patch
 
 import pytest
@@ -42,15 +44,26 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: "served" not in item.fixturenames)  # The longest group starts first.
 
 
+@cache
+def wanted_held_out():
+    from zsl.zero_shot import folds
+
+    return folds.WANTED_HELD_OUT
+
+
 def pytest_runtest_setup(item):
     from zsl.report.page import report_run
     from zsl.stages import train
     from zsl.training import relearning
+    from zsl.zero_shot import folds
 
     # Drawing the report is half of a small training, so only subprocesses and tests marked `report` do it.
     # Here, because a fixture of one test would not reach the models that tests share.
     is_drawn = item.get_closest_marker("report") or item.path.parent.name == "compatibility"
     relearning.report_run = train.report_run = report_run if is_drawn else lambda run: None
+    # A small catalogue is dealt into as many as 20 folds, which most tests can do without.
+    is_folded = is_drawn or item.get_closest_marker("all_folds") or item.path.parent.name not in ("stages", "web")
+    folds.WANTED_HELD_OUT = min(wanted_held_out(), math.inf if is_folded else 10)
     if item.get_closest_marker("gpu") and not item.config.option.simulated_gpu:
         import torch
 

@@ -305,7 +305,9 @@ def test_extraction_killed_mid_write_resumes_to_the_same_store(update, tiny_back
 
 def test_overlapping_extractions_do_the_work_once(photos, tiny_backbone):
     with ThreadPoolExecutor() as pool:
-        results = list(pool.map(lambda _: zsl_json("extract", photos, "--backbone", tiny_backbone), range(2)))
+        results = list(
+            pool.map(lambda _: zsl_json("extract", photos, "--backbone", tiny_backbone, "--vlm", "none"), range(2))
+        )
     assert sorted(map(counts, results)) == [(0, 48, 0), (48, 0, 0)]
 
 

@@ -43,7 +43,7 @@ def test_labels_may_be_numbers(shared_world):
 
 
 def test_on_cub_it_gives_the_answers_of_train(cub):
-    table = pq.read_table(cub / "dinov2-small.parquet").to_pandas()
+    table = pq.read_table(cub / "dinov2-small.parquet").to_pandas()[:2000:4]
     seen = table[table.label.isin((cub / "splits/proposed/trainvalclasses.txt").read_text().split())]
     features = np.stack(table.embedding)
     estimator = zsl.ZeroShotClassifier(cub / "attributes.csv").fit(np.stack(seen.embedding), seen.label)

@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
 from features.errors import ZslError
 from features.strips import may_be_strip
@@ -15,8 +14,6 @@ from zsl.embedding.embedder import Embedder, presumed
 from zsl.options import HardwareOptions
 from zsl.registry import BACKBONE, CROP_OF, FRAME_OF, MIDDLE, VLM
 from zsl.storage.label_log import copy_of, file_of
-from zsl.zero_shot.guess import Guess
-from zsl.zero_shot.spaces import on_device
 
 MAX_PHOTOS_TO_GUESS_FROM = 20_000
 
@@ -104,6 +101,11 @@ def _view(
 
 def _guessed(view: str, known: Arrays, data: PhotoSet) -> np.ndarray:
     """Returns (n_photo, width), for photos that came as features without this view."""
+    import torch
+
+    from zsl.zero_shot.guess import Guess
+    from zsl.zero_shot.spaces import on_device
+
     data, cpu = data[data.are(TRAINING)], torch.device("cpu")
     sample = on_device(data.take(np.arange(0, len(data), 1 + len(data) // MAX_PHOTOS_TO_GUESS_FROM)), cpu)
     return Guess.fit({each: sample[each] for each in known}, sample[view])(on_device(known, cpu)).numpy()

@@ -1,5 +1,6 @@
 """Learning what each kind of evidence counts for, by the prototype loss on folds of the seen classes."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -22,16 +23,16 @@ STEPS = 60
 
 
 class Problem(NamedTuple):
-    """A fold's test photos of one group, the seen or the held-out classes."""
+    """Test photos of one group, the seen or the held-out classes, from folds with as many competing classes."""
 
-    evidence: Tensor  # (n_class, n_photo, n_term)
-    share: Tensor  # (n_class,), how far each class rests on photos
+    evidence: Tensor  # (n_photo, n_class, n_term)
+    share: Tensor  # (n_photo, n_class), how far each class rests on photos in that photo's fold
     labels: Tensor  # (n_photo,)
 
     def scores(self, weights: Tensor) -> Tensor:
         """weights: (2, n_term). Returns (n_photo, n_class)."""
-        by_class = weights[0].lerp(weights[1], self.share[:, None])
-        return (self.evidence @ by_class[:, :, None])[..., 0].T
+        without, with_photos = (weights @ self.evidence.flatten(end_dim=1).T).unflatten(1, self.share.shape)
+        return without.lerp(with_photos, self.share)
 
 
 def learn_weights(folds: Sequence[FittedFold], prior: Tensor, n_seen: float) -> Tensor:
@@ -85,8 +86,8 @@ def _minimise(groups: list[list[Problem]], terms: list[Term], prior: Tensor, pul
         # Noise or a few wrong labels must not teach that a class's own photos or texts speak against it.
         total = total + BARRIER * ((-weights).relu().square() * is_unsigned).sum()
         for group in (tested := list(filter(None, groups))):
-            losses = [prototype_loss(problem.scores(weights), problem.labels) for problem in group]
-            total = total + torch.stack(losses).mean() / len(tested)
+            losses = [len(each.labels) * prototype_loss(each.scores(weights), each.labels) for each in group]
+            total = total + sum(losses) / sum(len(each.labels) for each in group) / len(tested)
         total.backward()
         return total
 
@@ -95,26 +96,32 @@ def _minimise(groups: list[list[Problem]], terms: list[Term], prior: Tensor, pul
 
 
 def _groups(folds: Sequence[FittedFold], competes: list[bool]) -> list[list[Problem]]:
+    """Of the held-out classes, then of the seen ones. Folds are joined, as many small products are slow."""
     pairs = [_problems(fold, MAX_PHOTOS // len(folds), competes) for fold in folds]
-    return [[problem for problem in group if len(problem.labels)] for group in zip(*pairs, strict=True)]
+    groups = []
+    for problems in zip(*pairs, strict=True):
+        by_width = defaultdict(list)
+        for problem in filter(lambda each: len(each.labels), problems):
+            by_width[problem.share.shape[1]].append(problem)
+        groups.append([Problem(*map(torch.cat, zip(*alike, strict=True))) for alike in by_width.values()])
+    return groups
 
 
-def _problems(fold: FittedFold, max_photos: int, is_tested: list[bool]) -> list[Problem]:
-    """Of the held-out classes, then of the seen ones.
+def _problems(fold: FittedFold, max_photos: int, competes: list[bool]) -> list[Problem]:
+    """`competes`: whether the held-out classes do, and the seen ones.
 
-    A group whose photos are never tested does not compete, since nothing would keep its scores from falling.
+    A group whose photos are not tested must not, since nothing would keep its scores from falling.
     """
     classifier = fold.classifier
-    competes = torch.where(classifier.seen, is_tested[1], is_tested[0])
-    classes = spread(competes.nonzero()[:, 0], MAX_CLASSES)
+    classes = spread(torch.where(classifier.seen, competes[1], competes[0]).nonzero()[:, 0], MAX_CLASSES)
     terms = dict(classifier.evidence.described_scores(classifier.descriptions[classes]))
     terms |= classifier.evidence.photo_scores(classifier.means[classes], classifier.n_photos[classes])
+    vectors, bias = (torch.stack(each, 1) for each in zip(*map(terms.get, sorted(terms)), strict=True))
     problems = []
     for seen in (False, True):
         is_chosen = torch.isin(fold.labels, classes) & (fold.is_seen == seen)
         rows = spread(is_chosen.nonzero()[:, 0], max_photos)
-        evidence = torch.stack([terms[number].scores(fold.embeddings[rows]).T for number in sorted(terms)], -1)
-        problems.append(
-            Problem(evidence, classifier.photo_share[classes], torch.searchsorted(classes, fold.labels[rows]))
-        )
+        evidence = (fold.embeddings[rows] @ vectors.flatten(end_dim=1).T).unflatten(1, bias.shape) + bias
+        share = classifier.photo_share[classes].expand(len(rows), -1)
+        problems.append(Problem(evidence, share, torch.searchsorted(classes, fold.labels[rows])))
     return problems

@@ -4,7 +4,7 @@ import { count, empty, examples, fill, frame, get, h, inTurns, keyButton, notify
 import { pickClass } from "./picker.js";
 
 export async function grid(view, { parameters, signal }) {
-  const { alike } = parameters, inTurn = inTurns();
+  const { alike } = parameters, inTurn = inTurns(view);
   // What is unticked in a class that has been passed waits until the model has learnt more.
   const passed = new Set(), earlier = new Map();
   let page, parts = [];

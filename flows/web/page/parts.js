@@ -125,10 +125,12 @@ export function onKeys(signal, actions) {
  * Gives a function that wraps actions, so that one runs at a time. One that comes while another runs was meant for what is
  * no longer shown, and is dropped. One that `waits` does not depend on what is shown.
  */
-export function inTurns() {
+export function inTurns(view) {
   let running;
   return (action, { waits = false } = {}) => async (...given) => {
     while (running && waits) await running.catch(() => {});
-    if (!running) await (running = Promise.resolve(action(...given)).finally(() => (running = null)));
+    if (running) return;
+    view.ariaBusy = "true";
+    await (running = Promise.resolve(action(...given)).finally(() => (running = view.ariaBusy = null)));
   };
 }

@@ -20,7 +20,7 @@ const NOTHING = {
 };
 
 export async function review(view, { signal }) {
-  const inTurn = inTurns();
+  const inTurn = inTurns(view);
   let queue;
 
   const load = async (parameters) => {

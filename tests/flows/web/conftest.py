@@ -105,4 +105,6 @@ def page(tab):
 
 def shows(page, selector, text=None):
     page.locator(selector, has_text=text).first.wait_for()
+    if selector == ".pending":  # The bar is ahead of the next photo, and a key would be dropped until that is shown.
+        page.wait_for_selector("[aria-busy]", state="detached")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360

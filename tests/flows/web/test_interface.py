@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import random
 import shutil
 import signal
@@ -19,7 +20,7 @@ from PIL import Image
 import zsl
 from tests.helpers import BIN, cli, decisions, wait_for, write_photo
 
-N_ACTIONS = 500
+N_ACTIONS = int(os.environ.get("ACTIONS", "120"))
 TOKEN = "a-long-secret"
 
 

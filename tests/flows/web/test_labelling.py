@@ -125,7 +125,6 @@ def test_a_rejected_copy_and_a_name_with_a_space_in_front(serve, paints, tab):
     page.route("**/review?*reason=uncertain*", lambda route: held.append(route))
     with page.expect_request("**/review?*reason=uncertain*"):
         page.keyboard.press("Enter")
-    shows(page, ".pending", "1 decision")
     page.click("text=Duplicates")  # while the next question is on its way
     held.pop().continue_()
     page.click("text=Reject the copy")

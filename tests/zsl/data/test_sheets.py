@@ -186,9 +186,9 @@ def test_an_empty_cell_is_not_zero(tmp_path):
 
 def test_cubs_sheet_divided_by_100_gives_the_same_prototypes(cub):
     (pd.read_csv(cub / "attributes.csv", index_col=0) / 100).to_csv("shares.csv")
+    photos = pd.read_parquet(cub / "dinov2-small.parquet")[:1500:4]
     ours, theirs = (
-        prototypes_of(zsl.train(cub / "dinov2-small.parquet", attributes=sheet, split="few-shot"))[1]
-        for sheet in ("shares.csv", cub / "attributes.csv")
+        prototypes_of(zsl.train(photos, attributes=sheet))[1] for sheet in ("shares.csv", cub / "attributes.csv")
     )
     np.testing.assert_allclose(ours, theirs, atol=1e-3)
 

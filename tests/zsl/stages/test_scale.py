@@ -1,7 +1,5 @@
 """The limits that only a large catalogue reaches, lowered so that a small one does."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
@@ -156,12 +154,12 @@ def test_batches_in_threads_give_the_answers_of_one_batch(options, blurred, monk
 
 
 @pytest.mark.parametrize("dim", [8, 120, 1000])  # in which a photo resembles many classes, few, and none
-def test_damping_among_many_classes_is_the_plain_sum_also_when_traced(dim):
-    directions, photos, others = normalize(torch.randn(3, 300, dim, generator=torch.Generator().manual_seed(0)), dim=-1)
+def test_damping_among_many_classes_is_the_plain_sum_also_when_exported(dim, monkeypatch):
+    directions, photos = normalize(torch.randn(2, 300, dim, generator=torch.Generator().manual_seed(0)), dim=-1)
     damping = Damping(directions, directions.flip(0))
     likeness = (photos @ directions.T - DAMPING_FROM_COSINE).clamp(min=0)
     expected = normalize(photos - likeness @ damping.removal, dim=-1)
     torch.testing.assert_close(damping(photos), expected)
-    with warnings.catch_warnings(action="ignore"):
-        traced = torch.jit.trace(lambda vectors: damping(vectors), others, check_trace=False)
-    torch.testing.assert_close(traced(photos), expected)
+    monkeypatch.setattr(torch.compiler, "is_exporting", lambda: True)
+    monkeypatch.setattr(torch.Tensor, "numpy", None)
+    assert torch.allclose(damping(photos), expected, atol=1e-5)

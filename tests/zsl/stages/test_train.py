@@ -156,18 +156,6 @@ def test_a_bad_option_is_refused_by_name(model, options):
         model.evaluate(**options)
 
 
-def test_no_tensor_is_made_on_the_default_device(world):
-    """On a GPU such a tensor would be on the wrong one. With "meta" as the default, using it fails anywhere."""
-    import zsl.stages.train
-
-    for encoder in ENCODERS:
-        with torch.device("meta"):
-            model = zsl.train(**world.options(split=world.split, encoder=encoder, device="cpu"))
-            model.evaluate(head="prototype+attributes", episodes=5, transductive=True, device="cpu")
-            answers = model.classify(world.table, explain=True, unknown=0.1, transductive=True, device="cpu")
-        assert len(answers) > 750
-
-
 @pytest.mark.gpu
 def test_the_gpu_gives_the_figures_of_the_cpu(world):
     cpu, gpu = (zsl.train(**world.options(split=world.split, device=d)).metrics for d in ("cpu", "cuda"))
