@@ -10,13 +10,14 @@ from torch import Tensor
 from zsl.prototypes import prototype_loss
 from zsl.registry import VLM
 from zsl.sampling import spread
-from zsl.zero_shot.calibration import FittedFold
+from zsl.zero_shot.calibration import FittedFold, best_inverse_temperature
 from zsl.zero_shot.terms import PhotoTerm, Term
 
 # Both pulls are divided by the number of seen classes: toward the prior, and of a term's two weights toward each other.
 PULL, TIE = 0.3, 3.0
 PULL_OF_ONE_PHOTO = 0.7  # more, divided by the photos per class
 GAIN = 0.7
+PROVEN = 12  # a gain in log-likelihood; a dozen weights gain up to 5 from noise alone
 BARRIER = 3
 MAX_PHOTOS, MAX_CLASSES = 2000, 600  # of each group, over all folds; and in a fold
 STEPS = 60
@@ -46,6 +47,8 @@ def learn_weights(folds: Sequence[FittedFold], prior: Tensor, n_seen: float) -> 
     if is_tested[0]:
         alone = _groups(folds, [True, False]) if is_tested[1] else groups
         weights = _minimise(alone, terms, prior, pull, n_seen)
+        if not is_tested[1]:
+            weights = prior.lerp(weights, _proof(alone[0], prior, weights, n_seen))
         rivalled = (groups if is_tested[1] else _groups(folds, [True, True]))[0]
         prior = prior.where(~of_photos(terms, prior), _photos_prior(rivalled, terms, prior, weights, n_seen))
     return (
@@ -56,6 +59,15 @@ def learn_weights(folds: Sequence[FittedFold], prior: Tensor, n_seen: float) -> 
 def of_photos(terms: Iterable[Term], like: Tensor) -> Tensor:
     """A mask (n_term,)."""
     return like.new_tensor([isinstance(term, PhotoTerm) for term in terms], dtype=torch.bool)
+
+
+def _proof(held_out: list[Problem], prior: Tensor, weights: Tensor, n_seen: float) -> float:
+    """From 0 to 1, how far one photo of each class has shown these weights to be better than the prior."""
+    before, after = (
+        best_inverse_temperature([(problem.scores(each), problem.labels) for problem in held_out])[1]
+        for each in (prior, weights)
+    )
+    return min(max((before - after) * n_seen / PROVEN, 0), 1)
 
 
 def _photos_prior(held_out: list[Problem], terms: list[Term], prior: Tensor, weights: Tensor, n_seen: float) -> Tensor:

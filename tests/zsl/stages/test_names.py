@@ -174,7 +174,13 @@ def test_added_photos_help_with_or_without_the_column(named, fused, columns):
     shutil.copytree(named.workspace, "workspace")
     first, asked = np.arange(480) % 15 < 5, (named.labels < 8) & (np.arange(480) % 15 >= 5)
     added = zsl.load().add(photos=named.frame[first & (named.labels < 8)].drop(columns=columns))
-    assert named.accuracy(added, asked) > named.accuracy(fused, asked)
+
+    def truths_probability(model):
+        answers = model.classify(named.frame[asked], top=32, unknown=0).to_pandas().merge(named.frame, on="id")
+        return answers.probability[answers.class_name == answers.label].mean()
+
+    assert named.accuracy(added, asked) >= named.accuracy(fused, asked)
+    assert truths_probability(added) > truths_probability(fused) + 0.02
 
 
 @pytest.mark.parametrize("sizes", [[3, 3], [1, 1, 1, 1], [2, 2, 2], [6, 1, 1, 6, 6]], ids=str)
