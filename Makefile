@@ -14,8 +14,10 @@ else
 endif
 
 # Some tests mostly wait for a server, so three processes suit two cores. tests/conftest.py makes the groups.
+# glibc would hand each freed tensor back to the system, which is slow.
 test: $(VENV)/.installed-dev
-	$(VENV)/bin/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
+	MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=1000000000 \
+		$(VENV)/bin/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .

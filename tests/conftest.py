@@ -1,3 +1,4 @@
+import gc
 import math
 import os
 import tempfile
@@ -20,6 +21,7 @@ _prefect_home = tempfile.TemporaryDirectory(prefix="zsl-tests-")  # for the test
 os.environ |= {"PREFECT_HOME": _prefect_home.name, "DO_NOT_TRACK": "1", "ZSL_CACHE": f"{_prefect_home.name}/cache"}
 # The tests' tensors are small, and threads that wait for each other on a busy machine make them crawl.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+gc.set_threshold(100_000)  # as in the commands
 
 
 def pytest_addoption(parser):
