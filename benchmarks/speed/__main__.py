@@ -27,6 +27,7 @@ from zsl.stages.demo import draw_catalogue
 
 NAMES = (
     "extraction",
+    "middle",
     "unchanged",
     "inbox",
     "texts",
@@ -57,6 +58,7 @@ def main() -> None:
 
         tables = {
             "extraction": lambda folder: extraction.table(photos(), folder),
+            "middle": lambda folder: extraction.middle_table(photos(), folder),
             "unchanged": unchanged.table,
             "inbox": inbox.table,
             "texts": lambda folder: texts.table(),

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -117,3 +118,15 @@ def table(root: Path, folder: Path) -> Table:
         extra.unlink()
     pairs = [_extract(paths, "auto", *both)[0] / _bare_passes(paths, both) for _ in range(N_PAIRS)]
     yield ["**time of extracting with both, against their two bare passes**", "", "", f"{median(pairs):.2f}×"]
+
+
+def middle_table(root: Path, folder: Path) -> Table:
+    paths, both = lay_out(root, folder / "middle", [*CASES.values()][-1].size, N_PAIRED_PHOTOS), (DINOV2(), SIGLIP())
+    with_middle = (*both, replace(both[1], middle=True))
+    pairs = np.array([[_extract(paths, "auto", *each)[0] for each in (with_middle, both)] for _ in range(5)])
+    yield ["photos per second", "with the middle view", "without", "ratio of times"]
+    yield [
+        "both models",
+        *(f"{len(paths) / each:.1f}" for each in np.median(pairs, 0)),
+        f"{median(pairs[:, 0] / pairs[:, 1]):.2f}",
+    ]
