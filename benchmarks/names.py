@@ -112,7 +112,7 @@ def main() -> None:
     parser.add_argument("--catalogues", nargs="+", choices=CATALOGUES, default=CATALOGUES)
     parser.add_argument("--variants", nargs="*", choices=VARIANTS, default=VARIANTS)
     parser.add_argument("--workspace", type=Path, help="where the runs go; by default a temporary folder")
-    parser.add_argument("--plot", type=Path, help="where the README's picture goes")
+    parser.add_argument("--plot", type=Path, help="where the picture of docs/names.md goes")
     arguments, rows = parser.parse_args(), []
     with quick_trainings(arguments.workspace) as workspace:
         show("catalogue", "sheet", "split", "names alone", "`--vlm none`", "default")
