@@ -63,8 +63,9 @@ def pytest_runtest_setup(item):
     # Here, because a fixture of one test would not reach the models that tests share.
     is_drawn = item.get_closest_marker("report") or item.path.parent.name == "compatibility"
     relearning.report_run = train.report_run = report_run if is_drawn else lambda run: None
-    # A small catalogue is dealt into as many as 20 folds, which most tests can do without.
-    is_folded = is_drawn or item.get_closest_marker("all_folds") or item.path.parent.name not in ("stages", "web")
+    # A small catalogue is dealt into as many as 20 folds, which most tests can do without. A shared model must be
+    # the same whichever test comes first.
+    is_folded = item.path.parent.name not in ("stages", "web") or {"model", "blurred"} & set(item.fixturenames)
     folds.WANTED_HELD_OUT = min(wanted_held_out(), math.inf if is_folded else 10)
     if item.get_closest_marker("gpu") and not item.config.option.simulated_gpu:
         import torch

@@ -1,6 +1,7 @@
 """Every command on a simulated GPU. tests/zsl/papers has `reproduce`."""
 
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -17,8 +18,9 @@ from features.hardware import choose_device
 from features.texts import embed_texts
 from flows.command import app
 from flows.web.app import make_app
+from flows.web.jobs import BACKGROUND
 from flows.web.options import WebOptions
-from tests.helpers import Small, cli_json, write_csv, write_paints, write_photo, write_tiny_vlm
+from tests.helpers import Small, cli_json, wait_for, write_csv, write_paints, write_photo, write_tiny_vlm
 from tests.simulated_gpu import DeviceFault, simulated_gpu
 from zsl.answering.photo_index import PhotoIndex
 from zsl.encoders import Examples, Trial, encoder_named
@@ -142,6 +144,8 @@ def test_the_page(paints, kind):
         assert client.post("/classify", files=photo).json()["predictions"]
         for route in ("/review", "/review/grid", "/classes", "/class?name=Clay", "/photos?text=pale"):
             assert client.get(route).is_success, route
+        # Work that outlived this device would meet the next test's.
+        wait_for(lambda: all(thread.name != BACKGROUND for thread in threading.enumerate()), pause=0.02)
     assert gpu.most_rows
 
 

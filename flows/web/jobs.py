@@ -14,6 +14,7 @@ from zsl.training.relearning import Tell
 log = logging.getLogger("zsl")
 
 Result = TypeVar("Result")
+BACKGROUND = "zsl-background"  # the threads' name
 
 
 def in_background(work: Callable[[], Result]) -> Future[Result]:
