@@ -26,7 +26,7 @@ def in_background(work: Callable[[], Result]) -> Future[Result]:
         except Exception as error:
             future.set_exception(error)
 
-    threading.Thread(target=run).start()
+    threading.Thread(target=run, name=BACKGROUND).start()
     return future
 
 
