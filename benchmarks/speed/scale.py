@@ -56,7 +56,7 @@ def draw(classes: Sequence[int], results: list[dict[str, Cost]], path: Path) -> 
     time.plot(photos[-2:], [last * photos[-2] / photos[-1], last], ":", color="grey", label="in proportion to size")
     memory.axhline(LIMIT, linestyle=":", color="grey")
     time.set(yscale="log", ylabel="Seconds")
-    memory.set(ylim=(0, LIMIT * 1.1), ylabel="Peak memory, GiB")
+    memory.set(ylim=(0, None), ylabel="Peak memory, GiB")
     for axes in (time, memory):
         axes.set(xscale="log", xlabel="Photos\nClasses")
         axes.set_xticks(photos, [f"{n_photo:,}\n{n_class:,}" for n_photo, n_class in zip(photos, classes, strict=True)])
