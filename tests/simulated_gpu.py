@@ -4,6 +4,7 @@ A tensor is "on" it if its storage carries a tag, which its views therefore shar
 test with it as the best device.
 """
 
+import asyncio
 import threading
 from contextlib import ExitStack, contextmanager, nullcontext
 from unittest.mock import patch
@@ -151,6 +152,8 @@ def simulated_gpu(kind="cuda"):
 
     stand_ins = {
         "threading.Thread.start": start_under_it,
+        # anyio's own threads serve the whole process: they may be older than this device, and would outlive it.
+        "anyio.to_thread.run_sync": lambda work, *args, **_: asyncio.to_thread(work, *args),
         "torch.Generator": Generator,
         "torch.autocast": lambda _, *args, **kwargs: autocast("cpu", *args, **kwargs),
         "torch.random.fork_rng": lambda devices: fork_rng([]),
