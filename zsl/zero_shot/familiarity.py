@@ -19,6 +19,7 @@ from zsl.zero_shot.spaces import Views, rows_of
 # The quantiles of `Texts.leads` in SigLIP 2, which need no photo. They were set on five catalogues.
 USUAL_LEAD = np.interp(np.log(SHARES), np.log([1e-4, UNKNOWN_RATE, 0.05, 0.5, 1]), [0.0, 0.024, 0.04, 0.06, 0.13])
 PULL, MOST_FOR_RUNNER_UP, STEPS = 0.002, 0.6, 40
+MOST_LOG_WEIGHT = 10  # A line search may try a far step, and cannot come back from an overflow.
 N_CONTENDERS = 8  # classes that may win or come second while the weights are learnt
 SPREAD_OF_DISTANCE, SPREAD_OF_NAME = 0.3, 0.015  # usual ones: as a share of the distance, and as a cosine
 UNRELATED = 0.05  # the cosine between photos of quite different things
@@ -42,7 +43,7 @@ class ByPhotos:
         optimiser = torch.optim.LBFGS([learnt], max_iter=STEPS, line_search_fn="strong_wolfe")
 
         def parts() -> tuple[Tensor, Tensor]:
-            return (learnt[2:] - 1).exp() / spread, MOST_FOR_RUNNER_UP * learnt[1].sigmoid()
+            return (learnt[2:] - 1).clamp(max=MOST_LOG_WEIGHT).exp() / spread, MOST_FOR_RUNNER_UP * learnt[1].sigmoid()
 
         def loss() -> Tensor:
             optimiser.zero_grad()

@@ -13,6 +13,7 @@ from sklearn.metrics import roc_auc_score
 import zsl
 from tests.helpers import World, cli, decisions, write_paints, write_photo
 from zsl.zero_shot.cues import Anchors, Texts
+from zsl.zero_shot.familiarity import ByPhotos
 from zsl.zero_shot.quantiles import SHARES, Quantiles
 from zsl.zero_shot.review import lookalikes
 
@@ -45,6 +46,17 @@ def test_attributes_tell_an_unseen_class_from_one_that_the_sheet_lacks(wide):
     world, model = wide
     found = model.classify(world.draw(world.attributes[:60].repeat(10, axis=0)), among=world.names[:10], top=1)
     assert roc_auc_score(np.arange(600) < 100, found["familiarity"]) > 0.75
+
+
+@pytest.mark.parametrize("seed", [95, 157])
+def test_near_copies_leave_the_cues_weights_finite(seed):
+    """On these draws the line search tries a weight whose exponential overflows."""
+    draws = torch.rand(24, 8, 3, generator=torch.Generator().manual_seed(seed)) ** 4
+    cues = 1 - draws * torch.tensor([0.2, 2, 2])
+    cues[:, 0, 0] = 1 - draws[:, 0, 0] * 0.03
+    by_photos, allowed = ByPhotos.fit(cues, 2, 19), torch.ones(8, dtype=torch.bool)
+    assert by_photos(cues.unbind(-1), allowed).median() > 0.2
+    assert by_photos((cues - 1).unbind(-1), allowed).max() < 0.005
 
 
 def test_an_unknown_photo_has_one_row_with_its_nearest_class(model):
