@@ -23,6 +23,7 @@ class Discriminant:
 
     centre: Tensor  # (dim,)
     precision: Tensor  # (dim, dim)
+    longest: Tensor  # (), of the directions toward the means that it was fitted on
 
     @classmethod
     def fit(cls, points: Tensor, labels: Tensor, means: Tensor) -> Self:
@@ -33,13 +34,22 @@ class Discriminant:
         variance = covariance.diagonal().mean().clamp(min=1e-12)
         precision = torch.linalg.inv((covariance / variance).lerp(identity_like(covariance), SHRINKAGE))
         # The less is whitened away, the longer the directions, and folds have fewer photos than the final fit.
-        lengths = [each.square().sum(1).mean() for each in (points - centre, cls(centre, precision).toward(means))]
-        return cls(centre, precision / (lengths[0] * lengths[1]).clamp(min=1e-12))
+        lengths = _directions(means - centre, precision).square().sum(1)
+        scale = ((points - centre).square().sum(1).mean() * lengths.mean()).clamp(min=1e-12)
+        return cls(centre, precision / scale, (lengths.max() / scale).sqrt())
 
     def toward(self, means: Tensor) -> Tensor:
-        """means: (..., dim). Returns the same shape."""
-        vectors = (means - self.centre) @ self.precision
-        return vectors / (vectors * (means - self.centre)).sum(-1, keepdim=True).clamp(min=1e-12).sqrt()
+        """means: (..., dim). Returns the same shape.
+
+        The whitening has damped the photos that it was fitted on. A mean of other photos would outshout them.
+        """
+        vectors = _directions(means - self.centre, self.precision)
+        return vectors * (self.longest / vectors.norm(dim=-1, keepdim=True).clamp(min=1e-12)).clamp(max=1)
+
+
+def _directions(offsets: Tensor, precision: Tensor) -> Tensor:
+    vectors = offsets @ precision
+    return vectors / (vectors * offsets).sum(-1, keepdim=True).clamp(min=1e-12).sqrt()
 
 
 @dataclass(frozen=True)
