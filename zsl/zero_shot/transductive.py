@@ -42,11 +42,14 @@ def refined_scores(classifier: Classifier, embeddings: Tensor, allowed: Tensor) 
     evenness = [_evenness(scores.softmax(-1).sum(0)[group]) for group in groups]
     rarity = _rarity(scores, classifier.seen)
     scores += rarity
+    # The guesses of prototypes that rest on a photo or two are uneven by their own fault, and refining feeds on that.
+    noise = (classifier.seen / classifier.n_photos.clamp(min=1))[allowed].mean()
+    first_part, power = scores.where(allowed, 0) * noise / 2, SHARES_POWER * (1 - noise) ** 2
     points = embeddings / classifier.scale
     offsets = torch.zeros_like(scores[0])
     for _ in range(STEPS):
         for group, even in zip(groups, evenness, strict=True):
-            _adjust_offsets(offsets, scores, group, even)
+            _adjust_offsets(offsets, scores, group, even, power)
         shares = PHOTO_WEIGHT * (HARDENING * (scores + offsets)).softmax(-1)
         counts = classifier.n_photos + shares.sum(0)
         sums = classifier.means * classifier.n_photos[:, None] + shares.T @ points
@@ -54,7 +57,8 @@ def refined_scores(classifier: Classifier, embeddings: Tensor, allowed: Tensor) 
             others = counts - shares[rows].sum(0)
             means = (sums - shares[rows].T @ points[rows]) / others.clamp(min=1e-3)[:, None]
             table = classifier.blend(others.clamp(min=1e-3), means)
-            scores[rows] = mask_out(prototype_scores(embeddings[rows], *table), allowed) + rarity
+            refined = mask_out(prototype_scores(embeddings[rows], *table), allowed) + rarity
+            scores[rows] = first_part[rows] + (1 - noise / 2) * refined
     return scores + offsets
 
 
@@ -75,7 +79,7 @@ def _evenness(counts: Tensor) -> float:
     return min(1, max(0, (SKEWED - spread) / (SKEWED - EVEN)))
 
 
-def _adjust_offsets(offsets: Tensor, scores: Tensor, group: Tensor, evenness: float) -> None:
+def _adjust_offsets(offsets: Tensor, scores: Tensor, group: Tensor, evenness: float, power: Tensor) -> None:
     """In an even batch, a class that draws too many photos is wrong and is held back. In a skewed one, it is common.
 
     offsets, group: (n_class,). scores: (n_photo, n_class).
@@ -83,4 +87,4 @@ def _adjust_offsets(offsets: Tensor, scores: Tensor, group: Tensor, evenness: fl
     for _ in range(3):
         counts = (scores + offsets).softmax(-1).sum(0)[group] + 1
         excess = (counts / counts.mean()).log()
-        offsets[group] = (SHARES_POWER * excess).lerp(BALANCING_MEMORY * offsets[group] - excess, evenness)
+        offsets[group] = (power * excess).lerp(BALANCING_MEMORY * offsets[group] - excess, evenness)
