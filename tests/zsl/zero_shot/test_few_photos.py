@@ -44,6 +44,15 @@ def test_a_direction_ranks_as_the_cosine_after_whitening(shot):
     np.testing.assert_allclose(scores / scores.std(), naive / naive.std(), atol=1e-3)
 
 
+def test_photos_that_the_whitening_has_not_met_do_not_draw_all_others():
+    """Half of the classes are fitted, on one photo each. The others' photos come later."""
+    centres, labels = noise(40, 200, seed=0), torch.arange(40).repeat(20)
+    means, asked = centres + 2 * noise(40, 200, seed=1), centres[labels] + 2 * noise(800, 200, seed=2)
+    fitted = SeenPoints(None, means[:20], torch.arange(20), 20).discriminant
+    answers = ((asked - fitted.centre) @ fitted.toward(means).T).argmax(1)
+    assert 0.35 < (answers >= 20).float().mean() < 0.75
+
+
 def test_a_seen_class_is_left_out_of_its_lookalikes():
     descriptions = descriptions_of(normalize(noise(9, DIM, seed=0)))
     texts, seen = TextSpace.fit(descriptions[:8], NO_PHRASES), SeenPoints(None, noise(8, 5, seed=1), torch.arange(8), 8)

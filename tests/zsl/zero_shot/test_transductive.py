@@ -1,9 +1,11 @@
 """`--transductive`."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import zsl
+from tests.helpers import ROOT
 
 
 def answers(blurred, rows, **options):
@@ -54,3 +56,16 @@ def test_a_batch_of_one_group_loses_nothing_among_all_classes(blurred):
         plain, refined = (model.classify(batch, top=1, transductive=flag).to_pylist() for flag in (False, True))
         right = [sum(row["id"].startswith(row["class_name"]) for row in each) for each in (plain, refined)]
         assert right[1] > right[0]
+
+
+def test_a_batch_does_not_spoil_prototypes_of_one_real_photo():
+    if not (table := ROOT.parent / "shared/data/grocery/features.parquet").exists():
+        pytest.skip("needs ../shared/data/grocery")
+    photos = pd.read_parquet(table, columns=["id", "label", "embedding"]).sample(frac=1, random_state=0)
+    place = photos.groupby("label").cumcount()
+    model, batch = zsl.train(photos[place == 0]), photos[place.between(1, 10)]
+    plain, refined = (
+        (batch.label == model.classify(batch, top=1, unknown=0, transductive=flag)["class_name"].to_pylist()).mean()
+        for flag in (False, True)
+    )
+    assert refined > plain - 0.01
