@@ -15,6 +15,7 @@ PHOTO_WEIGHT, HARDENING = 0.4, 2.0
 # Bounds on the squared coefficient of variation of the classes' counts, between which trust in evenness fades.
 EVEN, SKEWED = 0.05, 0.12
 RARE_SHARE = 0.25
+ENOUGH_PHOTOS = 4
 BALANCING_MEMORY, SHARES_POWER = 0.7, 0.8
 
 
@@ -42,8 +43,7 @@ def refined_scores(classifier: Classifier, embeddings: Tensor, allowed: Tensor) 
     evenness = [_evenness(scores.softmax(-1).sum(0)[group]) for group in groups]
     rarity = _rarity(scores, classifier.seen)
     scores += rarity
-    # The guesses of prototypes that rest on a photo or two are uneven by their own fault, and refining feeds on that.
-    noise = (classifier.seen / classifier.n_photos.clamp(min=1))[allowed].mean()
+    noise = _noise(classifier.n_photos[allowed])
     first_part, power = scores.where(allowed, 0) * noise / 2, SHARES_POWER * (1 - noise) ** 2
     points = embeddings / classifier.scale
     offsets = torch.zeros_like(scores[0])
@@ -60,6 +60,16 @@ def refined_scores(classifier: Classifier, embeddings: Tensor, allowed: Tensor) 
             refined = mask_out(prototype_scores(embeddings[rows], *table), allowed) + rarity
             scores[rows] = first_part[rows] + (1 - noise / 2) * refined
     return scores + offsets
+
+
+def _noise(n_photos: Tensor) -> float:
+    """From 0 to 1, how far the prototypes rest on too few photos. n_photos: (n_class,).
+
+    Their guesses are uneven by their own fault, and refining would feed on that.
+    """
+    seen = n_photos[n_photos > 0]
+    lack = max(0, ENOUGH_PHOTOS - int(seen.median())) / (ENOUGH_PHOTOS - 1) if len(seen) else 0
+    return lack * len(seen) / len(n_photos)
 
 
 def _rarity(scores: Tensor, seen: Tensor) -> Tensor:
@@ -79,7 +89,7 @@ def _evenness(counts: Tensor) -> float:
     return min(1, max(0, (SKEWED - spread) / (SKEWED - EVEN)))
 
 
-def _adjust_offsets(offsets: Tensor, scores: Tensor, group: Tensor, evenness: float, power: Tensor) -> None:
+def _adjust_offsets(offsets: Tensor, scores: Tensor, group: Tensor, evenness: float, power: float) -> None:
     """In an even batch, a class that draws too many photos is wrong and is held back. In a skewed one, it is common.
 
     offsets, group: (n_class,). scores: (n_photo, n_class).
