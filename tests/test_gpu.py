@@ -57,9 +57,9 @@ def test_the_simulation_allows_what_a_gpu_does_and_hears_of_faults_in_other_thre
 @pytest.fixture(scope="module", autouse=True)
 def few_steps():
     """The simulation makes each small operation dear, and a second step or fold shows nothing new."""
-    lbfgs = torch.optim.LBFGS
     with (
-        patch("torch.optim.LBFGS", lambda learnt, **options: lbfgs(learnt, **options | {"max_iter": 2})),
+        patch("zsl.zero_shot.evidence_weights.STEPS", 2),
+        patch("zsl.zero_shot.familiarity.STEPS", 2),
         patch("zsl.encoders.AttributeEncoder.max_folds", 2),
         patch.object(head_training, "SCHEDULE", replace(head_training.SCHEDULE, steps=1, check_every=1)),
     ):

@@ -15,7 +15,7 @@ def imported_by(*arguments):
 
 def test_quick_commands_import_no_torch_and_training_no_prefect(world):
     training = imported_by("train", world.table, "--attributes", world.sheet)
-    assert "torch" in training and "prefect" not in training
+    assert "torch" in training and not training & {"prefect", "sympy"}  # which comes with torch's compiler
     for arguments in (["--help"], ["prototypes", "--near", "Class 0001"], ["runs"], ["check", world.table]):
         assert not imported_by(*arguments) & {"torch", "prefect"}
 

@@ -11,6 +11,7 @@ from zsl.prototypes import prototype_loss
 from zsl.registry import VLM
 from zsl.sampling import spread
 from zsl.zero_shot.calibration import FittedFold, best_inverse_temperature
+from zsl.zero_shot.minimising import minimum_of
 from zsl.zero_shot.terms import PhotoTerm, Term
 
 # Both pulls are divided by the number of seen classes: toward the prior, and of a term's two weights toward each other.
@@ -87,11 +88,8 @@ def _minimise(groups: list[list[Problem]], terms: list[Term], prior: Tensor, pul
     is_free = prior.new_tensor([[each is not None for each in term.prior] for term in terms]).T
     freedom, is_unsigned = prior.new_tensor([[term.freedom, not term.is_signed] for term in terms]).T
     steps, is_tied = is_free * freedom.sqrt(), is_free.prod(0) * (freedom == 1)
-    change = torch.zeros_like(prior, memory_format=torch.contiguous_format).requires_grad_()
-    optimiser = torch.optim.LBFGS([change], max_iter=STEPS, tolerance_change=1e-5, line_search_fn="strong_wolfe")
 
-    def loss() -> Tensor:
-        optimiser.zero_grad()
+    def loss(change: Tensor) -> Tensor:
         weights = prior + change * steps
         gaps = (weights[0] - weights[1]) * is_tied
         total = pull * change.square().sum() + TIE * gaps.square().sum() / n_seen
@@ -100,11 +98,9 @@ def _minimise(groups: list[list[Problem]], terms: list[Term], prior: Tensor, pul
         for group in (tested := list(filter(None, groups))):
             losses = [len(each.labels) * prototype_loss(each.scores(weights), each.labels) for each in group]
             total = total + sum(losses) / sum(len(each.labels) for each in group) / len(tested)
-        total.backward()
         return total
 
-    optimiser.step(loss)
-    return (prior + change * steps).detach()
+    return prior + minimum_of(loss, torch.zeros_like(prior), STEPS) * steps
 
 
 def _groups(folds: Sequence[FittedFold], competes: list[bool]) -> list[list[Problem]]:

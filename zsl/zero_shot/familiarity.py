@@ -13,13 +13,14 @@ from zsl.options import UNKNOWN_RATE
 from zsl.zero_shot.calibration import FittedFold
 from zsl.zero_shot.classifier import Classifier, gather_rows, mask_out
 from zsl.zero_shot.cues import Anchors, Texts
+from zsl.zero_shot.minimising import minimum_of
 from zsl.zero_shot.quantiles import SHARES, Quantiles
 from zsl.zero_shot.spaces import Views, rows_of
 
 # The quantiles of `Texts.leads` in SigLIP 2, which need no photo. They were set on five catalogues.
 USUAL_LEAD = np.interp(np.log(SHARES), np.log([1e-4, UNKNOWN_RATE, 0.05, 0.5, 1]), [0.0, 0.024, 0.04, 0.06, 0.13])
 PULL, MOST_FOR_RUNNER_UP, STEPS = 0.002, 0.6, 40
-MOST_LOG_WEIGHT = 10  # A line search may try a far step, and cannot come back from an overflow.
+BOUND = 10  # on what is learnt. A line search may try a far step, and cannot come back from an overflow.
 N_CONTENDERS = 8  # classes that may win or come second while the weights are learnt
 SPREAD_OF_DISTANCE, SPREAD_OF_NAME = 0.3, 0.015  # usual ones: as a share of the distance, and as a cosine
 UNRELATED = 0.05  # the cosine between photos of quite different things
@@ -39,23 +40,18 @@ class ByPhotos:
     def fit(cls, cues: Tensor, n_view: int, n_independent: int) -> Self:
         """cues: (n_photo, n_contender, n_cue), each photo's own class first. Without that, it plays an outsider."""
         spread = cues[:, 0].std(0).clamp(min=1e-3)
-        learnt = cues.new_zeros(cues.shape[-1] + 2, requires_grad=True)
-        optimiser = torch.optim.LBFGS([learnt], max_iter=STEPS, line_search_fn="strong_wolfe")
 
-        def parts() -> tuple[Tensor, Tensor]:
-            return (learnt[2:] - 1).clamp(max=MOST_LOG_WEIGHT).exp() / spread, MOST_FOR_RUNNER_UP * learnt[1].sigmoid()
+        def parts(learnt: Tensor) -> tuple[Tensor, Tensor]:
+            return (learnt[2:] - 1).exp() / spread, MOST_FOR_RUNNER_UP * learnt[1].sigmoid()
 
-        def loss() -> Tensor:
-            optimiser.zero_grad()
-            known, outside = (_lead(each @ parts()[0], parts()[1]) for each in (cues, cues[:, 1:]))
+        def loss(learnt: Tensor) -> Tensor:
+            weights, runner_up = parts(learnt)
+            known, outside = (_lead(each @ weights, runner_up) for each in (cues, cues[:, 1:]))
             middle = known.mean() + learnt[0]
-            total = softplus(middle - known).mean() + softplus(outside - middle).mean() + PULL * learnt.square().sum()
-            total.backward()
-            return total
+            return softplus(middle - known).mean() + softplus(outside - middle).mean() + PULL * learnt.square().sum()
 
-        if cues.shape[1] > 2:
-            optimiser.step(loss)
-        weights, runner_up = (each.detach() for each in parts())
+        start = cues.new_zeros(cues.shape[-1] + 2)
+        weights, runner_up = parts(minimum_of(loss, start, STEPS, BOUND) if cues.shape[1] > 2 else start)
         usual = float(weights[:n_view] @ _usual_spread(cues[:, 0, :n_view]))
         return cls(weights, runner_up, Quantiles.of(_lead(cues @ weights, runner_up), n_independent, usual))
 

@@ -50,7 +50,7 @@ def test_attributes_tell_an_unseen_class_from_one_that_the_sheet_lacks(wide):
 
 @pytest.mark.parametrize("seed", [95, 157])
 def test_near_copies_leave_the_cues_weights_finite(seed):
-    """On these draws the line search tries a weight whose exponential overflows."""
+    """Their cosines hardly vary, so a line search may try a weight whose exponential overflows."""
     draws = torch.rand(24, 8, 3, generator=torch.Generator().manual_seed(seed)) ** 4
     cues = 1 - draws * torch.tensor([0.2, 2, 2])
     cues[:, 0, 0] = 1 - draws[:, 0, 0] * 0.03
