@@ -27,6 +27,7 @@ lint: $(VENV)/.installed-dev
 # Compiles what the tests import, which each of their processes would otherwise do at the same time.
 bytecode: $(VENV)/.installed-dev
 	$(VENV)/bin/pytest --collect-only --quiet | tail -n 1
+	$(VENV)/bin/python -c 'import prefect.server.api.server, prefect_dask, timm, torch.onnx, onnxscript, transformers'
 
 reference: $(VENV)/.installed
 	$(VENV)/bin/python docs/build_reference.py

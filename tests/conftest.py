@@ -3,7 +3,7 @@ import math
 import os
 import tempfile
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from unittest.mock import patch
 
 import pytest
@@ -56,13 +56,15 @@ def wanted_held_out():
 def pytest_runtest_setup(item):
     from zsl.report.page import report_run
     from zsl.stages import train
-    from zsl.training import relearning
+    from zsl.training import relearning, scoring
     from zsl.zero_shot import folds
 
     # Drawing the report is half of a small training, so only subprocesses and tests marked `report` do it.
     # Here, because a fixture of one test would not reach the models that tests share.
     is_drawn = item.get_closest_marker("report") or item.path.parent.name == "compatibility"
     relearning.report_run = train.report_run = report_run if is_drawn else lambda run: None
+    # Nor do the others need a thousand episodes from each training.
+    scoring.EvaluateOptions = partial(zsl.options.EvaluateOptions, **{} if is_drawn else {"episodes": 50})
     # A small catalogue is dealt into as many as 20 folds, which most tests can do without. A shared model must be
     # the same whichever test comes first.
     is_folded = item.path.parent.name not in ("stages", "web") or {"model", "blurred"} & set(item.fixturenames)

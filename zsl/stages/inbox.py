@@ -30,7 +30,7 @@ from zsl.storage.workspace import Workspace, with_absolute_paths
 
 SURVEY_OPTIONS = ("boxes", "box_threshold", "event")
 # What a reader finds while the inbox is empty.
-NO_ANSWERS = pa.schema(
+ANSWERS = pa.schema(
     {
         "id": pa.string(),
         "rank": pa.int64(),
@@ -40,7 +40,7 @@ NO_ANSWERS = pa.schema(
         "familiarity": pa.float32(),
         "nearest_class": pa.string(),
     }
-).empty_table()
+)
 
 
 def classify_inbox(options: InboxOptions, progress: Progress | None = None) -> dict[str, Any]:
@@ -109,7 +109,7 @@ def _scan_survey(
 
     loaded = LoadedRun(run) if options.boxes else LoadedRun(run).unboxed
     chosen = ClassifyOptions.pick(vars(options) | {"unknown": options.unknown or 0})
-    survey, table = Survey(PhotoSet.of([], {}), PhotoSet.of([], {}), {}), NO_ANSWERS
+    survey, table = Survey(PhotoSet.of([], {}), PhotoSet.of([], {}), {}), ANSWERS.empty_table()
     if next(find_photos(inbox.folder), None):
         frames, kinds = list_frames(embedder, [inbox.folder], chosen), Kinds(loaded)
         frames = frames[np.array([not is_video(id) for id in frames.ids], bool)]
@@ -147,7 +147,7 @@ def _classify(
     then = scored["digest"].take(pc.index_in(present["id"], scored["id"].combine_chunks()))
     is_answered = pc.equal(present["digest"], then).fill_null(False)
     answered = present.filter(is_answered)
-    table = predictions.table() if len(answered) else NO_ANSWERS
+    table = predictions.table() if len(answered) else ANSWERS.empty_table()
     if len(answered) < len(scored):
         table = table.filter(pc.is_in(table["id"], answered["id"].combine_chunks()))
     if len(new := photos_named(stores, present["id"].filter(pc.invert(is_answered)).combine_chunks())):
