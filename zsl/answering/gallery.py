@@ -92,8 +92,8 @@ class Gallery:
         rows = torch.tensor([index.row_of(each["id"]) for each in photos], device=index.device)
         (probabilities,) = index.of_scores(lambda scores: [scores.softmax(1)], rows)
         weights = probabilities[:, number].square() if name else torch.ones_like(probabilities[:, 0])
-        centre = weights @ index.points[rows] + index.points[index.labels == number].sum(0)
-        order, sums = (index.points[rows] @ centre).argsort(descending=True), probabilities.sum(0)
+        points, own = index.points_of(rows), index.points_of((index.labels == number).nonzero()[:, 0])
+        order, sums = (points @ (weights @ points + own.sum(0))).argsort(descending=True), probabilities.sum(0)
         rivals = [
             each for each in sums.argsort(descending=True)[: n_rival + 1].tolist() if each != number and sums[each] > 0
         ]

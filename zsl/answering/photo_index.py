@@ -48,12 +48,16 @@ class PhotoIndex:
     @cached_property
     def embeddings(self) -> Tensor:
         """(n_photo, dim), in the prototypes' space."""
-        return self._of_views(self._working.embed)
+        return self._in_batches(self._working.embed, self.views)
 
     @cached_property
     def points(self) -> Tensor:
         """(n_photo, dim), of unit length, to compare photos with photos."""
-        return self._of_views(self.as_points)
+        return self._in_batches(self.as_points, self.views)
+
+    def points_of(self, rows: Tensor) -> Tensor:
+        """Some of `points`, without waiting for all."""
+        return self._in_batches(self.as_points, rows_of(self.views, rows))
 
     def as_points(self, views: Views | Arrays) -> Tensor:
         return normalize(self._working.evidence.compare(on_device(views, self._worker)), dim=-1).cpu()
@@ -73,7 +77,7 @@ class PhotoIndex:
         batches = (self.embeddings[batch].to(self._worker) for batch in self.classifier.batches(rows))
         return gather_rows((compute(self._working.scores(batch).cpu()) for batch in batches), len(rows))
 
-    def _of_views(self, compute: Callable[[Views], Tensor]) -> Tensor:
-        size = rows_per_chunk(sum(self.known.widths.values()))
-        parts = (rows_of(self.views, slice(start, start + size)) for start in range(0, len(self.known), size))
-        return gather_rows(([compute(on_device(part, self._worker)).cpu()] for part in parts), len(self.known))[0]
+    def _in_batches(self, compute: Callable[[Views], Tensor], views: Views) -> Tensor:
+        size, n_row = rows_per_chunk(sum(self.known.widths.values())), len(next(iter(views.values())))
+        parts = (rows_of(views, slice(start, start + size)) for start in range(0, max(1, n_row), size))
+        return gather_rows(([compute(on_device(part, self._worker)).cpu()] for part in parts), n_row)[0]

@@ -120,7 +120,7 @@ def _judged(index: PhotoIndex, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 def _of_inbox(index: PhotoIndex, rows: Tensor, best: Tensor, probability: Tensor) -> Section:
     n_photos = index.classifier.n_photos
     uncertainty, need = index.of_scores(lambda scores: lack_of_knowledge(scores.softmax(1), n_photos), rows)
-    order = most_instructive(index.points[rows], uncertainty, need)
+    order = most_instructive(lambda pool: index.points_of(rows[pool]), uncertainty, need)
     return Section(UNCERTAIN, rows[order], best[order], probability[order], torch.full_like(rows, -1))
 
 

@@ -1,6 +1,6 @@
 """Which photos deserve a person's time: doubtful labels, near-duplicates, and the most instructive unlabelled ones."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -129,15 +129,15 @@ def lack_of_knowledge(probabilities: Tensor, n_photos: Tensor) -> tuple[Tensor, 
     return uncertainty, probabilities @ (1 / (n_photos + 1)) * (uncertainty + 0.3)
 
 
-def most_instructive(points: Tensor, uncertainty: Tensor, need: Tensor) -> Tensor:
-    """An order (n_photo,) in which to ask for labels. points: (n_photo, dim), from `Evidence.compare`.
+def most_instructive(points_of: Callable[[Tensor], Tensor], uncertainty: Tensor, need: Tensor) -> Tensor:
+    """An order (n_photo,) in which to ask for labels. `points_of` gives `Evidence.compare` of some rows.
 
     The most uncertain photos alone are odd ones, and make poor prototypes. So each choice is the photo that best
     stands for needy photos which no earlier choice stands for: greedy facility location.
     """
-    shuffled = torch.randperm(len(points), generator=torch.Generator().manual_seed(0), device="cpu")
-    pool = shuffled[:MAX_POOL].sort().values.to(points.device)
-    unit = normalize(points[pool] - points[pool].mean(0), dim=-1)
+    shuffled = torch.randperm(len(need), generator=torch.Generator().manual_seed(0), device="cpu")
+    points = points_of(pool := shuffled[:MAX_POOL].sort().values.to(need.device))
+    unit = normalize(points - points.mean(0), dim=-1)
     likeness, near = (unit @ unit.T).clamp_(min=0).square_().fill_diagonal_(0).topk(min(N_NEIGHBOURS, len(pool)))
     weights = need[pool][near] * (uncertainty[pool, None] + 0.1).sqrt()
     covered, chosen = torch.zeros_like(need[pool]), []

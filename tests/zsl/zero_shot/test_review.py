@@ -55,5 +55,5 @@ def test_the_first_questions_cover_the_needy_clusters_once_each():
     points = torch.randn(12, 64, generator=chance)[clusters] + 0.3 * torch.randn(120, 64, generator=chance)
     n_photos = torch.tensor([0] * 6 + [50] * 6)
     lack = review.lack_of_knowledge((3 * torch.eye(12)[clusters]).softmax(1), n_photos)
-    order = review.most_instructive(points, *lack)
+    order = review.most_instructive(points.__getitem__, *lack)
     assert sorted(clusters[order[:6]].tolist()) == list(range(6)) and sorted(order.tolist()) == list(range(120))
