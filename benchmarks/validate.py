@@ -51,7 +51,7 @@ def seen_classes(options: TrainOptions) -> Seen:
 
 def sample_of_seen_photos(options: TrainOptions, per_class: int) -> TrainOptions:
     """Lay out a catalogue of the first photos of each seen class in the workspace. Returns its options."""
-    catalogue, photos, seen, _, root = preview_catalogue(options)
+    catalogue, photos, seen, _, root, *_ = preview_catalogue(options)
     folder = Workspace(options.workspace).path / "sample"
     for name in np.array(catalogue.names)[seen]:
         (folder / name).mkdir(parents=True, exist_ok=True)
