@@ -24,7 +24,7 @@ INDEXING = {"__getitem__", "__setitem__", "index_put", "index_put_"}
 # Elsewhere, a CPU's tensor of no axes passes as a number.
 NO_SCALARS = {"stack", "cat"}
 PRODUCTS = {"matmul", "__matmul__", "mm", "bmm", "einsum"}
-ATOMIC_SUMS = {"index_add", "index_add_", "scatter_add", "scatter_add_", "backward"}
+ATOMIC_SUMS = {"index_add", "index_add_", "scatter_add", "scatter_add_", "backward", "grad"}
 
 
 class DeviceFault(BaseException):

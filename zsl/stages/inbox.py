@@ -29,7 +29,7 @@ from zsl.storage.stores import CONTENTS, photos_named, stored_contents
 from zsl.storage.workspace import Workspace, with_absolute_paths
 
 SURVEY_OPTIONS = ("boxes", "box_threshold", "event")
-# What a reader finds while the inbox is empty.
+# The columns that a reader finds, also while the inbox is empty.
 ANSWERS = pa.schema(
     {
         "id": pa.string(),
