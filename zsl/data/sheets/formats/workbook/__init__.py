@@ -16,12 +16,12 @@ MAX_CELLS_NAMED = 5
 def read(path: Path, form: Form) -> list[Grid]:
     from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
-    surveys = {}
+    surveys, is_ods = {}, False
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             parts = [part for part in archive.infolist() if part.filename.endswith((".xml", ".bin"))]
             check_limit(path, sum(part.file_size for part in parts), MAX_BYTES, "bytes unpacked")
-            surveys = markup.survey(path, archive, form)
+            surveys, is_ods = markup.survey(path, archive, form), markup.is_ods(archive)
     try:
         # Given a file and not its path, calamine goes by the content, whatever the ending says.
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
@@ -31,7 +31,10 @@ def read(path: Path, form: Form) -> list[Grid]:
             for name in names:
                 place = f'{path}, worksheet "{name}"' if len(names) > 1 else str(path)
                 survey = surveys.get(name, markup.Survey())
-                grids.append(_grid(path, place, workbook.get_sheet_by_name(name), survey, form))
+                worksheet = workbook.get_sheet_by_name(name, load_merged_cells=not is_ods)
+                if not is_ods:
+                    survey.merged = worksheet.merged_cell_ranges
+                grids.append(_grid(path, place, worksheet, survey, form))
     except PasswordError as error:
         raise ZslError(f"{path} is locked with a password. Save a copy without one.") from error
     except BaseException as error:
@@ -47,7 +50,7 @@ def _grid(path: Path, place: str, worksheet: Any, survey: markup.Survey, form: F
     check_size(path, form, 0, worksheet.width, worksheet.height * worksheet.width)
     top, left = worksheet.start
     rows = [Row(row.number + top, row.cells) for row in rows_of(path, worksheet.to_python(), form, left)]
-    _fill_merged(rows, worksheet.merged_cell_ranges or survey.merged, worksheet.end)
+    _fill_merged(rows, survey.merged, worksheet.end)
     by_number = {row.number: row.cells for row in rows}
     for row, column in survey.uncomputed:
         by_number.get(row + 1, {}).pop(column, None)

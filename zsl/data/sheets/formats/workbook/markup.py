@@ -35,10 +35,14 @@ class Survey:
     merged: list[Area] = field(default_factory=list)
 
 
+def is_ods(archive: ZipFile) -> bool:
+    return "content.xml" in archive.namelist()
+
+
 def survey(path: Path, archive: ZipFile, form: Form) -> dict[str, Survey]:
     """By the worksheets' names. It stops at the first limit."""
     parts = archive.namelist()
-    if "content.xml" in parts:
+    if is_ods(archive):
         return _survey_ods(path, _elements(archive, "content.xml", "}table-row", "}table"), form)
     if "xl/workbook.xml" not in parts:
         return {}
