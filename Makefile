@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
+CONSTRAINTS ?= constraints.txt
 PEERS = $(VENV)/peers
 SPLIT ?= $(shell [ "$(DATA)" = cub ] || [ -f "$(DATA)/classes.txt" ] || [ -d "$(DATA)/CUB_200_2011" ] && echo proposed)
 
-.PHONY: run test lint bytecode results bench reference
+.PHONY: run test test-newest lint bytecode results bench reference
 
 # The demo, or DATA=… with ATTRIBUTES=… and SPLIT=… if wanted. CUB gets its proposed split.
 run: $(VENV)/.installed
@@ -18,6 +19,13 @@ endif
 test: $(VENV)/.installed-dev
 	MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=1000000000 \
 		$(VENV)/bin/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
+
+# The tests in a new environment without the pins. Once they pass, raise the pins to the versions that this prints.
+test-newest:
+	rm -rf build/newest
+	mkdir -p build/newest && touch build/newest/no-pins.txt
+	$(MAKE) test VENV=build/newest CONSTRAINTS=build/newest/no-pins.txt
+	build/newest/bin/pip freeze --exclude-editable
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .
@@ -44,15 +52,15 @@ export SPLIT
 # The test environment is installed uncompiled, so Python must be free to cache what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-$(VENV)/.installed: pyproject.toml constraints.txt
+$(VENV)/.installed: pyproject.toml $(CONSTRAINTS)
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable .
+	$(VENV)/bin/pip install --quiet --constraint $(CONSTRAINTS) --editable .
 	touch $@
 
 # Compiling every module of these packages takes minutes, and the tests import few of them.
-$(VENV)/.installed-dev: pyproject.toml constraints.txt
+$(VENV)/.installed-dev: pyproject.toml $(CONSTRAINTS)
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
+	$(VENV)/bin/pip install --quiet --no-compile --constraint $(CONSTRAINTS) --editable ".[dev]"
 	touch $@ $(VENV)/.installed
 
 # The peers get an environment of their own, which borrows zsl and torch. OpenVINO's telemetry is taken out again.
@@ -60,6 +68,6 @@ $(PEERS)/.installed: $(VENV)/.installed benchmarks/speed/peers.txt
 	$(PYTHON) -m venv $(PEERS)
 	$(VENV)/bin/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
 		> "$$(echo $(PEERS)/lib/*/site-packages)/borrowed.pth"
-	$(PEERS)/bin/pip install --quiet --constraint constraints.txt --requirement benchmarks/speed/peers.txt
+	$(PEERS)/bin/pip install --quiet --constraint $(CONSTRAINTS) --requirement benchmarks/speed/peers.txt
 	$(PEERS)/bin/pip uninstall --quiet --yes openvino-telemetry
 	touch $@
