@@ -5,7 +5,8 @@ from typing import Any
 from fastapi import APIRouter, UploadFile
 
 from flows.web.messages import State
-from flows.web.published import Current
+from flows.web.published import Current, Published
+from zsl.labelling.desk import Conflict
 from zsl.stages.start import Start
 from zsl.training.relearning import Tell
 
@@ -19,17 +20,23 @@ def state(published: Current) -> State:
     return State(run_id=published.run_id(), job=job)
 
 
+def _start(published: Published) -> Start:
+    if published.jobs.last and not published.jobs.last.is_done:
+        raise Conflict("A training is reading the files that were handed in. Wait until it has finished.")
+    return Start(published.workspace, published.options)
+
+
 @router.post("/start/clear")
 def clear(published: Current) -> None:
     """Forget what was handed in."""
-    Start(published.workspace, published.options).clear()
+    _start(published).clear()
 
 
 @router.post("/start/files")
 def keep(published: Current, files: list[UploadFile]) -> None:
     """Hand in a sheet, photos named CLASS/NAME, or photos without a class, which become the inbox."""
     for file in files:
-        Start(published.workspace, published.options).keep(file.filename or "", file.file)
+        _start(published).keep(file.filename or "", file.file)
 
 
 @router.get("/start/check")

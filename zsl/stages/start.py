@@ -1,12 +1,10 @@
 """A first model from what was handed to the page: a sheet or names, and photos."""
 
-import shutil
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from features.errors import ZslError
 from features.extract import Progress
-from features.files import replacing
 from features.photos import ENDINGS as PHOTO_ENDINGS
 from zsl.data.folders import has_photos
 from zsl.data.sheets.formats import ENDINGS as SHEET_ENDINGS
@@ -16,6 +14,7 @@ from zsl.stages.check import checked, describe_catalogue
 from zsl.stages.extract import extract
 from zsl.stages.inbox import classify_inbox
 from zsl.stages.train import train
+from zsl.storage.uploads import Uploads
 from zsl.storage.workspace import Workspace
 
 
@@ -25,8 +24,8 @@ class Start:
     def __init__(self, workspace: Workspace, hardware: HardwareOptions) -> None:
         if workspace.published():
             raise ZslError(f"{workspace.path} has a model already. Load the page again.")
-        self.workspace, self.folder = workspace, workspace.path / "uploads"
-        self.photos, self.inbox, self.sheets = (self.folder / name for name in ("photos", "inbox", "sheet"))
+        self.workspace, self.uploads = workspace, Uploads(workspace.path / "uploads")
+        self.photos, self.inbox, self.sheets = (self.uploads.folder / name for name in ("photos", "inbox", "sheet"))
         self.shared: dict[str, Any] = {
             "workspace": workspace.path,
             "precision": hardware.precision,
@@ -34,23 +33,21 @@ class Start:
         }
 
     def clear(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        self.uploads.remove()
 
     def keep(self, path: str, content: BinaryIO) -> None:
         """A photo's `path` starts with its class's folder, if it has a class."""
         *folders, name = [part for part in path.replace("\0", "").split("/") if part not in ("", ".", "..")] or [""]
         if name.lower().endswith(PHOTO_ENDINGS):
-            target = (self.photos if folders else self.inbox).joinpath(*folders, name)
+            self.uploads.write((self.photos if folders else self.inbox).joinpath(*folders, name), content)
         elif Path(name).suffix.lower() in SHEET_ENDINGS:
-            shutil.rmtree(self.sheets, ignore_errors=True)
-            target = self.sheets / name
+            self.uploads.remove(self.sheets)
+            self.uploads.write(self.sheets / name, content)
         else:
             raise ZslError(f'"{path}" is neither a photo nor a sheet. Give a CSV file, a workbook or a list of names.')
-        with replacing(target) as partial, partial.open("wb") as copy:
-            shutil.copyfileobj(content, copy)
 
     def _options(self) -> TrainOptions:
-        data, sheet = self.photos if self.photos.exists() else "", next(self.sheets.glob("*"), None)
+        data, sheet = self.photos if self.photos.exists() else "", next(iter(self.uploads.below(self.sheets)), None)
         if not (data or sheet):
             raise ZslError("There are no classes yet. Give a sheet, type their names, or give a folder for each.")
         return TrainOptions.pick(self.shared | {"data": data, "attributes": sheet})

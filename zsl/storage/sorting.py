@@ -95,7 +95,7 @@ def _place(folder: Path, wanted: Path, source: Path, written: dict[str, str]) ->
         each
         for each in targets
         if written.get(each.relative_to(folder).as_posix(), str(source)) == str(source)
-        and (not os.path.lexists(each) or (each.is_file() and filecmp.cmp(source, each)))
+        and (not os.path.lexists(each) or (each.is_file() and filecmp.cmp(source, each, shallow=False)))
     )
 
 

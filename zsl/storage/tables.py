@@ -27,7 +27,7 @@ def write_table(path: Path, table: pa.Table) -> None:
             return
         with partial.open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file)
-            writer.writerow(table.column_names)
+            writer.writerow(map(_as_text, table.column_names))
             for batch in table.to_batches(10_000):
                 writer.writerows(map(_as_text, row.values()) for row in batch.to_pylist())
 

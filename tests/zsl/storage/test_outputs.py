@@ -2,11 +2,13 @@ import os
 import shutil
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 import zsl
 from tests.helpers import cli, write_csv, write_photo
 from zsl.storage.outputs import output_path
+from zsl.storage.tables import write_table
 
 
 def contents(*folders):
@@ -71,3 +73,8 @@ def test_a_url_is_refused_and_makes_no_folder(model, shared_world, line):
     done = cli(*line.format(url="s3://bucket/x", **vars(shared_world)).split())
     assert done.returncode == 1 and "s3://bucket/x" in done.stderr and "is a URL" in done.stderr
     assert not any(Path().iterdir())
+
+
+def test_a_title_that_looks_like_a_formula_stays_text():
+    write_table(Path("table.csv"), pa.table({"=1+2": ["=3"]}))
+    assert Path("table.csv").read_text().split() == ["'=1+2", "'=3"]
