@@ -23,7 +23,8 @@ import psutil
 import zsl
 from benchmarks.names import show
 from features.backbones import Backbone, find_backbone, find_vlm
-from features.photos import digest, find_photos
+from features.photos import find_photos
+from features.pictures import vector_key
 from features.store import Entry, Store
 from tests.helpers import BIN, write_photo, write_tiny_backbone, write_tiny_vlm
 
@@ -39,7 +40,7 @@ def fill(root: Path, n_photo: int, n_class: int, models: dict[Backbone, np.ndarr
         else:  # Bytes after a PNG's end give it a content of its own.
             path.write_bytes(path.with_name(f"{root.name}-{number % n_class}.png").read_bytes() + b"%d" % number)
     chance, photos = np.random.default_rng(n_photo), sorted(find_photos(root))
-    entries = [Entry(*photo, digest(root / photo.id)) for photo in photos]
+    entries = [Entry(*photo, vector_key(root / photo.id)) for photo in photos]
     classes = [int(photo.id.split("/")[0].split()[1]) for photo in photos]
     for model, centres in models.items():
         vectors = centres[classes] + NOISE * chance.standard_normal((n_photo, centres.shape[1]), np.float32)

@@ -11,7 +11,8 @@ import numpy as np
 
 from features.backbones import Backbone
 from features.extract import Progress
-from features.photos import digest, printable_id, stamp, text_digest
+from features.photos import printable_id, stamp, text_digest
+from features.pictures import picture_of_vector, vector_key
 from features.progress import progress_bar
 from features.reuse import stored_vectors
 from features.store import Entry, Store, batched, write_shard
@@ -40,7 +41,7 @@ class Cut(NamedTuple):
 
 class Embedded(NamedTuple):
     vectors: dict[Cut, list[np.ndarray]]  # of each model
-    digests: dict[str, str]  # by file
+    pictures: dict[str, str]  # their keys, by file
     skipped: dict[str, str]  # by file, with the reason
     n_extracted: int  # files that needed a model
 
@@ -98,7 +99,7 @@ def embed_cuts(
 
         def digest_of(file: str) -> str:
             try:
-                return known.get((printable_id(file), stamps[file])) or digest(Path(file))
+                return known.get((printable_id(file), stamps[file])) or vector_key(Path(file))
             except OSError as error:
                 skipped[file] = f"cannot be read: {error.strerror}"
                 return ""
@@ -141,7 +142,7 @@ def embed_cuts(
                 if progress:
                     progress(bar.n, len(unlisted))
     by_cut = {cut: [each[entry.digest] for each in found] for cut, entry in entries.items() if cut.file not in skipped}
-    return Embedded(by_cut, digests, skipped, n_extracted)
+    return Embedded(by_cut, {file: picture_of_vector(key) for file, key in digests.items()}, skipped, n_extracted)
 
 
 def _embedded(

@@ -13,7 +13,8 @@ import numpy as np
 from features.backbones import Backbone
 from features.errors import TransientError
 from features.listing import Listing, Unchanged
-from features.photos import Photo, digest
+from features.photos import Photo
+from features.pictures import vector_key
 from features.progress import progress_bar
 from features.store import Entry, Shard, Skip, Store, batched, write_shard
 from features.survey import Survey, photos_of
@@ -65,7 +66,7 @@ def run_job(job: Job) -> Outcome:
 
     def entry_of(photo: Photo) -> Entry | Skip:
         try:
-            return Entry(*photo, photo.stamp if job.texts else digest(job.root / photo.id))
+            return Entry(*photo, photo.stamp if job.texts else vector_key(job.root / photo.id))
         except OSError as error:
             # With no stamp it is tried again next time: the fault may be the drive's.
             return Skip("", f"cannot be read: {error.strerror}")

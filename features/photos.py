@@ -18,11 +18,13 @@ SYSTEM_FOLDERS = {
     *("__macosx", "$recycle.bin", "recycler", "system volume information", "lost+found"),
     *("#recycle", "#snapshot", "@eadir", "@recycle", "@recently-snapshot"),
 }
+# Part of every stamp. Raising it makes the stores work out each photo's key anew, and find its vector by that.
+KEY_VERSION = 2
 
 
 class Photo(NamedTuple):
     id: str  # the path below the image root, with "/"
-    stamp: str  # changes whenever the file may have; cheap, unlike `digest`
+    stamp: str  # changes whenever the file may have; cheap, unlike a key
 
     @property
     def mark(self) -> int:
@@ -79,7 +81,7 @@ def stamp(entry: os.DirEntry[str] | Path) -> str:
     except OSError:
         return "unreadable"
     # The change time catches a copy that keeps size and date, and mended permissions.
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{KEY_VERSION}"
 
 
 def printable_id(id: str) -> str:

@@ -10,11 +10,14 @@ import numpy as np
 
 from features.backbones import Backbone
 from features.errors import ZslError
+from features.file_digests import DIGEST_LENGTH, digests_of, has_pairs
 from features.store import DECODING_VERSION, Entry, Store, write_shard
 from features.strips import may_be_strip
 
 ASKED = ".asked"  # the folder for the vectors of photos that belong to no store's folder
 MAX_ASKED_SHARDS = 40  # 50,000 to 100,000 photos
+
+Found = tuple[dict[str, np.ndarray], bool]  # vectors by key, and whether some shard goes by the digests of files
 
 
 def shards_of(parent: Path, model: Backbone) -> list[Path]:
@@ -28,23 +31,39 @@ def framings_of(model: Backbone) -> tuple[Backbone, Backbone]:
 
 
 def stored_vectors(parent: Path, model: Backbone, files: Mapping[str, Path]) -> dict[str, np.ndarray]:
-    """The vectors (dim,) that the stores in `parent` have of these files, both by their digests. It takes no lock."""
-    found = _stored(parent, model, list(files))
-    others = _stored(parent, framings_of(model)[1], [each for each in files if each not in found])
-    return found | {each: vector for each, vector in others.items() if not may_be_strip(files[each])}
+    """The vectors (dim,) that the stores in `parent` have of these files, both by their keys. It takes no lock.
+
+    A key is as from `vector_key`. That of a part of a file goes on, after a space.
+    """
+    found, has_file_digests = _in_either_framing(parent, model, files)
+    lacking = {key: file for key, file in files.items() if key not in found}
+    if lacking and not model.reads_text and (has_file_digests or has_pairs(parent)):
+        digests = digests_of(parent, lacking.values())
+        keys = {" ".join([digests[file], *key.split()[1:]]): key for key, file in lacking.items() if file in digests}
+        earlier = _in_either_framing(parent, model, {digest: files[key] for digest, key in keys.items()})[0]
+        found |= {keys[digest]: vector for digest, vector in earlier.items()}
+    return found
 
 
-def _stored(parent: Path, model: Backbone, digests: Sequence[str]) -> dict[str, np.ndarray]:
-    wanted, found = {each.encode() for each in digests}, dict[str, np.ndarray]()
+def _in_either_framing(parent: Path, model: Backbone, files: Mapping[str, Path]) -> Found:
+    found, has_file_digests = _stored(parent, model, list(files))
+    others, have_others = _stored(parent, framings_of(model)[1], [each for each in files if each not in found])
+    found |= {each: vector for each, vector in others.items() if not may_be_strip(files[each])}
+    return found, has_file_digests or have_others
+
+
+def _stored(parent: Path, model: Backbone, digests: Sequence[str]) -> Found:
+    wanted, found, has_file_digests = {each.encode() for each in digests}, dict[str, np.ndarray](), False
     for path in shards_of(parent, model) if wanted else ():
         # A shard that is gone or damaged only costs an extraction.
         with suppress(OSError, KeyError, RuntimeError, ValueError), h5py.File(path, locking=False) as shard:
             stored = shard["digests"][:].tolist()
+            has_file_digests |= shard["digests"].dtype.itemsize >= DIGEST_LENGTH
             if not wanted.isdisjoint(stored) and shard.attrs["decoding_version"] == DECODING_VERSION:
                 rows = {each: row for row, each in enumerate(stored) if each in wanted}
                 found |= zip(map(bytes.decode, rows), shard["features"][:][list(rows.values())], strict=True)
                 wanted -= rows.keys()
-    return found
+    return found, has_file_digests
 
 
 def keep_vectors(parent: Path, model: Backbone, digests: Sequence[str], vectors: np.ndarray) -> None:

@@ -20,7 +20,7 @@ from features.errors import TransientError
 from features.files import PARTIAL, check_version, locked, write_bytes, write_json
 from features.photos import stamp
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FULL_SHARD = 4096
 MAX_SMALL_SHARDS = 16
 # Raise this when some files come to give another picture, and teach the migration of stores which.
@@ -36,7 +36,7 @@ class Entry(NamedTuple):
 
     id: str
     stamp: str
-    digest: str
+    digest: str  # as from `vector_key`
 
 
 class Shard(NamedTuple):

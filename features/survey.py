@@ -13,7 +13,9 @@ from itertools import groupby
 import numpy as np
 
 from features.errors import TransientError, ZslError
-from features.photos import ENDINGS, Photo, digest, find_photos, printable_id, stamp, text_digest
+from features.file_digests import has_pairs
+from features.photos import ENDINGS, Photo, find_photos, printable_id, stamp, text_digest
+from features.pictures import vector_key
 from features.reuse import framings_of, shards_of, stored_vectors
 from features.store import Entry, Shard, Skip, Store, batched
 
@@ -82,7 +84,7 @@ class Survey:
     def borrow(self) -> None:
         """Give pending photos the vectors that their content has in any of the workspace's stores."""
         parent, model = self.store.folder.parent, self.store.backbone
-        has_any = any(shards_of(parent, each) for each in framings_of(model))
+        has_any = has_pairs(parent) or any(shards_of(parent, each) for each in framings_of(model))
         for photos in batched(self.pending(), PHOTOS_PER_SEARCH) if has_any else ():
             entries = [Entry(*photo, content) for photo in photos if (content := self._digest_of(photo.id))]
             found = stored_vectors(parent, model, {entry.digest: self.store.root / entry.id for entry in entries})
@@ -139,13 +141,13 @@ class Survey:
                 self.store.skipped[id] = skip
 
     def _match_by_content(self) -> None:
-        """A photo that was only touched, renamed or moved keeps its vector."""
+        """A photo that was only touched, tagged, renamed or moved keeps its vector."""
         self.db.create_function("digest_of", 1, self._digest_of)
         self.db.executescript(f"""
-            CREATE TABLE orphan AS SELECT digest, {SIZE} AS size, rowid AS vector {UNMATCHED};
+            CREATE TABLE orphan AS SELECT id, digest, {SIZE} AS size, rowid AS vector {UNMATCHED};
             CREATE INDEX orphan_by_digest ON orphan (digest);
             CREATE TABLE content AS SELECT id, digest_of(id) AS digest
-                {PENDING} AND {SIZE} IN (SELECT size FROM orphan);
+                {PENDING} AND ({SIZE} IN (SELECT size FROM orphan) OR id IN (SELECT id FROM orphan));
             CREATE INDEX content_by_id ON content (id);
             UPDATE photo SET vector = (
                 SELECT vector FROM content JOIN orphan USING (digest) WHERE content.id = photo.id LIMIT 1
@@ -156,7 +158,7 @@ class Survey:
         if self.store.texts:
             return text_digest(self.store.texts[id])
         with suppress(OSError):
-            return digest(self.store.root / id)
+            return vector_key(self.store.root / id)
         return None
 
     def _set_aside_unmatched(self, shards: list[Shard]) -> None:

@@ -88,6 +88,15 @@ def decisions(labels):
     return pa.table({"id": list(labels), "label": list(labels.values())})
 
 
+def decide_at_the_desk(id, label):
+    """As the page does, without a server."""
+    import zsl
+    from zsl.labelling.desk import Asked, Desk
+    from zsl.labelling.known import Known
+
+    Desk(Known(zsl.load()._loaded.labelled)).decide([Asked(id, label)])
+
+
 def write_features(path, ids, labels, features):
     pq.write_table(pa.table({"id": list(ids), "label": list(labels), "embedding": list(features)}), path)
     return path

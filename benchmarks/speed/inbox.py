@@ -17,6 +17,7 @@ import zsl
 from benchmarks.speed.catalogues import Catalogue, write_empty_photos, write_table
 from benchmarks.speed.measure import ZSL, Table, bare_scan, cost_of, hardware, seconds, show
 from features.photos import find_photos, text_digest
+from features.pictures import KEY_LENGTH
 from features.store import FULL_SHARD, Entry, StoreReader, batched, write_shard
 
 N_CLASS, PHOTOS_PER_FOLDER = 20, 500
@@ -37,7 +38,7 @@ def fill(inbox: Path, workspace: Path, n_photo: int) -> None:
     zsl.inbox(inbox, workspace=workspace)
     for number in range(n_photo // PHOTOS_PER_FOLDER):
         write_empty_photos(inbox / str(number), PHOTOS_PER_FOLDER)
-    empty = [Entry(*each, text_digest(each.id)) for each in find_photos(inbox) if "/" in each.id]
+    empty = [Entry(*each, text_digest(each.id)[:KEY_LENGTH]) for each in find_photos(inbox) if "/" in each.id]
     for manifest in workspace.glob("features/*/manifest.json"):
         (store := StoreReader(manifest.parent)).load()
         width, chance = next(store.chunks()).shape[1], np.random.default_rng(0)

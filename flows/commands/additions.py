@@ -68,7 +68,8 @@ def rename(
 def _show_labels(result: Result) -> None:
     if "output" in result:
         return say(f"Wrote {result['rows']} labels to {result['output']}")
-    show_table(["id", "label", "origin"], ((row["id"], row["label"], row["origin"]) for row in result["labels"]))
+    titles = ["id", *["box"] * any(row["box"] is not None for row in result["labels"]), "label", "origin"]
+    show_table(titles, (["" if row[title] is None else row[title] for title in titles] for row in result["labels"]))
 
 
 @command(RunOptions, show=_show_labels)

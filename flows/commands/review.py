@@ -9,7 +9,17 @@ import typer
 from flows.command import Result, command, load_model
 from flows.display import say, show_table
 from zsl.options import RunOptions
-from zsl.options.using import CLASS_HELP, DUPLICATE, LABEL, TEXT_HELP, UNCERTAIN, UNKNOWN, FindOptions, ReviewOptions
+from zsl.options.using import (
+    CLASS_HELP,
+    DUPLICATE,
+    LABEL,
+    NO_BOX,
+    TEXT_HELP,
+    UNCERTAIN,
+    UNKNOWN,
+    FindOptions,
+    ReviewOptions,
+)
 from zsl.report.figures import percent
 
 ROWS_SHOWN = 10  # of each reason
@@ -18,13 +28,14 @@ TITLES = {
     LABEL: "Doubtful labels",
     UNCERTAIN: "Inbox photos",
     DUPLICATE: "Near-duplicates",
+    NO_BOX: "Frames of events without a box",
 }
 
 
 def _show_review(result: Result) -> None:
     rows = [row for row in result.get("photos", []) if _needs_a_look(row)]
-    for reason, title in TITLES.items():
-        say(f"{title}: {result['counts'][reason]}")
+    for reason, count in result["counts"].items():
+        say(f"{TITLES[reason]}: {count}")
         if shown := [row for row in rows if row["reason"] == reason][:ROWS_SHOWN]:
             show_table(["id", "label", "suggested", ""], map(_cells, shown))
             say("")
@@ -40,10 +51,11 @@ def _needs_a_look(row: Result) -> bool:
 
 
 def _cells(row: Result) -> list[str]:
-    if row["reason"] == UNKNOWN:
-        return [row["id"], "", "", f"group {row['alike']}"]
+    id = row["id"] if row["box"] is None else f"{row['id']}, box {row['box']}"
+    if row["reason"] in (UNKNOWN, NO_BOX):
+        return [id, "", row["suggested"] or "", f"group {row['alike']}" if row["alike"] else ""]
     why = f"repeats {row['duplicate_of']}" if row["duplicate_of"] else percent(row["probability"])
-    return [row["id"], row["label"] or "", row["suggested"], why]
+    return [id, row["label"] or "", row["suggested"], why]
 
 
 def _show_found(result: Result) -> None:
@@ -61,7 +73,11 @@ def review(
     rows = model.review(output=output, **options).to_pylist()
     counts = Counter(row["reason"] for row in rows if _needs_a_look(row))
     listed = {"output": str(output), "rows": len(rows)} if output else {"photos": rows}
-    return {"run_id": model.run_id, "counts": {reason: counts[reason] for reason in TITLES}, **listed}
+    return {
+        "run_id": model.run_id,
+        "counts": {each: counts[each] for each in TITLES if each != NO_BOX or counts[each]},
+        **listed,
+    }
 
 
 @command(FindOptions, RunOptions, show=_show_found)

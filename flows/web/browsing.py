@@ -106,10 +106,11 @@ def photo(
     published: Current,
     id: str,
     size: Literal["small", "large"] = "small",
+    box: Annotated[list[int] | None, Query(description="The boxes to draw. Default: all.")] = None,
     if_none_match: Annotated[str | None, Header(include_in_schema=False)] = None,
 ) -> Response:
     """A stored photo, drawn anew as a JPEG with any boxes. The file itself, with its place and date, is never sent."""
-    file, areas = published.file_of(id)
+    file, areas = published.file_of(id, box or [])
     if not file:
         raise HTTPException(404, "There is no such photo.")
     headers = {"ETag": f'"{stamp(Path(file))}:{hash(tuple(areas))}"', "Cache-Control": "private, max-age=60"}

@@ -10,8 +10,8 @@ from flows.web.browsing import Limit, Offset
 from flows.web.classifying import received
 from flows.web.messages import Decided, Decision, History, Pending, Publication, Renaming, Shown, State, Undoing
 from flows.web.published import Current, Published
-from flows.web.reviewing import pending
 from flows.web.starting import state
+from zsl.answering.questions import as_asked
 from zsl.labelling.desk import ANY, Asked, Conflict
 from zsl.stages import add
 from zsl.storage.run import PROTOTYPES, Run
@@ -31,11 +31,14 @@ def decide(published: Current, decision: Decision) -> Decided:
 @router.post("/review/decide-all")
 def decide_all(published: Current, decisions: Annotated[list[Decision], Body(min_length=1)]) -> Decided:
     """Keep all of these decisions or none, as one batch. Gives the first."""
-    asked = [
-        Asked(photo.id, each.label, each.is_new, photo.key, each.was if "was" in each.model_fields_set else ANY)
-        for each in decisions
-        for photo in (each, *(Shown(id=other, key=None) if isinstance(other, str) else other for other in each.others))
-    ]
+    gallery, asked = published.gallery(), []
+    for each in decisions:
+        photos = [
+            each,
+            *(Shown(id=other, box=None, key=None) if isinstance(other, str) else other for other in each.others),
+        ]
+        was = each.was if "was" in each.model_fields_set else ANY
+        asked += as_asked(gallery, [Asked(one.id, each.label, each.is_new, one.box, one.key, was) for one in photos])
     with published.desk() as desk:
         return Decided(id=asked[0].id, label=asked[0].label, batch=desk.decide(asked))
 
@@ -48,18 +51,20 @@ def keep(
     with received([file]) as (folder, _):
         photo, models = published.embed_to_keep(folder)
         with published.desk() as desk:
-            if (row := desk.decider.first_row(photo.keys[0])) is None:
+            if not (rows := desk.known.rows_of_picture(photo.keys[0])):
                 batch = desk.keep_upload(Asked(id := file.filename or "photo", label, is_new), photo, models)
             else:
-                batch = desk.decide([Asked(id := desk.known.ids[row], label, is_new)])
+                batch = desk.decide([Asked(id := desk.known.photos.ids[rows[0]], label, is_new)])
     return Decided(id=id, label=label, batch=batch)
 
 
 @router.post("/review/undo")
 def undo(published: Current, which: Undoing | None = None) -> Decided:
-    """Take back a decision that is not yet published, and give it. Default: the last one."""
-    which = which or Undoing(id=None, batch=None)
+    """Take back a waiting decision, by default the last, and give it. With `time`, give the undo, which waits."""
+    which = which or Undoing.model_validate({})
     with published.desk() as desk:
+        if which.time is not None:
+            return Decided(**desk.undo_at(which.key or "", which.time)._asdict())
         return Decided(**desk.undo(which.id, which.batch)._asdict())
 
 
@@ -67,14 +72,14 @@ def undo(published: Current, which: Undoing | None = None) -> Decided:
 def waiting(published: Current) -> dict[str, Any]:
     """How many decisions wait."""
     desk = published.gallery().desk
-    return pending(desk.waiting()) | {"rejection": desk.rejection}
+    return desk.pending() | {"rejection": desk.rejection}
 
 
 @router.get("/review/history", response_model=History)
 def history(published: Current, offset: Offset = 0, limit: Limit = 48) -> dict[str, Any]:
     """The decisions, waiting and published, the newest first."""
-    decisions = published.gallery().desk.history()
-    return {"total": len(decisions), "decisions": decisions[offset : offset + limit]}
+    total, decisions = published.gallery().desk.history(slice(offset, offset + limit))
+    return {"total": total, "decisions": decisions}
 
 
 @router.post("/review/publish")

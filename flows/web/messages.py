@@ -55,9 +55,13 @@ class Classes(BaseModel):
     classes: list[ClassCard]
 
 
-class Photo(BaseModel):
+class Shown(BaseModel):
     id: str
-    key: str
+    box: int | None = Field(None, description="Its number in the answers. Default: the boxes that were asked about.")
+    key: str | None = Field(None, description="The subject's. If another photo has that id by now, the status is 409.")
+
+
+class Photo(Shown):
     score: float | None
     origin: str
     label: str | None = Field(description="A waiting decision counts.")
@@ -74,21 +78,15 @@ class Choice(ClassCard):
     probability: float | None
 
 
-class Question(BaseModel):
-    id: str
-    key: str = Field(description="The photo's content.")
+class Question(Shown):
     reason: str
     label: str | None
     suggested: str | None
     alike: int | None = Field(description="The same for unknown photos that look alike.")
     duplicate_of: str | None
     others: list[str] = Field(description="The other frames of its event that seem to show the same.")
+    subjects: list[Shown] = Field(description="Each photo or box that is asked about, in this frame and the others.")
     choices: list[Choice] = Field(description="The suggested class, the label and other likely classes.")
-
-
-class Shown(BaseModel):
-    id: str
-    key: str | None = Field(None, description="The photo's. If another photo has that id by now, the status is 409.")
 
 
 class Decision(Shown):
@@ -109,6 +107,8 @@ class Decided(BaseModel):
 class Undoing(BaseModel):
     id: str | None = Field(None, description="Take back the last decision on this photo.")
     batch: str | None = Field(None, description="Take back the decisions of this batch.")
+    key: str | None = Field(None, description="With `time`: take back that decision of the history, published or not.")
+    time: int | None = None
 
 
 class Pending(BaseModel):
@@ -145,6 +145,7 @@ class Grid(Health):
 
 class Past(Shown):
     name: str = Field(description="The photo's id at the time.")
+    time: int = Field(description="In microseconds since 1970.")
     label: str | None
     before: str | None
     batch: str | None = Field(description="Null once it is published.")

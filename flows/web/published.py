@@ -22,6 +22,7 @@ from flows.web.options import WebOptions
 from zsl.answering.gallery import Gallery
 from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.ranker import Ranker, sure_groups
+from zsl.data.entries import statements_of
 from zsl.data.memory import Query
 from zsl.data.photo_set import PhotoSet
 from zsl.embedding.queries import read_queries
@@ -82,7 +83,7 @@ class Published:
 
     @contextmanager
     def desk(self) -> Iterator[Desk]:
-        """That of the published run, while nobody else decides or publishes."""
+        """That of the published run, while nobody else decides, and no other run takes its place."""
         while True:
             gallery = self.gallery()
             with gallery.desk.label_log.waiting_lock():
@@ -132,14 +133,12 @@ class Published:
             return ready
         return latest.gallery.result()
 
-    def file_of(self, id: str) -> tuple[str, list[Area]]:
-        """A known photo's path, or "", and its boxes. The last gallery mostly spares a look at the runs."""
-        if (gallery := self._ready) is None or gallery.desk_row(id) is None:
-            gallery = self.gallery()
-        if (row := gallery.desk_row(id)) is not None:
-            return gallery.desk.known.files[row], gallery.areas(id)
-        uploads = (label for entry in gallery.desk.waiting() for label in entry.brought if label.id == id)
-        return next((str(copy_of(self.workspace, label)) for label in uploads), ""), []
+    def file_of(self, id: str, boxes: list[int]) -> tuple[str, list[Area]]:
+        """A known photo's path, or "", and these of its boxes. The last gallery mostly spares a look at the runs."""
+        if found := (self._ready and self._ready.file_of(id, boxes)) or self.gallery().file_of(id, boxes):
+            return found
+        uploads = (each for each in statements_of(self.gallery().desk.known.waiting()) if each.id == id)
+        return next((str(copy_of(self.workspace, each)) for each in uploads), ""), []
 
     def _build(self) -> Building:
         loaded, inbox = self.loaded(), stamp(Predictions(self.workspace).file)

@@ -1,6 +1,6 @@
 """Routes for the review's queue and grid."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from itertools import accumulate
 from typing import Annotated, Any, Literal
 
@@ -12,31 +12,18 @@ from flows.web.browsing import Limit, Offset, card
 from flows.web.messages import Grid, Queue
 from flows.web.published import Current
 from zsl.answering.gallery import Gallery
-from zsl.data.decisions import KEY_PREFIX
-from zsl.data.labels import WITHDRAWN, Entry, latest_labels
-from zsl.data.photo_set import frame_key
-from zsl.labelling.desk import Made
-from zsl.options.using import DUPLICATE, LABEL, UNCERTAIN, UNKNOWN
+from zsl.answering.questions import questions, undecided
+from zsl.options.using import DUPLICATE, LABEL, NO_BOX, UNCERTAIN, UNKNOWN
 
 router = APIRouter(prefix="/review", tags=["review"])
 
 N_CHOICES, MOST_CLASSES = 4, 12
 
 
-def pending(waiting: list[Entry]) -> dict[str, Any]:
-    keys = {label.key for entry in waiting for label in entry.labels if frame_key(label.key) == label.key}
-    return {"n_pending": len(keys), "last": Made.of(waiting[-1])._asdict() if waiting else None}
-
-
-def _undecided(rows: pa.Table, waiting: list[Entry]) -> pa.Table:
-    keys = [KEY_PREFIX + key for key, label in latest_labels(waiting).items() if label.origin != WITHDRAWN]
-    return rows.filter(pc.invert(pc.is_in(rows["key"], pa.array(keys, pa.string()))))
-
-
 @router.get("", response_model=Queue)
 def queue(
     published: Current,
-    reason: Literal["unknown", "label", "uncertain", "duplicate"] | None = None,
+    reason: Literal["unknown", "label", "uncertain", "duplicate", "empty"] | None = None,
     offset: Offset = 0,
     at: Annotated[str | None, Query(description="Start at this photo, in place of `reason` and `offset`.")] = None,
     limit: Annotated[int, Query(ge=0, le=200)] = 2,
@@ -45,44 +32,33 @@ def queue(
     """The undecided photos of one reason, the most urgent first. Default: the first reason that has any."""
     gallery = published.gallery()
     rows, is_whole = gallery.queue(is_patient=wait or reason in (LABEL, DUPLICATE))
-    rows, others = _by_event(_undecided(rows, waiting := gallery.desk.waiting()))
-    reasons = (UNKNOWN, LABEL, UNCERTAIN, DUPLICATE) if is_whole else (UNKNOWN, UNCERTAIN)
+    rows, subjects = questions(undecided(rows, gallery.desk))
+    reasons = [UNKNOWN, LABEL, UNCERTAIN, DUPLICATE] if is_whole else [UNKNOWN, UNCERTAIN]
+    reasons += [NO_BOX] * (reason == NO_BOX or pc.index(rows["reason"], NO_BOX).as_py() >= 0)
     sections = {each: rows.filter(pc.equal(rows["reason"], each)) for each in reasons}
     shown: str = reason or next((each for each, section in sections.items() if len(section)), reasons[1])
     for each, section in sections.items():
         if at is not None and (place := pc.index(section["id"], at).as_py()) >= 0:
             shown, offset = each, place
     offset = offset if offset < len(sections[shown]) else 0  # Those that were skipped come round again.
-    return pending(waiting) | {
+    return gallery.desk.pending() | {
         "run_id": gallery.run.id,
         "counts": {each: len(section) for each, section in sections.items()},
         "rejection": gallery.desk.rejection,
         "reason": shown,
         "offset": offset,
         "questions": [
-            _question(gallery, row) | {"others": sorted(others.get(row["id"], []))}
+            _question(gallery, row, subjects.get((row["id"], row["key"]), [row]))
             for row in sections[shown][offset : offset + limit].to_pylist()
         ],
     }
 
 
-def _by_event(rows: pa.Table) -> tuple[pa.Table, dict[str, list[str]]]:
-    """An event's frames of one suggestion are one question. Returns the first of each, and by its id the others."""
-    if rows["event"].null_count == len(rows):
-        return rows, {}
-    frames = defaultdict(list)
-    for id, event, *subject in zip(
-        *rows.select(["id", "event", "reason", "suggested"]).to_pydict().values(), strict=True
-    ):
-        frames[event or (id,), *subject].append(id)
-    others = {first: rest for first, *rest in frames.values()}
-    return rows.filter(pc.is_in(rows["id"], pa.array(others, pa.string()))), others
-
-
-def _question(gallery: Gallery, row: dict[str, Any]) -> dict[str, Any]:
-    if row["reason"] == DUPLICATE:
+def _question(gallery: Gallery, row: dict[str, Any], subjects: list[dict[str, Any]]) -> dict[str, Any]:
+    row = row | {"subjects": subjects, "others": sorted({each["id"] for each in subjects} - {row["id"]})}
+    if row["reason"] in (DUPLICATE, NO_BOX):
         return row | {"choices": []}
-    likeliest = gallery.likeliest(row["id"], N_CHOICES)
+    likeliest = gallery.likeliest(row["key"], N_CHOICES)
     # A labelled photo has drawn its own class toward itself, so only its held-out probability is fair.
     probabilities = (likeliest if row["reason"] == UNCERTAIN else {}) | {row["suggested"]: row["probability"]}
     names = list(dict.fromkeys(filter(None, [row["suggested"], row["label"], *likeliest])))[:N_CHOICES]
@@ -100,14 +76,14 @@ def grid(
 ) -> dict[str, Any]:
     """The inbox's undecided photos that the model gives to each of these classes, the most typical first."""
     gallery = published.gallery()
-    rows = _undecided(gallery.queue(is_patient=False)[0], gallery.desk.waiting())
+    rows = undecided(gallery.queue(is_patient=False)[0], gallery.desk)
     inbox = rows.filter(pc.equal(rows["reason"], UNCERTAIN))
     counts = Counter(inbox["suggested"].to_pylist())
     order = [name for name in gallery.grid_order if name in counts]
     filling = [name for name, n in zip(order, accumulate(map(counts.__getitem__, order)), strict=True) if n <= limit]
 
     def group(name: str | None, own: pa.Table) -> dict[str, Any]:
-        photos, rivals = gallery.typical_first(own.select(["id", "key"]).to_pylist(), name, N_CHOICES - 1)
+        photos, rivals = gallery.typical_first(own.select(["id", "box", "key"]).to_pylist(), name, N_CHOICES - 1)
         cards = [card(gallery, each) for each in rivals]
         return {
             "suggested": name and card(gallery, name),

@@ -11,13 +11,15 @@ import tarfile
 from contextlib import chdir, redirect_stdout
 from pathlib import Path
 
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import typer
 import yaml
 
 import zsl
+from zsl.storage.bundles import read_bundle, write_bundle
 
-RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/interface.json"))
+RELEASES = [Path(__file__).with_name(commit) for commit in ("09840fa", "bf850cf", "6ad0894")]
 PLACEHOLDER = "/recorded"  # the folder in which the workspaces are written, as their files name it
 
 # In an order in which each can run, in an unpacked folder.
@@ -52,12 +54,26 @@ def unpack(release, folder):
             path.write_bytes(
                 content.replace(PLACEHOLDER.encode(), bytes(folder)) if path.suffix == ".json" else content
             )
-    for store in list(folder.glob("*/features/*")):
+    for path in [*folder.glob("*/runs/*/photos.parquet"), *folder.glob("*/predictions/.survey")]:
+        _move_table(path, folder)
+    for path in folder.glob("*/additions/**/*.safetensors"):
+        about, arrays = read_bundle(path, 2)
+        if about["format_version"] == 2:
+            write_bundle(path, 2, json.loads(json.dumps(about).replace(PLACEHOLDER, str(folder))), arrays)
+    for store in list(folder.glob("*/features/[!.]*")):
         root = Path(json.loads((store / "manifest.json").read_text())["root"])
         moved = shutil.move(store, store.with_name(store.name[:-8] + store_suffix(root)))
         if (inbox := store.parents[1] / "inbox.json").exists():
             inbox.write_text(inbox.read_text().replace(store.name, moved.name))
     return folder
+
+
+def _move_table(path, folder):
+    table, before = pq.read_table(path), hashlib.sha256(path.read_bytes()).hexdigest()
+    files = pc.replace_substring(table["file"], PLACEHOLDER, str(folder))
+    pq.write_table(table.set_column(table.column_names.index("file"), "file", files), path)
+    if (record := path.with_name("run.json")).exists():
+        record.write_text(record.read_text().replace(before, hashlib.sha256(path.read_bytes()).hexdigest()))
 
 
 def answers(folder):

@@ -14,14 +14,18 @@ from unittest.mock import patch
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from fastapi.testclient import TestClient
 
 import zsl
+from flows.web.app import make_app
+from flows.web.options import WebOptions
 
 sys.path.insert(0, str(Path(__file__).parent))
 
 import offers
 
 from tests import helpers
+from tests.cameras import Cameras, labelled
 
 EXACT = {"backbone": "backbone", "precision": "fp32"}
 
@@ -38,7 +42,7 @@ def write_workspaces():
     for number in range(2):
         helpers.write_photo(f"Black/{number}.png", (0, 0, 0), number)
         helpers.write_photo(f"later/Paint 11/{number}.png", paints["Paint 11"], number)
-    vectors = helpers.read_store(zsl.extract("photos", **EXACT)["store"])
+    vectors = helpers.read_store(zsl.extract("photos", vlm="none", **EXACT)["store"])
     labels = [id.partition("/")[0] for id in vectors]
     pq.write_table(
         pa.table({"id": list(vectors), "label": labels, "embedding": list(vectors.values())}), "table.parquet"
@@ -63,7 +67,7 @@ def write_used_workspaces():
     helpers.write_photo("Undone/0.png", (255, 255, 255), 0)
     table = pq.read_table("table.parquet").to_pandas()
     table = table.assign(label=table.label.str.replace("Paint", "Tin"))
-    zsl.train(table, workspace="used", vlm="none", encoder="eszsl", **EXACT).add(photos="Black", precision="fp32")
+    zsl.train(table, workspace="used", vlm="none", encoder="eszsl", **EXACT)
 
     options = {"attributes": "shop/paints.csv", "vlm": vlm, **EXACT}
     zsl.train(workspace="unphotographed", **options).add(photos="Black", precision="fp32")
@@ -80,8 +84,27 @@ def write_used_workspaces():
     model = zsl.train("shop/photos", **options).add(photos="later", precision="fp32")
     zsl.inbox(workspace="used", precision="fp32")
     model.export("exported")
-    waiting = [{"id": "inbox:2.png", "label": "Paint 2"}, {"id": "Paint 3/0.png", "label": "Paint 4"}]
-    Path("used/pending.json").write_text(json.dumps({"format_version": 1, "decisions": waiting}))
+    decide_on_the_page("used", {"inbox:2.png": "Paint 2", "Paint 3/0.png": "Paint 4"})
+
+
+def write_survey():
+    """`survey` has boxes in DATA and in its inbox, with published and waiting decisions on both."""
+    cameras, card = labelled("traps"), Cameras("card")
+    for number, subjects in enumerate([["Fox", "Fox"], ["Jay"], ["person", "Gull"], ["Frog"], [], ["Jay", "Jay"]]):
+        card.frame(f"{number}.jpg", *subjects)
+    model = zsl.train("traps", boxes=cameras.boxes(), workspace="survey", vlm="none", **EXACT)
+    zsl.inbox("card", boxes=card.boxes(), event=None, workspace="survey", precision="fp32")
+    labels = {"0.jpg": "Jay", "1.jpg": "reject", "2.jpg": "Frog", "Fox/1.jpg": "Frog"}
+    model = model.add(labels=helpers.decisions(labels), precision="fp32")
+    model = model.add(labels=helpers.decisions({"0.jpg": "Gull"}), precision="fp32")
+    model.review(output="survey-review.csv", reason="uncertain", unknown=0)
+    decide_on_the_page("survey", {"3.jpg": "Fox", "Jay/1.jpg": "reject"})
+
+
+def decide_on_the_page(workspace, labels):
+    client = TestClient(make_app(WebOptions(workspace=workspace, precision="fp32")), "http://127.0.0.1")
+    for id, label in labels.items():
+        client.post("/review/decide", json={"id": id, "label": label}).raise_for_status()
 
 
 def pack(folder, archive):
@@ -98,6 +121,7 @@ def main(release):
     with chdir(folder):
         write_workspaces()
         write_used_workspaces()
+        write_survey()
     pack(folder, release / "workspace.tar.xz")
     (release / "answers.json").write_text(json.dumps(offers.answers(folder)) + "\n")
     interface = {"functions": offers.functions(), "commands": offers.commands()}

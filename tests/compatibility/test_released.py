@@ -66,7 +66,7 @@ def test_commands_print_and_runs_store_every_key(release, tmp_path):
     gone = lost(recorded(release, "stored"), offers.stored_keys(model.run_dir))
     changelog = (Path(zsl.__file__).parents[1] / "CHANGELOG.md").read_text()
     named = set(re.findall(r"`([\w.]+)`", changelog))
-    gone["run.json"] = [key for key in gone["run.json"] if not key.endswith(".safetensors")]  # checksums
+    gone["run.json"] = [key for key in gone.get("run.json", ()) if not key.endswith(".safetensors")]  # checksums
     assert [key for key in gone.pop("run.json") if not named & {key, key.partition(".")[0]}] == [] and gone == {}
 
 

@@ -1,4 +1,4 @@
-"""The labels, inbox, waiting decisions and exports of bf850cf, as record.py made them, go on being learnt from."""
+"""The labels, inbox, waiting decisions and exports that record.py made with two releases go on being learnt from."""
 
 import shutil
 from pathlib import Path
@@ -17,9 +17,12 @@ PAINTS = {"Paint 0": 5, "Renamed": 6, "Paint 2": 4, "Paint 3": 5, "Paint 4": 5, 
 HELD = PAINTS | {"Lilac": 2, "Black": 2, "Paint 11": 2}
 
 
-@pytest.fixture(autouse=True)
-def unpacked(tmp_path):
-    offers.unpack(Path(offers.__file__).with_name("bf850cf"), tmp_path)
+of_bf850cf_alone = pytest.mark.parametrize("unpacked", offers.RELEASES[1:2], indirect=True, ids=["bf850cf"])
+
+
+@pytest.fixture(autouse=True, params=offers.RELEASES[1:], ids=lambda path: path.name)
+def unpacked(request, tmp_path):
+    offers.unpack(request.param, tmp_path)
 
 
 def test_a_new_training_holds_every_label_and_extracts_nothing():
@@ -41,6 +44,7 @@ def test_each_addition_can_be_undone_or_restored():
     assert counts(model) == {name: n for name, n in HELD.items() if name != "Black"} | {"Undone": 1}
 
 
+@of_bf850cf_alone
 def test_the_other_catalogue_keeps_its_own():
     zsl.promote(zsl.runs("used")[0]["run_id"], workspace="used")
     assert counts(zsl.train(workspace="used")) == {f"Tin {number}": 5 for number in range(11)} | {"Black": 2}
@@ -61,6 +65,7 @@ def test_it_learns_without_data(folder):
     assert counts(model.add(photos="Undone")) == before | {"Undone": 1}
 
 
+@of_bf850cf_alone
 def test_an_addition_fits_on_the_labels_that_the_run_had_and_a_training_follows_a_swap():
     for old, new in (("Paint 0", "X"), ("Paint 2", "Paint 0"), ("X", "Paint 2")):
         Path("shop/photos", old).rename(Path("shop/photos", new))
@@ -70,6 +75,7 @@ def test_an_addition_fits_on_the_labels_that_the_run_had_and_a_training_follows_
     assert counts(zsl.train(workspace="used")) == HELD | {"Paint 0": 4, "Paint 2": 5}
 
 
+@of_bf850cf_alone
 def test_photos_beyond_the_kept_sample_are_found_in_data(monkeypatch):
     sample = inputs._sample
     monkeypatch.setattr(inputs, "_sample", lambda *arguments: sample(*arguments)[12:])

@@ -272,14 +272,14 @@ def test_a_scan_that_finds_nothing_opens_no_shard_but_notices_a_lost_store(pair,
 
 
 def test_a_photo_that_only_one_model_got_is_in_neither_store(pair, monkeypatch):
-    def failing(path, digest=extract.digest):
+    def failing(path, key=extract.vector_key):
         if path.match("Paint 2/1.png"):
             raise OSError(5, "Input/output error")
-        return digest(path)
+        return key(path)
 
     pair.update(0)
     with monkeypatch.context() as patch:
-        patch.setattr(extract, "digest", failing)
+        patch.setattr(extract, "vector_key", failing)
         assert pair.update() == (11, 0, 1)
     first, second = pair.vectors()
     assert first.keys() == second.keys() and len(first) == 11

@@ -1,10 +1,12 @@
 """What the page shows of one run and its photos. Several threads may use a gallery at once."""
 
 import threading
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 from torch.nn.functional import normalize
 
@@ -15,15 +17,12 @@ from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.photo_index import PhotoIndex
 from zsl.answering.photo_search import ranked
 from zsl.answering.review import needs_a_look, review_table
-from zsl.data.boxes import Box
+from zsl.data.boxes import box_at
 from zsl.data.decisions import KEY_PREFIX
-from zsl.data.labels import latest_labels
-from zsl.data.photo_set import ADDED, BOX, INBOX, TRAINING
+from zsl.data.photo_set import ADDED, INBOX, TRAINING
 from zsl.labelling.desk import Desk
-from zsl.labelling.standing import open_logs
-from zsl.options.using import FindOptions
+from zsl.options.using import UNCERTAIN, FindOptions
 from zsl.registry import outputs_among
-from zsl.storage.workspace import Workspace
 from zsl.zero_shot.spaces import rows_of, side_by_side
 
 MAX_EXAMPLES = 8
@@ -36,7 +35,7 @@ class Gallery:
         self._unknown = unknown
         self.index = index = PhotoIndex(loaded, compute_device(device))
         self.run, self.known = loaded.run, index.known
-        self.desk = Desk(index.decider, open_logs(Workspace.of(loaded.run))[0])
+        self.desk = Desk(index.subjects)
         self.cards = ClassCards(self.run, loaded.labelled.catalogue, index.classifier)
         self.examples = self._typical_photos()
         self._locks, self._searching = {INBOX: threading.Lock(), TRAINING: threading.Lock()}, threading.Lock()
@@ -56,7 +55,7 @@ class Gallery:
                 dim=-1,
             )
             best = (points @ points.mean(0)).argsort(descending=True)[:MAX_EXAMPLES]
-            examples[name] = [known.ids[rows[place]] for place in best.tolist()]
+            examples[name] = list(dict.fromkeys(known.ids[rows[place]] for place in best.tolist()))
         return examples
 
     def queue(self, is_patient: bool = True) -> tuple[pa.Table, bool]:
@@ -75,7 +74,8 @@ class Gallery:
     @cached_property
     def grid_order(self) -> list[str]:
         """The classes with the fewest photos first, and of those the ones whose inbox photos are surest."""
-        rows = self._queue_of(INBOX).group_by("suggested").aggregate([("probability", "mean")]).drop_null().to_pylist()
+        inbox = self._queue_of(INBOX).filter(pc.field("reason") == UNCERTAIN)
+        rows = inbox.group_by("suggested").aggregate([("probability", "mean")]).to_pylist()
         rows.sort(key=lambda row: (self.cards.n_photos[row["suggested"]], -row["probability_mean"]))
         return [row["suggested"] for row in rows]
 
@@ -89,7 +89,7 @@ class Gallery:
         if not photos:
             return photos, []
         index, number = self.index, self.cards.number.get(name or "", -2)
-        rows = torch.tensor([index.row_of(each["id"]) for each in photos], device=index.device)
+        rows = torch.tensor([index.row_by_key[each["key"]] for each in photos], device=index.device)
         (probabilities,) = index.of_scores(lambda scores: [scores.softmax(1)], rows)
         weights = probabilities[:, number].square() if name else torch.ones_like(probabilities[:, 0])
         points, own = index.points_of(rows), index.points_of((index.labels == number).nonzero()[:, 0])
@@ -99,37 +99,24 @@ class Gallery:
         ]
         return [photos[place] for place in order.tolist()], [index.names[each] for each in rivals[:n_rival]]
 
-    @cached_property
-    def _desk_rows(self) -> dict[str, int]:
-        return {id: row for row, id in enumerate(self.desk.known.ids)}
-
-    def desk_row(self, id: str) -> int | None:
-        """Among all known photos, the rejected ones too."""
-        key = None if id in self._desk_rows else self.desk.decider.key_of(id)
-        return self.desk.decider.first_row(key) if key else self._desk_rows.get(id)
-
     def labels_of(self, keys: dict[str, str]) -> dict[str, str]:
-        """Of the photos that have these contents and a label, by the same ids."""
-        label_of, waiting = self.desk.labels(), latest_labels(self.desk.waiting())
-        rows = {id: self.desk.decider.first_row(key) for id, key in keys.items()}
-        uploaded = {id: waiting[key].name for id, key in keys.items() if key in waiting}
-        found = uploaded | {id: label_of(row) for id, row in rows.items() if row is not None}
-        return {id: label for id, label in found.items() if label}
+        """Of the photos that have these keys and a label, by the same ids."""
+        words = self.desk.words()
+        return {id: label for id, key in keys.items() if (label := self.desk.shown(key, words))}
 
-    def areas(self, id: str) -> list[Area]:
-        """The boxes in this photo, if a detector found it. Its further boxes follow it."""
-        cells, keys, found = self.desk.known.metadata.get(BOX), self.desk.known.keys, []
-        if cells is not None and (first := self.desk_row(id)) is not None:
-            for row in range(first, len(keys)):
-                if row > first and not keys[row].startswith(f"{keys[first]}#"):
-                    break
-                found.append(Box.of(cells[row]).detection.area)
-        return list(filter(None, found))
+    def file_of(self, id: str, boxes: Collection[int]) -> tuple[str, list[Area]] | None:
+        """A known photo's path, and the areas of these boxes in it, by default of all."""
+        photos = self.desk.known.photos
+        if not (rows := self.desk.known.frame(id)):
+            return None
+        own = (box_at(photos, row) for row in rows)
+        areas = (box.detection.area for box in own if not boxes or box.number in boxes)
+        return photos.files[rows[0]], list(dict.fromkeys(filter(None, areas)))
 
-    def likeliest(self, id: str, top: int) -> dict[str, float]:
-        """A stored photo's classes, with their probabilities."""
+    def likeliest(self, key: str, top: int) -> dict[str, float]:
+        """A stored subject's classes, with their probabilities."""
         index = self.index
-        scores = index.classifier.scores(index.embeddings[[index.row_of(id)]])[0]
+        scores = index.classifier.scores(index.embeddings[[index.row_by_key[key]]])[0]
         values, numbers = (each.tolist() for each in scores.softmax(0).topk(min(top, int(scores.isfinite().sum()))))
         return {index.names[number]: value for number, value in zip(numbers, values, strict=True)}
 
@@ -145,15 +132,16 @@ class Gallery:
             return 0, []
         with self._searching:
             rows, scores = ranked(index, search, among) if search else (among.nonzero()[: page.stop, 0].tolist(), [])
-        label_of, keys = self.desk.labels(), known.keys
+        words, keys = self.desk.words(), known.keys
         predicted = index.classifier.scores(index.classifier.embed(rows_of(index.views, rows[page]))).argmax(1).tolist()
         return total, [
             {
                 "id": known.ids[row],
+                "box": box_at(known, row).shown,
                 "score": scores[place] if search else None,
                 "origin": known.origins[row],
                 "key": KEY_PREFIX + keys[row],
-                "label": label_of(self._desk_rows[known.ids[row]]),
+                "label": self.desk.shown(keys[row], words),
                 "predicted": index.names[number],
             }
             for (place, row), number in zip(list(enumerate(rows))[page], predicted, strict=True)

@@ -11,9 +11,10 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from zsl.answering.loaded_run import LoadedRun
+from zsl.data.decisions import KEY_PREFIX
 from zsl.data.photo_set import Arrays
 from zsl.data.vectors import rows_per_chunk
-from zsl.labelling.decisions import Decider
+from zsl.labelling.known import Known
 from zsl.zero_shot.classifier import gather_rows
 from zsl.zero_shot.spaces import Views, on_device, rows_of
 
@@ -24,19 +25,24 @@ class PhotoIndex:
     def __init__(self, loaded: LoadedRun, worker: torch.device) -> None:
         self.loaded, self.names, self.classifier = loaded, loaded.names, loaded.classifier(self.device)
         self._worker, self._working = worker, loaded.classifier(worker)
-        self.decider = Decider(loaded.labelled)
-        self.known = loaded.labelled.shown(self.decider.known)
+        self.subjects = Known(loaded.labelled)
+        self.known = self.subjects.shown()
         self.labels = torch.as_tensor(self.known.numbers(self.names), device=self.device)  # −1 for none
 
     def row_of(self, id: str) -> int | None:
-        """The origin may stand before any id, whether or not it is needed."""
+        """A photo's row, or that of a frame's first box. The origin may stand before any id, needed or not."""
         origin, _, bare = id.partition(":")
         row = self._rows.get(bare)
         return self._rows.get(id, row if row is not None and self.known.origins[row] == origin else None)
 
     @cached_property
     def _rows(self) -> dict[str, int]:
-        return {id: row for row, id in enumerate(self.known.ids)}
+        return {id: row for row, id in reversed(list(enumerate(self.known.ids)))}
+
+    @cached_property
+    def row_by_key(self) -> dict[str, int]:
+        """A row of each subject, by its key as tables have it."""
+        return {KEY_PREFIX + key: row for row, key in enumerate(self.known.keys)}
 
     def rows_from(self, *origins: str) -> Tensor:
         return torch.as_tensor(self.known.are(*origins), device=self.device).nonzero()[:, 0]

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
@@ -14,11 +15,13 @@ from features.hardware import compute_device
 from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.photo_index import PhotoIndex
 from zsl.answering.surveys import Kinds, subjects_of
+from zsl.data.boxes import box_at, kind_of
 from zsl.data.decisions import KEY_PREFIX
 from zsl.data.groups import grouping_of
-from zsl.data.photo_set import ADDED, EVENT, INBOX, ORIGINS, TRAINING
+from zsl.data.labels import word_on
+from zsl.data.photo_set import ADDED, BOX, EVENT, INBOX, ORIGINS, TRAINING
 from zsl.labelling.decisions import rejection
-from zsl.options.using import DUPLICATE, LABEL, UNCERTAIN, UNKNOWN, ReviewOptions
+from zsl.options.using import DUPLICATE, LABEL, NO_BOX, UNCERTAIN, UNKNOWN, ReviewOptions
 from zsl.registry import outputs_among
 from zsl.sampling import apart
 from zsl.zero_shot.events import pooled_events
@@ -29,8 +32,10 @@ COLUMNS = pa.schema(
     dict.fromkeys(["id", "reason", "label", "suggested"], pa.string())
     | {"probability": pa.float32()}
     | dict.fromkeys(["duplicate_of", "file", "was", "key", "run_id"], pa.string())
-    | {"alike": pa.int64(), "event": pa.string()}
+    | {"alike": pa.int64(), "event": pa.string(), "box": pa.int64()}
 )
+# Boxes of an event that agree in this further column seem to show the same thing, and the page asks of them together.
+SHOWS = pa.field("shows", pa.string())
 
 
 class Section(NamedTuple):
@@ -46,16 +51,16 @@ class Section(NamedTuple):
 
 def review(loaded: LoadedRun, options: ReviewOptions) -> pa.Table:
     index = PhotoIndex(loaded, compute_device(options.device))
-    if not len(index.rows_from(TRAINING, ADDED, INBOX)):
+    if not index.subjects.photos.are(TRAINING, ADDED, INBOX).any():
         raise ZslError(
             f"Run {loaded.run.id} has no photos to review. Train on a folder or a file, or run `zsl inbox FOLDER`."
         )
-    table = review_table(index, options.unknown)
+    table = review_table(index, options.unknown).drop_columns(SHOWS.name)
     return (table.filter(pc.field("reason") == options.reason) if options.reason else table)[: options.top]
 
 
 def review_table(index: PhotoIndex, rate: float | None, origins: Collection[str] = ORIGINS) -> pa.Table:
-    """Unknown photos, doubted labels, the inbox, near-duplicates, and last the other labels. None is decided."""
+    """The undecided: unknown photos, doubted labels, the inbox, near-duplicates, other labels and blank events."""
     labelled, inbox = (
         index.rows_from(*(each for each in own if each in origins)) for own in ((TRAINING, ADDED), (INBOX,))
     )
@@ -66,11 +71,32 @@ def review_table(index: PhotoIndex, rate: float | None, origins: Collection[str]
         if not is_unknown.all():
             sections.insert(1, _of_inbox(index, *(each[~is_unknown] for each in (inbox, best, probability))))
         if is_unknown.any():
-            sections.insert(0, _of_unknown(index, inbox[is_unknown]))
-    table = pa.concat_tables([COLUMNS.empty_table(), *(_table(index, section) for section in sections)])
-    decided = pa.array([KEY_PREFIX + key for key in index.loaded.labelled.decided], pa.string())
-    is_further_box = pc.match_substring_regex(pc.field("key"), ".#")  # The decision on its photo holds for it.
-    return table.filter(~pc.field("key").isin(decided) & ~is_further_box)
+            sections.insert(0, _of_unknown(index, inbox[is_unknown], best[is_unknown]))
+    tables = [COLUMNS.append(SHOWS).empty_table(), *(_table(index, section) for section in sections)]
+    table, words = (
+        pa.concat_tables(tables + [_of_blank_events(index)] * (INBOX in origins)),
+        index.loaded.labelled.words,
+    )
+    found = (word_on(words, key.removeprefix(KEY_PREFIX)) for key in table["key"].to_pylist())
+    return table.filter(pa.array([not (word and word.is_decision) for word in found], pa.bool_()))
+
+
+def _of_blank_events(index: PhotoIndex) -> pa.Table:
+    """The frames of the inbox's events in which the detector found nothing."""
+    photos = index.subjects.photos
+    unjudged = photos[len(index.subjects.judged) :]
+    if not len(unjudged := unjudged[unjudged.are(INBOX)]):
+        return COLUMNS.append(SHOWS).empty_table()
+    with_box = (
+        set(photos.metadata[EVENT][photos.are(INBOX) & (photos.metadata[BOX] != "")]) if BOX in photos.metadata else ()
+    )
+    blank = unjudged[np.array([event not in with_box for event in unjudged.metadata[EVENT]], bool)]
+    same = {"reason": NO_BOX, "suggested": Kinds(index.loaded).empty, "run_id": index.loaded.run.id}
+    columns = zip(blank.ids, blank.files, blank.keys, blank.metadata[EVENT], strict=True)
+    rows = [
+        same | {"id": id, "file": file, "key": KEY_PREFIX + key, "event": event} for id, file, key, event in columns
+    ]
+    return pa.Table.from_pylist(rows, COLUMNS.append(SHOWS))
 
 
 def needs_a_look(table: pa.Table) -> pa.Table:
@@ -88,7 +114,8 @@ def _of_labelled(index: PhotoIndex, rows: Tensor) -> list[Section]:
     is_doubted, lengths = best != labels, labels.new_tensor([len(index.known.ids[row]) for row in rows.tolist()])
     rank = (lengths + is_doubted * lengths.max()).argsort(stable=True).argsort()
     twins, cosines = duplicates(points, labels, index.leaders[0][rows], rank)
-    twins = rows[twins].where(twins >= 0, -1)
+    frames = labels.new_tensor(np.unique(index.known.ids[rows.cpu().numpy()], return_inverse=True)[1])
+    twins = rows[twins].where((twins >= 0) & (frames[twins] != frames), -1)  # A herd's animals are no copies.
 
     def section(reason: str, chosen: Tensor, urgency: Tensor) -> Section:
         order = urgency.argsort(descending=True, stable=True)
@@ -124,16 +151,17 @@ def _of_inbox(index: PhotoIndex, rows: Tensor, best: Tensor, probability: Tensor
     return Section(UNCERTAIN, rows[order], best[order], probability[order], torch.full_like(rows, -1))
 
 
-def _of_unknown(index: PhotoIndex, rows: Tensor) -> Section:
+def _of_unknown(index: PhotoIndex, rows: Tensor, best: Tensor) -> Section:
     order, alike = lookalikes(rows_of(outputs_among(index.views), rows).values())
     nothing = torch.full_like(rows, -1)
-    return Section(UNKNOWN, rows[order], nothing, nothing, nothing, alike)
+    return Section(UNKNOWN, rows[order], best[order], nothing, nothing, alike)
 
 
 def _table(index: PhotoIndex, section: Section) -> pa.Table:
     known, rows = index.known, section.rows.tolist()
     nothing, suggests_class = [None] * len(rows), section.reason in (LABEL, UNCERTAIN)
     others = [rejection(index.names)] * len(rows) if section.reason == DUPLICATE else nothing
+    boxes = [box_at(known, row) for row in rows]
     columns = [
         [known.ids[row] for row in rows],
         [section.reason] * len(rows),
@@ -147,5 +175,7 @@ def _table(index: PhotoIndex, section: Section) -> pa.Table:
         [index.loaded.run.id] * len(rows),
         nothing if section.alike is None else section.alike.tolist(),
         [known.metadata[EVENT][row] or None for row in rows] if EVENT in known.metadata else nothing,
+        [box.shown for box in boxes],
+        [f"{kind_of(box.detection)} {best}" for box, best in zip(boxes, section.best.tolist(), strict=True)],
     ]
-    return pa.table(dict(zip(COLUMNS.names, columns, strict=True))).cast(COLUMNS)
+    return pa.table(dict(zip([*COLUMNS.names, SHOWS.name], columns, strict=True))).cast(COLUMNS.append(SHOWS))

@@ -1,23 +1,23 @@
 """A survey's answers: a row for each box and rank, with events pooled and people's decisions kept."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import torch
 
-from features.photos import digest
 from features.video import is_video
 from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.ranker import Ranker, Ranking, answer_table
-from zsl.data.boxes import EMPTY, FINER, Box, classes_of_kind, frame_id, kind_of, numbered, spelling_of_empty
+from zsl.data.boxes import EMPTY, FINER, Box, boxes_of, classes_of_kind, kind_meant, kind_of, spelling_of_empty
+from zsl.data.labels import Words, word_on
 from zsl.data.levels import CLASS
-from zsl.data.photo_set import BOX, EVENT, IN_FRAME, PhotoSet
-from zsl.embedding.surveys import Survey
+from zsl.data.photo_set import EVENT, PhotoSet
+from zsl.data.subjects import found_again, picture_of
+from zsl.embedding.surveys import Survey, with_picture_keys
 from zsl.zero_shot.events import pooled_events
 
 REJECTED = "rejected"
@@ -46,7 +46,7 @@ class Kinds:
             "": [own or name != self.empty for name, own in zip(names, seen, strict=True)],
         }
         masks |= {kind: [name in own for name in names] for kind, own in self.classes.items()}
-        boxes = (Box.of(cell).detection for cell in rows.metadata.get(BOX, [""] * len(rows)))
+        boxes = (box.detection for box in boxes_of(rows))
         places = [list(masks).index(kind_of(box) if box.area else None) for box in boxes]
         return np.array(places, int), torch.tensor(list(masks.values()), device=device)
 
@@ -54,47 +54,44 @@ class Kinds:
 def subjects_of(rows: PhotoSet, kinds: np.ndarray) -> np.ndarray:
     """Numbers (n_row,) for the rows that are pooled: those of one event and one kind. A frame alone pools nothing."""
     events = np.unique(rows.metadata.get(EVENT, rows.ids), return_inverse=True)[1]
-    in_frame = rows.metadata.get(IN_FRAME, rows.ids)
-    frames = np.unique(np.where(in_frame == "", rows.ids, in_frame), return_inverse=True)[1]
+    frames = np.unique(rows.ids, return_inverse=True)[1]
     has_one_frame = (np.bincount(np.unique(np.stack([events, frames]), axis=1)[0]) == 1)[events]
     return np.where(has_one_frame, -1 - np.arange(len(rows)), events * (len(FINER) + 2) + kinds)
 
 
-def answer_survey(ranker: Ranker, survey: Survey, kinds: Kinds, decided: Mapping[str, str]) -> pa.Table:
-    """`decided` has labels by their photos' keys, with "" for a rejected photo."""
-    frames, rows = survey.frames, survey.rows
-    label_of = _decisions(survey, decided)
-    judged, schema = _judged(ranker, rows, kinds, label_of)
-    by_frame = defaultdict(list)
-    for row, (id, cell) in enumerate(zip(rows.ids, rows.metadata.get(BOX, [""] * len(rows)), strict=True)):
-        box, frame = Box.of(cell), (rows.metadata[IN_FRAME][row] if cell else id)
-        own = frame if box.detection.frame is None else frame.rpartition("#")[0]
-        by_frame[own].append((frame, box if box.detection.area else None, judged[id]))
+def answer_survey(ranker: Ranker, survey: Survey, kinds: Kinds, words: Words) -> pa.Table:
+    """A subject that has a word gets that label in place of the model's or the detector's answer."""
+    frames, n_judged = survey.frames, len(survey.rows)
+    parts = (survey.rows.keyed(), with_picture_keys(survey.unjudged)) if words else (survey.rows, survey.unjudged)
+    subjects = found_again(PhotoSet.join([replace(each, views={}) for each in parts]), words)
+    boxes = boxes_of(subjects)
+    labels = _labels(subjects, boxes, kinds, words)
+    (judged, schema), by_file = _judged(ranker, survey.rows, kinds, labels[:n_judged]), defaultdict(list)
+    for row, (id, box) in enumerate(zip(subjects.ids, boxes, strict=True)):
+        by_file[id if box.detection.frame is None else id.rpartition("#")[0]].append(row)
 
     def plainly(name: str, probability: float) -> list[dict[str, Any]]:
         if ranker.options.by and ranker.level and name in ranker.names:
             name = ranker.level.values[ranker.level.of_class[ranker.names.index(name)]]
         return [{"rank": 1, "class_name": name, "probability": probability, "level": CLASS}]
 
+    def answers_of(row: int) -> list[dict[str, Any]]:
+        detection, label = boxes[row].detection, labels[row]
+        if label is not None:
+            is_blank = row >= n_judged and not detection.area
+            names = (is_blank and _lost_boxes(subjects.keys[row], words)) or [label]
+            return [answer for name in names for answer in plainly(name or REJECTED, 1)]
+        if row < n_judged:
+            return judged[row]
+        if detection.area:
+            return plainly(kinds.name_of(kind_of(detection)), detection.confidence)
+        return plainly(kinds.empty, 1 - survey.detected[subjects.ids[row]].doubt)
+
     def answers() -> Iterator[dict[str, Any]]:
         for id, event in zip(frames.ids, frames.metadata[EVENT], strict=True):
-            found = list(by_frame.get(id, ()))
-            if id in survey.detected and id not in survey.skipped:
-                detected = survey.detected[id]
-                boxes = ((box, kind_of(box.detection)) for box in numbered(detected.boxes))
-                found += [
-                    (frame_id(id, box.detection), box, plainly(kinds.name_of(kind), box.detection.confidence))
-                    for box, kind in boxes
-                    if kind and kind not in kinds.judged
-                ]
-                found = found or [(id, None, plainly(kinds.empty, 1 - detected.doubt))]
-            found.sort(key=lambda each: (each[1].detection.frame or 0, each[1].number) if each[1] else (0, 0))
-            # A decision is on the subject, and leaves the person beside it a person.
-            subject = min((kind_of(box.detection) for _, box, _ in found if box), default="")
-            for frame, box, own in found:
-                is_checked = id in label_of and (not box or kind_of(box.detection) == subject)
-                for answer in plainly(label_of[id] or REJECTED, 1) if is_checked else own:
-                    yield answer | {"id": frame, "box": box and box.number, "event": event, "checked": is_checked}
+            for row in sorted(by_file[id], key=lambda row: (boxes[row].detection.frame or 0, boxes[row].number)):
+                own = {"id": subjects.ids[row], "box": boxes[row].shown, "event": event}
+                yield from (answer | own | {"checked": labels[row] is not None} for answer in answers_of(row))
 
     wanted = {
         "box": bool(survey.detections),
@@ -106,26 +103,37 @@ def answer_survey(ranker: Ranker, survey: Survey, kinds: Kinds, decided: Mapping
     )
 
 
-def _decisions(survey: Survey, decided: Mapping[str, str]) -> dict[str, str]:
-    """By the frames' ids."""
-    keys = dict(zip(survey.rows.ids, survey.rows.keyed().keys, strict=True)) if decided and len(survey.rows) else {}
-    for id, file in zip(survey.frames.ids, survey.frames.files, strict=True) if decided else ():
-        if file and id not in keys:
-            with suppress(OSError):
-                keys[id] = digest(Path(file))
-    return {id: decided[key] for id, key in keys.items() if key in decided}
+def _labels(subjects: PhotoSet, boxes: list[Box], kinds: Kinds, words: Words) -> list[str | None]:
+    """Each subject's label: "" if it is rejected, and None if it has no word."""
+    present, labels = defaultdict(set), list[str | None]()
+    for id, box in zip(subjects.ids, boxes, strict=True) if words else ():
+        present[id].add(kind_of(box.detection))
+    for id, key, box in zip(subjects.ids, subjects.keys, boxes, strict=True):
+        word = word_on(words, key)
+        if word and key != word.subject == picture_of(key):  # A whole picture's label leaves the hiker a hiker.
+            is_meant = kind_of(box.detection) == kind_meant(word.label or "", kinds.classes, present[id])
+            word = word if is_meant else words[word.subject].get(key)
+        labels.append(word.label if word else None)
+    return labels
+
+
+def _lost_boxes(picture: str, words: Words) -> list[str]:
+    """The classes that people gave to boxes of a frame in which the detector now finds none."""
+    whole = words[picture].get(picture)
+    boxes = (each for each in words[picture].values() if not whole or each.time > whole.time)
+    return [each.label for each in boxes if each.label and not spelling_of_empty([each.label])]
 
 
 def _judged(
-    ranker: Ranker, rows: PhotoSet, kinds: Kinds, label_of: Mapping[str, str]
-) -> tuple[dict[str, list[dict[str, Any]]], pa.Schema]:
-    """Each row's answers, by its id."""
+    ranker: Ranker, rows: PhotoSet, kinds: Kinds, labels: list[str | None]
+) -> tuple[dict[int, list[dict[str, Any]]], pa.Schema]:
+    """Each row's answers, by its place."""
     ranking, device, loaded = Ranking(), ranker.device, ranker.loaded
     kind, masks = kinds.candidates(rows, device)
     masks = masks[:, ranker.classes] | ~masks[:, ranker.classes].any(1, keepdim=True)
     subjects = subjects_of(rows, kind) if len(rows) else kind
     # A frame that was called empty, or rejected, says nothing about the animal in the next one.
-    apart = np.flatnonzero([label_of.get(id) in ("", kinds.empty) for id in rows.ids])
+    apart = np.flatnonzero([label in ("", kinds.empty) for label in labels])
     subjects[apart] = -1 - apart
     order, size = (
         subjects.argsort(stable=True),
@@ -138,13 +146,16 @@ def _judged(
         embeddings = loaded.embed(views, device)
         logs = ranker.scores(embeddings).where(masks[kind[part]], -torch.inf).log_softmax(1).cpu().numpy()
         familiarity = loaded.judge(views, ranker.allowed).cpu().numpy()
-        for row, id in enumerate(rows.ids[part]):
-            if (place := number.get(label_of.get(id, ""))) is not None:  # The clearest frame of its event.
+        for row, label in enumerate(labels[each] for each in part):
+            if (place := number.get(label or "")) is not None:  # The clearest frame of its event.
                 logs[row], familiarity[row] = np.where(np.arange(logs.shape[1]) == place, 0, -np.inf), 1
         pooled = (torch.as_tensor(each, device=device) for each in pooled_events(logs, familiarity, subjects[part]))
         ranking.extend(ranker.answers(embeddings, *pooled))
-    table, found = answer_table(rows.ids[order], ranker.names, ranking, ranker.options, ranker.level), defaultdict(list)
+    table, found = (
+        answer_table(order.astype(str), ranker.names, ranking, ranker.options, ranker.level),
+        defaultdict(list),
+    )
     for answer in table.to_pylist():
         if answer["probability"] > 0:
-            found[answer["id"]].append(answer)
+            found[int(answer["id"])].append(answer)
     return found, table.schema

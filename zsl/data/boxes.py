@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from zsl.data.catalogue import Catalogue
 from zsl.data.detections import Detection, Detections
 from zsl.data.photo_set import BOX, IN_FRAME, PhotoSet
 from zsl.data.source import Source
+from zsl.data.subjects import Subject
 from zsl.names import listing, name_key
 from zsl.options import BoxOptions, absolute
 
@@ -37,8 +38,15 @@ class Box(NamedTuple):
     @staticmethod
     def of(cell: str) -> "Box":
         """From a photo's metadata. One that has none is a whole frame."""
-        number, (area, *rest) = json.loads(cell or "[0, [null]]")
+        if not cell:
+            return Box(0, Detection(None))
+        number, (area, *rest) = json.loads(cell)
         return Box(number, Detection(area and tuple(area), *rest))
+
+    @property
+    def shown(self) -> int | None:
+        """Its number in the column `box`, where a whole frame has none."""
+        return self.number if self.detection.area else None
 
 
 def frame_id(id: str, detection: Detection) -> str:
@@ -55,14 +63,29 @@ def numbered(detections: Iterable[Detection]) -> list[Box]:
 
 
 def box_rows(frames: PhotoSet, boxes: Mapping[str, Sequence[Box]]) -> PhotoSet:
-    """A row for each box, without views. A frame's first has the frame's id, and the others a number after "#"."""
+    """A row for each box, without views."""
     pairs = [(row, box) for row, id in enumerate(frames.ids) for box in boxes.get(id, ())]
-    rows, seen = frames[np.array([row for row, _ in pairs], int)], Counter[str]()
-    in_frame, ids = [frame_id(id, box.detection) for id, (_, box) in zip(rows.ids, pairs, strict=True)], []
-    for id in in_frame:
-        ids.append(f"{id}#{seen[id]}" if seen[id] else id)
-        seen[id] += 1
-    return rows.having(ids=ids).knowing({IN_FRAME: in_frame, BOX: [json.dumps(box) for _, box in pairs]})
+    rows = frames[np.array([row for row, _ in pairs], int)]
+    ids = [frame_id(id, box.detection) for id, (_, box) in zip(rows.ids, pairs, strict=True)]
+    return rows.having(ids=ids).knowing({IN_FRAME: ids, BOX: [json.dumps(box) for _, box in pairs]})
+
+
+def boxes_of(photos: PhotoSet) -> list[Box]:
+    """Each row's box. That of a whole photo has no area."""
+    return list(map(Box.of, photos.metadata[BOX])) if BOX in photos.metadata else [Box.of("")] * len(photos)
+
+
+def box_at(photos: PhotoSet, row: int) -> Box:
+    return Box.of(photos.metadata[BOX][row] if BOX in photos.metadata else "")
+
+
+def as_subjects(rows: PhotoSet, pictures: Mapping[str, str]) -> PhotoSet:
+    """The rows with their subjects' keys. `pictures` has the pictures' keys by file."""
+    keys = [
+        Subject(pictures[file] + f"@{box.frame}" * (box.frame is not None), box.area).key
+        for file, (_, box) in zip(rows.files, boxes_of(rows), strict=True)
+    ]
+    return rows.having(keys=keys)
 
 
 def kind_of(detection: Detection) -> str:
@@ -92,6 +115,12 @@ def classes_of_kind(catalogue: Catalogue, learnt: Mapping[str, str], kind: str) 
         if kind in (learnt.get(name), kind_by_name(name))
         or not SPELLINGS[kind].isdisjoint(map(name_key, each.cells.values()))
     ]
+
+
+def kind_meant(label: str, classes: Mapping[str, Collection[str]], present: Collection[str]) -> str:
+    """Which of the kinds of box that are `present` a whole frame's label is for. `classes` has each kind's names."""
+    own = next((kind for kind, names in classes.items() if label in names), kind_by_name(label))
+    return own if own in present else min(present)
 
 
 def spelling_of_empty(names: Iterable[str]) -> str | None:

@@ -1,5 +1,6 @@
-"""A table of decisions: the columns `id` and `label`, normally the edited output of `zsl review`."""
+"""A table of decisions: the columns `id`, `label` and perhaps `box`, normally the edited output of `zsl review`."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from zsl.data.sheets.grid import Form, Grid, Row, text_of
 from zsl.names import name_key
 from zsl.options import InMemory
 
-TITLES = ("id", "label", "key", "was", "run id")
+TITLES = ("id", "label", "key", "was", "run id", "box")
 OWN_TITLES = {"suggested", "origin"}  # of the tables of `zsl review` and `zsl labels`, which may be old
 KEY_PREFIX = "#"  # before a key in a table, or a spreadsheet would take some for numbers
 
@@ -19,7 +20,8 @@ class Decision(NamedTuple):
     place: str
     id: str
     label: str
-    key: str = ""  # the photo's content, if the table says
+    box: int | None = None  # its number in the frame. Without it, the label is for the frame's boxes.
+    key: str = ""  # the subject, if the table says
     was: str = ""  # its label when the table was written
     run_id: str = ""  # the run that wrote the table
     may_be_old: bool = False
@@ -45,10 +47,15 @@ def read_decisions(table: Path | InMemory, encoding: str | None) -> list[Decisio
 
 def _decision(grid: Grid, header: Row, row: Row, columns: dict[str, int]) -> Decision:
     place = f"{grid.place}, row {row.number}"
-    id, label, key, was, run_id = (unquoted(text_of(row.cells.get(columns.get(title, -1), ""))) for title in TITLES)
+    id, label, key, was, run_id, box = (unquoted(text_of(row.cells.get(columns.get(each, -1), ""))) for each in TITLES)
     if grid.separator and max(row.cells) > max(header.cells):
         raise ZslError(f'{place} has more cells than the header. Quote names that hold "{grid.separator}".')
     if label and not id:
         raise ZslError(f'{place}: the label "{label}" has no id. Fill it in, or delete the row.')
     key = key[1:].lower() if key.startswith(KEY_PREFIX) else ""
-    return Decision(place, id, label, key, was, run_id, bool(key or OWN_TITLES & columns.keys()))
+    number = re.fullmatch(r"(\d{1,9})([.,]0*)?", box)  # pandas writes 1.0 in a column that has gaps
+    if label and box and not number:
+        raise ZslError(f'{place}: the box cannot be "{box}". Give its number in the answers, or leave the cell empty.')
+    return Decision(
+        place, id, label, int(number[1]) if number else None, key, was, run_id, bool(key or OWN_TITLES & columns.keys())
+    )

@@ -1,180 +1,131 @@
-"""What people have said of photos and classes, and what follows from it. A photo is known by its content."""
+"""What people and DATA have said of subjects, and which label stands."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
-from features.errors import ZslError
-from zsl.data.catalogue import Catalogue, Class
-from zsl.data.class_texts import ClassText
-from zsl.data.photo_set import ADDED, BOX, INBOX, TRAINING, PhotoSet, frame_key
-from zsl.data.sheets.attributes import vectorise
-from zsl.data.sheets.cells.units import factor, unit_key
-from zsl.names import listing, name_key
-from zsl.options import ModelSettings
+from zsl.data.boxes import spelling_of_empty
+from zsl.data.photo_set import ADDED, TRAINING, PhotoSet
+from zsl.data.subjects import picture_of
+from zsl.names import name_key
 
-GIVEN = "given"  # the origin of a photo that `add` was handed; the others are decisions on photos that zsl knew
-WITHDRAWN = "withdrawn"  # that of a label which takes the earlier ones back, so that the photo is open again
+# The origins of statements. A decision has that of its photo: `TRAINING`, or `ADDED` if the workspace keeps the photo.
+GIVEN = "given"  # `add` was handed the photo with this label.
+UNJUDGED = "unjudged"  # a decision on what meets no model: a frame without a box, or the box of a passer-by
+DATA = "data"  # A training found the picture in DATA.
+UNDO = "undo"
 REJECT = "reject"
 
 
 @dataclass(frozen=True)
-class Label:
-    key: str
-    name: str  # of the class; "" rejects the photo
+class Statement:
+    subject: str  # its key
+    label: str | None  # a class. "" rejects the subject, and None leaves it to DATA or to the inbox.
     origin: str
-    id: str
+    time: int  # in microseconds since 1970. The statements of one action share it.
+    run: str  # the run whose names for the classes it uses
+    id: str = ""
     file: str = ""
-    was: str = ""  # the photo's class in DATA at the time, if it was there
-    metadata: dict[str, str] = field(default_factory=dict, compare=False)  # of a photo that it brings
+    in_data: tuple[str, ...] = ()  # the labels that DATA gave the picture at the time
+    undoes: int = 0  # the time of the statement on this subject that it takes back
+    metadata: dict[str, str] = field(default_factory=dict, compare=False)  # of a photo outside DATA, with its box
 
     @property
     def brings_photo(self) -> bool:
-        return self.origin in (GIVEN, INBOX)
-
-
-@dataclass(frozen=True)
-class Row:
-    name: str
-    description: dict[str, Any]
-    units: dict[str, str]  # of the numbers, by column
-    text: dict[str, str] | None
-    cells: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One call of `add` or `rename`. Its id is that of the run that it made."""
-
-    id: str
-    training: str  # that run's
-    given: str
-    rows: list[Row] = field(default_factory=list)
-    labels: list[Label] = field(default_factory=list)
-    renamed: dict[str, str] = field(default_factory=dict)
-    merges: bool = False  # whether the new name was another class's
-    follows_data: bool = False  # whether DATA has the new names already
-    models: dict[str, ModelSettings] = field(default_factory=dict)  # by view
-    views: dict[str, np.ndarray] = field(default_factory=dict)  # of the photos that it brings
+        return self.origin in (GIVEN, ADDED)
 
     @property
-    def names(self) -> list[str]:
-        labels = (label.name for label in self.labels if label.name and label.name != label.was)
-        return list(dict.fromkeys([*(row.name for row in self.rows), *labels, *self.renamed.values()]))
-
-    @property
-    def brought(self) -> list[Label]:
-        return [label for label in self.labels if label.brings_photo]
-
-    def in_names_after(self, later: Sequence["Entry"]) -> "Entry":
-        if not (renames := [each for each in later if each.renamed]):
-            return self
-        rows = [replace(row, name=name_after(row.name, renames)) for row in self.rows]
-        labels = [
-            replace(each, name=name_after(each.name, renames), was=name_after(each.was, renames))
-            for each in self.labels
-        ]
-        return replace(self, rows=rows, labels=labels)
+    def is_decision(self) -> bool:
+        """Whether a person has looked at the subject in a review."""
+        return self.origin not in (GIVEN, DATA) and self.label is not None
 
 
-def name_after(name: str, entries: Iterable[Entry]) -> str:
-    for entry in entries:
-        name = next((new for old, new in entry.renamed.items() if name_key(old) == name_key(name)), name)
-    return name
+Words = dict[str, dict[str, Statement]]  # the statement that stands, by picture and then by subject
 
 
-def in_present_names(entries: Sequence[Entry]) -> list[Entry]:
-    return [entry.in_names_after(entries[place + 1 :]) for place, entry in enumerate(entries)]
+def labels_now(data: Iterable[Statement], statements: Iterable[Statement]) -> Words:
+    """The newest word on each subject that has not been undone.
 
-
-def units_of(catalogue: Catalogue) -> dict[str, str]:
-    """By the key of each attribute column; "" for none."""
-    stated = {title: reading.get("stated_unit", "") for title, reading in catalogue.columns.items()}
-    return {name_key(each.column): unit_key(each.unit or stated.get(each.column, "")) for each in catalogue.attributes}
-
-
-def with_rows(catalogue: Catalogue, entries: Sequence[Entry], labels: Iterable[str], new: Container[str]) -> Catalogue:
-    """With the added rows, and a class for each label that has none. Where the sheet describes a class, it counts.
-
-    `new` are the names that the sheet has only by a rename.
+    `data` has what trainings found in DATA. That is a word only where it is news: a label that DATA did not give the
+    picture before or, if the picture has just joined DATA, one that nobody has given it.
     """
-    classes, warnings, units = dict(catalogue.classes), list(catalogue.warnings), units_of(catalogue)
-    spelling = {name_key(name): name for name in classes}
-    latest = {name_key(row.name): (entry, row) for entry in entries for row in entry.rows}
-    for entry, row in latest.values():
-        name = spelling.setdefault(name_key(row.name), row.name)
-        own = None if entry.merges and name in new else classes.get(name)
-        if own and (own.has_values or (own.text.prose and not catalogue.attributes)):
-            continue
-        description = {title: _in_unit(entry, row, title, units) for title in row.description}
-        text = ClassText(**row.text) if row.text else ClassText.of(name)
-        classes[name] = Class(vectorise([description], catalogue.attributes)[0], text, cells=row.cells)
-        unread = (
-            title
-            for title, value in description.items()
-            if np.isnan(vectorise([{title: value}], catalogue.attributes)).all()
-        )
-        if lost := [title for title in unread if name_key(title) in row.units]:
-            warnings.append(f'This sheet cannot read {listing(lost)} in the row added for "{name}". Add it again.')
-    for name in labels:
-        if name and name_key(name) not in spelling:
-            classes[spelling.setdefault(name_key(name), name)] = catalogue.blank(name)
-    return replace(catalogue, warnings=warnings).with_classes(classes)
+    words, said, filed = Words(), defaultdict[str, set[str]](set), dict[str, tuple[str, ...]]()
+    for each in sorted([*data, *not_undone(statements)], key=lambda each: each.time):
+        own = words.setdefault(picture := picture_of(each.subject), {})
+        if each.origin in (GIVEN, TRAINING, ADDED, UNJUDGED):
+            own[each.subject] = each
+            said[picture].add(each.label or "")
+        elif news := _without(each.in_data, filed.get(picture) or said[picture]):
+            for subject, word in own.items():
+                if _without([word.label or ""], news):
+                    own[subject] = replace(word, label=news[0], origin=DATA, time=each.time)
+        filed[picture] = each.in_data or filed.get(picture, ())
+    return words
 
 
-def _in_unit(entry: Entry, row: Row, title: str, units: dict[str, str]) -> Any:
-    value, before, now = row.description[title], row.units.get(name_key(title)), units.get(name_key(title))
-    if before is None or now is None or before == now or isinstance(value, list):
-        return value
-    if not (scale := factor(before, now)):
-        raise ZslError(
-            f'The row added for "{row.name}" has "{title}" in {before or "no unit"}, and the sheet now has it in '
-            f"{now or 'no unit'}. Put the row in the sheet, or take it back with: zsl add --undo {entry.id}"
-        )
-    return {end: each * scale for end, each in value.items()} if isinstance(value, dict) else value * scale
+def not_undone(statements: Iterable[Statement]) -> list[Statement]:
+    """The statements that count, the oldest first. An undo can be undone too."""
+    undone, counting = set[tuple[str, int]](), []
+    for each in sorted(statements, key=lambda each: each.time)[::-1]:
+        if (each.subject, each.time) not in undone:
+            undone.add((each.subject, each.undoes))
+            counting.append(each)
+    return counting[::-1]
 
 
-def latest_labels(entries: Sequence[Entry]) -> dict[str, Label]:
-    return {label.key: label for entry in entries for label in entry.labels}
+def _without(labels: Iterable[str], others: Iterable[str]) -> list[str]:
+    keys = set(map(name_key, others))
+    return [label for label in labels if name_key(label) not in keys]
 
 
-def with_labels(data: PhotoSet, brought: PhotoSet, entries: Sequence[Entry]) -> tuple[PhotoSet, set[str], list[str]]:
-    """DATA's photos and then the added ones, with their present labels. A photo that is left out has none.
+def word_on(words: Words, subject: str) -> Statement | None:
+    """The statement that gives a subject its label, if any does.
 
-    `brought` has a row for each photo that the entries bring. Also returns the keys of the photos that someone has
-    decided on, and the ids of the decisions that have lapsed, because the photo or its class in DATA has changed.
+    A picture that was labelled whole lends its label to boxes that are drawn later, and its boxes lend theirs to the
+    whole picture. But a frame that was called empty for want of a box says nothing of a box.
     """
-    latest, names, origins = latest_labels(entries), data.labels.copy(), data.origins.copy()
-    decided = {key for key, label in latest.items() if label.origin not in (GIVEN, WITHDRAWN)}
-    copies: dict[str, list[int]] = {}
-    for row in np.flatnonzero([key in latest for key in data.keys]).tolist():
-        copies.setdefault(data.keys[row], []).append(row)
-    gone = {label.id for key, label in latest.items() if label.origin == TRAINING and key not in copies}
-    lapsed, is_brought = [id for id in data.ids if id in gone], set(brought.keys)
-    given = {label.key: label.name for entry in entries for label in entry.brought}
+    if not (own := words.get(picture := picture_of(subject))):
+        return None
+    whole = own.get(picture)
+    if subject != picture:
+        is_blank = whole and whole.origin == UNJUDGED and spelling_of_empty([whole.label or ""])
+        word = max(filter(None, [own.get(subject), None if is_blank else whole]), key=lambda e: e.time, default=None)
+    else:
+        later = (each for each in own.values() if each.label is not None and (not whole or each.time > whole.time))
+        word = max(later, key=lambda each: (bool(each.label), each.time), default=whole)
+    return word if word and word.label is not None else None
+
+
+def found_in_data(data: PhotoSet, pictures: Container[str], time: int, run: str) -> list[Statement]:
+    """A statement of DATA's labels for each of these pictures that it has."""
+    labels = defaultdict[str, dict[str, None]](dict)
+    for key, label in zip(data.keys, data.labels, strict=True) if pictures else ():
+        if (picture := picture_of(key)) in pictures:
+            labels[picture][label] = None
+    return [Statement(picture, None, DATA, time, run, in_data=tuple(sorted(own))) for picture, own in labels.items()]
+
+
+def with_labels(data: PhotoSet, kept: PhotoSet, words: Words) -> PhotoSet:
+    """DATA's photos and then the added ones, with the labels that stand. A photo that is left out has none.
+
+    `kept` has the subjects that statements bring. A subject that has a person's label counts once.
+    """
+    labels, origins, copies = data.labels.copy(), data.origins.copy(), defaultdict(list)
+    for row in np.flatnonzero([picture_of(key) in words for key in data.keys] if words else []).tolist():
+        copies[data.keys[row]].append(row)
+    counted, is_kept = set(copies), set(kept.keys)
     for key, rows in copies.items():
-        if (label := latest[key]).origin == WITHDRAWN:
-            continue
-        if set(map(name_key, (label.was, label.name, given.get(key, "")))).isdisjoint(map(name_key, data.labels[rows])):
-            lapsed += [data.ids[rows[0]]] if label.name or label.origin != INBOX else []
-            decided.discard(key)
-            continue
-        kept = next((row for row in rows if data.ids[row] == label.id), rows[0])
-        names[rows], names[kept] = "", label.name  # Its copies count once.
-        if key in is_brought and label.name:
-            origins[kept] = TRAINING  # It is fitted on, so it cannot be tested.
-    added = brought[np.array([key not in copies for key in brought.keys], bool)]
-    added = added.having(labels=[latest[key].name for key in added.keys], origins=ADDED)
-    photos = PhotoSet.join([data.having(labels=names, origins=origins), added])
-    if BOX in photos.metadata:  # A photo's label holds for its further boxes.
-        of_frame = {key: label for key, label in zip(photos.keys, photos.labels, strict=True) if label}
-        frames = map(frame_key, photos.keys)
-        photos = photos.having(
-            labels=[
-                of_frame.get(frame, "") if frame != key and frame in latest else label
-                for frame, key, label in zip(frames, photos.keys, photos.labels, strict=True)
-            ]
-        )
-    return photos, decided, lapsed
+        if word := word_on(words, key):
+            counted.add(word.subject)
+        if word and word.origin != DATA:
+            chosen = word.id if word.id in data.ids[rows] else data.ids[rows[0]]
+            labels[rows] = np.where(data.ids[rows] == chosen, word.label or "", "")
+            if word.label and word.subject in is_kept:
+                origins[rows] = TRAINING  # It is fitted on, so it cannot be tested.
+    added = kept[np.array([key not in counted for key in kept.keys], bool)]
+    own = ((key, word_on(words, key)) for key in added.keys)
+    names = [word.label if word and (word.subject == key or word.subject not in is_kept) else "" for key, word in own]
+    photos = PhotoSet.join([data.having(labels=labels, origins=origins), added.having(labels=names, origins=ADDED)])
+    return photos.with_distinct_ids() if len(added) else photos

@@ -23,9 +23,9 @@ class PhotoSet:
     """Each column is an array (n_photo,) of texts, with "" where nothing is known."""
 
     views: dict[str, Vectors]
-    ids: np.ndarray
+    ids: np.ndarray  # The boxes of a frame all have its id.
     labels: np.ndarray
-    keys: np.ndarray  # a digest of the photo's file or, if it came as features, of its first view
+    keys: np.ndarray  # of the subjects. A photo that came as features has a digest of its first view.
     origins: np.ndarray
     files: np.ndarray
     metadata: dict[str, np.ndarray] = field(default_factory=dict)  # further columns, by title
@@ -72,6 +72,15 @@ class PhotoSet:
 
     def relabelled(self, names: Mapping[str, str]) -> "PhotoSet":
         return self.having(labels=[names.get(label, label) for label in self.labels])
+
+    def with_distinct_ids(self) -> "PhotoSet":
+        """A later photo whose id is taken has its origin before that id, as in "inbox:Oak/1.jpg"."""
+        owners, ids = dict[str, tuple[str, str]](), []
+        for id, origin, key in zip(self.ids, self.origins, self.keys, strict=True):
+            while owners.setdefault(id, photo := (origin, key.partition("#")[0])) != photo:
+                id = f"{origin}:{id}"
+            ids.append(id)
+        return self.having(ids=ids)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -133,11 +142,6 @@ def split_views(features: np.ndarray, widths: dict[str, int]) -> Arrays:
 def key_of(features: np.ndarray) -> str:
     """features: (width,), float32."""
     return hashlib.blake2b(features.tobytes(), digest_size=8).hexdigest()
-
-
-def frame_key(key: str) -> str:
-    """Of the photo that a box is in. Its first box has that very key."""
-    return key.partition("#")[0]
 
 
 def row_ids(n_row: int) -> list[str]:

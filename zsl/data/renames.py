@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from zsl.data.labels import Entry, name_after
+from zsl.data.entries import Entry, name_after
 from zsl.data.photo_set import PhotoSet
+from zsl.data.subjects import picture_of
 from zsl.names import name_key
 
 
@@ -19,9 +20,10 @@ def new_names(
 
 def classes_before(before: PhotoSet, now: PhotoSet) -> dict[str, Counter[str]]:
     """For each of the present labels, how many of its photos had each earlier label."""
-    earlier, found = dict(zip(before.keys, before.labels, strict=True)), defaultdict[str, Counter[str]](Counter)
-    repeated = {key for key, label in zip(before.keys, before.labels, strict=True) if earlier[key] != label}
-    for key, label in zip(now.keys, now.labels, strict=True):
+    pairs = list(zip(map(picture_of, before.keys), before.labels, strict=True))
+    earlier, found = dict(pairs), defaultdict[str, Counter[str]](Counter)
+    repeated = {key for key, label in pairs if earlier[key] != label}
+    for key, label in zip(map(picture_of, now.keys), now.labels, strict=True):
         if key in earlier and key not in repeated:
             found[label][earlier[key]] += 1
     return found

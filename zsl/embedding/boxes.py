@@ -1,6 +1,5 @@
 """The views of boxes: each one's crop, and its whole frame."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os.path import commonpath
@@ -13,8 +12,8 @@ from features.backbones import Backbone
 from features.cuts import Cut, Embedded, embed_cuts
 from features.extract import Progress
 from zsl.data import crops
-from zsl.data.boxes import Box
-from zsl.data.photo_set import BOX, IN_FRAME, PhotoSet
+from zsl.data.boxes import as_subjects, boxes_of
+from zsl.data.photo_set import IN_FRAME, PhotoSet
 from zsl.data.vectors import Vectors
 from zsl.options import AUTO, HardwareOptions
 from zsl.registry import FAST, FRAME_OF
@@ -34,24 +33,14 @@ def with_box_views(
     hardware: HardwareOptions,
     progress: Progress | None = None,
 ) -> Boxed:
-    """rows: from `box_rows`. A frame's first box has the key of its file, and the others a number after "#"."""
-    boxes = [Box.of(cell).detection for cell in rows.metadata.get(BOX, [""] * len(rows))]
-    own = [Cut(file, box.frame, box.area) for file, box in zip(rows.files, boxes, strict=True)]
+    """rows: from `box_rows`."""
+    own = [Cut(file, box.frame, box.area) for file, (_, box) in zip(rows.files, boxes_of(rows), strict=True)]
     frames = [cut._replace(area=None) for cut in own]
     found = _embed(workspace, models, [*own, *frames], hardware, progress)
-    is_read, keys, counts = np.array([cut in found.vectors for cut in own], bool), [], Counter[Cut]()
-    for cut in frames:
-        keys.append(
-            found.digests[cut.file] + f"@{cut.frame}" * (cut.frame is not None) + f"#{counts[cut]}" * bool(counts[cut])
-        )
-        counts[cut] += 1
-    skipped = {
-        id: found.skipped[file]
-        for id, file in zip(rows.metadata.get(IN_FRAME, rows.ids), rows.files, strict=True)
-        if file in found.skipped
-    }
+    read = as_subjects(rows[np.array([cut in found.vectors for cut in own], bool)], found.pictures)
+    skipped = {id: found.skipped[file] for id, file in zip(rows.ids, rows.files, strict=True) if file in found.skipped}
     views = _views(found, own, list(models)) | _views(found, frames, [FRAME_OF[view] for view in models])
-    return Boxed(replace(rows.having(keys=keys)[is_read], views=views), skipped, found.n_extracted)
+    return Boxed(replace(read, views=views), skipped, found.n_extracted)
 
 
 def with_frames(
@@ -64,7 +53,7 @@ def with_frames(
     """Annotated boxes, whose crops are photos already, with the views of their frames."""
     cuts = [Cut(str(boxes[id].photo)) for id in photos.ids]
     found = _embed(workspace, models, cuts, hardware, None)
-    photos = photos.knowing({IN_FRAME: [found.digests[cut.file] for cut in cuts]})
+    photos = photos.knowing({IN_FRAME: [found.pictures[cut.file] for cut in cuts]})
     photos = photos[np.array([cut in found.vectors for cut in cuts], bool)]
     return replace(photos, views=photos.views | _views(found, cuts, [FRAME_OF[view] for view in models]))
 

@@ -14,7 +14,8 @@ from PIL.Image import Image
 from features.backbones import Backbone, find_backbone, find_vlm
 from features.errors import ZslError
 from features.extract import photos_per_job
-from features.photos import digest, text_digest
+from features.photos import text_digest
+from features.pictures import picture_of_vector, vector_key
 from features.progress import progress_bar
 from features.reuse import keep_vectors, stored_vectors
 from features.store import batched
@@ -136,7 +137,8 @@ class Embedder:
         log_skipped(skipped)
         views = {view: np.stack([each[id] for id in ids]) for view, each in results.items()}
         files = [str(item) if isinstance(item := items[id], Path) else "" for id in ids]
-        photos = PhotoSet.of(ids, views, labels=list(map(label_of, ids)), keys=[keys[id] for id in ids], files=files)
+        pictures = [picture_of_vector(keys[id]) for id in ids]
+        photos = PhotoSet.of(ids, views, labels=list(map(label_of, ids)), keys=pictures, files=files)
         return self.checked(photos, lambda view: f'The {self.backbone(view).role.noun} "{self.backbone(view).name}"')
 
     def _extract(
@@ -199,7 +201,7 @@ def presumed_model(settings: dict[str, Any]) -> ModelSettings:
 
 def _key_of(item: Item) -> str:
     with suppress(OSError):  # Decoding it says what is wrong.
-        return digest(item) if isinstance(item, Path) else text_digest(item) if isinstance(item, str) else ""
+        return vector_key(item) if isinstance(item, Path) else text_digest(item) if isinstance(item, str) else ""
     return ""
 
 

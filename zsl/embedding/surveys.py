@@ -10,10 +10,11 @@ import numpy as np
 from features.errors import ZslError
 from features.extract import Progress
 from features.photos import ENDINGS as PHOTO_ENDINGS
-from features.photos import find_photos, printable_id
+from features.photos import find_photos, printable_id, stamp, text_digest
+from features.pictures import KEY_LENGTH, picture_key
 from features.video import ENDINGS as VIDEO_ENDINGS
 from features.video import can_read_videos, is_video, sampled_frames
-from zsl.data.boxes import Box, box_rows, kind_of, numbered
+from zsl.data.boxes import Box, as_subjects, box_rows, kind_of, numbered
 from zsl.data.detections import Detected, Detection, Detections
 from zsl.data.events import events_of
 from zsl.data.groups import times_of
@@ -21,12 +22,15 @@ from zsl.data.memory import Query
 from zsl.data.photo_set import EVENT, TAKEN, PhotoSet
 from zsl.data.readers import feature_table, label_table
 from zsl.data.source import Source
+from zsl.data.subjects import picture_of
 from zsl.embedding.boxes import with_box_views
 from zsl.embedding.embedder import REMEDY, Embedder
 from zsl.embedding.queries import as_table, read_queries
 from zsl.options import ScoringOptions, absolute
 
 log = logging.getLogger("zsl")
+
+STAMP = "Stamp"
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Survey:
     detections: Detections | None = None
     detected: dict[str, Detected] = field(default_factory=dict)  # by id
     n_extracted: int = 0
+    # What the detector answers alone, without views or keys: frames without a box, and the boxes of passers-by.
+    unjudged: PhotoSet = field(default_factory=lambda: PhotoSet.of([], {}))
 
 
 def has_videos(queries: Sequence[Query]) -> bool:
@@ -119,14 +125,15 @@ def read_survey(
         rows, broken, n_extracted = with_box_views(
             box_rows(frames, boxes), embedder.workspace, models, options, progress
         )
-        return Survey(
-            frames,
-            embedder.checked(rows, lambda view: "The model"),
-            skipped | broken,
-            detections,
-            detected,
-            n_extracted,
-        )
+        others = {
+            id: [box for box in numbered(each.boxes) if box not in boxes[id]]
+            for id, each in detected.items()
+            if id not in broken
+        }
+        is_blank = np.array([id in detected and not detected[id].boxes for id in frames.ids], bool)
+        unjudged = PhotoSet.join([box_rows(frames, others), frames[is_blank]])
+        rows = embedder.checked(rows, lambda view: "The model")
+        return Survey(frames, rows, skipped | broken, detections, detected, n_extracted, unjudged)
     is_photo = np.array([not is_video(file) for file in frames.files], bool)
     clips, skipped = _sampled(frames[~is_photo])
     rows, broken, _ = with_box_views(clips, embedder.workspace, models, options)
@@ -138,6 +145,19 @@ def read_survey(
             replace(photos[np.array([id in kept for id in photos.ids], bool)], views=read.views, keys=read.keys)
         )
     return Survey(frames, PhotoSet.join(parts or [rows]), skipped | broken)
+
+
+def with_picture_keys(rows: PhotoSet, earlier: PhotoSet | None = None) -> PhotoSet:
+    """Unjudged rows with their subjects' keys and their files' stamps. Files that `earlier` has so are not read."""
+    stamps = {file: stamp(Path(file)) for file in rows.files}
+    known = zip(earlier.files, earlier.metadata[STAMP], earlier.keys, strict=True) if earlier else ()
+    pictures = {file: picture_of(key) for file, then, key in known if stamps.get(file) == then}
+    for file in stamps.keys() - pictures.keys():
+        try:
+            pictures[file] = picture_key(Path(file))
+        except OSError:
+            pictures[file] = text_digest(printable_id(file))[:KEY_LENGTH]  # The detector has answered it all the same.
+    return as_subjects(rows, pictures).knowing({STAMP: [stamps[file] for file in rows.files]})
 
 
 def _sampled(videos: PhotoSet) -> tuple[PhotoSet, dict[str, str]]:

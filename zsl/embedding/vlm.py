@@ -12,7 +12,7 @@ from zsl.storage.workspace import Workspace, with_absolute_paths
 def chosen_vlm(source: Source | None, options: VlmOptions) -> tuple[str | None, str]:
     """The model's name or None, and why, if the options do not say. Nothing is downloaded or stored."""
     choice, workspace = _choice(options), Workspace(getattr(options, "workspace", None))
-    if source is None and choice == NO_VLM:
+    if source is None and choice == NO_VLM and not _has_labelled_photos(workspace):
         if options.vlm:
             raise ZslError(
                 "Without photos, classes are known through a vision-language model alone. Leave out `--vlm none`."
@@ -40,6 +40,11 @@ def chosen_vlm(source: Source | None, options: VlmOptions) -> tuple[str | None, 
     if source and source.photos and source.photos.is_relative_to(workspace.demo):
         return None, "Names are not used in the demo, which spares a large download."
     return AUTO_VLM, ""
+
+
+def _has_labelled_photos(workspace: Workspace) -> bool:
+    """Whether the published run has no DATA, and has learnt from photos that the log brought."""
+    return bool((run := workspace.published()) and run.record.has_photos and not run.record.settings["data"])
 
 
 def open_vlm(source: Source | None, options: ExtractOptions) -> tuple[Backbone | None, str]:

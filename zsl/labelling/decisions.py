@@ -1,172 +1,170 @@
-"""From decisions on photos, by id, to labels of their content."""
+"""From decisions on photos and boxes, as people name them, to statements on subjects."""
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from copy import copy
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import count, takewhile
-
-import numpy as np
+from pathlib import Path
+from typing import NamedTuple
 
 from features.errors import ZslError
-from zsl.data.boxes import Box, kind_of
+from zsl.data.boxes import EMPTY, FINER, box_at, spelling_of_empty
 from zsl.data.decisions import Decision
+from zsl.data.entries import name_after, since, statements_of
 from zsl.data.groups import TITLE, with_places
-from zsl.data.labels import REJECT, Entry, Label, latest_labels, name_after
-from zsl.data.photo_set import ADDED, BOX, EVENT, IN_FRAME, INBOX, TEST, TRAINING, PhotoSet
-from zsl.labelling.labelled import Labelled
+from zsl.data.labels import DATA, REJECT, UNJUDGED, Statement, word_on
+from zsl.data.photo_set import ADDED, BOX, EVENT, IN_FRAME, INBOX, TEST, TRAINING, Arrays, PhotoSet
+from zsl.labelling.brought import views_to_keep
+from zsl.labelling.known import Known
 from zsl.names import listing, name_key, suggestion
 
 log = logging.getLogger("zsl")
 
 
+class Said(NamedTuple):
+    row: int
+    name: str  # of the class; "" rejects
+    decision: Decision
+
+
 class Decider:
-    """Knows a run's photos by their ids: those that are shown, and those that were rejected or have left the inbox."""
+    """Makes the statements of one action, which all have its time. `classes` are new ones that it may name."""
 
-    def __init__(self, labelled: Labelled, classes: Sequence[str] = ()) -> None:
-        self.labelled, self._inbox = labelled, labelled.inbox()
-        self.known = labelled.with_inbox(self._inbox)
-        self.spelling = {name_key(name): name for name in [*classes, *labelled.catalogue.names]}
-        self.latest = latest_labels(labelled.entries)
+    def __init__(self, known: Known, classes: Iterable[str] = ()) -> None:
+        self.known, self.photos, self.labelled = known, known.photos, known.labelled
+        self.waiting, self.time = known.waiting(), known.label_log.next_time()
+        self.words = known.words(self.waiting)
+        names = [*classes, *self.labelled.catalogue.names]
+        if BOX in self.photos.metadata or len(self.photos) > len(
+            known.judged
+        ):  # What a detector answers is a label too.
+            names = [spelling_of_empty([self.labelled.run.record.empty_label]) or EMPTY, *FINER, *names]
+        self.spelling = {name_key(name): name for name in names}
 
-    @cached_property
-    def _copies(self) -> dict[str, list[int]]:
-        rows = defaultdict(list)
-        for row, key in enumerate(self.known.keys):
-            rows[key].append(row)
-        return rows
-
-    @cached_property
-    def _keys(self) -> dict[str, str]:
-        earlier = {
-            each.id: each.key for entry in self.labelled.entries for each in entry.brought if each.origin == INBOX
-        }
-        in_full = {
-            f"{origin}:{id}": key
-            for origin, id, key in zip(self.known.origins, self.known.ids, self.known.keys, strict=True)
-        }
-        return earlier | in_full | dict(zip(self.known.ids, self.known.keys, strict=True))
-
-    def knowing(self, classes: Sequence[str]) -> "Decider":
-        """With further classes."""
-        _ = self._copies, self._keys, self._said  # The copy shares them.
-        other = copy(self)
-        other.spelling = {name_key(name): name for name in reversed(classes)} | self.spelling
-        return other
-
-    def key_of(self, id: str) -> str | None:
-        return self._keys.get(id)
-
-    def first_row(self, key: str) -> int | None:
-        """Of the photos with this content, one that has a label."""
-        rows = self._copies.get(key, ())
-        return next((row for row in rows if self.known.labels[row]), next(iter(rows), None))
-
-    def new_labels(self, decisions: Sequence[Decision]) -> list[Label]:
-        """Those that say something new."""
-        stale = [each for each in decisions if each.may_be_old and self._is_stale(each)]
-        if stale:
+    def news(self, decisions: Sequence[Decision]) -> list[Statement]:
+        """The statements of a table that say something new."""
+        every = self.said(decisions)
+        if stale := {each for each in every if each.decision.may_be_old and self._is_stale(each)}:
             log.warning(
                 "The rows of %s are left out, as those photos have been given another label since the table was "
                 "written. To overrule that, give a table of id and label alone.",
-                listing(each.id for each in stale),
+                listing(dict.fromkeys(each.decision.id for each in every if each in stale)),
             )
-        labels = self.labels([each for each in decisions if each not in set(stale)] if stale else decisions)
-        return [
-            each for each in labels if each.key not in self.labelled.decided or self.latest[each.key].name != each.name
+        return [each for each in self.statements([e for e in every if e not in stale]) if not self._is_known(each)]
+
+    def _is_known(self, statement: Statement) -> bool:
+        words = (word_on(each, statement.subject) for each in (self.labelled.words, self.words))
+        return all(word and word.is_decision and word.label == statement.label for word in words)
+
+    def said(self, decisions: Sequence[Decision]) -> list[Said]:
+        """For each subject that is meant. A frame's label spares the boxes that have a decision of their own."""
+        names = list(map(self.name_of, decisions))
+        every = [
+            Said(row, name, each) for each, name in zip(decisions, names, strict=True) for row in self._rows(each, name)
         ]
+        named = {self.photos.keys[each.row] for each in every if each.decision.box is not None}
+        return [each for each in every if each.decision.box is not None or self.photos.keys[each.row] not in named]
 
-    def labels(self, decisions: Sequence[Decision]) -> list[Label]:
-        by_key = defaultdict(list)
-        for decision in decisions:
-            row, name = self.row_of(decision), self.name_of(decision)
-            if self.known.origins[row] != TEST:
-                by_key[self.known.keys[row]].append((row, name, decision))
-            elif name != self.known.labels[row]:
-                raise ZslError(f'{decision.place}: "{decision.id}" is withheld for testing. Correct its label in DATA.')
-        labels = [self._label(key, said) for key, said in by_key.items()]
-        return labels + [each for label in labels if label.origin == INBOX for each in self._of_further_boxes(label)]
-
-    def _of_further_boxes(self, label: Label) -> Iterator[Label]:
-        """They come along with an inbox photo, if the detector saw the same kind of thing in them."""
-        kind = kind_of(Box.of(label.metadata.get(BOX, "")).detection)
-        for key in takewhile(self._copies.__contains__, (f"{label.key}#{number}" for number in count(1))):
-            own = self.known.metadata_of(row := self._copies[key][-1])
-            if kind_of(Box.of(own.get(BOX, "")).detection) == kind:
-                yield replace(label, key=key, id=self.known.ids[row], was="", metadata=label.metadata | _lasting(own))
-
-    def row_of(self, decision: Decision) -> int:
-        rows = self._copies.get(decision.key or self._keys.get(decision.id, ""))
-        if not rows:
-            problem = "has been replaced or has left" if decision.key else "is not among its photos or in its inbox"
+    def _rows(self, decision: Decision, name: str) -> list[int]:
+        place, id, _, box, key, *_ = decision
+        if rows := self.known.rows(id, box, key, name):
+            return rows
+        if not (frame := self.known.frame(id, key)):
+            problem = "has been replaced or has left" if key else "is not among its photos or in its inbox"
             raise ZslError(
-                f'{decision.place}: run {self.labelled.run.id} knows no photo "{decision.id}": it {problem}. Delete '
-                "the row, or use the ids that `zsl review` gives."
+                f'{place}: run {self.labelled.run.id} knows no photo "{id}": it {problem}. Delete the row, or use the '
+                "ids that `zsl review` gives."
             )
-        row = next((row for row in rows if decision.id.endswith(self.known.ids[row])), rows[0])
-        is_added = row != rows[0] and any(
-            self.known.files[row] == each.file for each in self._said[self.known.keys[row]]
+        numbers = sorted(number for row in frame if (number := box_at(self.photos, row).shown) is not None)
+        has = f"Its boxes are {', '.join(map(str, numbers))}" if numbers else "It has none"
+        raise ZslError(
+            f'{place}: "{id}" {"no longer has that box" if key else f"has no box {box}"}. {has}. Delete the row, or '
+            "use the boxes that `zsl review` gives."
         )
-        return rows[0] if is_added else row  # An inbox photo that has been decided on is the added one.
 
-    @cached_property
-    def _said(self) -> dict[str, list[Label]]:
-        said = defaultdict(list)
-        for label in (label for entry in self.labelled.entries for label in entry.labels):
-            said[label.key].append(label)
-        return said
+    def statements(self, every: Iterable[Said]) -> list[Statement]:
+        by_subject = defaultdict(list)
+        for each in every:
+            if self.photos.origins[each.row] != TEST:
+                by_subject[self.photos.keys[each.row]].append(each)
+            elif each.name != self.photos.labels[each.row]:
+                place, id, *_ = each.decision
+                raise ZslError(f'{place}: "{id}" is withheld for testing. Correct its label in DATA.')
+        return [self._statement(subject, *self._one_label(subject, own)) for subject, own in by_subject.items()]
 
-    def _label(self, key: str, said: list[tuple[int, str, Decision]]) -> Label:
-        """Rejecting a copy leaves the label with the others. A content that has a label counts once."""
-        for place, (row, name, decision) in enumerate(said):
-            for other_row, other, earlier in said[:place]:
-                if other != name and (other_row == row or (other and name)):
+    def _one_label(self, subject: str, every: list[Said]) -> tuple[int, str]:
+        """The row that the subject is to count by, and its label. Rejecting a copy leaves the label with the others."""
+        ids = self.photos.ids
+        for place, (row, name, decision) in enumerate(every):
+            for other_row, other, earlier in every[:place]:
+                if other != name and (ids[other_row] == ids[row] or (other and name)):
                     raise ZslError(
                         f'{decision.place}: "{decision.id}" is labelled "{decision.label}", and "{earlier.label}" in '
                         f"{earlier.place}. Keep one."
                     )
-        known, data, (row, name, _) = self.known, self.labelled.data, max(said, key=lambda each: bool(each[1]))
-        rows = [each for each in self._copies[key] if known.origins[each] in (TRAINING, ADDED)]
-        if not name and (kept := [each for each in rows if known.labels[each] and each not in {r for r, *_ in said}]):
-            row, name = kept[0], known.labels[kept[0]]
-        if not rows:
-            was = next((known.labels[each] for each in self._copies[key] if name and known.origins[each] == TEST), "")
-            photo = with_places(
-                PhotoSet.of([known.ids[row].removeprefix(f"{INBOX}:")], {}, labels=name, files=known.files[row])
-            )
-            return Label(
-                key,
-                name,
-                INBOX,
-                known.ids[row],
-                known.files[row],
-                was,
-                photo.metadata_of(0) | _lasting(known.metadata_of(row)),
-            )
-        row = row if row in rows else rows[0]
-        if known.origins[row] == ADDED:
-            return Label(key, name, ADDED, known.ids[row], self._said[key][0].file)
-        return Label(key, name, TRAINING, known.ids[row], was=data.labels[row])
+        row, name, _ = max(every, key=lambda each: bool(each.name))
+        if name or not (label := self.known.label_of(subject, self.words)):
+            return row, name
+        rejected = [each.row for each in every]
+        holder = next(
+            (each for each in self._holders(subject) if not any(self._are_one(each, r) for r in rejected)), None
+        )
+        return (row, "") if holder is None else (holder, label)
 
-    def _is_stale(self, decision: Decision) -> bool:
+    def _holders(self, subject: str) -> list[int]:
+        """The copies of a labelled subject by which it has that label."""
+        photos, rows, word = self.photos, self.known.copies(subject), word_on(self.words, subject)
+        if in_data := [row for row in rows if photos.origins[row] == TRAINING]:
+            chosen = [row for row in in_data if word and word.origin != DATA and photos.ids[row] == word.id]
+            return chosen or in_data
+        if not (word and Path(word.file).is_file()):
+            return []
+        own = [row for row in rows if photos.files[row] == word.file]
+        return own or [row for row in rows if photos.origins[row] == ADDED]
+
+    def _are_one(self, holder: int, rejected: int) -> bool:
+        """Whether two rows of a subject are one photo, and not two copies. An added photo is that of its label."""
+        return self.photos.ids[holder] == self.photos.ids[rejected] or self.photos.origins[rejected] == ADDED
+
+    def _statement(self, subject: str, row: int, name: str) -> Statement:
+        photos, copies, data = self.photos, self.known.copies(subject), self.labelled.data
+        in_data = {data.labels[each] for each in self.known.rows_of_picture(subject) if each < len(data)}
+        plain = Statement(subject, name, TRAINING, self.time, self.labelled.run.id, in_data=tuple(sorted(in_data)))
+        if rows := [each for each in copies if photos.origins[each] == TRAINING]:
+            row = row if row in rows else rows[0]
+            box = {BOX: cell} if (cell := photos.metadata_of(row).get(BOX)) else {}
+            return replace(plain, id=photos.ids[row], metadata=box)
+        origin = ADDED if copies[0] < len(self.known.judged) else UNJUDGED
+        earlier = [each for each in self.known.said_of(subject) if each.subject == subject and not each.undoes]
+        if photos.origins[row] == ADDED and earlier:
+            return replace(
+                plain, origin=origin, id=earlier[-1].id, file=earlier[-1].file, metadata=earlier[-1].metadata
+            )
+        id, file = photos.ids[row], photos.files[row]
+        places = with_places(PhotoSet.of([id.removeprefix(f"{INBOX}:")], {}, labels=name, files=file)).metadata_of(0)
+        return replace(plain, origin=origin, id=id, file=file, metadata=places | _lasting(photos.metadata_of(row)))
+
+    def _is_stale(self, said: Said) -> bool:
         """A review lists undecided photos. A row that repeats an earlier label of one that has changed since is old."""
-        row, name = self.row_of(decision), self.name_of(decision)
-        key, data = self.known.keys[row], self.labelled.data
-        earlier = {name_after(decision.was, self._since(decision))} - {""}
-        if key in self.labelled.decided:
-            earlier |= {each.name for each in self._said[key]} | set(data.labels[row : row + 1])
-            return name != self.latest[key].name and name in earlier
-        return name != self.known.labels[row] and name in earlier
+        subject, data, decision = self.photos.keys[said.row], self.labelled.data, said.decision
+        earlier = {name_after(decision.was, since(decision.run_id, self.labelled.entries))} - {""}
+        if (word := word_on(self.words, subject)) and word.is_decision:
+            every = [*self.known.said_of(subject), *self._waiting_on.get(subject, ())]
+            earlier |= {each.label or "" for each in every if each.subject == subject and each.label is not None}
+            earlier |= set(data.labels[said.row : said.row + 1])
+        return said.name != self.known.label_of(subject, self.words) and said.name in earlier
 
-    def _since(self, decision: Decision) -> list[Entry]:
-        """The entries that are newer than its table, or may be."""
-        return [entry for entry in self.labelled.entries if entry.id > decision.run_id]
+    @cached_property
+    def _waiting_on(self) -> dict[str, list[Statement]]:
+        statements = defaultdict(list)
+        for each in statements_of(self.waiting):
+            statements[each.subject].append(each)
+        return statements
 
     def name_of(self, decision: Decision) -> str:
         """A class may be named "reject" too, so there is a second way to say it."""
-        names = [decision.label, now := name_after(decision.label, self._since(decision))]
+        names = [decision.label, now := name_after(decision.label, since(decision.run_id, self.labelled.entries))]
         if decision.may_be_old and now != decision.label and name_key(decision.label) in self.spelling:
             if not (decision.run_id and name_key(decision.label) == name_key(decision.was)):
                 raise ZslError(
@@ -185,16 +183,14 @@ class Decider:
             f'Give a class, "{REJECT}" or nothing. A new class needs `--attributes` or `--photos`.'
         )
 
-    def photos_of(self, labels: Sequence[Label]) -> PhotoSet:
-        """Those that the labels bring."""
-        rows = [self._copies[each.key][-1] - len(self.labelled.photos) for each in labels if each.brings_photo]
-        return self._inbox[np.array(rows, int)]
+    def photos_of(self, statements: Sequence[Statement]) -> PhotoSet:
+        """The photos that the statements bring, with their views."""
+        n_judged = len(self.known.judged)
+        copies = (self.known.copies(each.subject) for each in statements if each.brings_photo)
+        return self.known.with_views([max(row for row in rows if row < n_judged) for rows in copies])
 
-    def entry(self, given: str, labels: list[Label]) -> Entry:
-        """With the run's own id."""
-        record = self.labelled.run.record
-        views = self.photos_of(labels).take() if any(each.brings_photo for each in labels) else {}
-        return Entry(record.run_id, record.training, given, labels=labels, models=record.models, views=views)
+    def views_of(self, statements: Sequence[Statement]) -> Arrays:
+        return views_to_keep(self.photos_of(statements)) if any(each.brings_photo for each in statements) else {}
 
 
 def _lasting(metadata: dict[str, str]) -> dict[str, str]:

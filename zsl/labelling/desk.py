@@ -1,22 +1,26 @@
 """Deciding on photos, by several people at once. A decision waits in the log until it is published."""
 
 import json
-import secrets
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from features.errors import ZslError
 from features.files import write_bytes
-from features.photos import ENDINGS, digest
+from features.photos import ENDINGS
+from features.pictures import picture_key
+from zsl.data.boxes import Box, box_at
 from zsl.data.decisions import KEY_PREFIX, Decision
-from zsl.data.labels import GIVEN, WITHDRAWN, Entry, Label, latest_labels
-from zsl.data.photo_set import INBOX, TRAINING, PhotoSet, frame_key
-from zsl.labelling.decisions import Decider, rejection
+from zsl.data.entries import Entry, statements_of
+from zsl.data.labels import GIVEN, UNDO, Statement, Words, not_undone, word_on
+from zsl.data.photo_set import ADDED, BOX, INBOX, TEST, TRAINING, Arrays, PhotoSet
+from zsl.data.subjects import picture_of
+from zsl.labelling.decisions import Decider, Said, rejection
+from zsl.labelling.known import Known
 from zsl.names import name_key
 from zsl.options import ModelSettings
-from zsl.storage.label_log import LabelLog, copy_of
+from zsl.storage.label_log import copy_of
 
 ANY = object()  # in place of a label that was shown
 
@@ -33,140 +37,176 @@ class Asked(NamedTuple):
     id: str
     label: str | None  # None gives the photo back to the inbox
     is_new: bool = False  # whether the label may be a new class
+    box: int | None = None
     key: str | None = None
     was: object = ANY  # the label that was shown, or None
 
 
 class Made(NamedTuple):
-    """A waiting decision as it was made. Those of one `batch` were made together."""
+    """A waiting entry as the page names it: by its first photo, and the label that was asked for."""
 
     id: str
     label: str | None
-    batch: str = ""
+    batch: str
 
     @staticmethod
     def of(waiting: Entry) -> "Made":
-        return Made(*json.loads(waiting.given))
+        id, label = json.loads(waiting.given)
+        return Made(id, label, waiting.id)
 
 
 class Desk:
     """The photos of one run. Its methods that change the log need the log's `waiting_lock`."""
 
-    def __init__(self, decider: Decider, label_log: LabelLog) -> None:
-        self.decider, self.label_log, self.known = decider, label_log, decider.known
-        self.rejection = rejection(decider.labelled.catalogue.names)
+    def __init__(self, known: Known) -> None:
+        self.known, self.label_log, self.run = known, known.label_log, known.labelled.run
+        self.rejection = rejection(known.labelled.catalogue.names)
 
-    def waiting(self) -> list[Entry]:
-        """In the classes' present names, and without what a later addition has overruled."""
-        entries, found = self.decider.labelled.entries, []
-        for each in self.label_log.waiting():
-            later = [entry for entry in entries if entry.id > each.id]
-            overruled = latest_labels(later) if later else {}
-            own = each.in_names_after(later)
-            found.append(replace(own, labels=[label for label in own.labels if label.key not in overruled]))
-        return found
+    def words(self) -> Words:
+        return self.known.words(self.known.waiting())
 
-    def labels(self) -> Callable[[int], str | None]:
-        """From a known photo's row to its label as it is shown, for which a waiting decision counts."""
-        waiting, published = latest_labels(self.waiting()), self.decider.latest
+    def shown(self, subject: str, words: Words) -> str | None:
+        """A subject's label as the page shows it."""
+        return self.rejection if (label := self.known.label_of(subject, words)) == "" else label
 
-        def label_of(row: int) -> str | None:
-            key = self.known.keys[row]
-            if key in waiting or key in self.decider.labelled.decided:
-                return self._shown(waiting.get(key) or published[key])
-            return str(self.known.labels[row] or self.known.labels[self.decider.first_row(key)]) or None
-
-        return label_of
-
-    def _shown(self, label: Label) -> str | None:
-        return None if label.origin == WITHDRAWN else label.name or self.rejection
+    def pending(self) -> dict[str, Any]:
+        """How many photos publishing would change, and the batch that an undo would take back."""
+        waiting = self.known.waiting()
+        n_pending = len(pictures_changed(statements_of(waiting), self.known.words(waiting)))
+        return {"n_pending": n_pending, "last": Made.of(waiting[-1])._asdict() if waiting else None}
 
     def new_classes(self) -> list[str]:
-        names = (label.name for entry in self.waiting() for label in entry.labels if label.name)
-        return [name for name in dict.fromkeys(names) if name_key(name) not in self.decider.spelling]
+        present = set(map(name_key, self.known.labelled.catalogue.names))
+        names = (each.label for each in statements_of(self.known.waiting()) if each.label)
+        return [name for name in dict.fromkeys(names) if name_key(name) not in present]
 
     def decide(self, decisions: Sequence[Asked]) -> str:
         """All or none of them. Returns the batch."""
-        decider = self._knowing(each.label for each in decisions if each.is_new)
-        label_of, entries = self.labels(), []
-        for each in decisions:
-            decision = Decision("The page", each.id, each.label or self.rejection)
-            try:
-                row, labels = decider.row_of(decision), decider.labels([decision])
-            except ZslError as error:
-                raise Unknown("There is no such photo to review, or no such class.") from error
-            if not labels or (each.label is None and labels[0].origin == TRAINING):
-                raise Unknown("This photo is of the training or the test data, and keeps a label there.")
-            self._check(each, row, shown := label_of(row))
-            if labels[0].name and not decider.name_of(decision) and shown and shown != self.rejection:
-                labels = [replace(own, name=shown) for own in labels]  # The copy that stays keeps a waiting label.
-            labels = [replace(own, origin=WITHDRAWN) for own in labels] if each.label is None else labels
-            entries.append((each, decider.entry("", labels)))
-        return self._keep(entries)
+        decider = self._decider(each.label for each in decisions if each.is_new)
+        said = [(each, self._said(decider, each)) for each in decisions]
+        # Of two decisions on a subject the later counts, unless the later only rejects a copy.
+        latest = {(self.known.photos.ids[e.row], self.known.photos.keys[e.row]): e for _, own in said for e in own}
+        labels = {key: each.name for (_, key), each in latest.items() if each.name}
+        every = [each._replace(name=each.name and labels[key]) for (_, key), each in latest.items()]
+        returned = {self.known.photos.keys[e.row] for asked, own in said if asked.label is None for e in own}
+        statements = [replace(e, label=None) if e.subject in returned else e for e in decider.statements(every)]
+        return self._keep(decisions[0], statements, decider.views_of(statements))
 
-    def _knowing(self, new: Iterable[str | None]) -> Decider:
+    def _decider(self, new: Iterable[str | None]) -> Decider:
         names = [" ".join((name or "").split()) for name in new]
         if unfit := [name for name in names if name_key(name) in ("", name_key(self.rejection))]:
             raise ZslError(f'A class cannot be named "{unfit[0]}". Choose another name.')
-        return self.decider.knowing([*self.new_classes(), *names])
+        return Decider(self.known, [*names, *self.new_classes()])
 
-    def _check(self, asked: Asked, row: int, label: str | None) -> None:
-        key, file = self.known.keys[row], Path(self.known.files[row])
-        is_replaced = self.known.origins[row] == INBOX and file.is_file() and digest(file) != frame_key(key)
-        if is_replaced or asked.key not in (None, KEY_PREFIX + key):
-            raise Conflict("Another photo has taken this one's name. Look again once the inbox has been scanned.")
-        if asked.was is not ANY and asked.was != label:
+    def _said(self, decider: Decider, asked: Asked) -> list[Said]:
+        photos, key = self.known.photos, (asked.key or "").removeprefix(KEY_PREFIX)
+        if frame := self.known.frame(asked.id):
+            picture, file = picture_of(photos.keys[frame[0]]), Path(photos.files[frame[0]])
+            is_replaced = photos.origins[frame[0]] == INBOX and file.is_file() and picture_key(file) != picture
+            if is_replaced or picture_of(key) not in ("", picture):
+                raise Conflict("Another photo has taken this one's name. Look again once the inbox has been scanned.")
+            if key and not self.known.rows(asked.id, asked.box, key, ""):
+                raise Conflict(f"The detector no longer has this box: {asked.id}. Your decision was not kept.")
+        try:
+            said = decider.said(
+                [Decision("The page", asked.id, asked.label or self.rejection, asked.box, key * bool(frame))]
+            )
+        except ZslError as error:
+            raise Unknown("There is no such photo or box to review, or no such class.") from error
+        copies = self.known.copies(subject := photos.keys[said[0].row])
+        if photos.origins[said[0].row] == TEST or (asked.label is None and TRAINING in photos.origins[copies]):
+            raise Unknown("This photo is of the training or the test data, and keeps a label there.")
+        if asked.was is not ANY and asked.was != (label := self.shown(subject, decider.words)):
             now = f'called it "{label}"' if label else "taken its label back"
             raise Conflict(f"Someone has {now} meanwhile: {asked.id}. Your decision was not kept.")
+        return said
 
-    def _keep(self, entries: list[tuple[Asked, Entry]]) -> str:
-        batch = secrets.token_hex(8)
-        self.label_log.keep_waiting(
-            replace(entry, given=json.dumps(Made(each.id, each.label, batch))) for each, entry in entries
-        )
+    def _keep(
+        self, asked: Asked, statements: list[Statement], views: Arrays, models: dict[str, ModelSettings] | None = None
+    ) -> str:
+        record, batch = self.run.record, str(statements[0].time)
+        entry = Entry(batch, record.training, json.dumps(asked[:2]), statements=statements, waits=True, views=views)
+        self.label_log.keep_waiting(replace(entry, models=models or record.models))
         return batch
 
     def keep_upload(self, asked: Asked, photo: PhotoSet, models: dict[str, ModelSettings]) -> str:
         """photo: one that the run does not know, with its views."""
-        label = self._knowing([asked.label] * asked.is_new).name_of(Decision("The page", asked.id, asked.label or ""))
-        name, run = Path(asked.id).name + ".jpg" * (not asked.id.lower().endswith(ENDINGS)), self.decider.labelled.run
-        said = Label(photo.keys[0], label, INBOX, id := f"upload/{photo.keys[0][:8]}/{name}", id)
-        write_bytes(copy_of(self.label_log.workspace, said), Path(photo.files[0]).read_bytes())
-        entry = Entry(run.id, run.record.training, "", labels=[said], models=models, views=photo.take())
-        return self._keep([(asked._replace(id=id), entry)])
+        decider, key = self._decider([asked.label] * asked.is_new), photo.keys[0]
+        label = decider.name_of(Decision("The page", asked.id, asked.label or ""))
+        id = f"upload/{key[:8]}/{Path(asked.id).name}" + ".jpg" * (not asked.id.lower().endswith(ENDINGS))
+        statement = Statement(key, label, ADDED, decider.time, self.run.id, id, id)
+        write_bytes(copy_of(self.label_log.workspace, statement), Path(photo.files[0]).read_bytes())
+        return self._keep(asked._replace(id=id), [statement], photo.take(), models)
 
     def undo(self, id: str | None, batch: str | None) -> Made:
-        """Take back a batch, or the last decision on a photo, or else the last batch."""
-        waiting = list(zip(self.label_log.waiting_files(), self.label_log.waiting(), strict=True))
+        """Take back a waiting batch, or the last waiting decision on a photo, or else the last batch."""
+        waiting = [entry for entry in self.known.waiting() if batch in (None, "", entry.id)]
         if id is not None:
-            key = self.decider.key_of(id)
-            chosen = [each for each in waiting if Made.of(each[1]).id == id or each[1].labels[0].key == key]
-            chosen = [each for each in chosen if batch in (None, Made.of(each[1]).batch)][-1:]
-        elif batch := batch or (waiting and Made.of(waiting[-1][1]).batch) or None:
-            chosen = [each for each in waiting if Made.of(each[1]).batch == batch]
-        else:
-            chosen = waiting[-1:]
-        if not chosen:
+            pictures = {picture_of(self.known.photos.keys[row]) for row in self.known.frame(id)}
+            waiting = [
+                replace(entry, statements=own)
+                for entry in waiting
+                if (own := [e for e in entry.statements if e.id == id or picture_of(e.subject) in pictures])
+                and (batch or own[0].origin != UNDO)
+            ]
+        if not waiting:
             raise Conflict("There is nothing to undo: that decision has been published or taken back.")
-        for file, _ in chosen:
-            file.unlink()
-        return Made.of(chosen[0][1])
+        made, first = Made.of(waiting[-1]), waiting[-1].statements[0]
+        if id not in (None, made.id):
+            made = made._replace(id=first.id, label=self.rejection if first.label == "" else first.label)
+        self._take_back(made.id, waiting[-1].statements)
+        return made
 
-    def history(self) -> list[dict[str, Any]]:
-        """Every decision, the newest first, with the label that its photo had before."""
-        labelled, found = self.decider.labelled, []
-        before: dict[str, str | None] = dict(zip(labelled.data.keys, labelled.data.labels, strict=True))
-        for entry, batch in self._in_order():
-            for label in (each for each in entry.labels if frame_key(each.key) == each.key):
-                row, now = self.decider.first_row(label.key), self._shown(label)
-                if label.origin != GIVEN:
-                    about = {"id": label.id if row is None else self.known.ids[row], "key": KEY_PREFIX + label.key}
-                    about |= {"name": label.id, "batch": batch}
-                    found.append(about | {"label": now, "before": before.get(label.key) or None})
-                before[label.key] = now
-        last = {each["key"]: each for each in found}
-        return [each | {"stands": last[each["key"]] is each} for each in reversed(found)]
+    def undo_at(self, key: str, time: int) -> Made:
+        """Take back one decision of the history, be it published or not. Returns the undo, which waits."""
+        subject = key.removeprefix(KEY_PREFIX)
+        every = not_undone([*self.known.said_of(subject), *statements_of(self.known.waiting())])
+        last = next((each for each in reversed(every) if each.subject == subject), None)
+        if not last or last.time != time:
+            raise Conflict("That decision has been changed or taken back meanwhile. Look at the history again.")
+        return self._take_back(last.id, [last])
 
-    def _in_order(self) -> Iterator[tuple[Entry, str | None]]:
-        yield from ((entry, None) for entry in self.decider.labelled.entries)
-        yield from ((entry, Made.of(entry).batch) for entry in self.waiting())
+    def _take_back(self, id: str, statements: Sequence[Statement]) -> Made:
+        """No file is deleted, as a publication may be reading it."""
+        time = self.label_log.next_time()
+        undos = [replace(each, label=None, origin=UNDO, time=time, undoes=each.time, in_data=()) for each in statements]
+        subject, waiting = undos[0].subject, statements_of(self.known.waiting())
+        label = self.shown(subject, self.known.words_on({picture_of(subject)}, [*waiting, *undos]))
+        return Made(id, label, self._keep(Asked(id, label), undos, {}))
+
+    def history(self, page: slice) -> tuple[int, list[dict[str, Any]]]:
+        """How many decisions there are, and a page of them, the newest first, each with the label before it."""
+        waiting = statements_of(self.known.waiting())
+        every = [each for each in [*statements_of(self.known.labelled.entries), *waiting] if each.origin != GIVEN]
+        every = sorted(every, key=lambda each: each.time)[::-1]
+        words, batches = self.words(), {each.time for each in waiting}
+        last = {each.subject: each for each in reversed(every)}
+
+        def label_at(subject: str, time: int) -> str | None:
+            own = [each for each in waiting if picture_of(each.subject) == picture_of(subject)]
+            return self.shown(subject, self.known.words_on({picture_of(subject)}, own, time))
+
+        def past(each: Statement) -> dict[str, Any]:
+            rows, word = self.known.copies(each.subject), word_on(words, each.subject)
+            return {
+                "id": self.known.photos.ids[rows[0]] if rows else each.id,
+                "box": (box_at(self.known.photos, rows[0]) if rows else Box.of(each.metadata.get(BOX, ""))).shown,
+                "key": KEY_PREFIX + each.subject,
+                "name": each.id,
+                "time": each.time,
+                "batch": str(each.time) if each.time in batches else None,
+                "label": label_at(each.subject, each.time),
+                "before": label_at(each.subject, each.time - 1),
+                "stands": last[each.subject] is each and not (word and word.time > each.time),
+            }
+
+        return len(every), list(map(past, every[page]))
+
+
+def pictures_changed(waiting: Iterable[Statement], words: Words) -> set[str]:
+    """The pictures of the waiting statements that no newer word has overruled. `words` include those statements."""
+    return {
+        picture_of(each.subject)
+        for each in waiting
+        if not ((word := word_on(words, each.subject)) and word.time > each.time)
+    }

@@ -11,16 +11,19 @@ from features.errors import ZslError
 from features.photos import ENDINGS
 from zsl.data.boxes import frames_of, labelled_boxes
 from zsl.data.catalogue import Catalogue
+from zsl.data.entries import Row, name_after, units_of
 from zsl.data.groups import with_columns, with_places
-from zsl.data.labels import GIVEN, Label, Row, name_after, units_of
+from zsl.data.labels import GIVEN, Statement, found_in_data, word_on
 from zsl.data.later_sheet import read_later_sheet
 from zsl.data.photo_set import PhotoSet
 from zsl.data.readers import feature_table, open_source
 from zsl.data.readers.photo_folder import in_class_folders
 from zsl.data.source import Source
+from zsl.data.subjects import picture_of
 from zsl.embedding.boxes import with_box_views
 from zsl.embedding.embedder import Embedder, log_skipped, presumed_model
 from zsl.embedding.queries import as_table, embed_source, export_at, read_queries
+from zsl.labelling.known import Known
 from zsl.labelling.labelled import Labelled
 from zsl.names import closest, listing, name_key, suggestion
 from zsl.options import AddOptions, InMemory, located
@@ -99,12 +102,18 @@ def read_photos(labelled: Labelled, embedder: Embedder, options: AddOptions, des
     return with_places(photos).having(labels=[spelling[name_key(label)] for label in photos.labels]).keyed()
 
 
-def new_photos(labelled: Labelled, photos: PhotoSet) -> tuple[list[Label], PhotoSet]:
-    """Those that have not had this label. A folder that is given again must not undo the decisions since."""
-    in_data, first = dict(zip(labelled.data.keys, labelled.data.labels, strict=True)), dict[str, int]()
-    had = set(zip(labelled.fitted.keys, labelled.fitted.labels, strict=True))
-    said = [(label.key, label.name) for entry in labelled.entries for label in entry.labels if label.origin == GIVEN]
-    had |= {pair for pair in [*said, *in_data.items()] if pair[0] in labelled.decided}
+def new_photos(known: Known, photos: PhotoSet, time: int) -> tuple[list[Statement], PhotoSet]:
+    """The photos that have not had this label. A folder that is given again must not undo the decisions since."""
+    labelled, photos, first = known.labelled, known.as_known(photos), dict[str, int]()
+    found = found_in_data(labelled.data, set(map(picture_of, photos.keys)), time, labelled.run.id)
+    in_data, had = (
+        {each.subject: each.in_data for each in found},
+        set(zip(labelled.fitted.keys, labelled.fitted.labels, strict=True)),
+    )
+    for key in photos.keys:
+        if (word := word_on(labelled.words, key)) and word.is_decision:
+            given = (each.label for each in known.said_of(key) if each.origin == GIVEN and each.subject == key)
+            had |= {(key, label) for label in [*given, *in_data.get(picture_of(key), ())]}
     for row, (id, key, label) in enumerate(zip(photos.ids, photos.keys, photos.labels, strict=True)):
         if photos.labels[twin := first.setdefault(key, row)] != label:
             log.warning(
@@ -113,8 +122,11 @@ def new_photos(labelled: Labelled, photos: PhotoSet) -> tuple[list[Label], Photo
     new = photos[np.array([row for key, row in first.items() if (key, photos.labels[row]) not in had], int)]
     if 0 < len(new) < len(photos):
         log.info("%d of the %d photos are known already, or are given twice.", len(photos) - len(new), len(photos))
-    rows = zip(new.keys, new.labels, new.ids, new.files, map(new.metadata_of, range(len(new))), strict=True)
-    return [Label(key, label, GIVEN, id, file, in_data.get(key, ""), more) for key, label, id, file, more in rows], new
+    run, rows = labelled.run.id, enumerate(zip(new.keys, new.labels, new.ids, new.files, strict=True))
+    return [
+        Statement(key, label, GIVEN, time, run, id, file, in_data.get(picture_of(key), ()), 0, new.metadata_of(row))
+        for row, (key, label, id, file) in rows
+    ], new
 
 
 def _check_not_renamed(labelled: Labelled, name: str, place: str) -> None:

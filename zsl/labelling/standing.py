@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from features.errors import ZslError
-from features.photos import digest
-from zsl.data.labels import Entry, in_present_names, latest_labels
+from features.pictures import picture_key
+from zsl.data.entries import Entry, in_present_names, statements_of
+from zsl.data.labels import labels_now
 from zsl.data.renames import are_related, classes_before, followed_names, new_names, settled_names
-from zsl.labelling.waiting import upgrade_waiting
+from zsl.data.subjects import picture_of
 from zsl.names import closest, listing, name_key
 from zsl.storage.label_log import LabelLog, read_entry
-from zsl.storage.migrate.labels import upgrade_log
+from zsl.storage.migrate.log import upgrade_log
 from zsl.storage.run import Run
 from zsl.storage.workspace import Workspace
 
@@ -33,14 +34,20 @@ class Standing:
     @property
     def has_labels_to_rename(self) -> bool:
         """Those that were taken back count too, as they may be restored."""
-        return bool(self.followed and (self.label_log.stands or self.label_log.waiting_files()))
+        return bool(self.followed and (self.label_log.stands or self.label_log.waiting()))
 
 
 def open_logs(workspace: Workspace) -> list[LabelLog]:
     """The published run's comes first."""
     upgrade_log(workspace)
-    upgrade_waiting(workspace, logs := LabelLog.all(workspace))
-    return logs
+    return LabelLog.all(workspace)
+
+
+def log_of_run(run: Run) -> LabelLog:
+    """The part of the log that goes with a finished run."""
+    logs = open_logs(workspace := Workspace.of(run))
+    named = (each for each in logs if each.name == run.record.catalogue)
+    return next(named, None) or log_of(logs, run.record.classes) or LabelLog(workspace, run.record.catalogue or run.id)
 
 
 def standing_for(run: Run, changes: dict[str, bool] | None = None, may_be_unrelated: bool = False) -> Standing:
@@ -63,7 +70,7 @@ def check_before_extraction(workspace: Workspace, names: list[str], files: Itera
     logs = open_logs(workspace)
     if any(each.has_labels() for each in logs) and not log_of(logs, names):
         with suppress(OSError):  # Extraction says what is wrong with a file.
-            if set(workspace.find().photos().keys).isdisjoint(map(digest, files)):
+            if set(map(picture_of, workspace.find().photos().keys)).isdisjoint(map(picture_key, files)):
                 _refuse_other_classes(logs, None, names)
 
 
@@ -86,7 +93,7 @@ def _following(label_log: LabelLog, run: Run, names: list[str], changes: dict[st
     workspace, record = label_log.workspace, run.record
     entries = [read_entry(workspace, id) for id, stands in (label_log.stands | changes).items() if stands]
     changed = (id for id, stands in changes.items() if stands != label_log.stands.get(id))
-    if label_log.waiting_files() and any(is_rename(workspace, id) for id in changed):
+    if label_log.waiting() and any(is_rename(workspace, id) for id in changed):
         raise ZslError(
             "This changes a class's name, which the decisions that wait on the page may use. Publish or undo them "
             "in `zsl web` first."
@@ -119,7 +126,8 @@ def is_rename(workspace: Workspace, id: str) -> bool:
 
 def _strays(entries: list[Entry], earlier: list[str], names: list[str], before: dict[str, Counter[str]]) -> list[str]:
     """Warnings of the `earlier` classes that have labels, and may have a new name. `before` is of `classes_before`."""
-    given = {each.name for each in latest_labels(in_present_names(entries)).values() if each.name != each.was}
+    words = labels_now((), statements_of(in_present_names(entries))).values()
+    given = {each.label for own in words for each in own.values() if each.label and each.label not in each.in_data}
     present, new, warnings = set(map(name_key, names)), sorted(set(names) - set(earlier)), []
     for name in sorted(given & set(earlier)):
         places = +Counter({now: counts[name] for now, counts in before.items()})

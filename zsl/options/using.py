@@ -15,7 +15,7 @@ from zsl.options import (
 )
 
 INBOX_HELP = "The folder of photos to classify. Default: the workspace's last inbox."
-UNKNOWN, LABEL, DUPLICATE, UNCERTAIN = REASONS = ("unknown", "label", "duplicate", "uncertain")
+UNKNOWN, LABEL, DUPLICATE, UNCERTAIN, NO_BOX = REASONS = ("unknown", "label", "duplicate", "uncertain", "empty")
 TEXT_HELP = 'What the photos show, such as "a yellow bird on a feeder".'
 CLASS_HELP = "Rank by the probability of this class."
 ZSL, ONNX = "zsl", "onnx"

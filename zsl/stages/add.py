@@ -5,16 +5,22 @@ from dataclasses import replace
 
 from features.errors import ZslError
 from zsl.data.decisions import read_decisions
-from zsl.data.labels import Entry, Label, latest_labels
-from zsl.data.photo_set import PhotoSet, frame_key
+from zsl.data.entries import Entry, statements_of
+from zsl.data.labels import Statement, labels_now
+from zsl.data.photo_set import PhotoSet
+from zsl.data.subjects import picture_of
 from zsl.embedding.embedder import Embedder
-from zsl.labelling.brought import brought_photos, embedder_for
+from zsl.labelling.brought import brought_photos, embedder_for, views_to_keep
 from zsl.labelling.decisions import Decider
+from zsl.labelling.desk import pictures_changed
 from zsl.labelling.given import embedder_of_given, new_photos, new_rows, read_photos
+from zsl.labelling.known import Known
 from zsl.labelling.labelled import Labelled
 from zsl.labelling.standing import Standing, is_rename, log_of, open_logs, standing_for
+from zsl.labelling.words import words_with_waiting
 from zsl.names import name_key, suggestion
 from zsl.options import AddOptions, HardwareOptions, InMemory, located
+from zsl.storage.migrate.keys import with_present_table_keys
 from zsl.storage.run import Run
 from zsl.storage.workspace import Workspace
 from zsl.training.relearning import Tell, publish_with, silent
@@ -34,10 +40,10 @@ def add(run: Run, options: AddOptions) -> Run:
         parent = _published_like(run)
         if not given:
             return _set_standing(parent, str(options.undo or options.restore), bool(options.restore), options.device)
-        standing = standing_for(parent)
+        parent, standing = _in_step(parent, options.device)
         shown = (str(located(each)).replace("The table", "the table", isinstance(each, InMemory)) for each in given)
         entry = _entry(_present(parent, standing), options, " and ".join(shown))
-        new = [entry] if entry.rows or entry.labels else []
+        new = entry if entry.rows or entry.statements else None
         if not new and [each.id for each in standing.entries] == parent.record.entries:
             raise ZslError(
                 f"{entry.given}: run {parent.id} has all of this already. Give new classes, photos or decisions."
@@ -47,8 +53,7 @@ def add(run: Run, options: AddOptions) -> Run:
 
 def rename(run: Run, old: str, new: str, device: str, tell: Tell = silent) -> Run:
     with Workspace.of(run).training_lock():
-        parent = _published_like(run)
-        standing = standing_for(parent)
+        parent, standing = _in_step(_published_like(run), device)
         present = _present(parent, standing)
         spelling = {name_key(name): name for name in present.catalogue.names}
         if not (name := spelling.pop(name_key(old), None)):
@@ -63,34 +68,34 @@ def rename(run: Run, old: str, new: str, device: str, tell: Tell = silent) -> Ru
             log.info('"%s" is merged into "%s".', name, new)
             rows = [row for each in present.entries for row in each.rows if name_key(row.name) == name_key(new)]
             entry = replace(entry, rows=rows[-1:])  # The class that stays keeps the row that was added for it.
-        return publish_with(parent, standing, [entry], device, tell=tell)
+        return publish_with(parent, standing, entry, device, tell=tell)
 
 
 def publish_waiting(workspace: Workspace, hardware: HardwareOptions, tell: Tell = silent) -> tuple[Run, int, int]:
-    """Make one entry of the page's decisions.
+    """Make one entry of the decisions that wait now. Those that are made meanwhile wait for the next time.
 
     Returns the published run, how many photos they were on, and how many more have been given a label since.
     """
     with workspace.training_lock():
-        parent = workspace.find()
-        standing = standing_for(parent)
-        with standing.label_log.waiting_lock() as files:
-            waiting, is_overruled = [], dict[str, bool]()
-            for each in standing.label_log.waiting():
-                waiting.append(each.in_names_after(later := [one for one in standing.entries if one.id > each.id]))
-                is_overruled |= {label.key: label.key in latest_labels(later) for label in each.labels}
-            labels = [each for key, each in latest_labels(waiting).items() if not is_overruled[key]]
-            if not labels:
-                for file in files:
-                    file.unlink()
-                return parent, 0, len(is_overruled)
-            embedder = embedder_for(Embedder.of(parent), parent.record.settings, [*standing.entries, *waiting])
-            keys, no_data = [each.key for each in labels if each.brings_photo], parent.photos()[:0]
-            views = brought_photos(waiting, embedder, no_data, hardware).with_keys(keys).take() if keys else {}
-            entry = Entry("", parent.record.training, "the page", labels=labels, models=embedder.models, views=views)
-            run = publish_with(parent, standing, [entry], hardware.device, files, tell)
-            overruled = [each for key, each in is_overruled.items() if frame_key(key) == key]
-            return run, overruled.count(False), overruled.count(True)
+        parent, standing = _in_step(workspace.find(), hardware.device)
+        waiting = standing.label_log.waiting(files := standing.label_log.waiting_files())
+        if not (statements := statements_of(waiting)):
+            return parent, 0, 0
+        entry = Entry("", parent.record.training, "the page", statements=statements)
+        embedder = embedder_for(Embedder.of(parent), parent.record.settings, every := [*standing.entries, *waiting])
+        if entry.brought:
+            photos = brought_photos(every, labels_now((), statements), embedder, parent.photos()[:0], hardware)
+            entry = replace(entry, models=embedder.models, views=views_to_keep(photos.with_keys(entry.brought)))
+        run = publish_with(parent, standing, entry, hardware.device, files, tell)
+        n_changed = len(pictures_changed(statements, words_with_waiting(run, None)))
+        return run, n_changed, len({picture_of(each.subject) for each in statements}) - n_changed
+
+
+def _in_step(parent: Run, device: str) -> tuple[Run, Standing]:
+    """The run to add to. If its DATA has other names than the log, a run that records those is published first."""
+    if (standing := standing_for(parent)).has_labels_to_rename:
+        standing = standing_for(parent := publish_with(parent, standing, None, device))
+    return parent, standing
 
 
 def _published_like(run: Run) -> Run:
@@ -128,25 +133,33 @@ def _set_standing(parent: Run, id: str, stands: bool, device: str) -> Run:
             f"Addition {id} is a rename, and addition {later[-1]} was made after it. Take the later additions back "
             "first or, if it merged no classes, use `zsl rename`."
         )
-    return publish_with(parent, standing_for(parent, {id: stands}), [], device)
+    return publish_with(parent, standing_for(parent, {id: stands}), None, device)
 
 
 def _entry(labelled: Labelled, options: AddOptions, given: str) -> Entry:
-    rows, labels, parts = new_rows(labelled, options) if options.attributes else [], list[Label](), list[PhotoSet]()
-    described, embedder = [each.name for each in rows], Embedder.of(labelled.run)
     if options.boxes and not options.photos:
         raise ZslError("`--boxes` goes with `--photos`. Decisions on the inbox bring the boxes that it was given.")
+    rows, statements, parts = (
+        new_rows(labelled, options) if options.attributes else [],
+        list[Statement](),
+        list[PhotoSet](),
+    )
+    described, embedder, known = [each.name for each in rows], Embedder.of(labelled.run), Known(labelled)
     if options.photos:
         embedder = embedder_of_given(labelled, located(options.photos))
-        labels, photos = new_photos(labelled, read_photos(labelled, embedder, options, described))
+        photos = read_photos(labelled, embedder, options, described)
+        statements, photos = new_photos(known, photos, known.label_log.next_time())
         parts.append(photos)
     if options.labels:
-        decider = Decider(labelled, [*described, *(each.name for each in labels)])
-        decided = decider.new_labels(read_decisions(located(options.labels), options.encoding))
-        labels, parts = labels + decided, [*parts, decider.photos_of(decided)]
+        decider = Decider(known, [*described, *(each.label or "" for each in statements)])
+        table = read_decisions(located(options.labels), options.encoding)
+        decided = decider.news(with_present_table_keys(table, embedder.workspace.path))
+        statements += decided
+        parts += [decider.photos_of(decided)] if any(each.brings_photo for each in decided) else []
+    entry = Entry("", labelled.run.record.training, given, rows, statements, models=embedder.models)
+    if not (parts := [part for part in parts if len(part)]):
+        return entry
     # A view that some of the photos lack is extracted from their copies.
-    shared = [view for view in embedder.models if all(view in part.views for part in parts if len(part))]
-    views = (
-        PhotoSet.join([part.of_models(shared) for part in parts if len(part)]).take() if any(map(len, parts)) else {}
-    )
-    return Entry("", labelled.run.record.training, given, rows, labels, models=embedder.models, views=views)
+    shared = [view for view in embedder.models if all(view in part.views for part in parts)]
+    photos = PhotoSet.join([part.of_models(shared) for part in parts])
+    return replace(entry, views=views_to_keep(photos.with_keys(entry.brought)))

@@ -19,7 +19,8 @@ from zsl.data.photo_set import PhotoSet
 from zsl.data.sightings import first_answers, sightings
 from zsl.embedding.embedder import log_skipped
 from zsl.embedding.surveys import has_videos, list_frames, read_survey
-from zsl.labelling.waiting import decided_labels
+from zsl.labelling.standing import log_of_run
+from zsl.labelling.words import words_with_waiting
 from zsl.options import ClassifyOptions, HandOffOptions
 from zsl.storage import outputs
 from zsl.storage.classifications import write_classifications
@@ -64,7 +65,7 @@ def classify_and_write(
     (ranker := Ranker(loaded, options)).check_for_surveys()
     survey = read_survey(loaded.embedder, frames, options, kinds.judged, needs_times=bool(events or report))
     log_skipped(survey.skipped, is_complete=True)
-    answers = answer_survey(ranker, survey, kinds, decided_labels(loaded.run))
+    answers = answer_survey(ranker, survey, kinds, words_with_waiting(loaded.run, log_of_run(loaded.run)))
     if file and is_json:
         write_classifications(file, answers, survey.frames, survey.detections, survey.detected, loaded.run.id)
     elif file:

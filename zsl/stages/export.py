@@ -13,8 +13,9 @@ from features.backbones.portable import PortableModel
 from features.errors import ZslError
 from features.strips import STEPS
 from zsl.answering.loaded_run import LoadedRun
-from zsl.data.labels import Entry
+from zsl.data.entries import Entry
 from zsl.embedding.embedder import Embedder
+from zsl.labelling.brought import views_to_keep
 from zsl.labelling.labelled import Labelled
 from zsl.options import HardwareOptions
 from zsl.options.using import ONNX, ExportOptions
@@ -44,7 +45,7 @@ def _entries(run: Run) -> list[Entry]:
     """In the run's own views, as the export has no photos to extract them from."""
     brought = Labelled.of(run).brought
     return [
-        replace(entry, models=run.record.models, views=brought.with_keys([each.key for each in entry.brought]).take())
+        replace(entry, models=run.record.models, views=views_to_keep(brought.with_keys(entry.brought)))
         for entry in entries_of(run)
     ]
 

@@ -18,7 +18,7 @@ from zsl.data.photo_set import PhotoSet
 from zsl.data.readers.label_table import TABLE_ENDINGS
 from zsl.embedding.embedder import Embedder, log_skipped
 from zsl.embedding.extraction import locked_stores
-from zsl.embedding.surveys import Survey, list_frames, read_survey
+from zsl.embedding.surveys import Survey, list_frames, read_survey, with_picture_keys
 from zsl.labelling.standing import open_logs
 from zsl.options import AUTO, ClassifyOptions, absolute
 from zsl.options.using import InboxOptions
@@ -116,7 +116,7 @@ def _scan_survey(
         survey = read_survey(embedder, frames, chosen, kinds.judged, progress=progress)
         table = answer_survey(Ranker(loaded, chosen), survey, kinds, {}).drop_columns("checked")
         table = table.append_column("run_id", pa.repeat(run.id, len(table)))
-    inbox.keep_survey(embedder.models, survey.rows, own)
+    inbox.keep_survey(embedder.models, survey.rows, with_picture_keys(survey.unjudged, inbox.unjudged()), own)
     ids = table["id"].unique()
     predictions.write(table, pa.table([ids, pa.repeat("", len(ids))], schema=CONTENTS), scoring, fingerprint)
     return Extraction(survey.n_extracted, len(ids) - survey.n_extracted, survey.skipped, fingerprint), len(ids)
@@ -159,5 +159,6 @@ def _classify(
         answers = Ranker(LoadedRun(run).suited_to([]), chosen).table(new)
         answers = answers.append_column("run_id", pa.repeat(run.id, len(answers)))
         table = pa.concat_tables([table, answers], promote_options="default")
-    predictions.write(table, pa.concat_tables([answered, pa.table([new.ids, new.keys], schema=CONTENTS)]), *state)
+    scored = present.filter(pc.or_(is_answered, pc.is_in(present["id"], pa.array(new.ids, pa.string()))))
+    predictions.write(table, scored, *state)
     return len(new)

@@ -1,13 +1,16 @@
 """`promote`, `prune`, `additions` and `labels`. They need torch only if a new run has to be made."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 from features.errors import ZslError
-from zsl.data.labels import GIVEN, in_present_names, latest_labels
-from zsl.data.photo_set import TRAINING, frame_key
+from zsl.data.boxes import boxes_of
+from zsl.data.entries import in_present_names, statements_of
+from zsl.data.labels import GIVEN, labels_now
+from zsl.data.photo_set import PhotoSet
 from zsl.labelling.labelled import Labelled, entries_of
 from zsl.labelling.standing import log_of, open_logs, standing_for
 from zsl.names import listing
@@ -35,7 +38,7 @@ def promote(workspace: Workspace, run_id: str) -> Run:
         log.info("Run %s is published with the labels that stand now, as a new run.", run.id)
         from zsl.training.relearning import publish_with
 
-        return publish_with(run, standing, [], "auto")
+        return publish_with(run, standing, None, "auto")
 
 
 def _made_on_top(run: Run, published: Run, label_log: LabelLog) -> list[str]:
@@ -61,9 +64,9 @@ def list_additions(workspace: Workspace) -> list[dict[str, Any]]:
         about: dict[str, Any] = {"given": None, "classes": [], "n_rows": 0, "n_photos": 0, "n_decisions": 0}
         try:
             entry = read_entry(workspace, id)
-            n_photos = sum(label.origin == GIVEN for label in entry.labels)
+            n_photos = sum(each.origin == GIVEN for each in entry.statements)
             about = {"given": entry.given, "classes": entry.names, "n_rows": len(entry.rows)}
-            about |= {"n_photos": n_photos, "n_decisions": len(entry.labels) - n_photos}
+            about |= {"n_photos": n_photos, "n_decisions": len(entry.statements) - n_photos}
         except ZslError:
             state = "damaged" if stands else state
         listed.append({"id": id, "catalogue": label_log.name, "state": state, **about})
@@ -73,13 +76,16 @@ def list_additions(workspace: Workspace) -> list[dict[str, Any]]:
 def added_so_far(run: Run) -> dict[str, Any]:
     entries = in_present_names(entries_of(run))
     names = [row.name for entry in entries for row in entry.rows]
-    labels = latest_labels(entries).values()
-    names += [label.name for label in labels if label.name and label.origin != TRAINING]
-    return {"added": list(dict.fromkeys(names)), "n_decisions": sum(label.origin != GIVEN for label in labels)}
+    words = [word for own in labels_now((), statements_of(entries)).values() for word in own.values()]
+    names += [each.label for each in words if each.label and each.brings_photo]
+    return {"added": list(dict.fromkeys(names)), "n_decisions": sum(each.is_decision for each in words)}
 
 
 def list_labels(run: Run) -> pa.Table:
-    photos = Labelled.of(run).photos
-    photos = photos[(photos.labels != "") & [frame_key(key) == key for key in photos.keys]] if len(photos) else photos
-    columns = {"id": photos.ids, "label": photos.labels, "origin": photos.origins, "file": photos.files}
-    return pa.table({title: pa.array(each, pa.string(), mask=each == "") for title, each in columns.items()})
+    labelled = Labelled.of(run)
+    photos = PhotoSet.join([replace(labelled.photos, views={}), labelled.unjudged])
+    photos = photos.with_distinct_ids() if len(labelled.unjudged) else photos
+    photos = photos[photos.labels != ""]
+    texts = {"id": photos.ids, "label": photos.labels, "origin": photos.origins, "file": photos.files}
+    columns = {title: pa.array(each, pa.string(), mask=each == "") for title, each in texts.items()}
+    return pa.table(columns | {"box": pa.array([box.shown for box in boxes_of(photos)], pa.int64())})

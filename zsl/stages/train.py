@@ -18,6 +18,7 @@ from zsl.data.source import Source
 from zsl.embedding.describer import described
 from zsl.embedding.embedder import Embedder, log_skipped, presumed_model, settings_of
 from zsl.embedding.extraction import data_fingerprint, extracted, open_models, preview_ids
+from zsl.labelling.sheet_names import with_logged_classes
 from zsl.labelling.standing import standing_for
 from zsl.options import NO_VLM, PHOTO_BACKBONE, PREVIEW_PHOTOS, TrainOptions
 from zsl.registry import BACKBONE, MIDDLE, VLM
@@ -54,7 +55,7 @@ def fit_run(draft: Run, options: TrainOptions, margin: float | None = None) -> N
     else:
         _take_inputs(draft, Workspace.of(draft).find(), options)
     standing = standing_for(draft)
-    learn(draft, standing, [], options.device)
+    learn(draft, standing, None, options.device)
     if published and margin is not None and (why := reason_to_hold_back(published, draft, standing.followed, margin)):
         draft.write_record(replace(draft.record, held_back=why))
         log.warning("Run %s is held back: %s. To publish it: zsl promote %s", draft.id, why, draft.id)
@@ -107,7 +108,8 @@ def write_inputs(draft: Run, options: TrainOptions) -> None:
         record = replace(record, models=models, skipped=done.skipped, settings=settings | {"backbone": backbone.name})
         record = replace(record, data_fingerprint=fingerprint if only is None else "preview")  # That is not all of it.
         record = replace(record, empty_label=(options.boxes and spelling_of_empty(source.listing().labels)) or "")
-        catalogue, photos = join(source, photos, sheet_for(source, photos, options, bool(vlm)), options)
+        photos, sheet = with_logged_classes(Workspace.of(draft), photos, sheet_for(source, photos, options, bool(vlm)))
+        catalogue, photos = join(source, photos, sheet, options)
         _write(draft, record, catalogue, photos.of_models(models).keyed())
 
 
@@ -122,7 +124,9 @@ def _write(draft: Run, record: Record, catalogue: Catalogue, photos: PhotoSet | 
     embedder = Embedder(Workspace.of(draft), record.models, photos.widths if photos else {}, draft.id)
     embedder = replace(embedder, text_precision=record.settings["precision"])
     catalogue = described(catalogue, embedder, record.settings["prompt"], record.settings["device"])
-    photos = photos or PhotoSet.of([], {VLM: np.zeros((0, catalogue.text_vectors().shape[-1]), np.float32)})
+    if not photos:
+        views = {VLM: np.zeros((0, catalogue.text_vectors().shape[-1]), np.float32)} if VLM in record.models else {}
+        photos = PhotoSet.of([], views)
     write_catalogue(draft.folder / CATALOGUE, catalogue)
     write_photos(draft.folder / PHOTOS, photos)
     attributes = [asdict(attribute) for attribute in catalogue.attributes]

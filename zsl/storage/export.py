@@ -13,16 +13,18 @@ from typing import Any
 from features.backbones import Backbone
 from features.errors import ZslError
 from features.files import PARTIAL, write_json
-from zsl.data.labels import Entry
+from zsl.data.entries import Entry
 from zsl.options import UNKNOWN_RATE
 from zsl.storage.label_log import ENDING, LabelLog, write_entry
-from zsl.storage.migrate.labels import upgrade_log
+from zsl.storage.migrate.log import upgrade_log
 from zsl.storage.run import PROTOTYPES, RECORD, REPORT, Run
 from zsl.storage.workspace import Workspace
 
 FORMAT_VERSION = 1
 MANIFEST = "export.json"
 GRAPH = "model.onnx"
+DRAFT = f"{PARTIAL}export"
+OWN_HIDDEN = (".next", ".publishing.lock", ".migration.lock")  # what writing a workspace leaves
 
 
 @contextmanager
@@ -32,7 +34,7 @@ def exporting(folder: Path, run: Run, format: str) -> Iterator[Path]:
     A kill leaves the one or the other whole. Nothing in `folder` is deleted that an export did not write.
     """
     earlier = _earlier_files(folder, run)
-    draft, beside = folder / f"{PARTIAL}export", folder.with_name(f"{PARTIAL}{folder.name}")
+    draft, beside = folder / DRAFT, folder.with_name(f"{PARTIAL}{folder.name}")
     shutil.rmtree(draft, ignore_errors=True)
     try:
         draft.mkdir(parents=True)
@@ -40,7 +42,7 @@ def exporting(folder: Path, run: Run, format: str) -> Iterator[Path]:
         manifest = {"format_version": FORMAT_VERSION, "format": format, "run_id": run.id, "files": _files_in(draft)}
         write_json(draft / MANIFEST, manifest)
         shutil.rmtree(beside, ignore_errors=True)
-        if _may_be_swapped(folder):
+        if _may_be_swapped(folder, earlier):
             with suppress(OSError):  # It may be a mounted volume.
                 shutil.copymode(folder, draft)
                 draft = draft.rename(beside)
@@ -50,10 +52,11 @@ def exporting(folder: Path, run: Run, format: str) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _may_be_swapped(folder: Path) -> bool:
-    """Not with a shell in it, nor with hidden files of the user's, such as `.git`."""
-    hidden = (path.name for path in folder.glob(".*"))
-    is_ours = all(name.startswith((PARTIAL, ".next")) or name.endswith(".lock") for name in hidden)
+def _may_be_swapped(folder: Path, earlier: list[str]) -> bool:
+    """Swapping deletes the whole folder, so it must hold nothing but the earlier export, and no shell."""
+    ours = {MANIFEST, *earlier, *(parent.as_posix() for name in earlier for parent in Path(name).parents), *OWN_HIDDEN}
+    found = (path.relative_to(folder).as_posix() for path in folder.rglob("*"))
+    is_ours = all(name in ours or name.partition("/")[0] == DRAFT for name in found)
     return is_ours and not Path.cwd().is_relative_to(folder)
 
 
@@ -87,7 +90,8 @@ def _earlier_files(folder: Path, run: Run) -> list[str]:
         raise ZslError(f"{folder} {problem}. Give `--output` a new or empty folder.")
     found = _files_in(folder)
     try:
-        exported = {MANIFEST, *json.loads((folder / MANIFEST).read_bytes())["files"]}
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        exported = {MANIFEST, *manifest["files"]} if {"format_version", "run_id"} <= set(manifest) else set()
     except (OSError, ValueError, KeyError, TypeError):
         exported = set()
     if others := [name for name in found if name not in exported]:
@@ -97,7 +101,7 @@ def _earlier_files(folder: Path, run: Run) -> list[str]:
 
 def _files_in(folder: Path) -> list[str]:
     """Without the hidden ones, such as locks, and Python's caches."""
-    paths = (path.relative_to(folder) for path in folder.rglob("*") if not path.is_dir())
+    paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
     return sorted(path.as_posix() for path in paths if not any(part.startswith((".", "__py")) for part in path.parts))
 
 
@@ -113,7 +117,8 @@ def write_workspace(folder: Path, run: Run, entries: Sequence[Entry], models: Ma
     log = LabelLog(workspace, run.record.catalogue or run.id)
     for entry in entries:
         write_entry(log.folder / f"{entry.id}{ENDING}", entry)
-    workspace.publish(workspace.find(run.id), log.state_after(run.id, run.record.classes, run.record.entries))
+    in_data = log.in_data_with(LabelLog(Workspace.of(run), log.name).in_data())
+    workspace.publish(workspace.find(run.id), log.state_after(run.id, run.record.classes, run.record.entries) | in_data)
     upgrade_log(workspace)
 
 

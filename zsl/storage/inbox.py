@@ -17,11 +17,12 @@ from zsl.data.photo_set import PhotoSet
 from zsl.options import AUTO, ModelSettings
 from zsl.registry import FAST
 from zsl.storage.inputs import read_photos, write_photos
+from zsl.storage.migrate.keys import with_present_keys
 from zsl.storage.stores import CONTENTS, stored_photos
 from zsl.storage.workspace import Workspace
 
 FORMAT_VERSION = 1
-SETTINGS, SURVEY = "inbox.json", "predictions/.survey"
+SETTINGS, SURVEY, UNJUDGED = "inbox.json", "predictions/.survey", "predictions/.unjudged"
 MAX_READS = 5  # of stores that an extraction rewrites meanwhile
 
 
@@ -52,9 +53,12 @@ class Inbox:
             settings = {"format_version": FORMAT_VERSION, "folder": str(self.folder), "stores": self.stores | names}
             write_json(self.workspace.path / SETTINGS, settings)
 
-    def keep_survey(self, models: dict[str, ModelSettings], rows: PhotoSet, options: dict[str, Any]) -> None:
+    def keep_survey(
+        self, models: dict[str, ModelSettings], rows: PhotoSet, unjudged: PhotoSet, options: dict[str, Any]
+    ) -> None:
         """Make this the workspace's inbox, with these boxes or frames for the review."""
         write_photos(self.workspace.path / SURVEY, rows)
+        write_photos(self.workspace.path / UNJUDGED, unjudged)
         survey = options | {"models": list(map(_identity, models.values())), "widths": rows.widths}
         settings = {
             "format_version": FORMAT_VERSION,
@@ -69,6 +73,14 @@ class Inbox:
 
         This extracts nothing, loads no model and does not wait for an extraction.
         """
+        return with_present_keys(self._stored(models), self.workspace.path)
+
+    def unjudged(self) -> PhotoSet:
+        """A survey's subjects that meet no model: its frames without a box, and the boxes of passers-by."""
+        file = self.workspace.path / UNJUDGED
+        return read_photos(file, {}) if self.survey and file.exists() else PhotoSet.of([], {})
+
+    def _stored(self, models: dict[str, ModelSettings]) -> PhotoSet:
         if self.survey:
             file, widths = self.workspace.path / SURVEY, self.survey["widths"]
             is_usable = widths and file.exists() and set(map(_identity, models.values())) <= set(self.survey["models"])

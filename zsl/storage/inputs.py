@@ -18,7 +18,7 @@ from zsl.registry import VIEWS
 from zsl.storage.bundles import read_bundle, write_bundle
 from zsl.storage.tables import vector_column, vectors_of
 
-FORMAT_VERSION = 1
+CATALOGUE_VERSION, PHOTOS_VERSION = 1, 2
 TITLES = {name: name.removesuffix("s") for name in COLUMNS}
 METADATA = "metadata."
 
@@ -30,11 +30,11 @@ def write_catalogue(path: Path, catalogue: Catalogue) -> None:
     if catalogue.phrases is not None:
         arrays |= {"phrases": catalogue.phrases, "texts": catalogue.text_vectors()}
     arrays |= {} if catalogue.everyday is None else {"everyday": catalogue.everyday}
-    write_bundle(path, FORMAT_VERSION, about, arrays)
+    write_bundle(path, CATALOGUE_VERSION, about, arrays)
 
 
 def read_catalogue(path: Path) -> Catalogue:
-    about, arrays = read_bundle(path, FORMAT_VERSION)
+    about, arrays = read_bundle(path, CATALOGUE_VERSION)
     classes = {
         name: Class(
             arrays["values"][row], ClassText(**text), arrays["texts"][row] if "texts" in arrays else None, place, cells
@@ -58,10 +58,10 @@ def write_photos(path: Path, photos: PhotoSet) -> None:
     texts = {title: getattr(photos, name) for name, title in TITLES.items()}
     texts |= {METADATA + title: cells for title, cells in photos.metadata.items()}
     types = dict.fromkeys(texts, pa.string()) | dict.fromkeys(photos.views, pa.list_(pa.float32()))
-    schema = pa.schema(types, {"format_version": str(FORMAT_VERSION)})
+    schema = pa.schema(types, {"format_version": str(PHOTOS_VERSION)})
     plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
     with replacing(path) as draft, pq.ParquetWriter(draft, schema, **plain) as writer:
-        for rows, views in photos.batches() if photos.views else ():
+        for rows, views in photos.batches() if photos.views else [(slice(None), {})]:
             columns = [pa.array(cells[rows], pa.string()) for cells in texts.values()]
             writer.write_table(pa.table([*columns, *map(vector_column, views.values())], schema=schema))
 

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from zsl.data.catalogue import Catalogue
-from zsl.data.labels import Entry, in_present_names, with_rows
+from zsl.data.entries import Entry, in_present_names, with_rows
 from zsl.data.levels import Level, levels_among
 from zsl.data.renames import new_names
 from zsl.names import name_key
 from zsl.storage.label_log import read_entry
-from zsl.storage.migrate.labels import upgrade_log
+from zsl.storage.migrate.log import upgrade_log
 from zsl.storage.run import PROTOTYPES, Run
 from zsl.storage.tables import vectors_of
 from zsl.storage.workspace import Workspace
@@ -27,7 +27,7 @@ def catalogue_of(run: Run) -> Catalogue:
 def entries_of(run: Run) -> list[Entry]:
     if run.record.entries:
         upgrade_log(Workspace.of(run))
-    return [read_entry(Workspace.of(run), id) for id in run.record.entries]
+    return [read_entry(Workspace.of(run), id, run) for id in run.record.entries]
 
 
 def levels_of(run: Run) -> list[Level]:

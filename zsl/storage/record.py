@@ -7,7 +7,7 @@ from typing import Any, get_origin
 from zsl.options import ModelSettings
 from zsl.registry import CROP_OF, VLM
 
-RECORD_VERSION = 3
+RECORD_VERSION = 4
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -86,8 +86,10 @@ class Run:
     def photos(self) -> "PhotoSet":
         """DATA's, without the log."""
         from zsl.storage.inputs import read_photos
+        from zsl.storage.migrate.keys import with_present_keys
 
-        return self.read(PHOTOS, lambda path: read_photos(path, self.record.widths))
+        photos = self.read(PHOTOS, lambda path: read_photos(path, self.record.widths))
+        return with_present_keys(photos, self.folder.parents[1])
 
     def tensors(self) -> "dict[str, torch.Tensor]":
         from zsl.storage.tensors import read_tensors

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from features.photos import printable_id
+from features.pictures import picture_of_vector
 from features.store import StoreReader
 from zsl.data.photo_set import PhotoSet
 from zsl.data.vectors import Vectors
@@ -48,4 +49,4 @@ def stored_photos(stores: dict[str, StoreReader], root: Path | None) -> PhotoSet
         for view, store in (stores.items() if shared else ())
     }
     files = [printable_id(f"{root}/{id}") for id, _ in shared] if root else ""
-    return PhotoSet.of([id for id, _ in shared], views, keys=[key for _, key in shared], files=files)
+    return PhotoSet.of([id for id, _ in shared], views, keys=[picture_of_vector(key) for _, key in shared], files=files)

@@ -20,6 +20,7 @@ from zsl.storage.run import FORMAT_VERSION, PROTOTYPES, REMEDY, Run
 log = logging.getLogger("zsl")
 
 PLAN = "plan.json"
+STAGED = ".additions"  # in a draft: the files that join the log when it becomes a run
 RUN_ID = "%Y%m%d-%H%M%S-%f"
 OWN_FILES = (PROTOTYPES, "settings.json", "promotion.json", "inbox.json", "export.json")
 OWN_FOLDERS = ("runs", "features", "crops", "texts", "additions", "predictions", "models", "papers", "demo", ".prefect")
@@ -138,7 +139,14 @@ class Workspace:
 
     def keep(self, draft: Run) -> Run:
         """Make a run of a sealed draft, without publishing it."""
+        self._take_staged(draft)
         return Run(draft.folder.rename(self._runs / draft.id))
+
+    def _take_staged(self, draft: Run) -> None:
+        for path in list((staged := draft.folder / STAGED).glob("*/*")):
+            (target := self.additions / path.relative_to(staged)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(path, target)
+        shutil.rmtree(staged, ignore_errors=True)
 
     def publish(self, run: Run, files: dict[Path, Any]) -> Run:
         """Publish a run or a sealed draft, and write these JSON files; None deletes one. Needs the training lock.
@@ -165,9 +173,10 @@ class Workspace:
         with locked(self._publishing_lock):
             if is_due():
                 plan = json.loads((self._next / PLAN).read_bytes())
+                self._take_staged(draft := Run(self._runs / f"{PARTIAL}{plan['run_id']}"))
                 for name, content in plan["files"].items():
                     write_json(self.path / name, content) if content else (self.path / name).unlink(missing_ok=True)
-                if (draft := Run(self._runs / f"{PARTIAL}{plan['run_id']}")).folder.exists():
+                if draft.folder.exists():
                     self.keep(draft)
                 (self._next / PLAN).unlink()
 
@@ -197,6 +206,13 @@ class Workspace:
         for run in old:
             shutil.rmtree(run.folder.rename(self._runs / f"{PARTIAL}{run.id}"))
         return [run.id for run in old]
+
+
+def time_of(run_id: str) -> int:
+    """When a run was begun, in microseconds since 1970."""
+    with suppress(ValueError):
+        return (datetime.strptime(run_id, RUN_ID) - datetime(1970, 1, 1)) // timedelta(microseconds=1)
+    return 0
 
 
 def _promotion(content: dict[str, Any]) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from torch import Tensor
 from features.hardware import compute_device
 from zsl.data.boxes import Box, kind_of, kinds_of_classes
 from zsl.data.catalogue import Catalogue
-from zsl.data.labels import Entry
+from zsl.data.entries import Entry, statements_of
 from zsl.data.photo_set import BOX, TEST
 from zsl.data.sufficiency import check_prototypes_differ, check_sufficient, check_texts_differ
 from zsl.embedding.describer import described
@@ -38,18 +38,15 @@ log = logging.getLogger("zsl")
 MAX_GROWTH = 0.03  # of the labels, up to which a fit is kept and only the classes' means move
 
 
-def learn(draft: Run, standing: Standing, new: list[Entry], device: str, parent: Run | None = None) -> None:
-    """Record the `new` entries, which stand once the draft is published. `parent` has a fit that may be kept."""
+def learn(draft: Run, standing: Standing, new: Entry | None, device: str, parent: Run | None = None) -> None:
+    """Give the draft the `new` entry, which stands once it is published. `parent` has a fit that may be kept."""
     if standing.has_labels_to_rename:
-        given = "new names in DATA"  # Its id sorts just before the run's, which is that of the other entry.
-        new = [
-            Entry(draft.id[:-1], draft.record.training, given, renamed=standing.followed, follows_data=True),
-            *new,
-        ]
+        assert not new  # A run records one entry, so `add` publishes the new names first.
+        new = Entry(draft.id, draft.record.training, "new names in DATA", renamed=standing.followed, follows_data=True)
         log.info("The recorded labels follow their photos to the new names %s.", listing(standing.followed.values()))
-    entries, settings = [*standing.entries, *new], draft.record.settings
-    for entry in new:
-        standing.label_log.write(entry)
+    entries, settings = [*standing.entries, *filter(None, [new])], draft.record.settings
+    if new:
+        standing.label_log.stage(new, draft)
     ids = [entry.id for entry in entries]
     draft.write_record(
         replace(draft.record, catalogue=standing.label_log.name, entries=ids, settled_names=standing.settled_names)
@@ -98,9 +95,10 @@ def _may_keep_fit(parent: Run, labelled: Labelled) -> bool:
     )
     if any(entry.renamed or any(row.name in seen for row in entry.rows) for entry in later):
         return False
-    return sum(len(entry.labels) for entry in later) <= MAX_GROWTH * before.n_fitted and not parent.fault(
-        is_thorough=True
-    )
+    if len(statements_of(later)) > MAX_GROWTH * before.n_fitted or parent.fault(is_thorough=True):
+        return False
+    # A fit knows its photos by their keys, which another detector's boxes or an upgrade may have changed.
+    return set(parent.table(files.VALIDATION)["key"].to_pylist()) <= set(labelled.photos.keys)
 
 
 def _keep_fit(draft: Run, parent: Run, labelled: Labelled, catalogue: Catalogue, device: torch.device) -> None:
@@ -114,7 +112,7 @@ def _keep_fit(draft: Run, parent: Run, labelled: Labelled, catalogue: Catalogue,
         parent.share(name, draft)
     draft.write_metrics(parent.metrics())
     later = (each for each in labelled.entries if each.id not in parent.record.fitted_entries)
-    new = {label.key for entry in later for label in entry.labels}
+    new = {each.subject for each in statements_of(later)}
     anchors = later_tensors(parent.read(files.FIT, read_tensors), labelled.fitted, catalogue.names, new)
     _write_classes(draft, catalogue, classifiers, anchors)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from zsl.labelling.standing import open_logs
+from zsl.labelling.words import news_of_data
 from zsl.storage.label_log import LabelLog
 from zsl.storage.run import Run
 from zsl.storage.workspace import Workspace
@@ -14,7 +15,12 @@ def publish(run: Run, label_log: LabelLog | None = None, spent: Iterable[Path] =
     workspace, record = Workspace.of(run), run.record
     named = (each for each in open_logs(workspace) if each.name == record.catalogue)
     label_log = label_log or next(named, LabelLog(workspace, str(record.catalogue)))
-    return workspace.publish(run, label_log.state_after(run.id, record.classes, record.entries) | dict.fromkeys(spent))
+    files = label_log.state_after(run.id, record.classes, record.entries) | dict.fromkeys(spent)
+    published = workspace.published()
+    if not published or published.record.training != record.training:
+        files |= label_log.in_data_with(news_of_data(run, label_log))
+    with label_log.waiting_lock():
+        return workspace.publish(run, files)
 
 
 def finish(draft: Run) -> Run:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from zsl.data.labels import Entry
+from zsl.data.entries import Entry
 from zsl.labelling.standing import Standing
 from zsl.report.page import report_run
+from zsl.storage.label_log import keep_copies
 from zsl.storage.run import Run
 from zsl.storage.workspace import Workspace
 from zsl.training.learning import learn
@@ -23,19 +24,20 @@ def silent(step: str, share: float) -> None:
 
 
 def publish_with(
-    parent: Run, standing: Standing, new: list[Entry], device: str, spent: Iterable[Path] = (), tell: Tell = silent
+    parent: Run, standing: Standing, new: Entry | None, device: str, spent: Iterable[Path] = (), tell: Tell = silent
 ) -> Run:
-    """Learn from the parent's inputs, the standing entries and the `new` ones, which take the run's id."""
+    """Learn from the parent's inputs, the standing entries and the `new` one, which takes the run's id."""
     workspace = Workspace.of(parent)
     with workspace.draft() as draft:
         parent.hand_on_inputs(draft)
         changes = {"run_id": draft.id, "parent": parent.id, "is_disposable": True, "held_back": None, "checksums": {}}
         draft.write_record(replace(parent.record, **changes))  # type: ignore[arg-type]
         tell("Learning from all labels", 0.1)
-        learn(draft, standing, [replace(entry, id=draft.id) for entry in new], device, parent)
+        learn(draft, standing, new and replace(new, id=draft.id), device, parent)
         tell("Measuring the new model", 0.6)
         score_run(draft, device)
         report_run(draft)
+        keep_copies(workspace, new.statements if new else (), draft)
         draft.seal(parent)
         run = publish(draft, standing.label_log, spent)
     workspace.prune(MAX_DISPOSABLE_RUNS, only_disposable=True)

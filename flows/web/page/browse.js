@@ -115,15 +115,15 @@ function photoTile(photo) {
   };
   showLabel();
   return h("button.card.tile", { onclick: () => showPhoto(photo, give), title: photo.id },
-    frame(photoAddress(photo.id)), h("span.about", name, h("span.note", photo.id.split("/").at(-1))));
+    frame(photoAddress(photo.id, "small", photo.box)), h("span.about", name, h("span.note", photo.id.split("/").at(-1))));
 }
 
-function showPhoto({ id, origin, label, predicted }, give) {
+function showPhoto({ id, box, origin, label, predicted }, give) {
   const fact = (title, name) => h("", h("dt", title), h("dd", h("a", { href: classAddress(name) }, name)));
   const dialog = openDialog(
     "viewer",
     id,
-    frame(photoAddress(id, "large"), id),
+    frame(photoAddress(id, "large", box), id),
     h("dl", h("", h("dt", ORIGINS[origin]), h("dd", id)), origin === "test" && fact("Label", label), fact("The model says", predicted)),
     origin !== "test" && labelControl(label, give),
     h(

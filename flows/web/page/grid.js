@@ -86,9 +86,9 @@ export async function grid(view, { parameters, signal }) {
       return choice;
     }
     take(suggested && { label: suggested.class_name });
-    const tile = ({ id }, place) =>
+    const tile = ({ id, box }, place) =>
       h(".card.tile.tick", { "data-id": id },
-        h("label", { title: id }, frame(photoAddress(id)), boxes[place]),
+        h("label", { title: id }, frame(photoAddress(id, "small", box)), boxes[place]),
         place > 0 && h("button.cut", { onclick: () => part.cutAt(place), tabindex: -1 }, "Untick from here"));
     part.element = h("article.card.part", heading, h(".grid", photos.map(tile)), choices);
     return part;

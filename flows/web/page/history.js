@@ -1,5 +1,5 @@
 // Every decision, the newest first, each with its undo.
-import { changes, decide, labelControl, rejection, takeBack } from "./labels.js";
+import { changes, decide, labelControl, rejection, takeBack, takeBackPublished } from "./labels.js";
 import { empty, fill, frame, get, h, photoAddress } from "./parts.js";
 
 const STEP = 50;
@@ -17,14 +17,13 @@ export async function history(view, { signal }) {
   }
 
   function row(past) {
-    const { id, key, name, label, before, batch, stands } = past;
-    const give = (choice) => decide([{ id, key }], choice, label).finally(load);
-    // A published decision is undone by a new one, which waits as any other does.
-    const onclick = () => (batch === null ? give({ label: before }) : takeBack({ id, batch: batch || undefined }));
+    const { id, box, key, name, label, before, batch, stands } = past;
+    const give = (choice) => decide([past], choice, label).finally(load);
+    const onclick = () => (batch === null ? takeBackPublished(past).finally(load) : takeBack({ key, time: past.time }));
     return h(
       "article.card.past",
       { "data-id": name },
-      frame(photoAddress(id)),
+      frame(photoAddress(id, "small", box)),
       h(".about", h("b.name", said(label)), h("span.note", `${name}, before: ${said(before)}`), h(`span.tag${batch === null ? ".plain" : ""}`, batch === null ? "Published" : "Waiting")),
       stands ? h(".actions", labelControl(label, give).lastChild, h("button.button", { onclick }, "Undo")) : h("span.note", "Changed since"),
     );

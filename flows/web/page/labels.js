@@ -42,8 +42,8 @@ async function kept(sending) {
 }
 
 /** `choice` has `label` and perhaps `is_new`. `was` is the label that is shown for all of these photos. */
-export function decide([{ id, key }, ...others], choice, was = null) {
-  return kept(post("/review/decide", { id, key, others, was, ...choice }));
+export function decide([{ id, box, key }, ...others], choice, was = null) {
+  return kept(post("/review/decide", { id, box, key, others, was, ...choice }));
 }
 
 /** Pairs of unlabelled photos and a choice. They are kept, and taken back, together. */
@@ -67,9 +67,12 @@ export async function takeBack(which) {
   }
 }
 
+/** A published decision is taken back by an undo that waits, as a decision does. */
+export const takeBackPublished = ({ key, time }) => kept(post("/review/undo", { key, time }));
+
 export async function undo() {
   const last = pending.n_pending && lastOwn();
-  if (!last || isWorking) return;
+  if (!last) return;
   if (own()) keepOwn(own().slice(0, -1));
   await takeBack({ batch: last.batch || undefined });
 }

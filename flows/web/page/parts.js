@@ -57,7 +57,7 @@ export function notify(text, kind = "good") {
 export const number = (n) => n.toLocaleString("en");
 export const count = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
 export const percent = (share) => (share > 0.99 ? ">99%" : share < 0.01 ? "<1%" : `${Math.round(100 * share)}%`);
-export const photoAddress = (id, size) => address("/photo", { id, size });
+export const photoAddress = (id, size, box) => address("/photo", { id, size, box });
 export const classAddress = (name) => address("#browse", { class: name });
 export const photoCount = (n) => (n ? h("span.note", count(n, "photo")) : h("span.tag.warm", "No photos yet"));
 export const waiting = (text) => h(".waiting", h(".spinner"), text);

@@ -5,19 +5,24 @@ import {
 } from "./parts.js";
 import { pickClass } from "./picker.js";
 
-const TABS = { unknown: "Unknown", label: "Doubtful labels", uncertain: "New photos", duplicate: "Duplicates" };
+const TABS = { unknown: "Unknown", label: "Doubtful labels", uncertain: "New photos", duplicate: "Duplicates", empty: "No box" };
 const QUESTIONS = {
   unknown: "Is this one of the classes?",
   label: "Where does this belong?",
   uncertain: "What is this?",
   duplicate: "Is this a copy?",
+  empty: "Is this event empty?",
 };
 const NOTHING = {
   unknown: "Every new photo fits a class",
   label: "No label looks wrong",
   uncertain: "No new photos are waiting",
   duplicate: "There are no duplicates",
+  empty: "Every event without a box has been looked at",
 };
+
+/** A frame of a question, with only the boxes that are asked about. */
+const asked = ({ subjects }, id, size) => photoAddress(id, size, subjects.flatMap((each) => (each.id === id && each.box !== null ? each.box : [])));
 
 export async function review(view, { signal }) {
   const inTurn = inTurns(view);
@@ -26,12 +31,12 @@ export async function review(view, { signal }) {
   const load = async (parameters) => {
     queue = await get("/review", { reason: queue?.reason, offset: queue?.offset, wait: false, ...parameters });
     draw();
-    if (queue.questions[1]) new Image().src = photoAddress(queue.questions[1].id, "large");
+    if (queue.questions[1]) new Image().src = asked(queue.questions[1], queue.questions[1].id, "large");
   };
   const answer = inTurn(async (choiceOf) => {
     const [question] = queue.questions;
     const choice = question && (await choiceOf(question));
-    if (choice?.label) await decide([question, ...question.others], choice, question.label).finally(load);
+    if (choice?.label) await decide(question.subjects, choice, question.label).finally(load);
   });
   const accept = () => answer((question) => ({ label: question.suggested }));
   const keep = () => answer(({ label }) => ({ label }));
@@ -43,7 +48,7 @@ export async function review(view, { signal }) {
 
   function draw() {
     const [question] = queue.questions;
-    const tabs = Object.entries(TABS).map(([reason, title]) =>
+    const tabs = Object.entries(TABS).filter(([reason]) => reason !== "empty" || reason in queue.counts).map(([reason, title]) =>
       h("button", { "aria-pressed": String(reason === queue.reason), onclick: () => open(reason) },
         title, h("span.count", reason in queue.counts ? number(queue.counts[reason]) : "…")));
     const nothing = () => {
@@ -56,7 +61,7 @@ export async function review(view, { signal }) {
 
   function asking(question) {
     const isCopy = question.reason === "duplicate";
-    const photo = (id, caption) => h("figure", frame(photoAddress(id, "large"), id), h("figcaption", caption));
+    const photo = (id, caption) => h("figure", frame(asked(question, id, "large"), id), h("figcaption", caption));
     const twin = isCopy && photo(question.duplicate_of, `Stays: ${question.duplicate_of}`);
     const actions = isCopy
       ? [button(".primary", "Reject the copy", "Enter", accept), button("", "Keep both", "K", keep)]
@@ -73,9 +78,9 @@ export async function review(view, { signal }) {
         question.others.length > 0 && h(
           ".event",
           h("p.note", `Your answer also holds for ${count(question.others.length, "other frame")} of this event.`),
-          examples(question.others, Infinity),
+          h("span.examples", question.others.map((id) => frame(asked(question, id)))),
         ),
-        !question.label && h("a.more", { href: address("#grid", question.alike ? { alike: question.alike } : { class: question.suggested }) },
+        !question.label && question.reason !== "empty" && h("a.more", { href: address("#grid", question.alike ? { alike: question.alike } : { class: question.suggested }) },
           question.alike ? "Name the whole group at once" : "See all such photos in the grid"),
         !isCopy && h(".choices", question.choices.map((choice, place) => choiceButton(question, choice, place))),
         h(
@@ -122,6 +127,7 @@ function explanation({ reason, label, suggested, duplicate_of: twin, alike }) {
     return `It fits none of the classes. Such photos come in groups that look alike, and this is group ${alike}. A large one may be a class that the sheet lacks.`;
   }
   if (reason === "uncertain") return "It is from the inbox. Those that would teach the model most come first.";
+  if (reason === "empty") return "The detector found nothing in it. Accept that, or name what it missed.";
   if (reason === "duplicate") return "These two are nearly the same, so one is enough.";
   const repeats = twin ? ` It nearly repeats ${twin}.` : "";
   return ["It is filed under ", h("b", label), ", but looks more like ", h("b", suggested), `.${repeats}`];

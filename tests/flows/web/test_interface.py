@@ -176,8 +176,10 @@ def test_a_waiting_decision_gives_way_to_a_later_one(serve, paints):
     client = serve()
     assert client.post("/review/decide", json={"id": "Blue/stray.png", "label": "Green"}).is_success
     run_id = paints.model.add(labels=decisions({"Blue/stray.png": "Red"})).run_id
-    assert client.post("/review/publish").json().items() >= {"run_id": run_id, "n_published": 0, "n_dropped": 1}.items()
     assert client.get("/review").json()["n_pending"] == 0
+    assert client.post("/review/publish").json().items() >= {"n_published": 0, "n_dropped": 1}.items()
+    for model, label in ((zsl.load(), "Red"), (zsl.load().add(undo=run_id), "Green")):
+        assert {"id": "Blue/stray.png", "label": label} in model.labels().select(["id", "label"]).to_pylist()
 
 
 def test_an_event_is_one_question_one_decision_and_one_undo(serve, paints):

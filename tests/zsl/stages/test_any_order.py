@@ -3,6 +3,7 @@
 The full trial takes about 15 minutes: SEQUENCES=200 pytest tests/zsl/stages/test_any_order.py
 """
 
+import itertools
 import os
 import random
 from collections import Counter
@@ -15,11 +16,8 @@ import pytest
 import torch
 
 import zsl
-from tests.helpers import killed_at
-from zsl.data.decisions import Decision
-from zsl.labelling.decisions import Decider
+from tests.helpers import decide_at_the_desk, killed_at
 from zsl.labelling.standing import open_logs
-from zsl.labelling.waiting import keep_waiting
 from zsl.options import HardwareOptions
 from zsl.stages.add import publish_waiting
 from zsl.storage.workspace import Workspace
@@ -42,43 +40,37 @@ class User:
     def __init__(self, seed):
         self.random, self.swaps_folders = random.Random(seed), seed % 3 == 0
         self.folders, self.n_photo = list("ABC"), N_CLASS * N_PHOTO
-        # By addition: a photo, its label and its label in DATA, or two names.
+        # By addition, each with its time and kind: a photo and its label, or two names.
         self.said, self.stands, self.waiting = {}, {}, []
         self.runs = {}  # by id: its training, that one's DATA and folders, and the additions that it holds
-        self.published, self.shown = None, []  # the latter has the run that each waiting decision was made on
+        self.published, self.clock = None, itertools.count()
         self.train()[1](zsl.train("data.parquet").run_id)
 
     def labels(self):
         """By photo, with None for one that is rejected. Also DATA's labels, in the present names."""
         data = dict(self.runs[self.published][1])
-        latest, brought = {}, set()
-        for kind, *what in (each for id, said in self.said.items() if self.stands[id] for each in said):
+        latest = {}
+        for _, kind, *what in sorted(each for id, said in self.said.items() if self.stands[id] for each in said):
             if kind == "rename":
-                new = partial(lambda old, to, name: to if name == old else name, *what)
-                data = {photo: new(name) for photo, name in data.items()}
-                latest = {photo: tuple(map(new, names)) for photo, names in latest.items()}
+                data, latest = ({p: what[1] if n == what[0] else n for p, n in each.items()} for each in (data, latest))
             else:
-                latest[what[0]] = what[1:]
-                brought |= {what[0]} if kind == "add" else set()
-        counts = {
-            photo: name
-            for photo, (name, was) in latest.items()
-            if photo in brought or data.get(photo, 0) in (was, name)
-        }
-        return data | counts, data
+                latest[what[0]] = what[1]
+        return data | {
+            photo: name for photo, name in latest.items() if photo in data or photo >= N_CLASS * N_PHOTO
+        }, data
 
     def publishes(self, run_id, training=None):
         folders = (self.runs[self.published] if self.published else training)[2]
         training = training or self.runs[self.published][:3]
         moved = dict(zip(folders, training[2], strict=True))
         for said in [*self.said.values(), self.waiting] if folders != training[2] else ():
-            said[:] = [(kind, photo, *(moved.get(each, each) for each in names)) for kind, photo, *names in said]
+            said[:] = [(*what, moved.get(name, name)) for *what, name in said]
         self.runs[run_id] = (*training, {id for id, stands in self.stands.items() if stands})
         self.published = run_id
 
     def records(self, *said):
         def done(run_id):
-            self.said[run_id], self.stands[run_id] = list(said), True
+            self.said[run_id], self.stands[run_id] = [(next(self.clock), *each) for each in said], True
             self.publishes(run_id)
 
         return done
@@ -101,17 +93,13 @@ class User:
         photos = range(self.n_photo, self.n_photo + self.random.choice([1, 1, 3]))
         self.n_photo = photos.stop
         act = partial(zsl.load().add, photos=table(dict.fromkeys(photos, name)))
-        return act, self.records(*(("add", photo, name, None) for photo in photos))
+        return act, self.records(*(("add", photo, name) for photo in photos))
 
     def decision(self):
         labels, data = self.labels()
         photo = self.random.choice([each for each in labels if each >= 9])  # Some of each class stay.
         name = self.random.choice([each for each in [*self.classes(), None] if each != labels[photo]])
-        return (
-            str(photo) if photo in data else f"added:{photo}",
-            name or "reject",
-            ("decide", photo, name, data.get(photo)),
-        )
+        return str(photo) if photo in data else f"added:{photo}", name or "reject", ("decide", photo, name)
 
     def decide(self):
         id, label, said = self.decision()
@@ -119,23 +107,15 @@ class User:
 
     def decide_on_the_page(self):
         id, label, said = self.decision()
-        keep_waiting(open_logs(Workspace())[0], Decider(zsl.load()._loaded.labelled), Decision("", id, label))
-        self.waiting.append(said)
-        self.shown = [*self.shown[: len(self.waiting) - 1], self.published]
+        decide_at_the_desk(id, label)
+        self.waiting.append((next(self.clock), *said))
 
     def publish(self):
-        def is_overruled(photo, shown):
-            later = (each for id, said in self.said.items() if self.stands[id] and id > shown for each in said)
-            return any(each[1] == photo for each in later)
-
-        latest = {said[1]: (said, shown) for said, shown in zip(self.waiting, self.shown, strict=False)}
-        counting = [said for said, shown in latest.values() if not is_overruled(said[1], shown)]
-
         def done(run_id):
-            self.records(*counting)(run_id)
-            self.waiting = []
+            self.said[run_id], self.stands[run_id], self.waiting = self.waiting, True, []
+            self.publishes(run_id)
 
-        return (partial(publish_waiting, Workspace(), HardwareOptions()), done) if counting else None
+        return (partial(publish_waiting, Workspace(), HardwareOptions()), done) if self.waiting else None
 
     def rename(self):
         if self.swaps_folders or self.waiting or len(classes := self.classes()) < 2:
@@ -149,7 +129,7 @@ class User:
             return None
         id = self.random.choice(list(self.said))
         is_built_on = self.waiting or any(stands for each, stands in self.stands.items() if each > id)
-        if self.said[id][0][0] == "rename" and is_built_on:
+        if self.said[id][0][1] == "rename" and is_built_on:
             with pytest.raises(zsl.ZslError, match=r"is a rename|changes a class's name"):
                 zsl.load().add(**{"undo" if self.stands[id] else "restore": id})
             return None
@@ -168,7 +148,7 @@ class User:
         if training == self.runs[self.published][0]:
             on_top = [id for id in self.said if id > chosen and self.runs[id][0] == training]
             stands |= dict.fromkeys(on_top, False) | dict.fromkeys(held, True)
-        if self.waiting and any(self.said[id][0][0] == "rename" for id in stands if stands[id] != self.stands[id]):
+        if self.waiting and any(self.said[id][0][1] == "rename" for id in stands if stands[id] != self.stands[id]):
             with pytest.raises(zsl.ZslError, match="changes a class's name"):
                 zsl.promote(chosen)
             return None

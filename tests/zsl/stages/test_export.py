@@ -235,3 +235,16 @@ def test_preprocessing_that_cannot_be_described_is_refused():
     write_vit("model", rescale_factor=1 / 100)
     with pytest.raises(zsl.ZslError, match="does more to a photo"):
         PortableModel(find_backbone("model"))
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+@pytest.mark.parametrize(
+    "name", ["project/.git/HEAD", "project/.env", "runs/.notes", "__pycache__/mine.txt", ".my.lock"]
+)
+def test_an_export_deletes_no_hidden_file_of_the_user(home, name, is_first):
+    model, own = zsl.load(home / "workspace"), Path("out", name)
+    if not is_first:
+        model.export("out")
+    own.parent.mkdir(parents=True, exist_ok=True)
+    own.write_text("mine")
+    assert zsl.load(model.export("out")).run_id == model.run_id and own.read_text() == "mine"

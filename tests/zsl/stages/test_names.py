@@ -17,13 +17,9 @@ from features.embed import load_models
 from features.errors import TransientError
 from features.texts import embed_texts
 from tests.compatibility import offers
-from tests.helpers import World, prototypes_of, write_csv, write_paints, write_photo, write_tiny_vlm
+from tests.helpers import World, decide_at_the_desk, prototypes_of, write_csv, write_paints, write_photo, write_tiny_vlm
 from zsl.data.class_texts import ClassText, phrase, spoken
-from zsl.data.decisions import Decision
 from zsl.data.sheets.attributes import Attribute
-from zsl.labelling.decisions import Decider
-from zsl.labelling.standing import open_logs
-from zsl.labelling.waiting import keep_waiting
 from zsl.options import HardwareOptions, TrainOptions
 from zsl.stages.add import publish_waiting
 from zsl.stages.train import fit_run
@@ -374,8 +370,7 @@ def test_the_real_siglip_2_knows_colours_by_name(monkeypatch, tiny_backbone):
 
 
 def test_a_decision_on_an_added_photo_is_published_where_there_is_no_data(named):
-    model = zsl.train(attributes=named.sheet, vlm=named.vlm, prompt=PROMPT).add(photos=named.frame[:3])
-    decision = Decision("", f"added:{named.ids[0]}", named.names[1])
-    keep_waiting(open_logs(Workspace())[0], Decider(model._loaded.labelled), decision)
+    zsl.train(attributes=named.sheet, vlm=named.vlm, prompt=PROMPT).add(photos=named.frame[:3])
+    decide_at_the_desk(f"added:{named.ids[0]}", named.names[1])
     publish_waiting(Workspace(), HardwareOptions())
     assert zsl.load().labels()["label"].to_pylist() == [named.names[1], *[named.names[0]] * 2]

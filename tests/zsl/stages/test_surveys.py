@@ -12,55 +12,13 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import ExifTags, Image
+from PIL import Image
 
 import zsl
 from features import cuts, decode, embed
+from tests.cameras import COLOURS, Cameras, labelled
 from tests.helpers import cli, cli_json, counts, decisions, write_tiny_backbone, write_tiny_vlm
 from zsl.zero_shot.events import pooled
-
-COLOURS = {"Fox": (230, 60, 20), "Jay": (30, 60, 230), "Frog": (40, 220, 40), "Gull": (240, 240, 240)}
-KINDS = {"1": "animal", "2": "person", "3": "vehicle"}
-
-
-class Cameras:
-    """Coloured squares on dull frames, and a detector's file on them."""
-
-    def __init__(self, folder):
-        self.folder, self.images, self.chance = Path(folder), [], np.random.default_rng(0)
-
-    def frame(self, name, *subjects, time=None, confidence=0.9):
-        """subjects: names of classes or of the detector's categories, the largest first."""
-        pixels, found = self.chance.normal(self.chance.uniform(60, 130), 10, (150, 400, 3)), []
-        for place, subject in enumerate(subjects):
-            left, side = 10 + 200 * place, 80 - 10 * place
-            pixels[20 : 20 + side, left : left + side] = COLOURS.get(subject, (0, 0, 0))
-            category = next((key for key, kind in KINDS.items() if kind == subject), "1")
-            found.append(
-                {"category": category, "conf": confidence, "bbox": [left / 400, 20 / 150, side / 400, side / 150]}
-            )
-        exif, path = Image.Exif(), self.folder / name
-        if time:
-            exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = f"{time:%Y:%m:%d %H:%M:%S}"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path, exif=exif)
-        self.images.append({"file": name, "detections": found[::-1]})
-        return path
-
-    def boxes(self, spell=str, **more):
-        images = [each | {"file": spell(each["file"])} for each in self.images]
-        content = {"info": {"format_version": "1.4"}, "detection_categories": KINDS, "images": images, **more}
-        (path := self.folder.with_suffix(".json")).write_text(json.dumps(content))
-        return path
-
-
-def labelled(folder):
-    cameras = Cameras(folder)
-    for number in range(6):
-        for name in COLOURS:
-            cameras.frame(f"{name}/{number}.jpg", name, *[[], [name], ["person"]][number % 3])
-        cameras.frame(f"Blank/{number}.jpg")
-    return cameras
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +61,7 @@ CARD = [
 
 
 def test_a_label_holds_for_its_photos_boxes_but_not_for_the_person_beside(model):
-    assert counts(model) == dict.fromkeys(COLOURS, 8) and len(model.labels()) == 24
+    assert counts(model) == dict.fromkeys(COLOURS, 8) and Counter(model.labels()["box"].to_pylist()) == {0: 24, 1: 8}
     assert model.metrics["groups"]["by"] == "frame" and model.metrics["generalized"]["seen"] > 0.9
     assert counts(model.add(labels=decisions({"Fox/1.jpg": "Jay", "Frog/4.jpg": "reject"}))) == {
         "Fox": 6,

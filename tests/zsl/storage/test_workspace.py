@@ -51,7 +51,7 @@ def test_a_moved_workspace_works_without_its_data(model, shared_world):
     record = Path("moved/runs", model.run_id, "run.json")
     record.write_text(record.read_text().replace(str(shared_world.folder), "/gone"))
     assert zsl.load("moved").evaluate(episodes=9)["few_shot"] == model.evaluate(episodes=9)["few_shot"]
-    record.write_text(record.read_text().replace('"format_version": 3', '"format_version": 99'))
+    record.write_text(record.read_text().replace('"format_version": 4', '"format_version": 99'))
     with pytest.raises(zsl.ZslError, match="Upgrade zsl"):
         zsl.load("moved")
 

@@ -13,7 +13,8 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from features.errors import ZslError
-from features.store import StoreReader, store_suffix
+from features.pictures import picture_of_vector
+from features.store import Entry, StoreReader, store_suffix
 from zsl.data.catalogue import Catalogue, Class
 from zsl.data.class_texts import ClassText
 from zsl.data.photo_set import TEST, TRAINING, PhotoSet, key_of, split_views
@@ -23,6 +24,7 @@ from zsl.data.sheets.sheet import read_sheet
 from zsl.data.source import Source
 from zsl.options import SheetOptions, absolute
 from zsl.registry import VLM
+from zsl.storage.migrate.keys import has_file_digest, pictures_by_digest
 from zsl.storage.run import MEANS, Run
 from zsl.storage.stores import stored_photos
 
@@ -80,6 +82,22 @@ def _n_photos(run: Run, stored: dict[str, Any]) -> Counter[str]:
     return Counter(dict(zip(stored["classes"], counts, strict=True)))
 
 
+class _ByPicture(StoreReader):
+    """One of a run's stores may have been given the pictures' keys by now, and another not."""
+
+    def __init__(self, folder: Path, workspace: Path, root: str | None) -> None:
+        super().__init__(folder)
+        self._workspace, self._root = workspace, root
+
+    def listing(self) -> list[Entry]:
+        entries = super().listing()
+        old = {
+            each.digest: [f"{self._root}/{each.id}"] for each in entries if self._root and has_file_digest(each.digest)
+        }
+        pictures = pictures_by_digest(self._workspace, old)
+        return [each._replace(digest=pictures.get(each.digest) or picture_of_vector(each.digest)) for each in entries]
+
+
 def _as_it_is_now(run: Run, stored: dict[str, Any]) -> PhotoSet:
     """DATA's labelled photos, from its table or its stores. An export's stores are those of its first workspace."""
     record, data, root = run.record, run.record.settings["data"], stored["photo_root"]
@@ -87,10 +105,11 @@ def _as_it_is_now(run: Run, stored: dict[str, Any]) -> PhotoSet:
     if not (source or root):
         raise ZslError(f"They came from {data}, which is not at hand.")
     if (photos := source.features if source else None) is None:
-        stores, homes = {}, (run.folder.parents[1], Path(record.settings.get("workspace") or "."))
+        stores, homes = dict[str, StoreReader](), (run.folder.parents[1], Path(record.settings.get("workspace") or "."))
         for view, model in record.models.items():
             pattern = f"features/*-{store_suffix(str(model.key), Path(root or data))}"
-            stores[view] = StoreReader(next((each for home in homes for each in home.glob(pattern)), run.folder))
+            folder = next((each for home in homes for each in home.glob(pattern)), run.folder)
+            stores[view] = _ByPicture(folder, homes[0], root)
             stores[view].load()
         photos = stored_photos(stores, root and Path(root))
         photos = photos.having(labels=(source or Source(Path(root))).labels_of(list(photos.ids)))

@@ -145,8 +145,9 @@ class OldRun(Run):
 
     def photos(self) -> "PhotoSet":
         from zsl.storage.migrate.inputs import photos_of
+        from zsl.storage.migrate.keys import with_present_keys
 
-        return photos_of(self, self.stored)
+        return with_present_keys(photos_of(self, self.stored), self.folder.parents[1])
 
     def hand_on_inputs(self, draft: Run) -> None:
         from zsl.storage.inputs import write_catalogue, write_photos

@@ -1,4 +1,4 @@
-"""Additions of version 1, and those that older runs held alone, as entries of today's log."""
+"""Additions of version 1, and those that older runs held alone, as entries of version 2."""
 
 import json
 from collections.abc import Callable
@@ -11,57 +11,32 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load_file
 
-from features.errors import ZslError
-from features.files import locked, read_json, write_bytes, write_json
+from features.files import write_bytes, write_json
 from features.photos import digest
-from zsl.data.labels import GIVEN, Entry, Label, Row, units_of
+from zsl.data.entries import Row, units_of
+from zsl.data.labels import GIVEN
 from zsl.data.photo_set import ADDED, TRAINING, key_of, split_views
 from zsl.data.renames import are_related
 from zsl.names import name_key
 from zsl.options import ModelSettings
 from zsl.registry import BACKBONE, VLM
 from zsl.storage.bundles import read_bundle
-from zsl.storage.label_log import ENDING, ENTRY_VERSION, STATE, LabelLog, write_entry
+from zsl.storage.label_log import ENDING, ENTRY_VERSION, STATE, LabelLog
+from zsl.storage.migrate.entries import Label, OldEntry
 from zsl.storage.migrate.runs import OldRun
 from zsl.storage.workspace import Workspace
 
-DONE = "log.json"
 KeyFinder = Callable[[str, str], str]  # from a training photo's id and the key of its features to its key
 
 
-def upgrade_log(workspace: Workspace) -> None:
-    """Call this before the log is read, and before a run is deleted. It can be cut off and run again."""
-    if (workspace.additions / DONE).exists() or not workspace.path.exists():
-        return
-    with locked(workspace.path / ".migration.lock"):
-        runs = dict.fromkeys([workspace.published(), *reversed(workspace.readable_runs())])
-        old = [run for run in runs if isinstance(run, OldRun) and not run.fault()]
-        is_whole = [_upgrade_catalogue(workspace, folder, old) for folder in workspace.additions.glob("[0-9]*")]
-        for run in old:
-            _log_additions_of(workspace, run)
-        if all(is_whole):
-            write_json(workspace.additions / DONE, {"format_version": ENTRY_VERSION})
-
-
-def has_old_waiting(workspace: Workspace) -> bool:
-    return (workspace.path / "pending.json").exists()
-
-
-def take_waiting(workspace: Workspace, keep: Callable[[str, str], object]) -> list[str]:
-    """Hand `keep` the id and label of each decision in `pending.json`. Returns what it refused, in words."""
-    path, refused = workspace.path / "pending.json", []
-    if path.exists():
-        remedy = "Mend it, or delete it to drop its decisions."
-        for id, label in read_json(path, 1, remedy, lambda found: [(e["id"], e["label"]) for e in found["decisions"]]):
-            try:
-                keep(id, label)
-            except ZslError:
-                refused.append(
-                    f'The waiting decision "{label}" on "{id}" cannot be placed, as that photo or class is not known. '
-                    f"It stays in {path}.version-1. Make it again."
-                )
-        path.replace(f"{path}.version-1")
-    return refused
+def to_version_2(workspace: Workspace) -> bool:
+    """Returns whether every entry could be read."""
+    runs = dict.fromkeys([workspace.published(), *reversed(workspace.readable_runs())])
+    old = [run for run in runs if isinstance(run, OldRun) and not run.fault()]
+    is_whole = [_upgrade_catalogue(workspace, folder, old) for folder in workspace.additions.glob("[0-9]*")]
+    for run in old:
+        _log_additions_of(workspace, run)
+    return all(is_whole)
 
 
 def _upgrade_catalogue(workspace: Workspace, folder: Path, runs: list[OldRun]) -> bool:
@@ -90,7 +65,8 @@ def _upgrade_catalogue(workspace: Workspace, folder: Path, runs: list[OldRun]) -
         if about["format_version"] == 1:
             write_bytes(original, (original if original.exists() else path).read_bytes())
             entry = _entry(about, arrays["features"], find_key, new_keys)
-            write_entry(path, entry.in_names_after([replace(entry, renamed=now)]))
+            if not (folder / f".{id}.version-2").exists():
+                entry.in_names(now).write(path)
     if not (folder / STATE).exists():
         log = LabelLog(workspace, folder.name, stands=dict.fromkeys(sorted(ids), False))
         standing = [id for id in log.stands if not (folder / f"{id}.undone").exists()]
@@ -108,7 +84,7 @@ def _key_finder(run: OldRun | None) -> KeyFinder:
 
 def _entry(
     about: dict[str, Any], features: np.ndarray, find_key: Callable[[], KeyFinder], keys: dict[str, str]
-) -> Entry:
+) -> OldEntry:
     """`keys` gathers the new keys of the photos that came as features, which were of all views side by side."""
     space, labels = about["space"], []
     mirrored, widths = (
@@ -130,7 +106,7 @@ def _entry(
             label = replace(label, key=find_key()(label.id, photo["mark"]))
         labels.append(replace(label, key=keys.get(label.key, label.key)))
     rows, models = [Row(**each) for each in about["rows"]], {view: models[view] for view in views}
-    return Entry(about["id"], about["training"], about["given"], rows, labels, models=models, views=views)
+    return OldEntry(about["id"], about["training"], about["given"], rows, labels, models=models, views=views)
 
 
 def _log_additions_of(workspace: Workspace, run: OldRun) -> None:
@@ -140,15 +116,12 @@ def _log_additions_of(workspace: Workspace, run: OldRun) -> None:
     logs = (log for log in LabelLog.all(workspace) if are_related(log.classes, run.record.classes))
     log = next(logs, LabelLog(workspace, run.id))
     if run.record.entries and not any(workspace.additions.glob(f"*/{run.id}{ENDING}")):
-        if (workspace.path / "export.json").exists():  # That gets no copies of photos.
-            write_entry(log.folder / f"{run.id}{ENDING}", _entry_of(run))
-        else:
-            log.write(_entry_of(run))
+        _entry_of(run).write(log.folder / f"{run.id}{ENDING}")
     if not log.run_id:
         _write(log.state_after(run.id, run.record.classes, run.record.entries))
 
 
-def _entry_of(run: OldRun) -> Entry:
+def _entry_of(run: OldRun) -> OldEntry:
     record, tensors, labels, rows = run.record, run.read("added.safetensors", load_file), list[Label](), []
     parts = [
         tensors[str(number)].reshape(-1, sum(record.widths.values())) for number in range(len(run.stored["additions"]))
@@ -174,7 +147,7 @@ def _entry_of(run: OldRun) -> Entry:
             for each in corrections
         ]
     views = split_views(np.concatenate(parts), record.widths) if parts else {}
-    return Entry(run.id, record.training, f"run {run.id}", rows, labels, models=record.models, views=views)
+    return OldEntry(run.id, record.training, f"run {run.id}", rows, labels, models=record.models, views=views)
 
 
 def _write(files: dict[Path, Any]) -> None:

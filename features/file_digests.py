@@ -1,0 +1,62 @@
+"""From the SHA-256 of a file, by which releases up to 0.3 knew a photo, to the key of its picture.
+
+Only the file tells both. It may be on a drive that is not mounted, or have been moved, so each pair is noted when its
+file is met, in the folder of the feature stores.
+"""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from features.photos import digest
+from features.pictures import picture_key
+
+FORMAT_VERSION = 1
+PAIRS = ".file-digests.sqlite"
+DIGEST_LENGTH = 64
+
+
+def has_pairs(parent: Path) -> bool:
+    """Whether anything in this workspace has gone by a file's digest."""
+    return (parent / PAIRS).exists()
+
+
+def digests_of(parent: Path, files: Iterable[Path]) -> dict[Path, str]:
+    """The digests of the files that can be read. Their pairs are noted."""
+    return {file: pair[0] for file, pair in _noted(parent, files).items()}
+
+
+def pictures_of(parent: Path, files: Mapping[str, Iterable[Path]]) -> dict[str, str]:
+    """The pictures' keys that can be found for these digests. `files` says where each digest's file may be."""
+    found: dict[str, str] = {}
+    with suppress(sqlite3.Error, OSError), _opened(parent) as pairs:
+        for each in files:
+            found |= pairs.execute("SELECT digest, picture FROM pair WHERE digest = ?", [each])
+    met = _noted(parent, (file for each, own in files.items() if each not in found for file in own))
+    return found | dict(met.values())
+
+
+def _noted(parent: Path, files: Iterable[Path]) -> dict[Path, tuple[str, str]]:
+    def pair_of(file: Path) -> tuple[str, str] | None:
+        with suppress(OSError):
+            return digest(file), picture_key(file)
+        return None
+
+    with ThreadPoolExecutor(4) as pool:
+        found = zip(distinct := list(dict.fromkeys(files)), pool.map(pair_of, distinct), strict=True)
+        met = {file: pair for file, pair in found if pair}
+    with suppress(sqlite3.Error, OSError), _opened(parent) as pairs:  # An export may be read-only.
+        pairs.executemany("INSERT OR IGNORE INTO pair VALUES (?, ?)", met.values())
+    return met
+
+
+@contextmanager
+def _opened(parent: Path) -> Iterator[sqlite3.Connection]:
+    parent.mkdir(exist_ok=True)
+    with closing(sqlite3.connect(parent / PAIRS, timeout=60)) as pairs, pairs:
+        if not pairs.execute("PRAGMA user_version").fetchone()[0]:
+            pairs.execute("CREATE TABLE IF NOT EXISTS pair (digest TEXT PRIMARY KEY, picture TEXT) WITHOUT ROWID")
+            pairs.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        yield pairs
