@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from features.photos import digest
-from features.pictures import picture_key
+from features.pictures import picture_of_vector, vector_key
 
 FORMAT_VERSION = 1
 PAIRS = ".file-digests.sqlite"
@@ -23,9 +23,16 @@ def has_pairs(parent: Path) -> bool:
     return (parent / PAIRS).exists()
 
 
-def digests_of(parent: Path, files: Iterable[Path]) -> dict[Path, str]:
-    """The digests of the files that can be read. Their pairs are noted."""
-    return {file: pair[0] for file, pair in _noted(parent, files).items()}
+def digests_of(parent: Path, files: Mapping[str, Path]) -> dict[str, list[str]]:
+    """By each file's vector key, the digests that it has and had. The pairs of these files are noted."""
+    found: dict[str, list[str]] = {key: [] for key in files}
+    pairs = set(_noted(parent, files.values()))
+    with suppress(sqlite3.Error, OSError), _opened(parent) as stored:
+        for key in files:
+            pairs.update(stored.execute("SELECT digest, key FROM pair WHERE key = ?", [key]))
+    for each, key in pairs:
+        found.get(key, []).append(each)
+    return found
 
 
 def pictures_of(parent: Path, files: Mapping[str, Iterable[Path]]) -> dict[str, str]:
@@ -33,22 +40,23 @@ def pictures_of(parent: Path, files: Mapping[str, Iterable[Path]]) -> dict[str, 
     found: dict[str, str] = {}
     with suppress(sqlite3.Error, OSError), _opened(parent) as pairs:
         for each in files:
-            found |= pairs.execute("SELECT digest, picture FROM pair WHERE digest = ?", [each])
-    met = _noted(parent, (file for each, own in files.items() if each not in found for file in own))
-    return found | dict(met.values())
+            found.update(pairs.execute("SELECT digest, key FROM pair WHERE digest = ?", [each]))
+    found.update(_noted(parent, (file for each, own in files.items() if each not in found for file in own)))
+    return {each: picture_of_vector(key) for each, key in found.items()}
 
 
-def _noted(parent: Path, files: Iterable[Path]) -> dict[Path, tuple[str, str]]:
+def _noted(parent: Path, files: Iterable[Path]) -> list[tuple[str, str]]:
+    """The digest and the vector key of each file that can be read."""
+
     def pair_of(file: Path) -> tuple[str, str] | None:
         with suppress(OSError):
-            return digest(file), picture_key(file)
+            return digest(file), vector_key(file)
         return None
 
     with ThreadPoolExecutor(4) as pool:
-        found = zip(distinct := list(dict.fromkeys(files)), pool.map(pair_of, distinct), strict=True)
-        met = {file: pair for file, pair in found if pair}
+        met = list(filter(None, pool.map(pair_of, set(files))))
     with suppress(sqlite3.Error, OSError), _opened(parent) as pairs:  # An export may be read-only.
-        pairs.executemany("INSERT OR IGNORE INTO pair VALUES (?, ?)", met.values())
+        pairs.executemany("INSERT OR IGNORE INTO pair VALUES (?, ?)", met)
     return met
 
 
@@ -57,6 +65,7 @@ def _opened(parent: Path) -> Iterator[sqlite3.Connection]:
     parent.mkdir(exist_ok=True)
     with closing(sqlite3.connect(parent / PAIRS, timeout=60)) as pairs, pairs:
         if not pairs.execute("PRAGMA user_version").fetchone()[0]:
-            pairs.execute("CREATE TABLE IF NOT EXISTS pair (digest TEXT PRIMARY KEY, picture TEXT) WITHOUT ROWID")
+            pairs.execute("CREATE TABLE IF NOT EXISTS pair (digest TEXT PRIMARY KEY, key TEXT) WITHOUT ROWID")
+            pairs.execute("CREATE INDEX IF NOT EXISTS pair_by_key ON pair (key)")
             pairs.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         yield pairs

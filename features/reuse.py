@@ -38,8 +38,8 @@ def stored_vectors(parent: Path, model: Backbone, files: Mapping[str, Path]) -> 
     found, has_file_digests = _in_either_framing(parent, model, files)
     lacking = {key: file for key, file in files.items() if key not in found}
     if lacking and not model.reads_text and (has_file_digests or has_pairs(parent)):
-        digests = digests_of(parent, lacking.values())
-        keys = {" ".join([digests[file], *key.split()[1:]]): key for key, file in lacking.items() if file in digests}
+        digests = digests_of(parent, {key.split()[0]: file for key, file in lacking.items()})
+        keys = {" ".join([each, *key.split()[1:]]): key for key in lacking for each in digests[key.split()[0]]}
         earlier = _in_either_framing(parent, model, {digest: files[key] for digest, key in keys.items()})[0]
         found |= {keys[digest]: vector for digest, vector in earlier.items()}
     return found

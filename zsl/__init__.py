@@ -12,7 +12,7 @@ from features.errors import ZslError
 from zsl.api import additions, check, compare, extract, inbox, load, promote, prune, reproduce, runs, train
 from zsl.model import Model
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "Model",

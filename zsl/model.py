@@ -294,7 +294,8 @@ class Model:
         Args:
             attributes: A sheet with a row for each new class: a file, or a pandas or Arrow table.
             photos: A folder of class folders, one class's folder, or a feature table (a file, pandas or Arrow).
-            labels: Decisions: a table with the columns `id` and `label`, which is a class, "reject" or empty.
+            labels: Decisions: a table with the columns `id` and `label`, which is a class, "reject" or empty. In a survey,
+                `box` may name one box of the frame.
             boxes: A detector's results for `photos`. A photo's label holds for its boxes.
             box_threshold: As for `classify`.
             undo: The id of an addition to take back, from `zsl.additions`.
@@ -335,7 +336,8 @@ class Model:
             output: A .csv or .parquet file to write the rows to. `zsl.train` takes it as `data`.
 
         Returns:
-            A table of `id`, `label`, `origin` ("training", "test" or "added") and `file`.
+            A table of `id`, `label`, `origin` ("training", "test" or "added"), `file` and `box`. A frame has a row
+            for each labelled box.
         """
         from zsl.stages.promote import list_labels
         from zsl.storage import outputs
@@ -356,15 +358,15 @@ class Model:
 
         Args:
             output: A .csv or .parquet file to write the rows to. Once corrected, `add` takes it as `labels`.
-            reason: Only the rows with this reason: "unknown", "label", "duplicate" or "uncertain".
+            reason: Only the rows with this reason: "unknown", "label", "duplicate", "uncertain" or "empty".
             top: The most rows to give. Default: all.
             unknown: As for `classify`.
             device: As for `zsl.train`.
 
         Returns:
-            A table of `id`, `reason`, `label`, `suggested`, `probability`, `duplicate_of` and `file`. Its `was`,
-            `key` and `run_id` let `add` know each photo, and what has changed since. Unknown photos that look alike
-            share a number in `alike`.
+            A table of `id`, `reason`, `label`, `suggested`, `probability`, `duplicate_of`, `file`, `event` and `box`.
+            Its `was`, `key` and `run_id` let `add` know each photo, and what has changed since. Unknown photos that
+            look alike share a number in `alike`.
         """
         options = ReviewOptions.pick(locals())
         from zsl.answering.review import review

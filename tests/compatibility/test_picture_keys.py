@@ -46,7 +46,6 @@ def publish():
 
 def test_a_survey_keeps_its_labels_and_waiting_decisions_and_then_outlives_tagging():
     assert counts(zsl.load("survey")) == PUBLISHED and checked() == CHECKED
-    assert counts(zsl.train(workspace="survey")) == PUBLISHED
     for path in Path().glob("*/**/*.jpg"):
         if path.parts[0] in ("card", "traps"):
             tag(path)

@@ -323,7 +323,7 @@ class HandOffOptions(Options):
 class AddOptions(BoxOptions, SheetOptions, HardwareOptions):
     attributes: Input | None = option(None, "A sheet with a row for each new class.")
     photos: Input | None = option(None, "A folder of class folders, one class's folder, or a feature table.")
-    labels: Input | None = option(None, 'Decisions: a table of id and label, which is a class or "reject".')
+    labels: Input | None = option(None, 'Decisions: a table of id, label (a class or "reject") and perhaps box.')
     undo: str | None = option(None, "Take back the addition that has this id in `zsl additions`.")
     restore: str | None = option(None, "Bring back an addition that was taken back.")
 
