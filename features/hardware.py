@@ -13,6 +13,7 @@ from functools import cache
 import torch
 
 from features.errors import ZslError
+from features.host import make_cuda_repeatable
 
 log = logging.getLogger("zsl")
 _warn_once = cache(log.warning)
@@ -25,22 +26,14 @@ _gpu_lock = threading.RLock()
 def choose_device(name: str) -> torch.device:
     device = _best_device() if name == "auto" else _named_device(name)
     if device.type == "cuda":
-        _make_cuda_repeatable()
+        make_cuda_repeatable()
     return device
-
-
-def _make_cuda_repeatable() -> None:
-    """PyTorch has these settings for the whole process alone."""
-    # Convolutions would round fp32 to TF32's 10 bits, and their kernel would be chosen by a race.
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.benchmark = False
-    # `index_add` and many gradients would sum in the order in which the GPU's threads happen to arrive.
-    if not torch.are_deterministic_algorithms_enabled():
-        torch.set_deterministic_debug_mode("warn")
-        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
 
 
 def device_lock(device: torch.device) -> AbstractContextManager[object]:
     """Hold this for all of a model's work on its device, loading included. MPS crashes when two threads use it."""
+    if device.type == "cuda":
+        make_cuda_repeatable()  # A model stays loaded from one call to the next.
     return nullcontext() if device.type == "cpu" else _gpu_lock
 
 

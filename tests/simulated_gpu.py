@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from features import embed, hardware, texts
+from features.host import host_settings_restored
 
 CPU = torch.device("cpu")
 # These take tensors of any device besides their first.
@@ -122,7 +123,7 @@ class SimulatedGpu(TorchFunctionMode):
                 self._fail(f"{name} runs on MPS without the lock")
         elif name in ATOMIC_SUMS and not torch.are_deterministic_algorithms_enabled():
             self._fail(f"{name} sums in no set order")
-        elif name.startswith("conv") and torch.backends.cudnn.allow_tf32:
+        elif name.startswith("conv") and torch.backends.cudnn.conv.fp32_precision != "ieee":
             self._fail(f"{name} rounds to TF32")
         if name in PRODUCTS and not made[0].is_floating_point():
             self._fail("a GPU multiplies no matrices of integers")
@@ -169,8 +170,7 @@ def simulated_gpu(kind="cuda"):
     with ExitStack() as stack:
         for name, stand_in in stand_ins.items():
             stack.enter_context(patch(name, stand_in))
-        stack.callback(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)
-        stack.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
+        stack.callback(host_settings_restored()(lambda: None))  # Tests also call what lies below the library.
         for loaded in (embed.load_models, texts._load):
             loaded.cache_clear()
             stack.callback(loaded.cache_clear)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from features.host import host_settings_restored
 from zsl.model import Codes, Model, PathOrTable, StrPath, options_from
 from zsl.options import CatalogueOptions, ExtractOptions, PruneOptions, ScoringOptions, TrainOptions
 from zsl.options.using import InboxOptions
@@ -47,6 +48,7 @@ def check(
     return describe_catalogue(options)
 
 
+@host_settings_restored()
 def extract(
     data: PathOrTable,
     *,
@@ -84,6 +86,7 @@ def extract(
     return stage.extract(options)
 
 
+@host_settings_restored()
 def train(
     data: "PathOrTable | None" = None,
     *,
@@ -156,6 +159,7 @@ def load(workspace: StrPath | None = None, *, run: str | None = None) -> Model:
     return Model(Workspace(workspace).find(run))
 
 
+@host_settings_restored()
 def inbox(
     inbox: StrPath | None = None,
     *,
@@ -191,6 +195,7 @@ def inbox(
     return classify_inbox(options)
 
 
+@host_settings_restored()
 def compare(
     first: "str | Model",
     second: "str | Model",
@@ -232,6 +237,7 @@ def compare(
     return stage.compare(one, other, None if data is None else as_input(data, "data"), options)
 
 
+@host_settings_restored()
 def reproduce(
     dataset: str,
     *,
@@ -300,6 +306,7 @@ def runs(workspace: StrPath | None = None) -> list[dict[str, Any]]:
     ]
 
 
+@host_settings_restored()
 def promote(run: str, *, workspace: StrPath | None = None) -> Model:
     """Publish a run: one that was held back, or an older one to roll back.
 

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from features.errors import ZslError
 from features.hardware import compute_device
+from features.host import host_settings_restored
 from zsl.data.joining import join, sheet_for
 from zsl.data.photo_set import PhotoSet, row_ids
 from zsl.data.source import Source
@@ -57,6 +58,7 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
         self.attributes, self.encoder, self.seed, self.device = attributes, encoder, seed, device
         self.column, self.missing, self.encoding = column, missing, encoding
 
+    @host_settings_restored()
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Learn from the classes that have photos.
 
@@ -107,6 +109,7 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
         """
         return softmax(self._scores(X).astype(np.float64), axis=1)
 
+    @host_settings_restored()
     def familiarity(self, X: ArrayLike) -> np.ndarray:
         """The share of known photos that fit worse than each of these, (n_photo,). Up to 0.005, it is "unknown".
 
@@ -116,6 +119,7 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
         views = self._views(X)
         return self._familiarity(views, self._classifier.known).cpu().numpy()
 
+    @host_settings_restored()
     def _scores(self, X: ArrayLike) -> np.ndarray:
         views = self._views(X)
         return self._classifier.scores(self._classifier.embed(views)).cpu().numpy()[:, self._order]
@@ -123,7 +127,7 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
     def _views(self, X: ArrayLike) -> dict[str, torch.Tensor]:
         check_is_fitted(self)
         features = validate_data(self, X, dtype=np.float32, order="C", reset=False)
-        return {BACKBONE: torch.tensor(features, device=self._classifier.means.device)}
+        return {BACKBONE: torch.tensor(features, device=compute_device(str(self._classifier.means.device)))}
 
 
 def _name_of(label: Any) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from features.errors import ZslError
 from features.files import hold
+from features.host import host_settings_restored
 from zsl.options import (
     AddOptions,
     ClassifyOptions,
@@ -92,6 +93,7 @@ class Model:
         """The stored figures, as `zsl train --json` prints them."""
         return summary(self._run)
 
+    @host_settings_restored()
     def classify(
         self,
         inputs: Inputs,
@@ -160,6 +162,7 @@ class Model:
 
         return classify_and_write(self._loaded, as_queries(inputs), options, output, wanted)
 
+    @host_settings_restored()
     def embed(
         self,
         inputs: Inputs,
@@ -194,6 +197,7 @@ class Model:
         file = outputs.output_path(output, ".parquet", inputs=queries, run=self._run)
         return outputs.kept(embed(self._loaded, queries, options), file)
 
+    @host_settings_restored()
     def prototypes(
         self, *, unseen: bool = False, near: str | None = None, search: str | None = None, top: int | None = None
     ) -> "pa.Table":
@@ -213,6 +217,7 @@ class Model:
 
         return find_prototypes(self._run, options)
 
+    @host_settings_restored()
     def evaluate(
         self,
         data: "PathOrTable | None" = None,
@@ -273,6 +278,7 @@ class Model:
 
         return evaluate_run(self._loaded, options)
 
+    @host_settings_restored()
     def add(
         self,
         *,
@@ -314,6 +320,7 @@ class Model:
 
         return Model(add(self._run, options))
 
+    @host_settings_restored()
     def rename(self, old: str, new: str, *, device: str = AddOptions.device) -> "Model":
         """Rename a class of the published run, or merge it into another. Your sheet and folders stay as they are.
 
@@ -345,6 +352,7 @@ class Model:
         file = outputs.output_path(output, ".parquet", ".csv", run=self._run)
         return outputs.kept(list_labels(self._run), file)
 
+    @host_settings_restored()
     def review(
         self,
         *,
@@ -358,7 +366,8 @@ class Model:
 
         Args:
             output: A .csv or .parquet file to write the rows to. Once corrected, `add` takes it as `labels`.
-            reason: Only the rows with this reason: "unknown", "label", "duplicate", "uncertain" or "empty".
+            reason: Only the rows with this reason, which is
+                "unknown", "label", "duplicate", "uncertain" or "empty".
             top: The most rows to give. Default: all.
             unknown: As for `classify`.
             device: As for `zsl.train`.
@@ -375,6 +384,7 @@ class Model:
         file = outputs.output_path(output, ".parquet", ".csv", run=self._run)
         return outputs.kept(review(self._loaded, options), file)
 
+    @host_settings_restored()
     def find(
         self,
         text: str | None = None,
@@ -403,6 +413,7 @@ class Model:
 
         return find(self._loaded, options)
 
+    @host_settings_restored()
     def export(self, output: StrPath, *, format: str = ExportOptions.format) -> Path:
         """Write the model to a folder that works on any machine, without the workspace or the photos.
 

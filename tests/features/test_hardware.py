@@ -5,6 +5,7 @@ import torch
 
 from features.errors import ZslError
 from features.hardware import choose_device, choose_precision
+from tests.helpers import ROOT, run
 
 
 @pytest.mark.parametrize(("has_bf16", "expected"), [(True, torch.bfloat16), (False, torch.float32)])
@@ -45,3 +46,24 @@ def test_windows_gets_one_message_before_any_work(monkeypatch, caplog, line):
     else:
         with pytest.raises(ZslError, match="does not work on Windows"):
             app(line.split(), standalone_mode=False)
+
+
+@pytest.mark.parametrize("chosen", ["set_float32_matmul_precision('high')", "backends.fp32_precision = 'tf32'"])
+def test_the_hosts_settings_are_changed_only_for_the_length_of_a_call(chosen):
+    """In a process of its own, since PyTorch cannot go back to having been told nothing."""
+    program = f"""
+import torch
+from features.host import host_settings_restored, make_cuda_repeatable
+def settings():
+    operations = torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn
+    return {{each.fp32_precision for each in operations}}, torch.are_deterministic_algorithms_enabled()
+torch.{chosen}
+with host_settings_restored():
+    with host_settings_restored():
+        make_cuda_repeatable()
+    assert settings() == ({{"ieee"}}, True)
+assert settings() == ({{"tf32"}}, False)
+assert "backends" in {chosen!r} or torch.get_float32_matmul_precision() == "high"
+"""
+    done = run("python", "-c", program, cwd=ROOT)
+    assert done.returncode == 0, done.stderr
