@@ -48,7 +48,7 @@ def check(
 
 @command(declared.TrainOptions, ClusterOptions, PreviewOptions, show=display.scores)
 def run(context: typer.Context, data: OptionalData = None, **options: Any) -> Result:
-    """Extract, train, evaluate and publish, as a Prefect flow. It needs no server."""
+    """Train as a Prefect flow, which can extract with several workers. It needs no server."""
     from flows.local import run_training_flow
 
     return run_training_flow(options | {"data": data or ""}, typed(context, options))
@@ -62,7 +62,7 @@ def extract(**options: Any) -> Result:
 
 @command(declared.TrainOptions, show=display.scores)
 def train(context: typer.Context, data: OptionalData = None, **options: Any) -> Result:
-    """Do what `run` does, without Prefect."""
+    """Make a model from photos, a sheet of classes or both, and publish it."""
     return zsl.train(data, **typed(context, options)).metrics
 
 

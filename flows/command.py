@@ -14,6 +14,7 @@ from typing import Annotated, Any
 import typer
 
 from flows.display import printable
+from flows.help import Command, Commands
 from flows.options import declared, parameter, set_signature
 from zsl import Model, ZslError, __version__, load
 from zsl.options import Options, WorkspaceOptions
@@ -25,7 +26,7 @@ Action = Callable[..., Result | Iterator[Result]]
 app = typer.Typer(
     help="Recognise classes of which you have few photos, or none.",
     no_args_is_help=True,
-    add_completion=False,
+    cls=Commands,
     pretty_exceptions_enable=False,
 )
 
@@ -68,7 +69,7 @@ def command(
         as_json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
         json_flag = inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=as_json)
         set_signature(run, [*own, *map(_flag, options), json_flag])
-        app.command(action.__name__, help=action.__doc__)(run)
+        app.command(action.__name__, help=action.__doc__, cls=Command)(run)
         return action
 
     return register

@@ -9,6 +9,7 @@ import torch
 
 from benchmarks.speed import (
     answers,
+    busy,
     episodes,
     extraction,
     gpu,
@@ -36,6 +37,7 @@ NAMES = (
     "picture",
     "vectors",
     "startup",
+    "busy",
     "scale",
     "sheets",
     "gpu",
@@ -67,6 +69,7 @@ def main() -> None:
             "picture": lambda folder: answers.one_picture(photos(), folder),
             "vectors": answers.many_vectors,
             "startup": lambda folder: startup.table(photos(), folder),
+            "busy": busy.table,
             "scale": lambda folder: scale.table(folder, arguments.plot),
             "sheets": sheets.table,
             "gpu": gpu.table,

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 import zsl
 from features.photos import find_photos
+from features.pictures import KEY_LENGTH
 from features.store import Entry, batched
 from zsl.data.readers import open_source
 from zsl.embedding.extraction import backbone_store
@@ -71,7 +72,7 @@ def write_store(root: Path, workspace: Path, classes: Classes) -> Path:
         for name, features in classes:
             write_empty_photos(folder := root / name, len(features))
             for photo, vector in zip(find_photos(folder), features, strict=True):
-                yield Entry(f"{name}/{photo.id}", photo.stamp, "0" * 64), vector
+                yield Entry(f"{name}/{photo.id}", photo.stamp, "0" * KEY_LENGTH), vector
 
     root.mkdir()
     store = backbone_store(open_source(str(root)), ExtractOptions(data=root, workspace=workspace))

@@ -275,7 +275,7 @@ def test_a_lost_vector_is_noticed(update, monkeypatch):
 
 def test_a_store_of_a_later_release_is_left_alone(update):
     manifest = Path(update()["store"], "manifest.json")
-    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 99'))
+    manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 99'))
     with pytest.raises(zsl.ZslError, match="Upgrade zsl"):
         update()
     assert len(read_store(manifest.parent)) == 48

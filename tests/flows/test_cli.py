@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from flows.help import COMMANDS
 from tests.helpers import World, cli, cli_json, refusing_address, run, write_csv, write_paints
 
 
@@ -74,3 +75,17 @@ def test_names_stay_text_in_the_terminal(tmp_path):
     assert {row["class_name"] for row in cli_json("prototypes")["prototypes"]} == set(names)
     assert r"\xe9" in cli("prototypes", encoding="ascii").stdout
     assert Path(cli_json("report")["report"]).is_file()
+
+
+def test_help_is_arranged_by_job_and_the_shell_can_complete(monkeypatch):
+    listed = re.findall(r"^│ ([a-z]+) ", cli("--help").stdout, re.MULTILINE)
+    assert listed[:3] == ["train", "classify", "web"] and len(listed) == len(" ".join(COMMANDS.values()).split())
+    shown = cli("train", "--help").stdout
+    assert shown.index("--attributes") < shown.index("--boxes") < shown.index("--encoding") and "<bool>" not in shown
+    for name, value in {
+        "_ZSL_COMPLETE": "complete_bash",
+        "COMP_WORDS": "zsl classify --expl",
+        "COMP_CWORD": "2",
+    }.items():
+        monkeypatch.setenv(name, value)
+    assert run("zsl").stdout.split() == ["--explain"]

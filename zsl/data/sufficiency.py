@@ -109,8 +109,9 @@ def _weaknesses(catalogue: Catalogue, seen: np.ndarray, names_suffice: bool) -> 
     varies = _varying(catalogue, seen)
     if idle := [str(attribute) for attribute, v in zip(catalogue.attributes, varies, strict=True) if not v]:
         yield (
-            f"nothing can be learnt about {listing(idle)}, which does not differ between the classes that have "
-            "photos. An empty cell means unknown, not no."
+            f"zsl cannot learn how {listing(idle)} look{'s' * (len(idle) == 1)}, because the classes that have photos "
+            "do not differ in this. The model does without these values. To use them, add photos of a class that has "
+            "them and of one that does not. If an empty cell stands for no, write no."
         )
     twins = defaultdict(list)
     vectors = np.nan_to_num(catalogue.values[:, varies], nan=np.inf) + 0.0
