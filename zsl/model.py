@@ -300,8 +300,8 @@ class Model:
         Args:
             attributes: A sheet with a row for each new class: a file, or a pandas or Arrow table.
             photos: A folder of class folders, one class's folder, or a feature table (a file, pandas or Arrow).
-            labels: Decisions: a table with the columns `id` and `label`, which is a class, "reject" or empty. In a survey,
-                `box` may name one box of the frame.
+            labels: Decisions: a table with the columns `id` and `label`, which is a class, "reject" or empty. In a
+                survey, `box` may name one box of the frame.
             boxes: A detector's results for `photos`. A photo's label holds for its boxes.
             box_threshold: As for `classify`.
             undo: The id of an addition to take back, from `zsl.additions`.
