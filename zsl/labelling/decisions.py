@@ -125,7 +125,8 @@ class Decider:
 
     def _are_one(self, holder: int, rejected: int) -> bool:
         """Whether two rows of a subject are one photo, and not two copies. An added photo is that of its label."""
-        return self.photos.ids[holder] == self.photos.ids[rejected] or self.photos.origins[rejected] == ADDED
+        one, other = (self.photos.files[row] or self.photos.ids[row] for row in (holder, rejected))
+        return one == other or self.photos.origins[rejected] == ADDED
 
     def _statement(self, subject: str, row: int, name: str) -> Statement:
         photos, copies, data = self.photos, self.known.copies(subject), self.labelled.data

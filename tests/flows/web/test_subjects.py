@@ -120,6 +120,8 @@ def test_an_event_without_a_box_is_asked_about_and_a_labelled_box_outlives_its_d
     assert post(client, "publish")["gained"] == {"Jay": 1}
     card.images[1]["detections"], card.images[2]["detections"] = card.images[2]["detections"], []
     assert checked(card) == {("a/1.jpg", None): "Blank", ("b/1.jpg", None): "Jay"}
+    post(client, "decide", id="a/1.jpg", label="reject")
+    assert checked(card)["a/1.jpg", None] == "rejected"
 
 
 def test_keywords_change_no_answer_and_no_label(card):
