@@ -16,12 +16,12 @@ MAX_CELLS_NAMED = 5
 def read(path: Path, form: Form) -> list[Grid]:
     from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
-    surveys, is_ods = {}, False
+    markups, is_ods = {}, False
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             parts = [part for part in archive.infolist() if part.filename.endswith((".xml", ".bin"))]
             check_limit(path, sum(part.file_size for part in parts), MAX_BYTES, "bytes unpacked")
-            surveys, is_ods = markup.survey(path, archive, form), markup.is_ods(archive)
+            markups, is_ods = markup.read_markup(path, archive, form), markup.is_ods(archive)
     try:
         # Given a file and not its path, calamine goes by the content, whatever the ending says.
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
@@ -30,11 +30,11 @@ def read(path: Path, form: Form) -> list[Grid]:
             grids = []
             for name in names:
                 place = f'{path}, worksheet "{name}"' if len(names) > 1 else str(path)
-                survey = surveys.get(name, markup.Survey())
+                found = markups.get(name, markup.Markup())
                 worksheet = workbook.get_sheet_by_name(name, load_merged_cells=not is_ods)
                 if not is_ods:
-                    survey.merged = worksheet.merged_cell_ranges
-                grids.append(_grid(path, place, worksheet, survey, form))
+                    found.merged = worksheet.merged_cell_ranges
+                grids.append(_grid(path, place, worksheet, found, form))
     except PasswordError as error:
         raise ZslError(f"{path} is locked with a password. Save a copy without one.") from error
     except BaseException as error:
@@ -44,23 +44,23 @@ def read(path: Path, form: Form) -> list[Grid]:
     return grids or [Grid(str(path), [])]
 
 
-def _grid(path: Path, place: str, worksheet: Any, survey: markup.Survey, form: Form) -> Grid:
+def _grid(path: Path, place: str, worksheet: Any, found: markup.Markup, form: Form) -> Grid:
     if worksheet.start is None:
         return Grid(place, [])
     check_size(path, form, 0, worksheet.width, worksheet.height * worksheet.width)
     top, left = worksheet.start
     rows = [Row(row.number + top, row.cells) for row in rows_of(path, worksheet.to_python(), form, left)]
-    _fill_merged(rows, survey.merged, worksheet.end)
+    _fill_merged(rows, found.merged, worksheet.end)
     by_number = {row.number: row.cells for row in rows}
-    for row, column in survey.uncomputed:
+    for row, column in found.uncomputed:
         by_number.get(row + 1, {}).pop(column, None)
     warnings = []
-    if survey.uncomputed:
+    if found.uncomputed:
         remedy = "Open the file in a spreadsheet program, and save it."
-        what = f"{_addresses(survey.uncomputed)}: a formula with no stored value"
+        what = f"{_addresses(found.uncomputed)}: a formula with no stored value"
         warnings.append(f"{place}, {what} is read as not known. {remedy}")
-    if survey.errors:
-        what = f"{_addresses(list(survey.errors))}: an error such as {next(iter(survey.errors.values()))}"
+    if found.errors:
+        what = f"{_addresses(list(found.errors))}: an error such as {next(iter(found.errors.values()))}"
         warnings.append(f"{place}, {what} is read as not known. Mend the formula.")
     return Grid(place, [row for row in rows if row.cells], warnings=tuple(warnings))
 

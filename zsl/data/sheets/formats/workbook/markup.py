@@ -27,8 +27,8 @@ CALC_TYPE = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1
 
 
 @dataclass
-class Survey:
-    """Of one worksheet."""
+class Markup:
+    """What one worksheet's XML says beyond its cells' values."""
 
     uncomputed: list[Position] = field(default_factory=list)
     errors: dict[Position, str] = field(default_factory=dict)
@@ -39,11 +39,11 @@ def is_ods(archive: ZipFile) -> bool:
     return "content.xml" in archive.namelist()
 
 
-def survey(path: Path, archive: ZipFile, form: Form) -> dict[str, Survey]:
+def read_markup(path: Path, archive: ZipFile, form: Form) -> dict[str, Markup]:
     """By the worksheets' names. It stops at the first limit."""
     parts = archive.namelist()
     if is_ods(archive):
-        return _survey_ods(path, _elements(archive, "content.xml", "}table-row", "}table"), form)
+        return _markup_of_ods(path, _elements(archive, "content.xml", "}table-row", "}table"), form)
     if "xl/workbook.xml" not in parts:
         return {}
     book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
@@ -51,7 +51,7 @@ def survey(path: Path, archive: ZipFile, form: Form) -> dict[str, Survey]:
     targets = {link.get("Id"): posixpath.join("/xl", link.get("Target", ""))[1:] for link in links}
     awaits_computing = any(each.get("fullCalcOnLoad") in ("1", "true") for each in book.findall("{*}calcPr"))
     return {
-        sheet.get("name", ""): _survey_xlsx(path, _elements(archive, targets[id], "}row"), awaits_computing, form)
+        sheet.get("name", ""): _markup_of_xlsx(path, _elements(archive, targets[id], "}row"), awaits_computing, form)
         for sheet in book.findall("{*}sheets/{*}sheet")
         for key, id in sheet.attrib.items()
         if key.endswith("}id") and sheet.get("state", "visible") == "visible" and targets.get(id) in parts
@@ -72,8 +72,8 @@ def _elements(archive: ZipFile, part: str, *tags: str) -> Iterator[Element]:
                 n_emptied, n_waiting = n_emptied + 1, 0
 
 
-def _survey_xlsx(path: Path, rows: Iterator[Element], awaits_computing: bool, form: Form) -> Survey:
-    found, zeros, n_computed = Survey(), [], 0
+def _markup_of_xlsx(path: Path, rows: Iterator[Element], awaits_computing: bool, form: Form) -> Markup:
+    found, zeros, n_computed = Markup(), [], 0
     n_row = n_column = 0
     for top, row in enumerate(rows):
         namespace = row.tag.removesuffix("row")  # Strict workbooks have another.
@@ -109,23 +109,23 @@ def _position(top: int, left: int, cell: Element) -> Position:
     return int(address.removeprefix(letters)) - 1, column - 1
 
 
-def _survey_ods(path: Path, rows_and_tables: Iterator[Element], form: Form) -> dict[str, Survey]:
-    surveys = {}
-    found, top, n_row, n_column = Survey(), 0, 0, 0
+def _markup_of_ods(path: Path, rows_and_tables: Iterator[Element], form: Form) -> dict[str, Markup]:
+    markups = {}
+    found, top, n_row, n_column = Markup(), 0, 0, 0
     for element in rows_and_tables:
         if element.tag == TABLE + "table":  # It comes after its rows.
-            surveys[element.get(TABLE + "name", "")] = found
-            found, top, n_row, n_column = Survey(), 0, 0, 0
+            markups[element.get(TABLE + "name", "")] = found
+            found, top, n_row, n_column = Markup(), 0, 0, 0
             continue
         height = _count(element, "rows-repeated")
-        if width := _survey_ods_row(element, top, found):
+        if width := _markup_of_ods_row(element, top, found):
             n_row, n_column = n_row + height, max(n_column, width)
             _check_extent(path, form, n_row, n_column, top + height - 1)
         top += height
-    return surveys
+    return markups
 
 
-def _survey_ods_row(row: Element, top: int, found: Survey) -> int:
+def _markup_of_ods_row(row: Element, top: int, found: Markup) -> int:
     """Returns the row's width."""
     left = width = 0
     for cell in row:
