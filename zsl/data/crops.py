@@ -28,6 +28,7 @@ class Box(NamedTuple):
     photo: Path
     area: Area | None  # None for the whole photo
     size: tuple[float, float] | None  # the width and height of the photo as it was annotated
+    is_upright: bool = False  # the area is of the photo as a viewer turns it, even if the size is as it is stored
 
 
 def cut_out(boxes: Mapping[str, Box]) -> Iterator[tuple[str, "Image"]]:
@@ -43,9 +44,9 @@ def cut_out(boxes: Mapping[str, Box]) -> Iterator[tuple[str, "Image"]]:
         except BrokenPhoto as error:
             log.warning("Skipped the boxes of %s: %s", photo, error)
             continue
-        turn = _turn_of(photo, picture, boxes[ids[0]].size)
+        turns = {size: _turn_of(photo, picture, size) for size in {boxes[id].size for id in ids}}
         for id in ids:
-            if crop := _crop(picture, boxes[id], turn):
+            if crop := _crop(picture, boxes[id], turns[boxes[id].size]):
                 yield id, crop
             else:
                 log.warning("Skipped %s: the box lies outside %s.", id, photo)
@@ -63,6 +64,8 @@ def _turn_of(photo: Path, picture: "Image", size: tuple[float, float] | None) ->
 
 def _crop(picture: "Image", box: Box, turn: int) -> "Image | None":
     width, height = box.size or picture.size
+    if box.is_upright and turn in (5, 6, 7, 8):
+        width, height, turn = height, width, 1
     x, y, across, down = box.area or (0, 0, width, height)
     # As shares of the sides, so that photos that were shrunk after they were annotated fit too.
     xs, ys = (x / width, (x + across) / width), (y / height, (y + down) / height)
@@ -83,7 +86,9 @@ def _crop(picture: "Image", box: Box, turn: int) -> "Image | None":
 def write_crops(boxes: Mapping[str, Box], folder: Path) -> None:
     """Make `folder` hold a PNG file for each box, named by its id. Only new and changed boxes are cut out."""
     stamps = {photo: stamp(photo) for photo in {box.photo for box in boxes.values()}}
-    wanted = {id: f"{stamps[box.photo]} {box.area} {box.size}" for id, box in boxes.items()}
+    wanted = {
+        id: f"{stamps[box.photo]} {box.area} {box.size}{' upright' * box.is_upright}" for id, box in boxes.items()
+    }
     with locked(folder / ".lock"):
         written, present = _manifest(folder), {path.name for path in folder.glob("*.png")}
         kept = {id: wanted[id] for id in present if id in wanted and written.get(id) == wanted[id]}

@@ -1,6 +1,5 @@
 """A detector's results in the MegaDetector format, and which photo each entry is about."""
 
-import json
 import logging
 import math
 from collections import defaultdict
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 from features.cuts import Area
 from features.errors import ZslError
 from features.video import is_video
+from zsl.data.documents import check_writable, parse_json
 from zsl.data.sheets.grid import read_text
 from zsl.names import name_key
 
@@ -51,13 +51,17 @@ class Detections:
             raise ZslError(f"{path}: no such file. `--boxes` takes a detector's results in the MegaDetector format.")
         if path.stat().st_size > MAX_BYTES:
             raise ZslError(f"{path} has more than {MAX_BYTES:,} bytes, the limit for boxes. Split the survey.")
-        try:
-            content = json.loads(read_text(path, None))
-        except json.JSONDecodeError as error:
-            raise ZslError(f"{path}, line {error.lineno}: {error.msg}. Export the detector's results again.") from error
+        remedy = "Export the detector's results again."
+        content = parse_json(path, read_text(path, None), remedy)
+        check_writable(path, content, remedy)  # Answers are written into a copy of it.
+        if isinstance(content, dict) and "images" not in content and isinstance(content.get("predictions"), list):
+            content = _of_speciesnet(path, content["predictions"])
         for key, kind in (("images", list), ("detection_categories", dict)):
             if not (isinstance(content, dict) and isinstance(content.get(key), kind)):
                 raise ZslError(f'{path} has no "{key}". {FORMAT} Export the results in that format.')
+        for key in ("info", "classification_categories"):
+            if not isinstance(content.get(key) or {}, dict):
+                raise ZslError(f'{path}: "{key}" is no object, as the MegaDetector format has it. {remedy}')
         return Detections(path, content, threshold)
 
     def of(self, files: Mapping[str, str]) -> tuple[dict[str, Detected], dict[str, str]]:
@@ -143,6 +147,18 @@ class Detections:
         return Detected(
             place, boxes, max([0, *(each.confidence for each in found if each.confidence <= self.threshold)])
         )
+
+
+def _of_speciesnet(path: Path, predictions: list[Any]) -> dict[str, Any]:
+    """Return SpeciesNet's results in the MegaDetector format, whose detector it runs. Its own classes are left out."""
+    images = []
+    for each in predictions:
+        if not (isinstance(each, dict) and "filepath" in each):
+            raise ZslError(f'{path}: a prediction has no "filepath". Export SpeciesNet\'s results again.')
+        has_failed = "DETECTOR" in str(each.get("failures")) or "detections" not in each
+        result = {"failure": "SpeciesNet has no boxes"} if has_failed else {"detections": each["detections"]}
+        images.append({"file": each["filepath"]} | result)
+    return {"images": images, "detection_categories": {"1": "animal", "2": "person", "3": "vehicle"}}
 
 
 def _n_shared(paths: list[Parts]) -> int:

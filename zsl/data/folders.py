@@ -1,12 +1,11 @@
-"""How tools arrange photos: folders for the parts of a split, and names of files that a table or COCO file gives."""
+"""How tools arrange photos: folders for the parts of a split, for classes, and for masks and thumbnails."""
 
 import os
 import re
-from collections.abc import Collection
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from features.photos import ENDINGS, find_photos, is_hidden
+from features.photos import find_photos, is_hidden
 from zsl.names import name_key
 
 PART = re.compile(
@@ -17,7 +16,6 @@ PART = re.compile(
 DERIVED = r"masks|labels|annotations?|thumbnails?|thumbs|previews|ground[ -]?truth|gt|trimaps|segmentation.*"
 TOOLS = rf"{DERIVED}|(jpeg|png)?images?|imgs?|imagesets|voc(devkit)?"
 WITH_AFFIXES = r"((train|val|valid|test)[ -])?({})([ -]?(\d+|train|val|valid|test))?"
-N_PROBES = 20
 
 
 def part_of(name: str) -> str | None:
@@ -68,39 +66,3 @@ def has_class_folders(root: Path) -> bool:
     parts = [root / name for name in split_folders(root)] or [root]
     inside = ([each for each in subfolders(part) if not is_tools(each.name)] for part in parts)
     return any(sum(map(has_photos, folders)) > 1 for folders in inside)
-
-
-def locate(names: Collection[str], beside: Path) -> dict[str, Path]:
-    """The photos that the file `beside` names. They lie in its folder, or in a folder in or next to that.
-
-    A name may lack its ending, have backslashes, or be a path on another machine.
-    """
-    home, hint = beside.parent, beside.stem.rpartition("_")[2]
-
-    @cache
-    def listing(folder: Path) -> dict[str, str]:
-        try:
-            files = [each.name for each in os.scandir(folder) if each.name.lower().endswith(ENDINGS)]
-        except (OSError, ValueError):
-            return {}
-        keys = [(name.rpartition(".")[0], name) for name in files] + [(name, name) for name in files]
-        return {name_key(key): name for key, name in keys} | dict(keys)
-
-    def find(way: tuple[Path, bool], name: str) -> Path | None:
-        base, whole = way
-        path = PurePosixPath(name.replace("\\", "/"))
-        folder = Path(os.path.normpath(base / path.parent)) if whole else base
-        file = listing(folder).get(path.name) or listing(folder).get(name_key(path.name))
-        return folder / file if file else None
-
-    inside = sorted(subfolders(home), key=lambda each: (is_derived(each.name), each.name not in (beside.stem, hint)))
-    near = [home / "images" / hint, home.parent / hint, home.parent / "images" / hint, home.parent / "images"]
-    ways = [(base, whole) for whole in (True, False) for base in (home, *inside, *near)]
-    probes = list(names)[:: max(1, len(names) // N_PROBES)]
-    best = max(ways, key=lambda way: sum(find(way, name) is not None for name in probes))
-    if not any(find(best, name) for name in probes):
-        return {}
-    # One table may name the photos of train/ and test/ alike.
-    others = [(each, True) for each in inside if part_of(each.name) and part_of(best[0].name) and best[0] != home]
-    found = {name: next(filter(None, (find(way, name) for way in (best, *others))), None) for name in names}
-    return {name: path for name, path in found.items() if path}

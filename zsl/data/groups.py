@@ -1,6 +1,5 @@
 """Which photos belong together, such as a sequence or a site, and so must stay on one side of every fold."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,11 +10,11 @@ from features.errors import ZslError
 from zsl.data.events import folder_of
 from zsl.data.folders import part_of
 from zsl.data.photo_set import BOX, FOLDER, IN_FRAME, TAKEN, PhotoSet
+from zsl.data.rules import GROUP_TITLE as TITLE
 from zsl.data.source import Source
 from zsl.names import listing, name_key, suggestion
 from zsl.sampling import apart
 
-TITLE = re.compile(r"((camera|trap|study) ?)?(group|seq|sequence|event|site|location|deployment)s?[ -]?(id|name|code)?")
 MIN_GROUPS = 5
 BURST_GAP = np.timedelta64(60, "s")
 PHOTOS_TO_PROBE = 50  # If none of these has a time, the others are not opened.
@@ -34,7 +33,7 @@ class Grouping(NamedTuple):
 
 def check_column(source: Source | None, column: str | None) -> None:
     if column and not (source and name_key(column) in source.columns):
-        titles = [title for title in source.columns if title not in ("id", "label")] if source else []
+        titles = [title for title in source.columns if title not in ("id", "label", TAKEN)] if source else []
         has = f" It has {listing(titles)}.{suggestion(column, titles)}" if titles else ""
         raise ZslError(
             f'`--group`: {source.path if source else "DATA"} has no column "{column}".{has} It takes a column of a '
@@ -53,7 +52,7 @@ def check_enough(photos: PhotoSet, column: str | None) -> None:
 
 def group_columns(source: Source, column: str | None) -> dict[str, dict[str, str]]:
     """The cells, by id, of each column that may hold groups."""
-    wanted = (title for title in source.columns if TITLE.fullmatch(title) or title == name_key(column or ""))
+    wanted = (t for t in source.columns if TITLE.fullmatch(t) or t in (name_key(column or ""), TAKEN))
     return {title: source.columns[title]() for title in wanted}
 
 
@@ -91,9 +90,16 @@ def times_of(files: np.ndarray, n_probed: int = PHOTOS_TO_PROBE) -> list[str]:
     return list(map(_time_of, files)) if has_times(files, n_probed) else [""] * len(files)
 
 
+def with_exif_times(photos: PhotoSet, n_probed: int = PHOTOS_TO_PROBE) -> PhotoSet:
+    """Return the photos with the times in their EXIF, where no table has given one."""
+    given = photos.metadata.get(TAKEN, np.full(len(photos), "", object))
+    found = times_of(np.where(given == "", photos.files, ""), n_probed)
+    return photos.knowing({TAKEN: [own or exif for own, exif in zip(given, found, strict=True)]})
+
+
 def with_places(photos: PhotoSet) -> PhotoSet:
     """With each one's folder and time."""
-    return photos.knowing({FOLDER: folders_of(photos.ids, photos.labels), TAKEN: times_of(photos.files)})
+    return with_exif_times(photos).knowing({FOLDER: folders_of(photos.ids, photos.labels)})
 
 
 def grouping_of(photos: PhotoSet, column: str | None) -> Grouping:

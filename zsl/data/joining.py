@@ -1,6 +1,7 @@
 """Joining photos, sheet and split by class name."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -12,6 +13,7 @@ from features.errors import ZslError
 from features.files import local_path
 from features.photos import digest, stamp
 from zsl.data.catalogue import Catalogue
+from zsl.data.choices import Doubt, Remedy
 from zsl.data.events import folder_of
 from zsl.data.groups import check_column, check_enough, grouping_of, with_columns, with_places
 from zsl.data.photo_set import BOX, IN_FRAME, TEST, TRAINING, PhotoSet
@@ -72,6 +74,11 @@ def join(
         source.split,
         {id for id, frame in zip(photos.ids, frames, strict=True) if id in classes and source.is_test(frame)},
     )
+    if copies := _copies(source, photos, test, classes):
+        warnings.append(f"{source.path}: not scored, as they are copies of training photos: {listing(sorted(copies))}.")
+        test, classes = test - copies, {id: name for id, name in classes.items() if id not in copies}
+    if not sheet and options.split is None:
+        _check_not_only_tested(source, classes, test)
     if options.split is not None:
         by_class = read_split(options.split, names, options.encoding, source.is_cub)
         names = [name for name in names if name not in by_class.unused]
@@ -94,6 +101,36 @@ def join(
     origins = [TEST if id in test else TRAINING for id in used.ids]
     catalogue = replace(Catalogue.of(names, sheet), warnings=warnings)
     return catalogue, used.having(labels=[classes[id] for id in used.ids], origins=origins)
+
+
+def _copies(source: Source, photos: PhotoSet, test: set[str], labelled: Collection[str]) -> set[str]:
+    """Return the test photos that are training photos too. Without keys, files of equal size are compared."""
+    if not test or not (all(photos.keys) or (source.photos and BOX not in photos.metadata)):
+        return set()
+    keys = {id: key for id, key in zip(photos.ids, photos.keys, strict=True) if id in labelled}
+    if source.photos and not all(photos.keys):
+        sizes = {id: stamp(source.photos / id).partition(":")[0] for id in keys}
+        shared = ({sizes[id] for id in test} & {sizes[id] for id in keys.keys() - test}) - {"0", "unreadable"}
+        keys = {}
+        for id in (id for id, size in sizes.items() if size in shared):
+            with suppress(OSError):  # Extraction says what is wrong.
+                keys[id] = digest(source.photos / id)
+    trained = {key for id, key in keys.items() if id not in test}
+    return {id for id in test if keys.get(id) in trained}
+
+
+def _check_not_only_tested(source: Source, classes: dict[str, str], test: set[str]) -> None:
+    """Data sets for finding defects train on flawless photos alone, which teach no choice between classes."""
+    trained = {name for id, name in classes.items() if id not in test}
+    if len(trained) == 1 and (tested := sorted(set(classes.values()) - trained)):
+        folders = [Path(str(source.path), name) for name, is_test in source.split_folders.items() if is_test]
+        doubt = Doubt(
+            f"{source.path}: only {listing(trained)} has photos to train on. All those of {listing(tested)} are kept "
+            "for testing. Move some photos of each into the training part, or describe them with `--attributes SHEET`.",
+            [Remedy("the test photos may be trained on", data=folder) for folder in folders[:1]],
+        )
+        doubt.data = Path(str(source.path))
+        raise doubt
 
 
 def sheet_without_photos(options: CatalogueOptions) -> Sheet:
@@ -127,7 +164,7 @@ def _loose_photos(source: Source, photos: PhotoSet) -> list[str]:
             f"Put each class's photos in a folder named after it{below}, or add a metadata.csv of file_name and label."
         )
     if len(loose) == len(photos):
-        seen = [*source.warnings, source.why_unlabelled or remedy]
+        seen = [*source.warnings, remedy]
         raise ZslError(f"{source.path} holds no photo that belongs to a class. {' '.join(seen)}")
     return [f"{source.path}: left out for want of a class: {listing(loose)}. {remedy}"]
 

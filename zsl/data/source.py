@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from features.photos import find_photos, printable_id
+from zsl.data.choices import NO_CHOICES, Choices
 from zsl.data.crops import Box
 from zsl.data.photo_set import PhotoSet
 from zsl.data.sheets.sheet import Sheet
@@ -16,6 +17,7 @@ from zsl.options import InMemory
 class Texts:
     by_id: dict[str, str]
     labels: dict[str, str]  # by id; "" where there is none
+    label_title: str = "label"
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,9 @@ class Source:
     columns: dict[str, Callable[[], dict[str, str]]] = field(default_factory=dict)
     is_cub: bool = False
     warnings: list[str] = field(default_factory=list)
-    why_unlabelled: str = ""  # of a table that names the photos, but not their classes
+    origin: str = ""  # where the labels came from, in words
+    used: frozenset[Path] = frozenset()  # the files that this reading accounts for
+    choices: Choices = NO_CHOICES  # those that it was read with
 
     @property
     def has_folder_labels(self) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,10 +11,11 @@ from PIL.Image import Image
 
 from features.errors import ZslError
 from features.photos import find_photos, printable_id
+from zsl.data.choices import Choices
 from zsl.data.crops import write_crops
 from zsl.data.memory import Query
 from zsl.data.photo_set import PhotoSet, split_views
-from zsl.data.readers import feature_table, open_export, text_table
+from zsl.data.readers import feature_table, open_asked, open_export, text_table
 from zsl.data.source import Source
 from zsl.embedding.boxes import with_frames
 from zsl.embedding.embedder import REMEDY, Embedder, Item
@@ -24,14 +26,18 @@ log = logging.getLogger("zsl")
 
 
 def read_queries(
-    embedder: Embedder, queries: Sequence[Query], hardware: HardwareOptions, encoding: str | None = None
+    embedder: Embedder,
+    queries: Sequence[Query],
+    hardware: HardwareOptions,
+    encoding: str | None = None,
+    choices: Choices | None = None,
 ) -> PhotoSet:
     """A photo in a folder has its path below that folder as its id; with several inputs, the whole path.
 
-    Pictures and rows of features in memory are numbered from 0.
+    Pictures and rows of features in memory are numbered from 0. The `choices` are by default those among the options.
     """
     photos: dict[str, Item] = {}
-    parts, n_numbered = [], 0
+    parts, n_numbered, choices = [], 0, choices or replace(Choices.of(hardware), encoding=encoding)
     for query in queries:
         if isinstance(query, Image):
             photos[str(n_numbered)] = query
@@ -42,11 +48,12 @@ def read_queries(
         elif (
             isinstance(query, Path)
             and query.expanduser().is_file()
-            and (source := export_at(embedder, query, encoding))
+            and not embedder.reads_text
+            and (source := open_asked(absolute(str(query)), choices))
         ):
             parts.append(embed_source(embedder, source, source.photo_ids(), hardware))
         elif (table := as_table(query)) or embedder.reads_text:
-            parts.append(_of_table(embedder, table or Path(str(query)).expanduser(), hardware, encoding))
+            parts.append(_of_table(embedder, table or Path(str(query)).expanduser(), hardware, choices))
         else:
             photos |= _photos_at(Path(str(query)), with_folder=len(queries) > 1)
     if photos:
@@ -63,8 +70,8 @@ def as_table(query: Query) -> Path | InMemory | None:
     return query if isinstance(query, InMemory) else None
 
 
-def export_at(embedder: Embedder, path: Path, encoding: str | None) -> Source | None:
-    return None if embedder.reads_text else open_export(absolute(str(path)), encoding)
+def export_at(embedder: Embedder, path: Path, choices: Choices) -> Source | None:
+    return None if embedder.reads_text else open_export(absolute(str(path)), choices)
 
 
 def embed_source(embedder: Embedder, source: Source, ids: list[str], hardware: HardwareOptions) -> PhotoSet:
@@ -91,9 +98,9 @@ def _of_matrix(embedder: Embedder, features: np.ndarray, first: int) -> PhotoSet
     return PhotoSet.of([str(first + row) for row in range(len(features))], split_views(features, widths))
 
 
-def _of_table(embedder: Embedder, given: Path | InMemory, hardware: HardwareOptions, encoding: str | None) -> PhotoSet:
+def _of_table(embedder: Embedder, given: Path | InMemory, hardware: HardwareOptions, choices: Choices) -> PhotoSet:
     if embedder.reads_text and not feature_table.is_feature_table(given):
-        texts = text_table.read(given, labelled=False, encoding=encoding)
+        texts = text_table.read(given, labelled=False, choices=choices)
         return embedder.embed(texts.by_id, hardware).having(labels=list(texts.labels.values()))
     if VLM in embedder.models and VLM not in feature_table.views_of(given):
         raise ZslError(
@@ -103,7 +110,9 @@ def _of_table(embedder: Embedder, given: Path | InMemory, hardware: HardwareOpti
     views = [view for view in embedder.models if view != MIDDLE or view in feature_table.views_of(given)]
     frames = [FRAME_OF[view] for view in views]
     frames *= set(frames) <= set(feature_table.views_of(given))
-    photos = feature_table.read(given, False, [*views, *frames])
+    photos = feature_table.read(
+        given, False, [*views, *frames], label=choices.label_among(feature_table.column_names(given))
+    )
     return embedder.checked(photos, lambda view: f"{given}, column {view}," if VLM in photos.views else str(given))
 
 

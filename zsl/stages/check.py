@@ -10,6 +10,7 @@ import numpy as np
 
 from zsl.data.boxes import frames_of, labelled_boxes
 from zsl.data.catalogue import Catalogue
+from zsl.data.choices import Choices, Doubt
 from zsl.data.groups import grouping_of
 from zsl.data.joining import join, sheet_for, sheet_without_photos
 from zsl.data.photo_set import IN_FRAME, TRAINING, PhotoSet
@@ -20,15 +21,17 @@ from zsl.data.source import Source
 from zsl.data.sufficiency import check_sufficient
 from zsl.embedding.vlm import chosen_vlm
 from zsl.labelling.standing import check_before_extraction
-from zsl.options import NO_VLM, CatalogueOptions, TrainOptions, absolute
+from zsl.options import NO_VLM, CatalogueOptions, DataOptions, ExtractOptions, TrainOptions, absolute
 from zsl.registry import BACKBONE, VLM
-from zsl.storage.workspace import Workspace
+from zsl.storage.workspace import Workspace, with_absolute_paths
 
 log = logging.getLogger("zsl")
 
+LABELLING = {"data_column", "labels_from"}  # A new choice of either replaces both.
 MAX_CATEGORIES_SHOWN = 8
 MAX_CHARACTERS_SHOWN = 40
 Training = TypeVar("Training", bound=TrainOptions)
+Extracting = TypeVar("Extracting", bound=ExtractOptions)
 
 
 class Preview(NamedTuple):
@@ -39,6 +42,7 @@ class Preview(NamedTuple):
     root: Path | None  # of the photos' files
     groups: dict[str, Any]
     has_vlm: bool
+    labels_from: str  # in words
 
 
 def checked(options: Training, given: Collection[str] = ()) -> Training:
@@ -47,9 +51,10 @@ def checked(options: Training, given: Collection[str] = ()) -> Training:
     Those that are `given`, or not at their defaults, stay. If that run's DATA or sheet is not at hand, the options stay
     without both, and the run's own copies are trained on.
     """
-    workspace = Workspace(options.workspace)
+    workspace, vlm = Workspace(options.workspace), None
     if not (options.data or options.attributes) and (published := workspace.published()):
         record, own = published.record, {*given, *options.changed(), "workspace", "device"} - {"data", "attributes"}
+        own |= LABELLING if own & LABELLING else set()
         settings = {name: each for name, each in record.settings.items() if name not in own}
         paths = filter(None, (settings["data"], settings["attributes"], settings.get("boxes")))
         if gone := [path for path in paths if path != "cub" and not absolute(path).exists()]:
@@ -61,10 +66,11 @@ def checked(options: Training, given: Collection[str] = ()) -> Training:
             if role in settings and view in record.models:
                 settings[role] = workspace.model_name(record.models[view])
         vlm, options = settings.pop("vlm", None), replace(options, **settings)
-        # Only a choice that the workspace would not make by itself is passed on, and thereby remembered.
-        if vlm and vlm != (chosen_vlm(_source_of(options), options)[0] or NO_VLM):
-            options = replace(options, vlm=vlm)
-    preview = preview_catalogue(options)
+    options, source = opened_as_trained(options, is_unattended=getattr(options, "triggered", False))
+    # Only a choice that the workspace would not make by itself is passed on, and thereby remembered.
+    if vlm and vlm != (chosen_vlm(source, options)[0] or NO_VLM):
+        options = replace(options, vlm=vlm)
+    preview = preview_catalogue(options, source=source)
     if root := preview.root:
         check_before_extraction(
             workspace,
@@ -74,12 +80,32 @@ def checked(options: Training, given: Collection[str] = ()) -> Training:
     return options
 
 
-def _source_of(options: CatalogueOptions) -> Source | None:
-    return open_source(options.data, options.encoding) if options.data else None
+def opened_as_trained(options: Extracting, is_unattended: bool) -> tuple[Extracting, Source | None]:
+    """Return the options and DATA, with the published run's choices if its own DATA would be refused without them.
+
+    A doubt that those choices do not cover is settled so as to give the run's classes again. That is only for a
+    schedule, which has nobody to ask, and for a run whose settings never had the question.
+    """
+    try:
+        return options, _source_of(options)
+    except Doubt:
+        published = Workspace(options.workspace).published()
+        if not published or published.record.settings["data"] != with_absolute_paths(options).data:
+            raise
+    record = published.record
+    classes = record.classes if is_unattended or "labels_from" not in record.settings else ()
+    source = open_source(options.data, Choices.of(options).as_trained(record.settings, classes))
+    log.warning("%s", source.warnings[-1])
+    roles, labels_from = list(source.choices.data_column), source.choices.labels_from
+    return replace(options, data_column=roles, labels_from=labels_from), source
 
 
-def preview_catalogue(options: CatalogueOptions, reads_times: bool = False) -> Preview:
-    source = _source_of(options)
+def _source_of(options: DataOptions) -> Source | None:
+    return open_source(options.data, Choices.of(options)) if options.data else None
+
+
+def preview_catalogue(options: CatalogueOptions, reads_times: bool = False, source: Source | None = None) -> Preview:
+    source = source or _source_of(options)
     sheet, photos = None if source else sheet_without_photos(options), PhotoSet.of([], {})
     catalogue = Catalogue.of_sheet(sheet) if sheet else None
     names_suffice = bool(chosen_vlm(source, options)[0])
@@ -95,11 +121,12 @@ def preview_catalogue(options: CatalogueOptions, reads_times: bool = False) -> P
     warnings = check_sufficient(catalogue, seen, str(source.path if source else ""), names_suffice)
     catalogue = replace(catalogue, warnings=catalogue.warnings + warnings)
     groups = grouping_of(photos[photos.are(TRAINING)], options.group).recorded()
-    return Preview(catalogue, photos, seen, sheet, source.photos if source else None, groups, names_suffice)
+    root, origin = (source.photos, source.origin) if source else (None, "")
+    return Preview(catalogue, photos, seen, sheet, root, groups, names_suffice, origin)
 
 
 def describe_catalogue(options: CatalogueOptions) -> dict[str, Any]:
-    catalogue, photos, seen, sheet, _, groups, has_vlm = preview_catalogue(options, reads_times=True)
+    catalogue, photos, seen, sheet, _, groups, has_vlm, labels_from = preview_catalogue(options, reads_times=True)
     for _ in photos.batches() if photos.views else ():
         pass  # Reading features checks them.
     counts = np.bincount(photos.numbers(catalogue.names), minlength=len(seen)).tolist()
@@ -117,6 +144,7 @@ def describe_catalogue(options: CatalogueOptions) -> dict[str, Any]:
             }
             for name, count, is_seen in zip(catalogue.names, counts, seen, strict=True)
         ],
+        "labels_from": labels_from or None,
         "columns": _columns(catalogue, sheet) if sheet else [],
         "groups": groups,
         "warnings": catalogue.warnings,

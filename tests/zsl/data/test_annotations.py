@@ -1,5 +1,6 @@
 """Boxes as YOLO, Pascal VOC, COCO and Camtrap DP give them."""
 
+import gzip
 import json
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import zsl
 from tests.helpers import write_csv
 from tests.zsl.data.exports import reading, write_files
 from zsl.data.crops import cut_out
-from zsl.data.readers import open_source
+from zsl.data.readers import open_listing, open_source
 
 NAMES = ["no", "007", "Wren"]
 YAML = "train: images/train\nval: images/train\ntest:\nnames: [no, 007, Wren]"
@@ -82,6 +83,10 @@ def test_each_layout_gives_its_classes_boxes_and_test_photos(layout):
         ("0.0\t0.5  0.25 0.2 0.3 0.91\r\n\r\n", ""),
         (yolo(0) * 2, ""),
         ("0 0.4 0.1 0.6 0.1 0.5 0.4", ""),
+        ("0 0.5 0.25 0.2 0.3 0.9 1", ""),
+        ("0 0.5 0.25 0.2 0.3 17", ""),
+        ("0 0.4 0.1 0.6 0.1 0.5 0.4 0.93 12", ""),
+        ("0 0.5 0.1 0.6 0.25 0.5 0.4 0.4 0.25 0.93", ""),
         ("0 0.5 0.1 0.6 0.25 0.5 0.4 0.4 0.25", ""),
         ("0 0.5 0.25 0.2 0.3 0.9 0.9 2 0.1 0.1 1", "\nkpt_shape: [2, 3]"),
     ],
@@ -90,6 +95,55 @@ def test_each_kind_of_line_gives_one_upright_box(line, settings):
     write_files({"data/a.jpg": "", "data/a.txt": line, "data.yaml": f"path: data\n{YAML}{settings}"})
     (box,) = open_source("data.yaml").boxes.values()
     assert box.area == pytest.approx((0.4, 0.1, 0.2, 0.3))
+
+
+def test_a_last_1_is_a_point_at_the_edge_among_polygons():
+    lines = "0 0.1 0.5 0.3 0.5 0.2 1\n1 0.1 0.1 0.3 0.1 0.2 0.4"
+    write_files({"data/a.jpg": "", "data/a.txt": lines, "data/classes.txt": LINES})
+    assert next(iter(open_source("data").boxes.values())).area == pytest.approx((0.1, 0.5, 0.2, 0.5))
+
+
+def test_label_studios_notes_number_its_classes():
+    notes = json.dumps({"categories": [{"id": 2 - n, "name": name} for n, name in enumerate(NAMES)]})
+    write_boxes("images/{n}.png", "labels/{n}.txt", {"classes.txt": LINES, "notes.json": notes})
+    assert list(reading("data")[0].values()) == NAMES[::-1]
+
+
+@pytest.mark.parametrize(
+    ("parts", "trained", "tested"),
+    [
+        ("train: [images/a, images/b]\ntest: [images/c]", "ab", "c"),
+        ("train: images/a\nval: ../images/b", "ab", ""),
+        ("path: /elsewhere\ntrain: /elsewhere/images/a\ntest: lists/held.txt", "a", "b"),
+        ("train: lists/held.txt\ntest: images/b", "b", ""),
+        ("train: gone\nval: images/a", "abc", ""),
+    ],
+)
+def test_data_yaml_says_which_photos_are_trained_on_tested_and_left_out(parts, trained, tested):
+    write_files(
+        {f"data/{kind}/{at}/1.{end}": yolo(0) for at in "abc" for kind, end in (("images", "jpg"), ("labels", "txt"))}
+    )
+    write_files({"data/data.yaml": f"{parts}\nnames: [Wren]", "data/lists/held.txt": "./images/b/1.jpg\n"})
+    source = open_source("data")
+    found = {box.photo.parent.name: source.is_test(id) for id, box in source.boxes.items()}
+    assert found == dict.fromkeys(trained, False) | dict.fromkeys(tested, True)
+    assert len(found) == 3 or "data.yaml does not list them" in source.warnings[0]
+
+
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12)) + "names: *a12"
+CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(400)) + "names: *a400"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [(BOMB, "once its aliases"), (CHAIN, "levels deep"), ("names: " + "[" * 5000 + "]" * 5000, "levels deep")],
+    ids=["aliases", "chain", "deep"],
+)
+def test_yaml_past_the_limits_is_refused(text, message):
+    write_boxes("{n}.png", "{n}.txt", {"data.yaml": text})
+    for data in ("data", "data/data.yaml"):
+        with pytest.raises(zsl.ZslError, match=rf"data\.yaml .*{message}"):
+            open_source(data)
 
 
 def test_photos_without_boxes_and_boxes_without_photos_are_named():
@@ -106,6 +160,7 @@ def test_photos_without_boxes_and_boxes_without_photos_are_named():
     [
         ({"1.txt": "1 50 25 20 30"}, r"1\.txt, line 1 is no box"),
         ({"1.txt": yolo(1) + "1 0,5 0,5 0,2 0,2"}, r"1\.txt, line 2 is no box"),
+        ({"1.txt": f"0 0.5 0.5 0.2 0.2{' 0.4 0.4 0.9' * 3}\n" * 3}, r"Add kpt_shape: \[3, 3\]"),
         ({"1.txt": yolo(3)}, "class 3 has no name"),
         ({"more/classes.txt": "Wren"}, "name other classes"),
         ({"data.yaml": "names: [a"}, "is not YAML"),
@@ -189,8 +244,39 @@ def test_an_angle_of_unknown_meaning_is_refused(annotation):
     ],
 )
 def test_two_categories_of_one_name(above, labels, word):
-    source = coco({}, {"category_id": 1}, categories=[{"name": "crane", "supercategory": each} for each in above])
+    boxes = ({"category_id": id, "bbox": [id, 0, 9, 9]} for id in range(2))
+    source = coco(*boxes, categories=[{"name": "crane", "supercategory": each} for each in above])
     assert list(source.labels.values()) == labels and word in source.warnings[0]
+
+
+@pytest.mark.parametrize("drawn", [{"bbox": [0, 0, 10, 10]}, {"bbox": [0, 0, 20, 5], "segmentation": [[0, 0, 20, 5]]}])
+def test_label_studio_draws_on_the_upright_photo_and_gives_the_stored_size(drawn):
+    pixels, exif = np.zeros((40, 20), np.uint8), Image.Exif()
+    pixels[:10, :10], exif[274] = 255, 6
+    coco(drawn)
+    Image.fromarray(np.rot90(pixels)).save("data/images/a.jpg", "PNG", exif=exif)
+    content = json.loads(Path("data/a.json").read_text()) | {"info": {"contributor": "Label Studio"}}
+    content["images"][0]["height"] = 20
+    Path("data/a.json").write_text(json.dumps(content))
+    ((_, crop),) = cut_out(open_source("data").boxes)
+    assert crop.size == (10, 10) and np.asarray(crop).min() == 255
+
+
+def test_coco_camera_traps_has_sequences_times_relative_boxes_and_photos_of_two_species():
+    facts = {"location": "ford", "datetime": "2031-04-02 06:00:00"}
+    images = [{"id": f"i{n}", "file_name": f"{n}.jpg", "seq_id": f"s{n // 2}"} | facts for n in range(3)]
+    seen = [(0, 0, {}), (0, 0, {}), (1, 0, {}), (1, 1, {}), (2, 1, {"bbox_relative": [0.1, 0.2, 0.3, 0.4]})]
+    content = {
+        "images": images,
+        "categories": [{"id": 0, "name": "fox"}, {"id": 1, "name": "deer"}],
+        "annotations": [{"image_id": f"i{n}", "category_id": kind} | more for n, kind, more in seen],
+    }
+    write_files({f"data/{n}.jpg": "" for n in range(3)} | {"data/cct.json": json.dumps(content)})
+    source = open_source("data")
+    assert [box[1:3] for box in source.boxes.values()] == [(None, None), ((0.1, 0.2, 0.3, 0.4), (1, 1))]
+    assert list(source.labels.values()) == ["fox", "deer"] and 'several classes: "1.jpg"' in source.warnings[0]
+    assert list(source.columns["seq id"]().values()) == ["s0", "s1"]
+    assert set(source.columns["Taken"]().values()) == {"2031-04-02T06:00:00 ford"}
 
 
 TITLES = "mediaID observationType scientificName classificationMethod observationLevel eventStart eventEnd bboxX"
@@ -226,6 +312,26 @@ def test_camtrap_dp_labels_a_photo_by_its_own_observations_or_its_events(url):
     labels = {"m0": "blank", "m1": "Meles meles", "m2": "Meles meles", "m3": "human"}
     assert reading("data")[0] == {f"media/{id}.jpg": label for id, label in labels.items()}
     assert 'several classes: "m4.jpg"' in open_source("data/datapackage.json").warnings[0]
+
+
+def test_a_person_who_names_nothing_still_overrules_a_machine():
+    write_package(
+        *(["m0", "blank", "", "machine"], ["m0", "animal", "", "human"]),
+        *(["m1", "animal", "Lynx lynx", "machine"], ["m1", "unknown", "", "human"]),
+        *(["m2", "animal", "Lynx lynx", "machine"], ["m2", "unclassified"]),
+        *(["m3", "animal", "", "human"], event("Meles meles", 3, 3)),
+        *(["m4", "animal", "", "human"], ["m4", "blank", "", "human"]),
+    )
+    assert reading("data")[0] == {"media/m2.jpg": "Lynx lynx", "media/m3.jpg": "Meles meles"}
+
+
+def test_a_compressed_package_without_labels_lists_its_photos_with_their_times():
+    write_package(["m0", "unclassified"])
+    for table in map(Path, ("data/media.csv", "data/observations.csv")):
+        table.rename(f"{table}.gz").write_bytes(gzip.compress(Path(f"{table}.gz").read_bytes()))
+    (package := Path("data/datapackage.json")).write_text(package.read_text().replace(".csv", ".csv.gz"))
+    times = open_listing(package.resolve()).columns["Taken"]()
+    assert len(times) == 6 and times["media/m5.jpg"] == "2024-05-01T10:05:00 d1"
 
 
 def test_camtrap_dp_gives_boxes_and_keeps_a_deployment_together():

@@ -11,7 +11,7 @@ import pytest
 import zsl
 from tests.helpers import counts, write_csv, write_features, write_photo
 from tests.zsl.data.exports import reading, write_files
-from zsl.data.readers import open_source
+from zsl.data.readers import open_listing, open_source
 
 GROUPS = {"Wren": "Birds", "Robin": "Birds", "Stoat": "Mammals", "Vole": "Mammals"}
 NAMES = list(GROUPS)
@@ -116,9 +116,9 @@ def test_typed_files_hold_choices_too(label):
 def test_a_table_without_labels_says_what_it_has_and_still_lists_photos():
     write_labels(["Ann", "Bo"], "photographer")
     for data in ("data", "data/metadata.csv"):
-        with pytest.raises(zsl.ZslError, match=r'has "file name", "photographer"\. Title the column'):
+        with pytest.raises(zsl.ZslError, match=r'has "file_name", "photographer", and no title'):
             zsl.check(data)
-    assert open_source("data/metadata.csv").photo_ids() == ["0.jpg", "1.jpg"]
+    assert open_listing(Path("data/metadata.csv").resolve()).photo_ids() == ["0.jpg", "1.jpg"]
 
 
 @pytest.mark.parametrize("data", ["table", "table/data"])

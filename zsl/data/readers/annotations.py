@@ -3,14 +3,19 @@
 import math
 import re
 from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from features.errors import ZslError
+from zsl.data.choices import FOR_ANNOTATIONS, FOR_FOLDERS, Doubt
 from zsl.data.crops import Area, Box
 from zsl.data.folders import has_class_folders, is_tools, part_of
+from zsl.data.readers import photo_folder
 from zsl.data.source import Source
 from zsl.names import listing, name_key
+from zsl.options import ANNOTATIONS
 
 MAX_NAME = 50  # characters of a photo's name in its crops' ids, which are the names of files
 SHARES = (1.0, 1.0)  # the size of a photo whose boxes are shares of its sides
@@ -23,6 +28,7 @@ class Annotation(NamedTuple):
     box: Box
     has_photo: bool
     is_test: bool = False
+    columns: Mapping[str, str] = {}  # of its photo, as in `Source`
 
 
 def bounds(points: list[float]) -> Area:
@@ -46,11 +52,16 @@ def lost_photos(place: object, lost: list[tuple[str, str]], kept: set[str], reme
     return [f"{place}: there is no photo {listing(dict(lost))}.{classes} {remedy}"] if lost else []
 
 
-def source_of(given: Path, every: list[Annotation], warnings: list[str], remedy: str) -> Source | None:
-    """None if the folders in `given` are the classes. `remedy` is for a photo that is not there."""
+def source_of(source: Source, every: list[Annotation], remedy: str) -> Source:
+    """Return the source with these boxes, or with its folders if they are the classes.
+
+    `remedy` is for a photo that is not there.
+    """
+    given, warnings = Path(str(source.path)), source.warnings
     found, lost = [e for e in every if e.has_photo], [(str(e.box.photo), e.label) for e in every if not e.has_photo]
-    if given.is_dir() and has_class_folders(given) and _folders_are_classes(given, found):
-        return None
+    has_rival = given.is_dir() and source.choices.labels_from != ANNOTATIONS and has_class_folders(given)
+    if has_rival and _folders_are_classes(given, found):
+        return replace(photo_folder.read_source(given), used=source.used)
     warnings += lost_photos(given, lost, {each.label for each in found}, remedy)
     by_id, unusable = dict[str, Annotation](), []
     for each in found:
@@ -66,7 +77,9 @@ def source_of(given: Path, every: list[Annotation], warnings: list[str], remedy:
         raise ZslError(f"{given} has no box with a photo. {' '.join(warnings) or 'Export it with its annotations.'}")
     boxes, labels = {id: each.box for id, each in by_id.items()}, {id: each.label for id, each in by_id.items()}
     test = frozenset(id for id, each in by_id.items() if each.is_test)
-    return Source(given, boxes=boxes, labels=labels, test_ids=test, warnings=warnings)
+    titles = {title for each in by_id.values() for title in each.columns}
+    columns = {title: {id: each.columns.get(title, "") for id, each in by_id.items()}.copy for title in titles}
+    return replace(source, boxes=boxes, labels=labels, test_ids=test, columns={**columns})
 
 
 def _folders_are_classes(root: Path, found: list[Annotation]) -> bool:
@@ -81,7 +94,7 @@ def _folders_are_classes(root: Path, found: list[Annotation]) -> bool:
         return True
     if "" in others or max(map(len, others.values())) > 1:
         return False
-    raise ZslError(
-        f"{root}: the folders {listing(others)} and the boxes, of {listing(sorted(every))}, may each be the classes. "
-        "For the folders, move the annotations out. For the boxes, put all photos and annotations into one folder."
+    raise Doubt(
+        f"{root}: the folders {listing(others)} and the boxes, of {listing(sorted(every))}, may each be the classes.",
+        [FOR_FOLDERS, FOR_ANNOTATIONS],
     )

@@ -9,6 +9,7 @@ import numpy as np
 from features.cache import user_cache
 from features.errors import TransientError, ZslError
 from features.files import locked
+from zsl.data.choices import NO_CHOICES, Choices
 from zsl.data.sheets.grid import read_utf8
 from zsl.data.sheets.sheet import Sheet
 from zsl.data.source import Source
@@ -19,7 +20,7 @@ FOLDER = "CUB_200_2011"
 ATTRIBUTES = "attributes/class_attribute_labels_continuous.txt"
 
 
-def read_source(given: Path, encoding: str | None = None) -> Source | None:
+def read_source(given: Path, choices: Choices = NO_CHOICES) -> Source | None:
     if not (folder := next((each for each in (given, given / FOLDER) if (each / ATTRIBUTES).is_file()), None)):
         return None
     try:
@@ -32,7 +33,9 @@ def read_source(given: Path, encoding: str | None = None) -> Source | None:
         sheet = Sheet.of_numbers(str(folder / ATTRIBUTES), names, values, columns)
     except (OSError, ValueError) as error:
         raise ZslError(f"{folder} is not a whole CUB folder ({error}). Unpack the archive again.") from error
-    return Source(folder, photos=(folder / "images").resolve(), sheet=sheet, is_cub=True)
+    return Source(
+        folder, photos=(folder / "images").resolve(), sheet=sheet, is_cub=True, origin="the folders in images/"
+    )
 
 
 def _numbered_names(path: Path) -> list[str]:

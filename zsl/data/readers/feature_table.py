@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 
 from features.errors import TransientError, ZslError
 from features.photos import stamp
+from zsl.data.choices import NO_CHOICES, Choices
 from zsl.data.folders import has_photos
 from zsl.data.photo_set import PhotoSet, row_ids
 from zsl.data.readers.label_cells import classes_in
@@ -66,12 +67,13 @@ def _embedded_by(schema: pa.Schema) -> EmbeddedBy | None:
         return None
 
 
-def read_source(given: Path | InMemory, encoding: str | None = None) -> Source | None:
+def read_source(given: Path | InMemory, choices: Choices = NO_CHOICES) -> Source | None:
     is_other = isinstance(given, Path) and given.suffix.lower() in ENDINGS.keys() - {".parquet"}
     if not _parts(given) or (is_other and not is_feature_table(given)):
         return None
-    photos = read(given, True, views_of(given) or [BACKBONE])
-    return Source(given, features=photos, columns=columns_of(given, photos))
+    label = choices.label_among(column_names(given))
+    photos = read(given, True, views_of(given) or [BACKBONE], label=label)
+    return Source(given, features=photos, columns=columns_of(given, photos), origin=f'the column "{label}"')
 
 
 def columns_of(given: Path | InMemory, photos: PhotoSet) -> dict[str, Callable[[], dict[str, str]]]:
@@ -115,13 +117,17 @@ def column_names(given: Path | InMemory) -> list[str]:
 
 
 def read(
-    path: Path | InMemory, labelled: bool, views: Sequence[str] = (BACKBONE,), space: EmbeddedBy | None = None
+    path: Path | InMemory,
+    labelled: bool,
+    views: Sequence[str] = (BACKBONE,),
+    space: EmbeddedBy | None = None,
+    label: str = "label",
 ) -> PhotoSet:
     """The rows in the order of the parts' names, and within a part in its own.
 
     A fault among the embeddings shows when its chunk is read. With `space`, they must be of that space.
     """
-    needed = ["id", "label", *views] if labelled else ["id", *views]
+    needed = ["id", label, *views] if labelled else ["id", *views]
     versions = {part: _version(part) for part in _parts(path) or [path]}
     ids: list[str] = []
     labels: list[str] = []
@@ -137,7 +143,7 @@ def read(
                 continue
             starts[len(ids)] = part
             ids += map(str, counted["id"]) if counted and "id" not in titles else _cells(file, partition, "id")
-            labels += map(sys.intern, _cells(file, partition, "label"))
+            labels += map(sys.intern, _cells(file, partition, label))
             for view in views if not widths else ():
                 first = next(file.iter_batches(ROWS_TO_JUDGE_WIDTH, columns=[titles[name_key(view)]]))
                 widths[view] = max(1, int(np.median(_flattened(first.column(0))[1])))

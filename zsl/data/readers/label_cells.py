@@ -1,14 +1,12 @@
 """The class that a cell of labels stands for."""
 
-import json
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-import yaml
-
 from features.errors import ZslError
+from zsl.data.documents import parse_json, parse_yaml
 from zsl.data.sheets.cells.words import UNKNOWN
 from zsl.names import listing
 
@@ -24,7 +22,7 @@ def classes_in(cells: Sequence[str], place: Callable[[int], str]) -> list[str]:
         if cell not in found:
             try:
                 names = list(dict.fromkeys(_choices(_parsed(cell))))
-            except ValueError as error:
+            except (ValueError, RecursionError) as error:
                 raise ZslError(f"{place(position)}: the label {cell[:60]} names no class. Write its name.") from error
             if len(names) > 1:
                 raise ZslError(f"{place(position)}: it has the classes {listing(names)}. Give each row one.")
@@ -39,10 +37,10 @@ def classes_in(cells: Sequence[str], place: Callable[[int], str]) -> list[str]:
 def _parsed(cell: str) -> Any:
     if not cell.startswith(("{", "['", '["', "[{", "[[")) and cell[:1] + cell[-1:] != "[]":
         return cell
-    with suppress(ValueError):
-        return json.loads(cell, parse_int=str, parse_float=str)
-    with suppress(yaml.YAMLError):  # It reads Python's quotes, and none.
-        return yaml.load(cell, yaml.BaseLoader)
+    with suppress(ZslError):
+        return parse_json("", cell, "", parse_int=str, parse_float=str)
+    with suppress(ZslError):  # It reads Python's quotes, and none.
+        return parse_yaml("", cell, "")
     if any(quote in cell for quote in "'\""):
         raise ValueError(cell)
     return cell

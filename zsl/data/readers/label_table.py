@@ -1,204 +1,259 @@
-"""Photos whose classes a table gives by the names of their files, such as Hugging Face's `metadata.csv`."""
+"""Photos whose classes a table gives, such as Hugging Face's `metadata.csv`, or else the folders that they lie in."""
 
 import os
-import re
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from features.errors import ZslError
-from features.photos import ENDINGS as PHOTO_ENDINGS
-from zsl.data.folders import has_class_folders, locate, part_of, split_folders
-from zsl.data.photo_set import ORIGINS
-from zsl.data.readers import photo_folder
+from features.photos import find_other_files
+from zsl.data import rules
+from zsl.data.choices import FOR_FOLDERS, NO_CHOICES, Choices, Doubt, Remedy
+from zsl.data.folders import has_class_folders, is_tools, part_of, split_folders, subfolders
+from zsl.data.locating import Finder, is_photo
+from zsl.data.readers import nested, photo_folder, photo_table
 from zsl.data.readers.annotations import lost_photos
-from zsl.data.readers.feature_table import column_names
+from zsl.data.readers.contents import Contents
+from zsl.data.readers.feature_table import column_names, is_parquet
 from zsl.data.readers.label_cells import classes_in
-from zsl.data.sheets.formats import ENDINGS, read_grids
-from zsl.data.sheets.grid import Form, Grid, Row, text_of
+from zsl.data.readers.left_over import check_explained, possible_labels, remedies_for
+from zsl.data.readers.photo_table import PATH_HEADERS, PhotoTable, unquoted
+from zsl.data.rules import Column
+from zsl.data.sheets.formats import ENDINGS
 from zsl.data.source import Source
-from zsl.names import FORMULA_STARTS, listing, name_key
+from zsl.names import listing, name_key
+from zsl.options import FOLDERS
 
-MAX_ROWS = 1_500_000
-MAX_TITLE_ROWS = 10
-TABLE_ENDINGS = tuple(ENDINGS.keys() - {".json"})  # in a folder, where a .json file is mostly about something else
-# The likeliest first.
-PATH_HEADERS = ["file name", "filename", "file", "filepath", "file path", "path", "image path", "image name", "image"]
-FILE_HEADERS = [*PATH_HEADERS, "filepaths", "fname", "img", "photo", "image file", "image id", "imageid", "id", "name"]
-LABEL_HEADERS = ["label", "labels", "class", "class name", "classname", "label name", "category", "species", "breed"]
-LABEL_HEADERS += ["target", "choice", "choices", "category name", "class id", "category id", "label id"]
-SPLIT_HEADERS = ("split", "set", "subset", "data set", "dataset", "partition")
-OWN_HEADERS = ("rank", "suggested", "embedding", "score", "checked")
-# Weaker evidence, which holds only for a table's single such column and does not override class folders.
-KIND_HEADER = re.compile(
-    r"(.+ )?(label|class|category|species|breed)( ?(name|id|code|index))?|((scientific|common|latin|product) ?)?name|"
-    r"type|kind|variety|colou?r|diagnosis|taxon|animal|bird|plant|product|klasse|classe?|clase|especie|espèce|art"
-)
-PROSE = re.compile(r"(\S+\s+){6}|.+\s.+\s.+[.!?]$|\d{4}[-:/]\d\d|\d\d?[./]\d\d?[./]\d\d|\w+://")  # or a date or link
+TABLE_ENDINGS = tuple(ENDINGS.keys() - {".json"})
+Labelled = list[tuple[PhotoTable, Column]]
 
 
-class Entry(NamedTuple):
-    place: str
-    file: str
-    label: str
-    is_test: bool
-    header: Row
-    row: Row
+def read_source(given: Path, choices: Choices = NO_CHOICES) -> Source | None:
+    """Return None for a file that names no photos."""
+    if given.is_dir():
+        return None if is_parquet(given) else _read_folder(given, choices)
+    if not (table := _given_table(given, choices)):
+        return None
+    if not table.n_named:
+        raise ZslError(_lost(table, [""] * len(table.places))[0])
+    table.check_rows()
+    if column := _label_of(table, choices):
+        return _source(given, [(table, column)])
+    raise _no_label(given, [table], choices)
 
 
-def read_source(given: Path, encoding: str | None = None, labelled: bool = True) -> Source | None:
-    """None if no table there names photos and, if they are to be `labelled`, their classes."""
-    found: dict[Path, Entry] = {}
-    warnings, faults, is_folder = [], [], given.is_dir()
-    has_classes = is_folder and has_class_folders(given)
-    for table in _tables(given, labelled and has_classes):
+def read_listing(given: Path, choices: Choices = NO_CHOICES) -> Source | None:
+    """Return the photos that the tables in or at `given` name, with the tables' columns and without labels."""
+    if not given.is_dir():
+        tables = list(filter(None, [_given_table(given, choices)]))
+        if tables and not tables[0].n_named:
+            raise ZslError(_lost(tables[0], [""] * len(tables[0].places))[0])
+    else:
+        every = Contents(given, choices).tables
+        choices.check_titles(given, [title for table in every for title in table.columns])
+        tables = [table for table in every if table.n_named and not _are_answers(table)]
+        tables = [table for table in tables if _is_metadata(table)] or tables
+    warnings = []
+    for table in list(tables):
         try:
-            grids = [] if "embedding" in column_names(table) else read_grids(table, Form(encoding, max_rows=MAX_ROWS))
-        except ZslError as error:  # A folder may hold other tables too.
-            faults.append(error)
-            continue
-        entries = _entries(table, grids, labelled, has_classes)
-        paths = locate({entry.file: None for entry in entries}, table) if entries else {}
-        paths = {name: path for name, path in paths.items() if not is_folder or path.is_relative_to(given)}
-        if lost := [entry for entry in entries if entry.file not in paths]:
-            kept = {entry.label for entry in entries if entry.file in paths}
-            remedy = "Those rows are left out." if kept else "Put the photos beside the table, or in a folder there."
-            (problem,) = lost_photos(lost[0].place, [(entry.file, entry.label) for entry in lost], kept, remedy)
-            warnings += [problem] if kept else []
-            faults += [ZslError(problem)] if not kept and _is_photo(lost[0].file) else []
-        for entry in entries:
-            if entry.file in paths and (entry.label or not labelled):
-                _keep(found, paths[entry.file], entry)
-    if not found:
-        if faults and not (has_classes or (is_folder and not labelled)):
-            raise faults[0]
-        if not (listed := labelled and not has_classes and read_source(given, encoding, labelled=False)):
-            return None
-        why = f'The table has {listing(listed.columns, 8)}. Title the column of classes "label", and fill it in.'
-        return replace(photo_folder.read_source(given) or listed, why_unlabelled=why)
-    root = given if is_folder else Path(os.path.commonpath({path.parent for path in found}))
-    by_id = {path.relative_to(root).as_posix(): entry for path, entry in found.items()}
-    parts = split_folders(root)
-    test = frozenset(id for id, entry in by_id.items() if entry.is_test or parts.get(id.partition("/")[0]))
-    labels = {id: entry.label for id, entry in by_id.items()}
-    headers = {id(entry.header): _titles(entry.header) for entry in by_id.values()}
-
-    def cells(title: str) -> dict[str, str]:
-        return {
-            photo: text_of(entry.row.cells.get(headers[id(entry.header)].get(title, -1), ""))
-            for photo, entry in by_id.items()
-        }
-
-    columns = {title: partial(cells, title) for titles in headers.values() for title in titles}
-    warnings += [fault.with_flags() for fault in faults] + (photo_folder.passed_over(given) if labelled else [])
-    return Source(given, photos=root, labels=labels, test_ids=test, columns={**columns}, warnings=warnings)
+            table.check_rows()
+        except ZslError as error:  # A folder's photos can be answered without its tables.
+            if not given.is_dir():
+                raise
+            tables.remove(table)
+            warnings.append(f"{error.args[0]} That table is left out.")
+    source = _listed(given, tables) if tables else Source(given, photos=given) if warnings else None
+    return source and replace(source, warnings=source.warnings + warnings)
 
 
-def names_photos(table: Path) -> bool:
-    """Whether this is a table of photos and their labels, as opposed to answers or a review that zsl wrote."""
+def names_photos(file: Path) -> bool:
+    """Return whether this is a table of photos and their labels, as opposed to answers or a review that zsl wrote."""
     try:
-        grids = read_grids(table, Form(max_rows=MAX_ROWS))
-        titles = {text_of(cell) for grid in grids for row in grid.rows[:1] for cell in row.cells.values()}
-        return titles.isdisjoint(OWN_HEADERS) and bool(_entries(table, grids))
+        table = _given_table(file, NO_CHOICES)
     except ZslError:
         return False
+    return bool(table and not _are_answers(table) and possible_labels(table, NO_CHOICES))
 
 
-def _tables(given: Path, has_classes: bool) -> list[Path]:
-    """Beside class folders, only a table named "metadata" gives labels."""
-    if not given.is_dir():
-        is_features = given.suffix.lower() == ".parquet" and not set(PATH_HEADERS) & set(column_names(given))
-        return [given] if given.is_file() and given.suffix.lower() in ENDINGS and not is_features else []
-    folders = [given, *(given / name for name in split_folders(given))]
-    files = sorted(
-        each
-        for folder in folders
-        for each in folder.glob("*")
-        if each.name.lower().endswith(TABLE_ENDINGS) and not each.name.startswith((".", "~$")) and each.is_file()
-    )
-    if named := [file for file in files if file.stem.lower() == "metadata"]:
-        return named
-    return [] if has_classes else [file for file in files if "submission" not in file.stem.lower()]
-
-
-def _entries(table: Path, grids: list[Grid], labelled: bool = True, has_classes: bool = False) -> list[Entry]:
-    for grid in grids:
-        for position, header in enumerate(grid.rows[:MAX_TITLE_ROWS]):
-            cells = list(map(text_of, header.cells.values()))
-            if len(cells) == 2 and _is_photo(cells[0]) and not position:  # no header
-                (file, label), rows = header.cells, grid.rows
-                are_labels = not has_classes and _are_names(rows, label)
-                columns = (file, {label: ""} if labelled else {}, -1) if are_labels or not labelled else None
-            else:
-                rows = [row for row in grid.rows[position + 1 :] if row.cells != header.cells]
-                columns = _columns(header, rows, labelled, has_classes)
-            if columns:
-                entries = [_entry(table, grid, header, row, *columns) for row in rows]
-                labels = classes_in([entry.label for entry in entries], [entry.place for entry in entries].__getitem__)
-                return [entry._replace(label=unquoted(label)) for entry, label in zip(entries, labels, strict=True)]
-    return []
-
-
-def _are_names(rows: list[Row], column: int) -> bool:
-    cells = {text_of(row.cells.get(column, "")) for row in rows}
-    return not any(PROSE.match(cell) for cell in cells if cell[:1] not in "[{")
-
-
-def _titles(header: Row) -> dict[str, int]:
-    return {name_key(text_of(cell)).removesuffix(".choices"): column for column, cell in header.cells.items()}
-
-
-def _columns(header: Row, rows: list[Row], labelled: bool, has_classes: bool) -> tuple[int, dict[int, str], int] | None:
-    """Those of the file, the label and the split. With a column of 0 and 1 for each class, the labels have its name."""
-    titles = _titles(header)
-    photos = [column for column, cell in (rows[0].cells if rows else {}).items() if _is_photo(text_of(cell))]
-    files = [titles[title] for title in FILE_HEADERS if title in titles]
-    files = [column for column in files if column in photos] or [c for c in photos if c in header.cells] or files
-    if not files or not rows:
+def _given_table(file: Path, choices: Choices) -> PhotoTable | None:
+    if not (file.is_file() and file.suffix.lower() in (*ENDINGS, *nested.ENDINGS, ".gz", ".lst", ".list")):
         return None
-    if not labelled:
-        return (files[0], {}, -1) if titles.keys().isdisjoint(OWN_HEADERS) else None
-    if all(name_key(text_of(row.cells.get(titles.get("origin", -1), ""))) in ORIGINS for row in rows):
-        titles = {"split": titles.pop("origin")} | titles  # as `zsl labels` writes it
-    split = next((titles[title] for title in SPLIT_HEADERS if title in titles), -1)
-    others = [column for title, column in titles.items() if column != files[0] and title not in SPLIT_HEADERS]
-    if labels := [titles[title] for title in LABEL_HEADERS if titles.get(title) in others]:
-        return files[0], {labels[0]: ""}, split
-    if has_classes:
-        return None
-    flags = [[text_of(row.cells.get(column, "0")) for column in others] for row in rows] if len(others) > 1 else []
-    if all({*each} <= {"0", "1"} for each in flags) and 2 * sum("1" in each for each in flags) > len(rows):
-        return files[0], {column: text_of(header.cells[column]) for column in others}, split
-    kinds = [column for title, column in titles.items() if column in others and KIND_HEADER.fullmatch(title)]
-    return (files[0], {kinds[0]: ""}, split) if len(kinds) == 1 and _are_names(rows, kinds[0]) else None
+    if is_parquet(file) and not choices.data_column and set(PATH_HEADERS).isdisjoint(column_names(file)):
+        return None  # It is a faulty table of features.
+    if table := photo_table.read(file, Finder.beside(file), choices):
+        choices.check_titles(file, table.columns)
+    return table
 
 
-def _entry(table: Path, grid: Grid, header: Row, row: Row, file: int, labels: dict[int, str], split: int) -> Entry:
-    place, cells = f"{grid.place}, row {row.number}", {column: text_of(cell) for column, cell in row.cells.items()}
-    found = [name or cells[at] for at, name in labels.items() if at in cells and (not name or cells[at] == "1")]
-    if len(found) > 1:
-        raise ZslError(f"{place}: the photo has the classes {listing(found)}. Give each photo one.")
-    if grid.separator and max(cells) > max(header.cells):
-        raise ZslError(f'{place} has more cells than the header. Quote names that hold "{grid.separator}".')
-    is_test = part_of(cells.get(split) or table.stem.removesuffix("_labels")) == "test"
-    return Entry(place, cells.get(file, ""), "".join(found), is_test, header, row)
-
-
-def _keep(found: dict[Path, Entry], photo: Path, entry: Entry) -> None:
-    first = found.setdefault(photo, entry)
-    if name_key(first.label) != name_key(entry.label):
-        raise ZslError(
-            f'{entry.place}: "{entry.file}" is labelled "{entry.label}", and "{first.label}" in {first.place}. Give '
-            "each photo one class or, for boxes, export COCO, YOLO or VOC."
+def _read_folder(root: Path, choices: Choices) -> Source:
+    if choices.labels_from == FOLDERS and not choices.data_column:
+        return replace(
+            photo_folder.read_source(root),
+            warnings=photo_folder.passed_over(root, choices.used, find_other_files(root)),
         )
-    found[photo] = first._replace(is_test=first.is_test or entry.is_test)
+    contents, has_classes = Contents(root, choices), has_class_folders(root)
+    choices.check_titles(root, [title for table in contents.tables for title in table.columns])
+    tables = [table for table in contents.tables if table.n_named]
+    keep = [FOR_FOLDERS] * (has_classes or choices.takes_one_class)
+    chosen = [] if choices.labels_from == FOLDERS else _label_tables(tables, has_classes, choices)
+    for table in chosen:
+        table.check_rows(keep)
+    offered = [*remedies_for(tables, choices), *keep]
+    if labelled := [(table, column) for table in chosen if (column := _label_of(table, choices, offered))]:
+        source = _source(root, labelled)
+        source.warnings.extend(fault.with_flags() for fault in contents.faults)
+        keep = remedies_for([labelled[0][0]], choices, tables)[:1]
+    else:
+        source = photo_folder.read_source(root)
+        if not keep and choices.labels_from != FOLDERS:
+            _check_has_no_labels(contents, choices)
+        source = _with_groups(source, tables, choices)
+    is_said = choices.labels_from or any(_said_label(table, choices) for table, _ in labelled)
+    return check_explained(source, contents, choices, keep, bool(is_said))
 
 
-def unquoted(cell: str) -> str:
-    """Without the apostrophe that zsl's CSV files put before what looks like a formula."""
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
+def _with_groups(source: Source, tables: list[PhotoTable], choices: Choices) -> Source:
+    """Return class folders with the columns of the tables beside them that give groups or times."""
+    said = choices.titles("group", "time")
+    own = [table for table in tables if any(key in said or rules.GROUP_TITLE.fullmatch(key) for key in table.title_of)]
+    own = [table for table in own if not table.is_own and all(len(photos) < 2 for photos in table.fits)]
+    return replace(source, columns=_listed(Path(str(source.path)), own).columns) if own else source
 
 
-def _is_photo(name: str) -> bool:
-    return name.lower().endswith(PHOTO_ENDINGS)
+def _label_tables(tables: list[PhotoTable], has_classes: bool, choices: Choices) -> list[PhotoTable]:
+    """Return the tables that may label a folder's photos. What the others say is checked against the result."""
+    if said := [table for table in tables if _said_label(table, choices)]:
+        return [table for table in said if not table.is_own] or said
+    titled = {t: own[0].key for t in tables if (own := possible_labels(t, choices)) and own[0].is_titled}
+    tables = [table for table in tables if table in titled]
+    if has_classes:
+        tables = [table for table in tables if titled[table] in rules.LABEL_TITLES]
+        return [table for table in tables if _is_metadata(table) or _explains_folders(table, choices)]
+    theirs = [table for table in tables if not table.is_own]
+    return [table for table in tables if _is_metadata(table)] or theirs or tables
+
+
+def _is_metadata(table: PhotoTable) -> bool:
+    return any(file.stem.lower() == "metadata" for file in table.files)
+
+
+def _are_answers(table: PhotoTable) -> bool:
+    """Return whether zsl wrote the table, and by another command than `labels`."""
+    return table.is_own and ("origin" not in table.title_of or "score" in table.title_of)
+
+
+def _explains_folders(table: PhotoTable, choices: Choices) -> bool:
+    """Return whether a table has the photos' folders in one column, and classes that cut across them in another."""
+    column = possible_labels(table, choices)[0]
+    folders = [photos[0].parent.as_posix() if photos else "" for photos in table.fits]
+    is_plain = column.key in ("label", "species") and column.titles[0] not in table.folder_titles
+    names = {name_key(folder.rpartition("/")[2]) for folder in folders}
+    is_apart = names.isdisjoint(map(name_key, filter(None, column.cells)))
+    return bool(table.folder_titles) and is_plain and is_apart and rules.cuts_across(column, folders)
+
+
+def _said_label(table: PhotoTable, choices: Choices) -> Column | None:
+    """Several columns have the role label if each marks one class."""
+    keys = choices.titles("label")
+    said = {title: cells for title, cells in table.others(choices).items() if name_key(title) in keys}
+    if len(said) > 1 and any(len(set(cells) - {""}) > 2 for cells in said.values()):
+        raise ZslError(f"`--data-column`: {listing(said)} of {table.place} cannot all be the label. Choose one.")
+    cells = rules.marked_classes(said) if len(said) > 1 else next(iter(said.values()), [])
+    return Column(tuple(said), cells) if said else None
+
+
+def _label_of(table: PhotoTable, choices: Choices, offered: Sequence[Remedy] = ()) -> Column | None:
+    return _said_label(table, choices) or rules.label_column(table.place, possible_labels(table, choices), offered)
+
+
+def _check_has_no_labels(contents: Contents, choices: Choices) -> None:
+    """Say why a folder without class folders has no labels, if its tables show that."""
+    tables = [table for table in contents.tables if table.n_named and not table.is_own]
+    may_be_a_class = any(not is_tools(each.name) and not part_of(each.name) for each in subfolders(contents.root))
+    if tables and (not may_be_a_class or any(possible_labels(table, choices) for table in tables)):
+        for table in tables:
+            table.check_rows()
+        raise _no_label(contents.root, tables, choices)
+    for table in contents.tables:
+        if not (table.is_own or table.n_named) and is_photo(table.columns[table.file_title][0]):
+            raise ZslError(_lost(table, [""] * len(table.places))[0])
+    if contents.faults:
+        raise contents.faults[0]
+
+
+def _no_label(given: Path, tables: list[PhotoTable], choices: Choices) -> ZslError:
+    table = max(tables, key=lambda each: (bool(possible_labels(each, choices)), each.n_named))
+    return Doubt(
+        f"{given} holds no photo that belongs to a class. {table.place} has {listing(table.columns, 12)}, and no title "
+        'says which holds the labels. Title the column of classes "label", and fill it in.',
+        remedies_for(tables, choices, offers_all=True),
+    )
+
+
+def _lost(table: PhotoTable, labels: list[str]) -> list[str]:
+    """Return a warning, if some rows name no photo that is there."""
+    rows = [row for row, photos in enumerate(table.fits) if not photos]
+    kept = {label for label, photos in zip(labels, table.fits, strict=True) if photos}
+    remedy = "Those rows are left out." if kept else "Put the photos beside the table, or in a folder there."
+    lost = [(table.columns[table.file_title][row], labels[row]) for row in rows]
+    return lost_photos(table.place_of(rows[0]), lost, kept, remedy) if rows else []
+
+
+def _listed(given: Path, tables: list[PhotoTable]) -> Source:
+    return _source(given, [(table, Column((), [""] * len(table.places))) for table in tables])
+
+
+def _source(given: Path, labelled: Labelled) -> Source:
+    """With columns that have no titles, the photos are listed and not labelled."""
+    rows: dict[Path, tuple[PhotoTable, int, str]] = {}
+    test, warnings = set(), []
+    for table, column in labelled:
+        labels = list(map(unquoted, classes_in(column.cells, table.place_of)))
+        if given.is_dir():
+            table.fits = [own if own and str(own[0]).startswith(f"{given}{os.sep}") else [] for own in table.fits]
+        warnings += _lost(table, labels)
+        # zsl's own tables have a row for each box, and the photo's label is that of its first.
+        boxes = [int(cell) if cell.isdecimal() else 0 for cell in table.cells("box" if table.is_own else "")]
+        first_box: dict[Path, int] = {}
+        for row in sorted(range(len(labels)), key=boxes.__getitem__):
+            for photo in table.fits[row] if labels[row] or not column.titles else ():
+                if first_box.setdefault(photo, boxes[row]) == boxes[row]:
+                    _check_same(rows.setdefault(photo, (table, row, labels[row])), (table, row, labels[row]))
+                    test |= {photo} if table.in_test[row] else set()
+    if not rows:
+        raise ZslError(f"{given} holds no photo that belongs to a class. Fill in {listing(labelled[0][1].titles)}.")
+    root = given if given.is_dir() else Path(os.path.commonpath({photo.parent for photo in rows}))
+    ids, parts = {photo: photo.relative_to(root).as_posix() for photo in rows}, split_folders(root)
+    tables = [table for table, _ in labelled]
+
+    def cells(key: str) -> dict[str, str]:
+        found = (
+            (each, cell) for table in reversed(tables) for each, cell in zip(table.fits, table.cells(key), strict=True)
+        )
+        by_photo = {photos[0]: cell for photos, cell in found if photos and cell}
+        return {id: by_photo.get(photo, "") for photo, id in ids.items()}
+
+    return Source(
+        given,
+        photos=root,
+        labels={ids[photo]: label for photo, (_, _, label) in rows.items()},
+        test_ids=frozenset(id for photo, id in ids.items() if photo in test or parts.get(id.partition("/")[0])),
+        columns={key: partial(cells, key) for table in tables for key in table.title_of},
+        warnings=warnings,
+        origin=", ".join(f"{listing(column.titles)} of {table.place}" for table, column in labelled),
+        used=frozenset(file for table in tables for file in table.files),
+    )
+
+
+def _check_same(first: tuple[PhotoTable, int, str], later: tuple[PhotoTable, int, str]) -> None:
+    (table, row, label), (other, other_row, other_label) = later, first
+    if name_key(label) != name_key(other_label):
+        files = [each.files[0] for each in (other, table) if table is not other and not each.files[1:]]
+        raise Doubt(
+            f'{table.place_of(row)}: "{table.columns[table.file_title][row]}" is labelled "{label}", and '
+            f'"{other_label}" in {other.place_of(other_row)}. Give each photo one class or, for boxes, export COCO, '
+            "YOLO or VOC.",
+            [Remedy(f"{file.name} is right", data=file) for file in files],
+            is_plainly_wrong=True,
+        )

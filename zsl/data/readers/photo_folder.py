@@ -3,13 +3,12 @@
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 import numpy as np
 
 from features.errors import ZslError
-from features.photos import find_other_files
 from zsl.data.events import folder_of
 from zsl.data.folders import has_photos, is_derived, is_tools, part_of, split_folders
 from zsl.data.photo_set import PhotoSet
@@ -24,16 +23,14 @@ DOCUMENTS = ("", ".csv", ".tsv", ".txt", ".md", ".json", ".jsonl", ".yaml", ".xl
 PAIRED = r"mask|label|photos?|media|rgb|depth|(in|out)puts?|originals?|resized|train(ing)?|val(id|idation)?|test(ing)?"
 
 
-def read_source(folder: Path, encoding: str | None = None) -> Source | None:
-    if not folder.is_dir():
-        return None
-    return Source(folder, photos=folder, split_folders=split_folders(folder), warnings=passed_over(folder))
+def read_source(folder: Path) -> Source:
+    return Source(folder, photos=folder, split_folders=split_folders(folder), origin="the folders' names")
 
 
-def passed_over(root: Path) -> list[str]:
-    """A warning of the files that are not read, and of the folders that have nothing else."""
-    files = find_other_files(root) if root.is_dir() else ()
-    ids = sorted(id for id in files if "/" in id or Path(id).suffix.lower() not in DOCUMENTS)
+def passed_over(root: Path, read: Collection[Path], others: Iterable[str]) -> list[str]:
+    """Return a warning of the `others`, which are no photos, that are not `read`, and of folders with nothing else."""
+    files = (id for id in others if "/" in id or Path(id).suffix.lower() not in DOCUMENTS)
+    ids = sorted(id for id in files if root / id not in read)
     kinds = ", ".join(f"{n} {ending}" for ending, n in Counter(Path(id).suffix or "other" for id in ids).most_common(5))
     bare = [folder for folder in dict.fromkeys(map(folder_of, ids)) if folder and not has_photos(root / folder)]
     classes = f" That leaves no photo in {listing(bare)}." if bare else ""

@@ -1,36 +1,37 @@
 """A file of boxes for each photo: YOLO's text files, with a list of the classes' names, or Pascal VOC's XML."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator
 from operator import attrgetter
 from pathlib import Path, PureWindowsPath
-from typing import Any
 from xml.etree import ElementTree
-
-import yaml
 
 from features.errors import ZslError
 from features.photos import find_photos
+from zsl.data.choices import NO_CHOICES, Choices
 from zsl.data.crops import Box
 from zsl.data.folders import TOOLS, has_class_folders, is_derived, is_tools, part_of
-from zsl.data.readers.annotations import SHARES, Annotation, bounds, rotated, source_of
-from zsl.data.sheets.grid import PADDING, read_text
+from zsl.data.locating import Finder
+from zsl.data.readers import yolo
+from zsl.data.readers.annotations import Annotation, rotated, source_of
+from zsl.data.sheets.grid import read_text
 from zsl.data.source import Source
 from zsl.names import listing, name_key
 
-YAML, NAME_LISTS = (".yaml", ".yml"), (".names", ".labels", "classes.txt", "labels.txt")
+LISTS = (*yolo.YAML, *yolo.NOTES, *yolo.NAME_LISTS)
 SIGNS = {".xml": rb"<annotation[\s>]", ".txt": rb"\A\W*\d[\d.]*([\s,;]+-?\.?\d[\d.e-]*){4}"}  # in a file's first bytes
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 N_PROBES, HEAD = 100, 1000
-MAX_SHARE = 1.5  # The corners of a turned box may lie outside the photo.
 
 
-def read_source(given: Path, encoding: str | None = None) -> Source | None:
-    root = given
-    if given.is_file() and given.suffix.lower() in YAML:
-        root = next(filter(Path.is_dir, [given.parent / str(_settings(given, encoding).get("path")), given.parent]))
-    files = sorted(root / each.id for each in find_photos(root, (*SIGNS, *YAML, *NAME_LISTS))) if root.is_dir() else []
+def read_source(given: Path, choices: Choices = NO_CHOICES) -> Source | None:
+    root, encoding = given, choices.encoding
+    if given.is_file() and given.suffix.lower() in yolo.YAML:
+        below = str(yolo.settings_in(given, encoding).get("path"))
+        root = (given.parent / below).resolve() if os.path.isdir(given.parent / below) else given.parent  # noqa: PTH112
+    files = sorted(root / each.id for each in find_photos(root, (*SIGNS, *LISTS))) if root.is_dir() else []
     xml, texts = ([file for file in files if file.suffix.lower() == ending] for ending in SIGNS)
     if not ((is_voc := root == given and _hold_boxes(xml)) or _hold_boxes(texts)):
         return None
@@ -38,23 +39,32 @@ def read_source(given: Path, encoding: str | None = None) -> Source | None:
     photo_of = _paired(xml if is_voc else texts, photos)
     folders = {file.parent for file in photo_of}
     own = xml if is_voc else [file for file in texts if file.parent in folders or is_derived(file.parent.name)]
-    if not (settings := {} if is_voc else _with_names(given, files, encoding)) and not is_voc:
+    settings = {} if is_voc else yolo.with_names([given] if given.is_file() else files, encoding)
+    if not settings and not is_voc:
         if has_class_folders(root) or not _hold_boxes(own):
             return None
         raise ZslError(f"{root} has YOLO's boxes, but not their classes' names. Add its data.yaml or classes.txt.")
-    own = [file for file in own if file in photo_of or _hold_boxes([file])] if _hold_boxes(own) else []
-    boxes = {file: dict.fromkeys(_voc(file, encoding) if is_voc else _yolo(file, settings, encoding)) for file in own}
+    if not (own := [file for file in own if file in photo_of or _hold_boxes([file])] if _hold_boxes(own) else []):
+        return None
+    test, unlisted = _parts(root, photos, texts, settings, encoding)
+    kept = [file for file in own if photo_of.get(file) not in unlisted]
+    boxes = {file: list(_voc(file, encoding)) for file in own} if is_voc else yolo.boxes_in(kept, settings, encoding)
     named = [box.photo for file in own if is_voc and file not in photo_of for _, box in boxes[file]]
-    renamed = _paired(named, list(set(photos) - set(photo_of.values())))
-    found, test = [], _for_testing(root, photos, texts, settings, encoding)
-    for file in own:
-        for number, (label, box) in enumerate(boxes[file], start=1):
+    renamed, found = _paired(named, list(set(photos) - set(photo_of.values()))), []
+    for file in kept:
+        for number, (label, box) in enumerate(dict.fromkeys(boxes[file]), start=1):
             photo = photo_of.get(file) or renamed.get(box.photo)
             box = box._replace(photo=photo or Path(file.stem))
             found.append(Annotation(f"{file.name}#{number}", str(number), label, box, bool(photo), photo in test))
-    bare = sorted(photo.name for photo in set(photos) - {each.box.photo for each in found})
-    warnings = [f"{given}: left out for want of a box: {listing(bare)}."] if bare else []
-    return source_of(given, found, warnings, "Name each photo as its file of boxes is named.") if own else None
+    left_out = {
+        "for want of a box": sorted(photo.name for photo in set(photos) - unlisted - {e.box.photo for e in found}),
+        "as data.yaml does not list them": sorted(photo.relative_to(root).as_posix() for photo in unlisted),
+    }
+    warnings = [f"{given}: left out {why}: {listing(names)}." for why, names in left_out.items() if names]
+    lists = (file for file in files if file.name.lower().endswith(LISTS) or file.parent.parent.name == "ImageSets")
+    origin = "the boxes of Pascal VOC's files" if is_voc else f"YOLO's boxes, named by {settings['file']}"
+    source = Source(given, origin=origin, used=frozenset({*own, *lists}), warnings=warnings, choices=choices)
+    return source_of(source, found, "Name each photo as its file of boxes is named.")
 
 
 def _hold_boxes(files: list[Path]) -> bool:
@@ -81,59 +91,21 @@ def _paired(files: list[Path], photos: list[Path]) -> dict[Path, Path]:
     return found
 
 
-def _for_testing(
-    root: Path, photos: list[Path], texts: list[Path], settings: dict[str, Any], encoding: str | None
-) -> set[Path]:
-    """By their folder, by a list named test.txt, or by `test` in data.yaml unless that is trained on too."""
-    place = str(settings.get("test", "")).strip("./") * (settings.get("test") != settings.get("train")) or "test.txt"
-    lists = (read_text(file, encoding) for file in texts if file.name == Path(place).name)
-    listed = {_key(Path(line.strip().replace("\\", "/")))[-2:] for each in lists for line in each.splitlines()}
-    test = {photo for photo in photos if not listed.isdisjoint([_key(photo)[-2:], (photo.stem,)])}
-    below = {photo: photo.relative_to(root) for photo in photos}
-    return test | {photo for photo, id in below.items() if "test" in map(part_of, id.parts) or id.is_relative_to(place)}
+def _parts(
+    root: Path, photos: list[Path], texts: list[Path], settings: yolo.Settings, encoding: str | None
+) -> tuple[set[Path], set[Path]]:
+    """Return the photos that are for testing, and those that are in none of the parts that data.yaml names.
 
-
-def _with_names(given: Path, files: list[Path], encoding: str | None) -> dict[str, Any]:
-    """The content of data.yaml, or else of a list such as classes.txt. Empty if there is neither."""
-    for endings in (YAML, NAME_LISTS):
-        own = (file for file in ([given] * given.is_file() or files) if file.name.lower().endswith(endings))
-        if found := {file: each for file in own if "names" in (each := _settings(file, encoding))}:
-            if len({str(each["names"]) for each in found.values()}) > 1:
-                raise ZslError(f"{listing(map(str, found))} name other classes. Give one data.yaml or folder as DATA.")
-            names = (first := next(iter(found.values())))["names"]
-            return first | {"names": {str(n): x for n, x in enumerate(names)} if isinstance(names, list) else names}
-    return {}
-
-
-def _settings(file: Path, encoding: str | None) -> dict[str, Any]:
-    if file.suffix.lower() not in YAML:
-        return {"names": [line.strip(PADDING) for line in read_text(file, encoding).strip(PADDING).splitlines()]}
-    try:
-        content = yaml.load(read_text(file, encoding), yaml.BaseLoader)  # It leaves "no" and "007" as text.
-    except yaml.YAMLError as error:
-        place = "".join(re.findall(r", line \d+", str(error))[-1:])
-        raise ZslError(f"{file}{place} is not YAML. Mend it, as in: names: [Wren, Robin]") from error
-    return content if isinstance(content, dict) and isinstance(content.get("names", []), list | dict) else {}
-
-
-def _yolo(file: Path, settings: dict[str, Any], encoding: str | None) -> Iterator[tuple[str, Box]]:
-    """A box may be followed by a confidence, a track or key points. A polygon or a turned box gives its bounds."""
-    for number, line in enumerate(read_text(file, encoding).splitlines(), start=1):
-        if not (words := line.strip(PADDING).split()):
-            continue
-        try:
-            kind, *values = map(float, words[:5] if "kpt_shape" in settings or len(words) == 6 else words)
-            x, y, width, height, *more = values
-            if len(more) % 2 or not max(map(abs, values)) < MAX_SHARE:
-                raise ValueError(line)
-        except ValueError as error:
-            raise ZslError(
-                f"{file}, line {number} is no box or polygon of YOLO's. Write the class's number, then the centre, "
-                "width and height as shares of the photo: 0 0.5 0.5 0.2 0.3"
-            ) from error
-        if not ((name := settings["names"].get(f"{kind:g}")) and isinstance(name, str)):
-            raise ZslError(f"{file}, line {number}: class {kind:g} has no name. Add it; the names count from 0.")
-        yield name, Box(file, bounds(values) if more else (x - width / 2, y - height / 2, width, height), SHARES)
+    They are for testing by their folder, by a list named test.txt, or by data.yaml, unless that trains on them too.
+    """
+    parts, finder = yolo.parts_in(settings, root, photos, encoding), Finder(root)
+    lists = [] if "test" in parts else [file for file in texts if file.name == "test.txt"]
+    test = {photo for file in lists for photo in yolo.listed_in(file, finder, encoding)}
+    test |= {photo for photo in photos if "test" in map(part_of, photo.relative_to(root).parts)}
+    listed = {photo for own in parts.values() for photo in own or ()}
+    is_whole = "train" in parts and all(own for part, own in parts.items() if part != "test")
+    test = (test | (parts.get("test") or set())) - (parts.get("train") or set()).intersection(parts.get("test") or ())
+    return test, set(photos) - listed - test if is_whole else set()
 
 
 def _voc(file: Path, encoding: str | None) -> Iterator[tuple[str, Box]]:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from features.errors import ZslError
+from zsl.data.choices import NO_CHOICES, Choices
 from zsl.data.photo_set import PhotoSet
 from zsl.data.sheets.sheet import Sheet
 from zsl.data.source import ExactSplit, Source
@@ -14,7 +15,7 @@ FEATURES = "res101.mat"
 SPLITS = "att_splits.mat"
 
 
-def read_source(folder: Path, encoding: str | None = None) -> Source | None:
+def read_source(folder: Path, choices: Choices = NO_CHOICES) -> Source | None:
     if not any((folder / name).exists() for name in (SPLITS, FEATURES)):
         return None
     photos = _load(folder / FEATURES, "features", "labels")
@@ -30,7 +31,7 @@ def read_source(folder: Path, encoding: str | None = None) -> Source | None:
         # `att` is `original_att` with each class scaled to unit length, or the only form there is.
         sheet = Sheet.of_numbers(str(folder / SPLITS), names, classes.get("original_att", classes["att"]).T, None)
         labelled = PhotoSet.of(ids, {BACKBONE: features}, labels=labels)
-        return Source(folder, features=labelled, sheet=sheet, split=ExactSplit(*parts))
+        return Source(folder, features=labelled, sheet=sheet, split=ExactSplit(*parts), origin=FEATURES)
     except ValueError as error:
         raise ZslError(
             f"{folder}: {FEATURES} and {SPLITS} do not fit together ({error}). Take both from one data set."

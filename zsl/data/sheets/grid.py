@@ -1,9 +1,10 @@
 """A file's rows of cells, before they are interpreted, and the limits on their number."""
 
+import gzip
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TextIO, cast
+from typing import Any, NamedTuple, TextIO
 
 from features.errors import ZslError
 from zsl.options import InMemory
@@ -48,13 +49,13 @@ class Form(NamedTuple):
 def opened_text(path: Path, encoding: str | None, remedy: str = ENCODING_REMEDY) -> Iterator[TextIO]:
     """The file, past its byte-order mark."""
     try:
-        with path.open(encoding=encoding or "utf-8") as file:
+        with _open(path, encoding or "utf-8") as file:
             try:
                 if file.read(1) != BYTE_ORDER_MARK:
                     file.seek(0)
                 yield file
             except UnicodeDecodeError as error:
-                content = cast(BinaryIO, file.buffer)
+                content = file.buffer
                 position = content.tell() - len(error.object) + error.start
                 content.seek(0)
                 line = content.read(position).count(b"\n") + 1
@@ -63,6 +64,14 @@ def opened_text(path: Path, encoding: str | None, remedy: str = ENCODING_REMEDY)
         if isinstance(error, KeyError | IndexError):
             raise
         raise ZslError(f"{path} cannot be read as {encoding} ({error}). {remedy}") from error
+
+
+def _open(path: Path, encoding: str) -> TextIO:
+    if path.suffix.lower() != ".gz":
+        return path.open(encoding=encoding)
+    with gzip.open(path) as file:
+        check_limit(path, file.seek(MAX_BYTES + 1), MAX_BYTES, "bytes unpacked")
+    return gzip.open(path, "rt", encoding=encoding)
 
 
 def read_text(path: Path, encoding: str | None) -> str:

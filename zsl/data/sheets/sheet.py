@@ -9,6 +9,7 @@ import numpy as np
 
 from features.errors import ZslError
 from zsl.data.codes import are_codes
+from zsl.data.rules import check_rows_are_classes
 from zsl.data.sheets.cells import Kind, Value
 from zsl.data.sheets.cells.words import without_markup
 from zsl.data.sheets.column import Reading
@@ -78,6 +79,10 @@ def read_sheet(
         frozenset(map(name_key, words)),
     )
     table = joined_table(read_grids(path, Form(hints.encoding, classes=expected.classes)), expected)
+    if not expected.name_title and expected.classes.isdisjoint(map(name_key, table.places)):
+        said = {name_key(title) for title, role in roles if role != "name"}
+        others = {c.title: list(map(text_of, c.cells.values())) for c in table.columns if name_key(c.title) not in said}
+        check_rows_are_classes(table.place, table.name_title, table.places, others)
     sheet = _described(table, hints, earlier)
     if not sheet.kinds and not names_suffice:
         unused = [f'"{title}" is {each.role} ({each.reason})' for title, each in sheet.readings.items()][1:]

@@ -1,0 +1,160 @@
+"""Holding a reading of a folder against all that its files say of the photos, by the first of the rules."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from features.errors import ZslError
+from zsl.data import rules
+from zsl.data.choices import Choices, Remedy
+from zsl.data.readers import nested
+from zsl.data.readers.contents import Contents, text_in
+from zsl.data.readers.label_cells import classes_in
+from zsl.data.readers.photo_folder import passed_over
+from zsl.data.readers.photo_table import FOLDER_TITLE, PhotoTable
+from zsl.data.rules import Column, LeftOver
+from zsl.data.source import Source
+from zsl.names import listing, name_key
+from zsl.options import FOLDERS
+
+N_PROBES = 20
+
+
+def possible_labels(table: PhotoTable, choices: Choices) -> list[Column]:
+    """Return the columns of a table that could be the label, the likeliest first."""
+    others = table.others(choices)
+    if table.is_own:
+        titles = [title for title in others if name_key(title) in ("label", "class name") and any(others[title])]
+        return [Column((title,), others[title]) for title in titles[:1]]
+    # Folders may be classes, so a column that names them is a possible label too, unless the titles are plain.
+    is_plain = not table.title_of.keys().isdisjoint(("label", "species"))
+    for title in table.folder_titles:
+        if not Column((title,), ()).is_titled and (is_plain or FOLDER_TITLE.fullmatch(name_key(title))):
+            others.pop(title, None)
+    if not table.has_header and list(others) == ["column 2"] and len(table.columns) == 2:
+        are_names = bool(rules.possible_labels({"name": others["column 2"]}))
+        return [Column(("column 2",), others["column 2"], table.is_sure)] * are_names
+    is_nested = table.files[0].suffix.lower() in nested.ENDINGS  # "detections.category" is a part's, not the photo's.
+    return [
+        column._replace(by_form=False)
+        if not table.is_sure or (is_nested and "." in column.titles[0].removesuffix(".choices"))
+        else column
+        for column in rules.possible_labels(others)
+    ]
+
+
+def is_rest_of(table: PhotoTable, others: Sequence[PhotoTable]) -> bool:
+    """Return whether a table has other photos and fewer columns than one of the others, as that of a test set has."""
+    return any(table.title_of.keys() < each.title_of.keys() and not _overlap(table, each) for each in others)
+
+
+def remedies_for(
+    tables: Sequence[PhotoTable], choices: Choices, among: Sequence[PhotoTable] = (), offers_all: bool = False
+) -> list[Remedy]:
+    """Return a way to take the labels from each column that could hold them, or with `offers_all` from any column.
+
+    A table is given as DATA if another `among` the folder's has the same title.
+    """
+    found = []
+    for table in (
+        each for each in tables if all(len(photos) < 2 for photos in each.fits) and not is_rest_of(each, tables)
+    ):
+        columns = possible_labels(table, choices)
+        if offers_all and not columns:
+            columns = [Column((title,), cells) for title, cells in table.others(choices).items() if any(cells)]
+        rivals = [each for each in among or tables if each is not table and not each.is_own]
+        for column in columns:
+            remedy, key = column.remedy(), name_key(column.titles[0])
+            if not table.files[1:] and any(
+                key in map(name_key, each.others(choices)) and _overlap(table, each) for each in rivals
+            ):
+                roles = remedy.data_column + (f"{table.file_title}=file",) * ("text" in table.title_of)
+                remedy = Remedy(f"{remedy.when} of {table.files[0].name}", roles, data=table.files[0])
+            found.append(remedy)
+    return found
+
+
+def check_explained(
+    source: Source, contents: Contents, choices: Choices, keep: Sequence[Remedy], is_said: bool
+) -> Source:
+    """Return the source, with a warning of the files that are not read, unless one of them may say otherwise.
+
+    `keep` is how to have this reading all the same. If the user has `said` so, such files are only named.
+    """
+    left = [each for each in _left_over(source, contents, choices) if rules.names_many(each.n_named, contents.n_photo)]
+    if not is_said:
+        reading = f"the labels would come from {source.origin}" if keep else "zsl finds no labels in it"
+        rules.check_nothing_is_left_over(left, contents.n_photo, reading, keep)
+    warnings = [f"Left unread, though they name the photos: {listing(each.place for each in left)}."] * bool(left)
+    read = {*source.used, *choices.used, *(file for table in contents.tables for file in table.files)}
+    unread = passed_over(contents.root, read, contents.ids) if source.photos else []
+    return replace(source, warnings=source.warnings + warnings * (choices.labels_from != FOLDERS) + unread)
+
+
+def _overlap(table: PhotoTable, other: PhotoTable) -> bool:
+    return not {each[0] for each in table.fits if each}.isdisjoint(each[0] for each in other.fits if each)
+
+
+def _left_over(source: Source, contents: Contents, choices: Choices) -> Iterator[LeftOver]:
+    used = [table for table in contents.tables if table.files[0] in source.used]
+    read = source.used | choices.used
+    unused = [table for table in contents.tables if table.files[0] not in read and not table.is_own]
+    label_of, trained = _labels_by_photo(source) if unused or contents.sidecars else ({}, set())
+    for table in unused:
+        if is_rest_of(table, used) and not any(each.is_titled for each in possible_labels(table, choices)):
+            continue
+        rows = [row for row, photos in enumerate(table.fits) if len(photos) == 1]
+        labels = [label_of.get(table.fits[row][0], "") for row in rows]
+        columns = [_on_rows(column, rows) for column in possible_labels(table, choices)]
+        is_unsure = len(rows) < sum(map(bool, table.fits))
+        has_tests = any(table.in_test[row] and table.fits[row][0] in trained for row in rows)
+        is_open = has_tests or (is_unsure if columns else not table.is_whole)
+        if is_open or rules.could_contradict(columns, labels, table.others(choices)):
+            yield LeftOver(
+                table.place,
+                table.n_named,
+                remedies_for([table], choices, contents.tables),
+                _why_unusable(table) or "To test on the photos that it says, move them to a folder test/." * has_tests,
+                source.has_folder_labels
+                and any(each.key in ("label", "species") and rules.cuts_across(each, labels) for each in columns),
+            )
+    for other in (each for each in contents.others if each.file not in read):
+        yield LeftOver(str(other.file), other.n_named, [], other.why)
+    for ending, photo_of in contents.sidecars.items() if source.has_folder_labels else ():
+        probes = list(photo_of.items())[:: 1 + len(photo_of) // N_PROBES]
+        if not all((name := label_of.get(photo)) and _says(file, name) for file, photo in probes):
+            yield LeftOver(f"{probes[0][0]}, with the other {ending} files,", len(photo_of), [])
+
+
+def _says(file: Path, label: str) -> bool:
+    """Return whether a photo's own file has its label as a whole value, or is a caption."""
+    text = name_key(text_in(file))
+    is_caption = file.suffix.lower() == ".txt" and bool(rules.PROSE.match(text)) and not text[0].isdigit()
+    return is_caption or any(f"{left}{name_key(label)}{right}" in f'"{text}"' for left, right in ('""', "><"))
+
+
+def _on_rows(column: Column, rows: list[int]) -> Column:
+    cells = [column.cells[row] for row in rows]
+    try:
+        return column._replace(cells=classes_in(cells, str))
+    except ZslError:
+        return column._replace(cells=cells)
+
+
+def _why_unusable(table: PhotoTable) -> str:
+    try:
+        table.check_rows()
+    except ZslError as error:
+        return error.args[0]
+    return ""
+
+
+def _labels_by_photo(source: Source) -> tuple[dict[Path, str], set[Path]]:
+    """Return the label of each photo that has just one, and the photos that are trained on."""
+    ids, labels, trained = source.photo_ids(), defaultdict(set), set()
+    for id, label in zip(ids, source.labels_of(ids), strict=True):
+        photo = source.boxes[id].photo if source.boxes else Path(str(source.photos), id)
+        labels[photo].add(label)
+        trained |= {photo} if label and not source.is_test(id) else set()
+    return {photo: own.pop() for photo, own in labels.items() if len(own) == 1}, trained

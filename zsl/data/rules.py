@@ -1,0 +1,304 @@
+"""The four rules that a reading of DATA or of a sheet must pass. Readers say what they found; the rules judge it.
+
+1. No evidence is left over: `could_contradict` and `check_nothing_is_left_over`.
+2. A row means one photo: `one_photo_each`.
+3. One column is the label: `label_column`.
+4. A sheet's rows are classes: `check_rows_are_classes`.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from zsl.data.choices import Doubt, Remedy
+from zsl.data.codes import are_codes
+from zsl.data.locating import Fits, in_folders, shared
+from zsl.data.sheets.naming import BINOMIAL, CODE, most, title_key
+from zsl.names import listing, name_key
+
+MANY, MANY_SHARE, ALWAYS_MANY = 3, 0.2, 100  # photos that a file names
+MIN_SHARE_SETTLED = 0.8
+MAX_SHARE_OF_NAMES = 0.8  # distinct names to rows, below which names repeat
+MAX_REMEDIES = 12
+
+# These patterns match a `title_key`. The titles of labels are in the order of their likelihood.
+LABEL_TITLES = ["label", "labels", "class", "class name", "classname", "label name", "category", "species", "breed"]
+LABEL_TITLES += ["target", "choice", "choices", "category name", "class id", "category id", "label id"]
+LABEL_TITLE = re.compile(r"(.+ )?(labels?|class|category|species|breed)( ?(name|id|code|index))?|target|choices?")
+KIND_TITLE = re.compile(
+    r"((scientific|common|latin|product) ?)?name|type|kind|variety|colou?r|diagnosis|taxon|animal|bird|plant|product|"
+    r"klasse|classe?|clase|especie|espèce|art"
+)
+GROUP_TITLE = re.compile(
+    r"((camera|trap|study) ?)?(group|seq|sequence|event|site|location|deployment)s?[ -]?(id|name|code)?"
+)
+SPLIT_TITLES = ("split", "set", "subset", "data set", "dataset", "partition")
+ABOUT_THE_FILE = re.compile(
+    r"text|captions?|alt|prompt|licen[cs]e.*|author|annotator|photographer|credits?|copyright|rights.*|attribution|"
+    r"(image |file )?(width|height|size|bytes|format)|fold"
+)
+NAMES_TITLE = re.compile(
+    r"((class|common|vernacular|english|scientific|sci|latin|species|taxon|product|label) ?)?name|class|label|species|"
+    r"taxon|title|art(name)?|espèce|especie|soort|nom(bre)?|naam"
+)
+DATE = re.compile(r"\d{4}[-:/]\d\d|\d\d?[./]\d\d?[./]\d\d|\d\d?:\d\d|(\d\d?[ -]\w{3,9}|\w{3,9} \d\d?,)[ -]\d{4}")
+PROSE = re.compile(rf"(\S+\s+){{6}}|.+\s.+\s.+[.!?]$|{DATE.pattern}|\w+://")  # or a date or link
+MEASURE_OR_HASH = re.compile(r"-?\d*[.,]\d+|[\da-f]{32,}")
+NO_WORD = re.compile(r"[-+−]?[\d.,]+(e[-+]?\d+)?|true|false|yes|no|nan?|n/a|null|none", re.IGNORECASE)
+
+
+class Column(NamedTuple):
+    """A column that could be the label, or the columns of 0 and 1 that together could."""
+
+    titles: tuple[str, ...]
+    cells: Sequence[str]
+    by_form: bool | None = None  # whether it is titled as labels are, where the file's form says more than its title
+
+    @property
+    def key(self) -> str:
+        """The title's key, or "" for several columns."""
+        return "" if self.titles[1:] else title_key(self.titles[0]).removesuffix(" choices") or self.titles[0]
+
+    @property
+    def is_titled(self) -> bool:
+        """Whether its title or its form says that it holds labels."""
+        if self.by_form is not None:
+            return self.by_form
+        return not self.key or any(each.fullmatch(self.key) for each in (LABEL_TITLE, KIND_TITLE))
+
+    def remedy(self) -> Remedy:
+        values = listing((cell[:40] for cell, _ in Counter(filter(None, self.cells)).most_common()), 4)
+        where = f"{listing(self.titles)} ({values})" if self.key else f"the columns {listing(self.titles)}"
+        return Remedy(f"the labels are in {where}", tuple(f"{title}=label" for title in self.titles))
+
+
+class LeftOver(NamedTuple):
+    place: str
+    n_named: int  # photos
+    remedies: list[Remedy]
+    why: str = ""  # it cannot be read
+    shows_folders_wrong: bool = False
+
+
+def names_many(n_named: int, n_photo: int) -> bool:
+    return n_named >= min(ALWAYS_MANY, max(MANY_SHARE * n_photo, min(MANY, n_photo)), n_photo) > 0
+
+
+def could_contradict(columns: Sequence[Column], labels: Sequence[str], others: Mapping[str, Sequence[str]]) -> bool:
+    """Rule 1: whether a table may say anything of its photos' classes that their `labels`, by row, do not.
+
+    `columns` are its possible labels. Among the `others` may be a key to a further table, which has the classes.
+    """
+    agreeing = [column for column in columns if _agrees(column.cells, labels)]
+    if any(column.is_titled for column in agreeing):
+        return False
+    return len(agreeing) < len(columns) or (not agreeing and any(map(_is_key, others, others.values())))
+
+
+def cuts_across(column: Column, folders: Sequence[str]) -> bool:
+    """Return whether the folders mix the column's classes and share them, as the folders of cameras do."""
+    pairs = {(name_key(cell), name_key(folder)) for cell, folder in zip(column.cells, folders, strict=True) if cell}
+    classes, places = ({pair[side] for pair in pairs} for side in (0, 1))
+    return classes.isdisjoint(places) and len(pairs) > max(len(classes), len(places))
+
+
+def check_nothing_is_left_over(left: Sequence[LeftOver], n_photo: int, reading: str, keep: Sequence[Remedy]) -> None:
+    """Rule 1. `reading` says where the labels came from, and `keep` is how to have them so."""
+    if not left:
+        return
+    first, *others = left
+    also = f" So do {listing(each.place for each in others)}." if others else ""
+    remedies = list(dict.fromkeys(remedy for each in left for remedy in each.remedies if remedy not in keep))[
+        :MAX_REMEDIES
+    ]
+    how = f" {first.why or 'If it holds labels, write them as a table of file_name and label.'}"
+    raise Doubt(
+        f"{first.place} names {min(first.n_named, n_photo):,} of the {n_photo:,} photos, but {reading}.{also}"
+        + how * (not first.remedies),
+        [*remedies, *(each._replace(is_usual=True) for each in keep)],
+        is_plainly_wrong=any(each.shows_folders_wrong for each in left),
+    )
+
+
+def count_named(fits: Fits) -> int:
+    """Return how many photos the rows would mean if each meant another."""
+    return min(sum(map(bool, fits)), len({photo for photos in shared(fits).values() for photo in photos}))
+
+
+def one_photo_each(fits: Fits, columns: Mapping[str, Sequence[str]]) -> tuple[Fits, list[str]]:
+    """Rule 2: return each row's photos once other columns have settled which is meant, and those columns' titles.
+
+    `fits` has the photos that each row's name fits.
+    """
+    used: list[str] = []
+    at_best = count_named(fits)
+    settled = fits
+    while (n_settled := _n_settled(settled)) < at_best:
+        tried = {title: _narrowed(settled, title, cells) for title, cells in columns.items() if title not in used}
+        scores = {title: _n_settled(each) for title, each in tried.items()}
+        sizes = {title: sum(map(len, each)) for title, each in tried.items()}
+        # Where folders lie within folders, the first column may settle no row by itself, but it loses none.
+        useful = [
+            title
+            for title, each in tried.items()
+            if scores[title] > n_settled
+            or (sizes[title] < sum(map(len, settled)) and sum(map(bool, each)) == sum(map(bool, settled)))
+        ]
+        if not useful:
+            break
+        best = max(useful, key=lambda title: (scores[title], not _is_label_title(title)))
+        if any(scores[title] == scores[best] >= at_best and tried[title] != tried[best] for title in useful):
+            break  # Two columns name the folders, and differ.
+        settled = tried[best]
+        used.append(best)
+    return (settled, used) if _n_settled(settled) >= MIN_SHARE_SETTLED * at_best else (fits, [])
+
+
+def several_photos(place: str, name: str, photos: Sequence[Path], remedies: Sequence[Remedy] = ()) -> Doubt:
+    """Rule 2: return the refusal of a name that nothing has settled."""
+    return Doubt(
+        f'{place}: "{name}" fits {len(photos)} photos: {listing(map(str, photos), 3)}. Write each photo\'s folder '
+        "before its name or, in a table, in a column of its own.",
+        remedies,
+        is_plainly_wrong=True,
+    )
+
+
+def possible_labels(columns: Mapping[str, Sequence[str]]) -> list[Column]:
+    """Rule 3: return the columns that could be the label by their titles or their cells, the likeliest first."""
+    flagged = _one_hot(columns)
+    found = [flagged] if flagged else []
+    for title, cells in columns.items():
+        column, values = Column((title,), cells), set(cells) - {""}
+        if not values or (flagged and title in flagged.titles):
+            continue
+        are_names = not most(PROSE.match(cell) and cell[0] not in "[{" for cell in values)
+        is_other = (
+            column.key in SPLIT_TITLES or GROUP_TITLE.fullmatch(column.key) or ABOUT_THE_FILE.fullmatch(column.key)
+        )
+        repeats = 1 < len(set(map(name_key, values))) < sum(map(bool, cells))
+        if column.key in LABEL_TITLES or (are_names and (column.is_titled or (repeats and not is_other))):
+            found.append(column)
+    ranks = {title: rank for rank, title in enumerate(LABEL_TITLES)}
+    return sorted(found, key=lambda column: (not column.is_titled, ranks.get(column.key, len(ranks))))
+
+
+def rival_labels(columns: Sequence[Column]) -> list[Column]:
+    """Rule 3: return the likeliest of the possible labels, and those that divide the photos differently.
+
+    "label" is zsl's own title, so only a title as plain rivals it. Numbers and flags need a title to be rivals.
+    """
+    first, *others = columns
+    if first.key == "label":
+        others = [each for each in others if LABEL_TITLE.fullmatch(each.key)]
+    others = [each for each in others if each.is_titled or not most(map(NO_WORD.fullmatch, set(each.cells) - {""}))]
+    return [first, *(each for each in others if not _divide_alike(first.cells, each.cells))]
+
+
+def label_column(place: str, columns: Sequence[Column], offered: Sequence[Remedy] = ()) -> Column | None:
+    """Rule 3: return the one of the possible labels that is the label, or None if no title says so.
+
+    A refusal has the remedies that are `offered`, or else one for each column.
+    """
+    if not (columns and columns[0].is_titled):
+        return None
+    if len(rivals := rival_labels(columns)) > 1:
+        titles = listing((title for column in rivals for title in column.titles), MAX_REMEDIES)
+        raise Doubt(
+            f"{place}: each of the columns {titles} could be the label, and they divide the photos differently.",
+            offered or [column.remedy() for column in columns[:MAX_REMEDIES]],
+        )
+    return columns[0]
+
+
+def check_rows_are_classes(place: str, title: str, names: Collection[str], columns: Mapping[str, list[str]]) -> None:
+    """Rule 4. zsl took the column `title` for the classes' `names`; `columns` has the filled cells of the others."""
+    are_dates, key = most(map(DATE.match, names)), title_key(title)
+    is_opaque = bool(are_dates or CODE.search(key) or are_codes(names) or most("://" in name for name in names))
+    has_id = any(CODE.search(title_key(each)) and len(set(cells)) == len(names) for each, cells in columns.items())
+    if not is_opaque and (NAMES_TITLE.fullmatch(key) or _is_label_title(title)):
+        return
+    named = {
+        each: cells
+        for each, cells in columns.items()
+        if NAMES_TITLE.fullmatch(title_key(each)) or (" " in "".join(cells) and most(map(BINOMIAL.fullmatch, cells)))
+    }
+    counts = {each: len(set(map(name_key, cells))) for each, cells in named.items()}
+    best = max(counts, key=counts.__getitem__, default="")
+    keep = [Remedy(f'each row is a class, named by "{title}"', column=(f"{title}=class",))] * bool(title)
+    if best and not counts[best]:
+        problem = f'the column of names, "{best}", is empty, and "{title}" would give the classes. Fill in the names.'
+    elif best and (is_opaque or has_id) and counts[best] <= MAX_SHARE_OF_NAMES * len(named[best]):
+        name, count = Counter(named[best]).most_common(1)[0]
+        problem = (
+            f'only "{title}" tells the rows apart, while "{best}" repeats ("{name}" has {count} rows). So they are '
+            "observations, and a sheet has one row for each class. Keep one row for each, or list the names alone. If "
+            "the rows name photos, give this table as DATA."
+        )
+    elif are_dates:
+        problem = f'the dates in "{title}" would be the classes. Give each class one row, with its name.'
+        keep = [Remedy(f'the classes are in "{best}"', column=(f"{best}=class",))] * bool(best) + keep
+    else:
+        return
+    raise Doubt(f"{place}: {problem}", keep, is_plainly_wrong=True)
+
+
+def _divide_alike(first: Iterable[str], second: Iterable[str]) -> bool:
+    pairs = {(name_key(a), name_key(b)) for a, b in set(zip(first, second, strict=True))}
+    return len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
+
+
+def _agrees(cells: Sequence[str], labels: Sequence[str]) -> bool:
+    """Where the cells use the labels' own names, they must use them for the same photos."""
+    pairs = {(name_key(cell), name_key(label)) for cell, label in set(zip(cells, labels, strict=True)) if cell}
+    names = {label for _, label in pairs}
+    if any(cell in names for cell, _ in pairs):
+        return all(cell == label for cell, label in pairs)
+    return len(names - {""}) == len(names) > 1 and _divide_alike(*zip(*pairs, strict=True))
+
+
+def _is_key(title: str, cells: Sequence[str]) -> bool:
+    is_other = ABOUT_THE_FILE.fullmatch(title_key(title)) or most(map(MEASURE_OR_HASH.fullmatch, cells))
+    return len(set(cells)) == len(cells) and not is_other and not most(" " in c or PROSE.match(c) for c in cells)
+
+
+def _is_label_title(title: str) -> bool:
+    return Column((title,), ()).is_titled
+
+
+def _narrowed(fits: Fits, title: str, cells: Sequence[str]) -> Fits:
+    """A label may differ from its photo's folder, so a column of labels only chooses among several photos."""
+    spared, narrowed = _is_label_title(title), in_folders(fits, cells)
+    return [own if spared and len(own) == 1 else fewer for own, fewer in zip(fits, narrowed, strict=True)]
+
+
+def _n_settled(fits: Fits) -> int:
+    """Count the photos that one row means, and that is all that the row can mean."""
+    return sum(count == 1 for count in Counter(photos[0] for photos in fits if len(photos) == 1).values())
+
+
+def _one_hot(columns: Mapping[str, Sequence[str]]) -> Column | None:
+    """Return the columns of 0 and 1 as one, if they mark a class for most rows."""
+    flags = {
+        title: cells
+        for title, cells in columns.items()
+        if any(cells) and set(cells) <= {"", "0", "1", "0.0", "1.0"} and title_key(title) not in LABEL_TITLES
+    }
+    if len(flags) < 2:
+        return None
+    cells = marked_classes(flags)
+    n_marked = sum(bool(cell) and (len(flags) == len(columns) or cell in flags) for cell in cells)
+    return Column(tuple(flags), cells) if 2 * n_marked > len(cells) else None
+
+
+def marked_classes(flags: Mapping[str, Sequence[str]]) -> list[str]:
+    """Return, for each row, the title of the column that has a 1. Several titles are written as a list."""
+    marked = defaultdict[int, list[str]](list)
+    for title, cells in flags.items():
+        for row, cell in enumerate(cells):
+            if cell.lower() in ("1", "1.0", "true", "yes", "x"):
+                marked[row].append(title)
+    rows = range(len(next(iter(flags.values()))))
+    return [repr(marked[row]) if len(marked[row]) > 1 else "".join(marked[row]) for row in rows]
