@@ -12,6 +12,7 @@ import numpy as np
 from features.errors import ZslError
 from features.files import local_path
 from features.photos import digest, stamp
+from features.pictures import picture_key
 from zsl.data.catalogue import Catalogue
 from zsl.data.choices import Doubt, Remedy
 from zsl.data.events import folder_of
@@ -23,6 +24,7 @@ from zsl.data.sheets.hints import Hints
 from zsl.data.sheets.sheet import Sheet, read_sheet
 from zsl.data.source import ExactSplit, Source
 from zsl.data.splits import read_split, withheld_fifth
+from zsl.data.subjects import picture_of
 from zsl.names import closest, listing, name_key, spellings
 from zsl.options import CatalogueOptions, InMemory, located
 from zsl.sampling import apart, deal, without_whole_classes
@@ -107,14 +109,14 @@ def _copies(source: Source, photos: PhotoSet, test: set[str], labelled: Collecti
     """Return the test photos that are training photos too. Without keys, files of equal size are compared."""
     if not test or not (all(photos.keys) or (source.photos and BOX not in photos.metadata)):
         return set()
-    keys = {id: key for id, key in zip(photos.ids, photos.keys, strict=True) if id in labelled}
+    keys = {id: picture_of(key) for id, key in zip(photos.ids, photos.keys, strict=True) if id in labelled}
     if source.photos and not all(photos.keys):
         sizes = {id: stamp(source.photos / id).partition(":")[0] for id in keys}
         shared = ({sizes[id] for id in test} & {sizes[id] for id in keys.keys() - test}) - {"0", "unreadable"}
         keys = {}
         for id in (id for id, size in sizes.items() if size in shared):
             with suppress(OSError):  # Extraction says what is wrong.
-                keys[id] = digest(source.photos / id)
+                keys[id] = picture_key(source.photos / id)
     trained = {key for id, key in keys.items() if id not in test}
     return {id for id in test if keys.get(id) in trained}
 

@@ -20,6 +20,7 @@ from zsl.data.sheets.sheet import Sheet
 from zsl.data.source import Source
 from zsl.data.sufficiency import check_sufficient
 from zsl.embedding.vlm import chosen_vlm
+from zsl.labelling.sheet_names import with_logged_classes
 from zsl.labelling.standing import check_before_extraction
 from zsl.options import NO_VLM, CatalogueOptions, DataOptions, ExtractOptions, TrainOptions, absolute
 from zsl.registry import BACKBONE, VLM
@@ -108,13 +109,15 @@ def preview_catalogue(options: CatalogueOptions, reads_times: bool = False, sour
     source = source or _source_of(options)
     sheet, photos = None if source else sheet_without_photos(options), PhotoSet.of([], {})
     catalogue = Catalogue.of_sheet(sheet) if sheet else None
-    names_suffice = bool(chosen_vlm(source, options)[0])
+    has_vlm = bool(chosen_vlm(source, options)[0])
+    names_suffice = has_vlm or not source  # Without DATA, `chosen_vlm` has seen to it that the log has photos.
     if source:
         photos = frames_of(source) if options.boxes or (reads_times and source.photos) else source.listing()
         if options.boxes:
             photos, left_out = labelled_boxes(photos, options)
             source.warnings.extend(left_out)
         sheet = sheet_for(source, photos, options, names_suffice)
+        photos, sheet = with_logged_classes(Workspace(getattr(options, "workspace", None)), photos, sheet)
         catalogue, photos = join(source, photos, sheet, options)
     assert catalogue
     seen = np.isin(catalogue.names, list(set(photos.labels[photos.are(TRAINING)])))
@@ -122,7 +125,7 @@ def preview_catalogue(options: CatalogueOptions, reads_times: bool = False, sour
     catalogue = replace(catalogue, warnings=catalogue.warnings + warnings)
     groups = grouping_of(photos[photos.are(TRAINING)], options.group).recorded()
     root, origin = (source.photos, source.origin) if source else (None, "")
-    return Preview(catalogue, photos, seen, sheet, root, groups, names_suffice, origin)
+    return Preview(catalogue, photos, seen, sheet, root, groups, has_vlm, origin)
 
 
 def describe_catalogue(options: CatalogueOptions) -> dict[str, Any]:

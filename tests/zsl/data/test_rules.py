@@ -108,14 +108,13 @@ def test_files_that_cannot_contradict_the_folders_are_no_reason_to_stop():
     assert labels() == FOLDERS and zsl.check("data")["labels_from"] == "the folders' names"
 
 
-def test_zsls_own_table_gives_a_photo_the_label_of_its_first_box():
-    rows = [
-        [path, box, "boar" if box else label, "test" if "2" in path else "added", path]
-        for box in (1, 0)
-        for path, label in ROWS
-    ]
-    write_survey({"labels.csv": lines(["id", "box", "label", "origin", "file"], *rows)})
+def test_zsls_own_table_of_boxes_is_data_unless_a_frame_has_two_classes():
+    rows = [[path, label, "test" if "2" in path else "added", path, box] for box in (0, 1) for path, label in ROWS]
+    write_survey({"labels.csv": lines(["id", "label", "origin", "file", "box"], *rows)})
     assert reading("data/labels.csv") == (SEEN, {"east/IMG_2.jpg", "north/IMG_2.jpg"})
+    rows[-1][1] = "boar"
+    write_survey({"labels.csv": lines(["id", "label", "origin", "file", "box"], *rows)})
+    assert "A frame with two classes cannot be DATA" in str(refusal("data/labels.csv"))
 
 
 def test_a_table_beside_boxes_must_agree_with_them():
@@ -231,12 +230,7 @@ def test_codes_with_one_name_are_classes_if_photos_or_the_user_say_so():
     sheet = write_csv(
         "sheet.csv", [["sku", "product name", "size"], *([f"X{n}-B", ["Bolt", "Nut"][n % 2], n] for n in range(4))]
     )
-    assert (
-        zsl.check(attributes=sheet, vlm="a/model", column=refusal(None, attributes=sheet).remedies[0].column)[
-            "n_unseen"
-        ]
-        == 4
-    )
+    assert zsl.check(attributes=sheet, column=refusal(None, attributes=sheet).remedies[0].column)["n_unseen"] == 4
     write_files({f"data/X{n}-B/1.jpg": "" for n in range(4)})
     assert zsl.check("data", attributes=sheet)["n_seen"] == 4
 

@@ -213,14 +213,10 @@ def _source(given: Path, labelled: Labelled) -> Source:
         if given.is_dir():
             table.fits = [own if own and str(own[0]).startswith(f"{given}{os.sep}") else [] for own in table.fits]
         warnings += _lost(table, labels)
-        # zsl's own tables have a row for each box, and the photo's label is that of its first.
-        boxes = [int(cell) if cell.isdecimal() else 0 for cell in table.cells("box" if table.is_own else "")]
-        first_box: dict[Path, int] = {}
-        for row in sorted(range(len(labels)), key=boxes.__getitem__):
-            for photo in table.fits[row] if labels[row] or not column.titles else ():
-                if first_box.setdefault(photo, boxes[row]) == boxes[row]:
-                    _check_same(rows.setdefault(photo, (table, row, labels[row])), (table, row, labels[row]))
-                    test |= {photo} if table.in_test[row] else set()
+        for row, photos in enumerate(table.fits):
+            for photo in photos if labels[row] or not column.titles else ():
+                _check_same(rows.setdefault(photo, (table, row, labels[row])), (table, row, labels[row]))
+                test |= {photo} if table.in_test[row] else set()
     if not rows:
         raise ZslError(f"{given} holds no photo that belongs to a class. Fill in {listing(labelled[0][1].titles)}.")
     root = given if given.is_dir() else Path(os.path.commonpath({photo.parent for photo in rows}))
@@ -250,10 +246,12 @@ def _check_same(first: tuple[PhotoTable, int, str], later: tuple[PhotoTable, int
     (table, row, label), (other, other_row, other_label) = later, first
     if name_key(label) != name_key(other_label):
         files = [each.files[0] for each in (other, table) if table is not other and not each.files[1:]]
+        remedy = "Give each photo one class or, for boxes, export COCO, YOLO or VOC."
+        if table.is_own and "box" in table.title_of:
+            remedy = "A frame with two classes cannot be DATA. Delete its rows, and give them to `zsl add --labels`."
         raise Doubt(
             f'{table.place_of(row)}: "{table.columns[table.file_title][row]}" is labelled "{label}", and '
-            f'"{other_label}" in {other.place_of(other_row)}. Give each photo one class or, for boxes, export COCO, '
-            "YOLO or VOC.",
+            f'"{other_label}" in {other.place_of(other_row)}. {remedy}',
             [Remedy(f"{file.name} is right", data=file) for file in files],
             is_plainly_wrong=True,
         )

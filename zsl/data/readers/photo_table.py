@@ -187,7 +187,8 @@ def _table_in(file: Path, grid: Grid, finder: Finder, choices: Choices) -> Photo
     table.has_counts = all(map(COUNT.fullmatch, filter(None, columns[file_title])))
     table.is_sure = is_titled or not table.has_counts
     _locate(table, finder, choices)
-    is_listing = all(name_key(cell) in ORIGINS for cell in table.cells("origin"))  # as `zsl labels` writes it
+    # as `zsl labels` writes it
+    is_listing = table.is_own or all(name_key(cell) in ORIGINS for cell in table.cells("origin"))
     keys = ["origin"] * is_listing + [
         key for key in rules.SPLIT_TITLES if key not in choices.titles("ignored", "label")
     ]
