@@ -45,6 +45,10 @@ deployments:
           missing:
             __prefect_kind: json
             value: {__prefect_kind: jinja, template: "{{ (event.payload.missing or none) | tojson }}"}
+          data_column:
+            __prefect_kind: json
+            value: {__prefect_kind: jinja, template: "{{ (event.payload.data_column or none) | tojson }}"}
+          labels_from: "{{ event.payload.labels_from }}"
           encoding: "{{ event.payload.encoding }}"
           group: "{{ event.payload.group }}"
           boxes: "{{ event.payload.boxes }}"

@@ -13,10 +13,11 @@ from typing import Annotated, Any
 
 import typer
 
-from flows.display import printable
+from flows.display import printable, program
 from flows.help import Command, Commands
 from flows.options import declared, parameter, set_signature
 from zsl import Model, ZslError, __version__, load
+from zsl.data.choices import Doubt
 from zsl.options import Options, WorkspaceOptions
 
 Result = dict[str, Any]
@@ -119,6 +120,8 @@ def run_app() -> None:
     log.propagate = False
     try:
         app()
+    except Doubt as doubt:
+        sys.exit(f"Error: {printable(doubt.with_flags([program('zsl'), *sys.argv[1:]]))}")
     except ZslError as error:
         sys.exit(f"Error: {printable(error.with_flags())}")
     except OSError as error:

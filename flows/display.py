@@ -26,11 +26,14 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], text)
 
 
-def command_line(program: str, *arguments: str) -> str:
-    """A command to paste, which also works when the environment is not activated."""
-    beside_python = Path(sys.executable).with_name(program)
-    hidden = beside_python.exists() and shutil.which(program) != str(beside_python)
-    return shlex.join([str(beside_python) if hidden else program, *arguments])
+def program(name: str) -> str:
+    """Return what to type for one of the environment's programs, also when the environment is not activated."""
+    beside_python = Path(sys.executable).with_name(name)
+    return str(beside_python) if beside_python.exists() and shutil.which(name) != str(beside_python) else name
+
+
+def command_line(name: str, *arguments: str) -> str:
+    return shlex.join([program(name), *arguments])
 
 
 def say(*lines: str) -> None:
@@ -80,6 +83,7 @@ def check(result: Result) -> None:
         "",
         f"{result['n_photos']} photos, {result['n_seen']} seen and {result['n_unseen']} unseen classes, "
         f"{len(attributes)} attribute columns.",
+        *([f"The labels come from {result['labels_from']}."] if result["labels_from"] else []),
         *([grouping_note(result["groups"])] if result["n_photos"] else []),
         *(f"Warning: {warning}" for warning in result["warnings"]),
         "Ready to train.",

@@ -8,7 +8,11 @@ from typing import Any, Literal
 from zsl.options import CatalogueOptions, EventOptions, ExtractOptions, Options, PreviewOptions, TrainOptions, option
 
 # The options that belong to one catalogue, which a run on other data must not inherit.
-CATALOGUE = ("data", "attributes", "split", "column", "missing", "encoding", "group", "boxes")
+CATALOGUE = (
+    *("data", "attributes", "split", "column", "missing", "encoding", "group", "boxes"),
+    *("data_column", "labels_from"),
+)
+LISTS = ("column", "missing", "data_column")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,6 +18,7 @@ from features.files import is_locked
 from flows import artifacts, tasks
 from flows.options import (
     CATALOGUE,
+    LISTS,
     ExtractFlowOptions,
     TrainFlowOptions,
     declared,
@@ -27,10 +28,10 @@ from flows.options import (
 )
 from flows.schedule import is_scan_redundant
 from zsl import ZslError
-from zsl.data.readers import open_source
 from zsl.embedding.extraction import backbone_store
 from zsl.options import EvaluateOptions, Options, RunOptions
 from zsl.options.using import InboxOptions
+from zsl.stages.check import opened_as_trained
 from zsl.stages.demo import with_demo
 from zsl.stages.extract import is_trained
 from zsl.storage.inbox import Inbox, Predictions
@@ -79,7 +80,7 @@ def _configured(values: dict[str, Any]) -> dict[str, Any]:
     if values.get("data") is None and os.environ.get("ZSL_DATA"):
         for name in CATALOGUE:
             given = os.environ.get(f"ZSL_{name.upper()}", "")
-            values[name] = values.get(name) or (given.splitlines() if name in ("column", "missing") else given) or None
+            values[name] = values.get(name) or (given.splitlines() if name in LISTS else given) or None
     return values
 
 
@@ -144,7 +145,8 @@ def extract(**values: Any) -> Result | State[None]:
     if not is_locked(workspace.training_lock_file):
         with workspace.training_lock():
             workspace.mend_table()
-    store = backbone_store(open_source(options.data, options.encoding), options)
+    options, source = opened_as_trained(options, is_unattended=True)
+    store = source and backbone_store(source, options)
     if store and is_locked(store.lock_file):
         # Queueing would pile up one waiting process per tick of the schedule.
         log.info("Another run is using these photos' features; the next one will scan again.")

@@ -24,7 +24,7 @@ from flows.settings import POOL
 from zsl import ZslError
 from zsl.options import EvaluateOptions, Options, absolute
 from zsl.options.using import InboxOptions
-from zsl.stages.check import preview_catalogue
+from zsl.stages.check import opened_as_trained, preview_catalogue
 from zsl.stages.inbox import open_inbox
 from zsl.storage.workspace import Workspace, with_absolute_paths
 
@@ -107,7 +107,8 @@ def _check(options: ServeOptions, home: Path) -> None:
     if is_locked(home / "serve.lock"):
         raise ZslError(f"`zsl serve` is running on {home.parent} already. Stop it, or use another --workspace.")
     if options.data:
-        preview_catalogue(options)
+        settled, source = opened_as_trained(options, is_unattended=True)
+        preview_catalogue(settled, source=source)
     elif options.attributes or options.split:
         raise ZslError("--attributes and --split need DATA. Give the folder of photos too.")
     if options.inbox:

@@ -21,6 +21,8 @@ def check(
     box_threshold: float = ScoringOptions.box_threshold,
     column: Mapping[str, str] | None = None,
     missing: Codes | None = None,
+    data_column: Mapping[str, str] | None = None,
+    labels_from: str | None = None,
     encoding: str | None = None,
     vlm: StrPath | None = None,
 ) -> dict[str, Any]:
@@ -35,12 +37,14 @@ def check(
         box_threshold: As for `train`.
         column: As for `train`.
         missing: As for `train`.
+        data_column: As for `train`.
+        labels_from: As for `train`.
         encoding: As for `train`.
         vlm: As for `train`. Default: "auto".
 
     Returns:
-        `n_photos`, `n_seen`, `n_unseen`, `classes`, `columns`, `groups` and `warnings`. Each class has the `texts`
-        that the text model is given for it, with the default prompt. What is wrong raises `ZslError`.
+        `n_photos`, `n_seen`, `n_unseen`, `classes`, `labels_from`, `columns`, `groups` and `warnings`. Each class has
+        the `texts` that the text model is given for it, with the default prompt. What is wrong raises `ZslError`.
     """
     options = options_from(CatalogueOptions, locals() | {"data": "" if data is None else data})
     from zsl.stages.check import describe_catalogue
@@ -54,6 +58,8 @@ def extract(
     *,
     boxes: StrPath | None = None,
     box_threshold: float = ScoringOptions.box_threshold,
+    data_column: Mapping[str, str] | None = None,
+    labels_from: str | None = None,
     encoding: str | None = None,
     workspace: StrPath | None = None,
     backbone: StrPath | None = None,
@@ -68,6 +74,8 @@ def extract(
         data: As for `train`.
         boxes: As for `train`.
         box_threshold: As for `train`.
+        data_column: As for `train`.
+        labels_from: As for `train`.
         encoding: As for `train`.
         workspace: As for `train`.
         backbone: As for `train`.
@@ -97,6 +105,8 @@ def train(
     box_threshold: float | None = None,
     column: Mapping[str, str] | None = None,
     missing: Codes | None = None,
+    data_column: Mapping[str, str] | None = None,
+    labels_from: str | None = None,
     encoding: str | None = None,
     workspace: StrPath | None = None,
     backbone: StrPath | None = None,
@@ -124,6 +134,8 @@ def train(
         column: Roles by column, in place of the guessed ones: "number", "yes/no", "category", "list", "range", "text",
             "ignored", "name" (what to call the class for a text model) or "class" (the column that names the classes).
         missing: Values that mean "not known" in the sheet, such as -999.
+        data_column: Roles by column in a table of photos: "label", "file", "folder", "group", "time" or "ignored".
+        labels_from: What gives the classes, whatever else lies beside the photos: "folders" or "annotations".
         encoding: The encoding of the text files, such as "cp1252" or "utf-16". Default: UTF-8.
         workspace: The folder for features and runs. Default: $ZSL_WORKSPACE or ./workspace.
         backbone: A Hugging Face, timm or torchvision name, or a model's folder. Default: facebook/dinov2-small.
@@ -205,6 +217,8 @@ def compare(
     boxes: StrPath | None = None,
     box_threshold: float = ScoringOptions.box_threshold,
     event: str | float | None = None,
+    data_column: Mapping[str, str] | None = None,
+    labels_from: str | None = None,
     encoding: str | None = None,
     workspace: StrPath | None = None,
     precision: str = ScoringOptions.precision,
@@ -220,6 +234,8 @@ def compare(
         boxes: As for `Model.classify`.
         box_threshold: As for `Model.classify`.
         event: As for `Model.classify`.
+        data_column: As for `train`.
+        labels_from: As for `train`.
         encoding: As for `train`.
         workspace: As for `train`.
         precision: As for `train`.

@@ -116,6 +116,8 @@ class Model:
         report: StrPath | None = None,
         sort: StrPath | None = None,
         link: bool = False,
+        data_column: Mapping[str, str] | None = None,
+        labels_from: str | None = None,
         encoding: str | None = None,
         precision: str = ClassifyOptions.precision,
         device: str = ClassifyOptions.device,
@@ -149,6 +151,8 @@ class Model:
             report: An .html file to plot the sightings in.
             sort: A folder to copy the photos into, with a folder for each class.
             link: With `sort`, make symbolic links in place of copies.
+            data_column: As for `zsl.train`.
+            labels_from: As for `zsl.train`.
             encoding: As for `zsl.train`.
             precision: As for `zsl.train`.
             device: As for `zsl.train`.
@@ -234,6 +238,8 @@ class Model:
         noise: float = EvaluateOptions.noise,
         transductive: bool = False,
         seed: int = EvaluateOptions.seed,
+        data_column: Mapping[str, str] | None = None,
+        labels_from: str | None = None,
         encoding: str | None = None,
         precision: str = ScoringOptions.precision,
         device: str = EvaluateOptions.device,
@@ -254,6 +260,8 @@ class Model:
             noise: The share of example photos that belong to another class.
             transductive: Also score with the unlabelled test photos refining the prototypes.
             seed: Fixes the episodes.
+            data_column: As for `zsl.train`.
+            labels_from: As for `zsl.train`.
             encoding: As for `zsl.train`.
             precision: As for `zsl.train`.
             device: As for `zsl.train`.
@@ -272,8 +280,9 @@ class Model:
             from zsl.stages.evaluate_data import evaluate_data
 
             return evaluate_data(self._loaded, as_input(data, "data"), scoring)
-        if given := scoring.changed() & {"among", "boxes", "event"}:
-            raise ZslError(f"`--{min(given)}` is for your own labelled photos. Give those as DATA, or leave it out.")
+        if given := scoring.changed() & {"among", "boxes", "event", "data_column", "labels_from"}:
+            flag = min(given).replace("_", "-")
+            raise ZslError(f"`--{flag}` is for your own labelled photos. Give those as DATA, or leave it out.")
         from zsl.stages.evaluate import evaluate_run
 
         return evaluate_run(self._loaded, options)
@@ -291,6 +300,8 @@ class Model:
         restore: str | None = None,
         column: Mapping[str, str] | None = None,
         missing: Codes | None = None,
+        data_column: Mapping[str, str] | None = None,
+        labels_from: str | None = None,
         encoding: str | None = None,
         precision: str = AddOptions.precision,
         device: str = AddOptions.device,
@@ -308,6 +319,8 @@ class Model:
             restore: The id of an addition that was taken back, to have again.
             column: As for `zsl.train`, for columns of the sheet that the run does not know.
             missing: As for `zsl.train`, besides the run's own.
+            data_column: As for `zsl.train`.
+            labels_from: As for `zsl.train`.
             encoding: As for `zsl.train`.
             precision: As for `zsl.train`.
             device: As for `zsl.train`.

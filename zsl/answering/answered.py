@@ -11,6 +11,7 @@ from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.ranker import Ranker
 from zsl.answering.surveys import Kinds, answer_survey
 from zsl.data.boxes import frames_of
+from zsl.data.choices import Choices
 from zsl.data.photo_set import PhotoSet
 from zsl.data.readers import open_source
 from zsl.data.readers.photo_folder import in_class_folders
@@ -43,7 +44,7 @@ class Answered:
 
 
 def answer_data(loaded: LoadedRun, data: Input, options: ScoringOptions, unknown: float | None = None) -> Answered:
-    source = open_source(data, options.encoding)
+    source = open_source(data, Choices.of(options, loaded.run.record.settings))
     loaded = loaded if options.boxes else loaded.suited_to([source.path] if source.features else [])
     ranker = top_ranker(loaded, options, unknown)
     if options.boxes or options.event:
@@ -130,4 +131,5 @@ def _photos(loaded: LoadedRun, source: Source, options: ScoringOptions) -> Photo
         raise ZslError(f"{source.path} is the output of `zsl embed`. Give the photos, or their features.")
     if source.features and source.split and source.features.widths == loaded.embedder.widths:  # an xlsa17 folder
         return source.features
-    return loaded.read([source.path], options, options.encoding)
+    photos = loaded.read([source.path], options, options.encoding)
+    return photos.having(labels=source.listing().labels)

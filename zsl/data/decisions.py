@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from features.errors import ZslError
-from zsl.data.readers.label_table import MAX_ROWS, MAX_TITLE_ROWS, unquoted
+from zsl.data.readers.photo_table import MAX_ROWS, MAX_TITLE_ROWS, unquoted
 from zsl.data.sheets.formats import read_grids
 from zsl.data.sheets.grid import Form, Grid, Row, text_of
 from zsl.names import name_key

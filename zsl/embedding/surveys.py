@@ -15,14 +15,16 @@ from features.pictures import KEY_LENGTH, picture_key
 from features.video import ENDINGS as VIDEO_ENDINGS
 from features.video import can_read_videos, is_video, sampled_frames
 from zsl.data.boxes import Box, as_subjects, box_rows, kind_of, numbered
+from zsl.data.choices import Choices
 from zsl.data.detections import Detected, Detection, Detections
 from zsl.data.events import events_of
-from zsl.data.groups import times_of
+from zsl.data.groups import with_exif_times
 from zsl.data.memory import Query
-from zsl.data.photo_set import EVENT, TAKEN, PhotoSet
-from zsl.data.readers import feature_table, label_table
+from zsl.data.photo_set import EVENT, PhotoSet
+from zsl.data.readers import feature_table, open_listing
 from zsl.data.source import Source
 from zsl.data.subjects import picture_of
+from zsl.data.times import with_times
 from zsl.embedding.boxes import with_box_views
 from zsl.embedding.embedder import REMEDY, Embedder
 from zsl.embedding.queries import as_table, read_queries
@@ -62,8 +64,9 @@ def list_frames(embedder: Embedder, queries: Sequence[Query], options: ScoringOp
     for query in queries:
         if table := as_table(query):
             photos = read_queries(embedder, [query], options, options.encoding)
-            parts.append(with_all_columns(photos, Source(table, columns=feature_table.columns_of(table, photos))))
-        elif isinstance(query, Path) and (frames := _at(query, len(queries) > 1, options.encoding)) is not None:
+            source = Source(table, columns=feature_table.columns_of(table, photos))
+            parts.append(with_all_columns(photos, with_times(source, Choices.of(options).titles("time"))))
+        elif isinstance(query, Path) and (frames := _at(query, len(queries) > 1, Choices.of(options))) is not None:
             parts.append(frames)
         else:
             others.append(query)
@@ -75,11 +78,11 @@ def list_frames(embedder: Embedder, queries: Sequence[Query], options: ScoringOp
     return frames[np.sort(np.unique(frames.ids, return_index=True)[1])]
 
 
-def _at(given: Path, with_folder: bool, encoding: str | None) -> PhotoSet | None:
+def _at(given: Path, with_folder: bool, choices: Choices) -> PhotoSet | None:
     path = given.expanduser().absolute()
     if path.is_file() and path.name.lower().endswith(PHOTO_ENDINGS + VIDEO_ENDINGS):
         return PhotoSet.of([printable_id(given.as_posix())], {}, files=str(path))
-    source = label_table.read_source(path, encoding, labelled=False)
+    source = open_listing(path.resolve(), choices)
     if path.is_dir():
         ids = sorted(each.id for each in find_photos(path, PHOTO_ENDINGS + VIDEO_ENDINGS * can_read_videos()))
     elif source and source.photos:
@@ -110,7 +113,7 @@ def read_survey(
 ) -> Survey:
     """An empty frame meets no model, nor does a person or a vehicle unless it is among the `judged_kinds`."""
     if needs_times or (options.event or "")[:1].isdigit():
-        frames = frames.knowing({TAKEN: times_of(frames.files, n_probed=len(frames))})
+        frames = with_exif_times(frames, n_probed=len(frames))
     frames = frames.knowing({EVENT: events_of(frames, options.event)})
     if frames.views:
         return Survey(frames, frames, {})

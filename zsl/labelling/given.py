@@ -11,6 +11,7 @@ from features.errors import ZslError
 from features.photos import ENDINGS
 from zsl.data.boxes import frames_of, labelled_boxes
 from zsl.data.catalogue import Catalogue
+from zsl.data.choices import Choices
 from zsl.data.entries import Row, name_after, units_of
 from zsl.data.groups import with_columns, with_places
 from zsl.data.labels import GIVEN, Statement, found_in_data, word_on
@@ -72,14 +73,15 @@ def read_photos(labelled: Labelled, embedder: Embedder, options: AddOptions, des
     assert options.photos
     path, known = located(options.photos), labelled.catalogue.names
     spelling, group = {name_key(name): name for name in [*described, *known]}, labelled.run.record.settings["group"]
+    choices = Choices.of(options, labelled.run.record.settings)
     if options.boxes:
-        photos = _boxes(embedder, path, options, set(spelling), described, group)
-    elif isinstance(path, Path) and (export := export_at(embedder, path, options.encoding)):
+        photos = _boxes(embedder, path, options, choices, set(spelling), described, group)
+    elif isinstance(path, Path) and (export := export_at(embedder, path, choices)):
         embedder = replace(embedder, takes_frames=embedder.takes_frames or not len(labelled.data))
         photos = with_columns(_fitted_part(embedder, export, options), export, group)
         photos = in_class_folders(photos, spelling, path) if export.has_folder_labels else photos
     elif isinstance(path, InMemory) or as_table(path) or embedder.reads_text:
-        photos = read_queries(embedder, [path], options, options.encoding)
+        photos = read_queries(embedder, [path], options, options.encoding, choices)
         if not all(photos.labels):
             raise ZslError(
                 f"{path}, row {list(photos.labels).index('') + 1}: the photo has no label. Fill in its class."
@@ -153,6 +155,7 @@ def _boxes(
     embedder: Embedder,
     path: Path | InMemory,
     options: AddOptions,
+    choices: Choices,
     classes: set[str],
     described: list[str],
     group: str | None,
@@ -160,7 +163,7 @@ def _boxes(
     if isinstance(path, Path) and path.is_file() and path.name.lower().endswith(ENDINGS):
         frames = _by_folders(path, PhotoSet.of([path.name], {}, files=str(path)), classes, described)
     else:
-        source = open_source(path if isinstance(path, InMemory) else str(path), options.encoding)
+        source = open_source(path if isinstance(path, InMemory) else str(path), choices)
         frames = with_columns(frames_of(source), source, group)
         if isinstance(path, Path) and not (source.labels or source.split_folders):
             frames = _by_folders(path, frames, classes, described)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from numbers import Integral, Real
 from pathlib import Path
@@ -19,6 +19,8 @@ NAME_PLACE = re.compile(r"\{(name)?\}")  # in a prompt
 DATA_HELP = 'A photo folder, annotated boxes, a table of features, texts or labels, a CUB or xlsa17 folder, or "cub".'
 QUALITIES = ("standard", "best")
 COLUMN_ROLES = ("number", "yes/no", "category", "list", "range", "text", "ignored", "name", "class")
+DATA_ROLES = ("label", "file", "folder", "group", "time", "ignored")
+FOLDERS, ANNOTATIONS = LABEL_SOURCES = ("folders", "annotations")
 PATH_OPTIONS = (
     "data",
     "boxes",
@@ -164,18 +166,43 @@ class SheetOptions(EncodingOptions):
     missing: list[str] | None = option(None, 'A value that means "not known" in the sheet, such as -999; repeatable.')
 
     def __post_init__(self) -> None:
-        given: Any = self.column
-        if isinstance(given, Mapping):
-            object.__setattr__(self, "column", [f"{name}={role}" for name, role in given.items()])
+        object.__setattr__(self, "column", _roles(self.column, split_role))
         super().__post_init__()
-        object.__setattr__(self, "column", ["=".join(split_role(str(each))) for each in self.column or ()] or None)
         object.__setattr__(self, "missing", list(map(str, self.missing or ())) or None)
 
 
-def split_role(given: str) -> tuple[str, str]:
+@dataclass(frozen=True, kw_only=True)
+class LabelOptions(EncodingOptions):
+    data_column: list[str] | None = option(
+        None, f"TITLE=ROLE gives a column of a table of photos a role; repeatable. Roles: {', '.join(DATA_ROLES)}."
+    )
+    labels_from: str | None = option(
+        None, "What gives the classes, whatever else lies beside the photos: folders, or annotations such as COCO's."
+    )
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "data_column", _roles(self.data_column, split_data_role))
+        super().__post_init__()
+        if self.labels_from:
+            _check("labels_from", self.labels_from, {"choices": LABEL_SOURCES, "least": None, "most": None}, False)
+
+
+def _roles(given: Any, split: Callable[[str], tuple[str, str]]) -> list[str] | None:
+    """Return a mapping, a list or one text of roles as a list of "TITLE=role"."""
+    if isinstance(given, Mapping):
+        given = [f"{title}={role}" for title, role in given.items()]
+    several = given if isinstance(given, list | tuple | set) else [] if given is None else [given]
+    return ["=".join(split(str(each))) for each in several] or None
+
+
+def split_data_role(given: str) -> tuple[str, str]:
+    return split_role(given, "data-column", DATA_ROLES)
+
+
+def split_role(given: str, flag: str = "column", roles: Collection[str] = COLUMN_ROLES) -> tuple[str, str]:
     title, _, role = (part.strip() for part in given.rpartition("="))
-    if not title or role.lower() not in COLUMN_ROLES:
-        raise ZslError(f"`--column` cannot be {given!r}. Give a column's name and a role: {', '.join(COLUMN_ROLES)}.")
+    if not title or role.lower() not in roles:
+        raise ZslError(f"`--{flag}` cannot be {given!r}. Give a column's name and a role: {', '.join(roles)}.")
     return title, role.lower()
 
 
@@ -198,7 +225,7 @@ class EventOptions(BoxOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataOptions(BoxOptions, EncodingOptions):
+class DataOptions(BoxOptions, LabelOptions):
     data: Input = option(MISSING, DATA_HELP)
 
 
@@ -224,6 +251,11 @@ class CatalogueOptions(VlmOptions, SheetOptions, DataOptions):
         "A column of DATA, such as site: photos that share a value stay on one side of every fold. Default: a column "
         "titled like group, sequence, event, site or deployment, else folders below a class's, else EXIF bursts.",
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        said = [title for title, role in map(split_data_role, self.data_column or ()) if role == "group"]
+        object.__setattr__(self, "group", said[-1] if said and not self.group else self.group)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -283,7 +315,7 @@ class UnknownOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScoringOptions(EventOptions, EncodingOptions, HardwareOptions):
+class ScoringOptions(EventOptions, LabelOptions, HardwareOptions):
     among: Names = option(
         "all", "The classes that may be the answer: all, seen, unseen, a file of names, or the sheet's COLUMN=VALUE."
     )
@@ -320,7 +352,7 @@ class HandOffOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AddOptions(BoxOptions, SheetOptions, HardwareOptions):
+class AddOptions(BoxOptions, LabelOptions, SheetOptions, HardwareOptions):
     attributes: Input | None = option(None, "A sheet with a row for each new class.")
     photos: Input | None = option(None, "A folder of class folders, one class's folder, or a feature table.")
     labels: Input | None = option(None, 'Decisions: a table of id, label (a class or "reject") and perhaps box.')

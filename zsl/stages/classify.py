@@ -12,10 +12,11 @@ from features.errors import ZslError
 from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.ranker import Ranker
 from zsl.answering.surveys import REJECTED, Kinds, answer_survey
+from zsl.data.choices import Choices
 from zsl.data.events import BY_FOLDER
 from zsl.data.groups import has_times
 from zsl.data.memory import Query
-from zsl.data.photo_set import PhotoSet
+from zsl.data.photo_set import TAKEN, PhotoSet
 from zsl.data.sightings import first_answers, sightings
 from zsl.embedding.embedder import log_skipped
 from zsl.embedding.surveys import has_videos, list_frames, read_survey
@@ -60,7 +61,7 @@ def classify_and_write(
     if folder and not all(frames.files):
         raise ZslError("`--sort` needs the photos' files. Give photos, their folder, or a table that names them.")
     if (events or report) and not options.event:
-        options = replace(options, event=_usual_event(frames))
+        options = replace(options, event=next(iter(Choices.of(options).titles("group")), None) or _usual_event(frames))
         log.info("Events are as with --event %s.", options.event)
     (ranker := Ranker(loaded, options)).check_for_surveys()
     survey = read_survey(loaded.embedder, frames, options, kinds.judged, needs_times=bool(events or report))
@@ -96,6 +97,6 @@ def _usual_event(frames: PhotoSet) -> str:
         ),
         None,
     )
-    if not column and not has_times(frames.files):
+    if not column and TAKEN not in frames.metadata and not has_times(frames.files):
         raise ZslError(f"No photo has a time in its EXIF, so say what an event is: `--event {BY_FOLDER}`, or a column.")
     return column or DEFAULT_GAP

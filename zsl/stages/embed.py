@@ -11,9 +11,10 @@ import torch
 from features.hardware import compute_device
 from zsl.answering.loaded_run import LoadedRun
 from zsl.data.catalogue import Catalogue
+from zsl.data.choices import Choices
 from zsl.data.later_sheet import read_later_sheet
 from zsl.data.memory import Query
-from zsl.data.readers import coco, feature_table, open_export, text_table
+from zsl.data.readers import coco, feature_table, open_asked, text_table
 from zsl.data.sheets.formats import ENDINGS, files_of
 from zsl.embedding.describer import described
 from zsl.options import EmbedOptions, InMemory
@@ -56,7 +57,7 @@ def _sheet_among(run: Run, queries: Sequence[Query], encoding: str | None) -> Pa
         if (
             given.is_file()
             and (coco.files_in(given) or given.stem in ("metadata", "datapackage"))
-            and open_export(given.resolve(), encoding)
+            and open_asked(given.resolve(), Choices(encoding))
         ):
             return None
     elif not isinstance(given, InMemory):

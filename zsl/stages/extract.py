@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 from features.extract import Progress, RunJobs, run_here
+from zsl.data.choices import Choices
 from zsl.data.readers import open_source
 from zsl.embedding.embedder import log_skipped
 from zsl.embedding.extraction import data_fingerprint, extracted, open_models, preview_ids
@@ -15,7 +16,7 @@ log = logging.getLogger("zsl")
 
 
 def extract(options: ExtractOptions, run_jobs: RunJobs = run_here, progress: Progress | None = None) -> dict[str, Any]:
-    source = open_source(options.data, options.encoding)
+    source = open_source(options.data, Choices.of(options))
     stores, _, why = ({}, None, "") if source.features else open_models(source, options)
     if why:
         log.info("%s", why)
@@ -36,5 +37,5 @@ def extract(options: ExtractOptions, run_jobs: RunJobs = run_here, progress: Pro
 def is_trained(workspace: Workspace, options: CatalogueOptions, photos_fingerprint: str) -> bool:
     """Whether the newest training, published or not, was on exactly this data."""
     newest = next((run for run in reversed(workspace.readable_runs()) if run.record.parent is None), None)
-    fingerprint = data_fingerprint(open_source(options.data, options.encoding), options, photos_fingerprint)
+    fingerprint = data_fingerprint(open_source(options.data, Choices.of(options)), options, photos_fingerprint)
     return newest is not None and not newest.fault() and newest.record.data_fingerprint == fingerprint

@@ -11,6 +11,7 @@ import numpy as np
 from features.errors import ZslError
 from zsl.data.boxes import spelling_of_empty
 from zsl.data.catalogue import Catalogue
+from zsl.data.choices import Choices
 from zsl.data.joining import join, sheet_for, sheet_without_photos
 from zsl.data.photo_set import PhotoSet
 from zsl.data.readers import open_source
@@ -75,7 +76,7 @@ def _take_inputs(draft: Run, published: Run, options: TrainOptions) -> None:
 
 
 def write_inputs(draft: Run, options: TrainOptions) -> None:
-    source = open_source(options.data, options.encoding) if options.data else None
+    source = open_source(options.data, Choices.of(options)) if options.data else None
     stores, vlm, why = open_models(source, options)
     settings = with_absolute_paths(TrainOptions.pick(vars(options))).settings()
     settings |= {"backbone": settings["backbone"] or PHOTO_BACKBONE, "vlm": vlm.name if vlm else NO_VLM}

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from features.errors import ZslError
 from features.pictures import picture_of_vector
 from features.store import Entry, StoreReader, store_suffix
 from zsl.data.catalogue import Catalogue, Class
+from zsl.data.choices import Choices, Doubt
 from zsl.data.class_texts import ClassText
 from zsl.data.photo_set import TEST, TRAINING, PhotoSet, key_of, split_views
 from zsl.data.readers import open_source
@@ -101,7 +103,10 @@ class _ByPicture(StoreReader):
 def _as_it_is_now(run: Run, stored: dict[str, Any]) -> PhotoSet:
     """DATA's labelled photos, from its table or its stores. An export's stores are those of its first workspace."""
     record, data, root = run.record, run.record.settings["data"], stored["photo_root"]
-    source = open_source(data, record.settings.get("encoding")) if data == "cub" or absolute(data).exists() else None
+    choices = Choices.of(SimpleNamespace(**record.settings)).as_trained(record.settings, stored["classes"])
+    source = None
+    with suppress(Doubt):  # The run's own root gives its photos, whatever lies beside them now.
+        source = open_source(data, choices) if data == "cub" or absolute(data).exists() else None
     if not (source or root):
         raise ZslError(f"They came from {data}, which is not at hand.")
     if (photos := source.features if source else None) is None:
