@@ -10,7 +10,18 @@ import pandas as pd
 import pytest
 
 import zsl
-from tests.helpers import Small, cli, cli_json, counts, decisions, prototypes_of, write_csv, write_paints, write_photo
+from tests.helpers import (
+    Small,
+    cli,
+    cli_json,
+    counts,
+    decisions,
+    prototypes_of,
+    write_csv,
+    write_paints,
+    write_photo,
+    write_tiny_vlm,
+)
 from zsl.stages.demo import with_demo
 from zsl.storage.workspace import Workspace
 
@@ -346,3 +357,27 @@ def test_a_column_of_other_origins_is_no_split(tiny_backbone):
         ]
         write_csv(f"tables/{part}.csv", [["file", "label", "origin"], *rows])
     assert set(counts(zsl.train("tables", backbone=tiny_backbone)).values()) == {2}
+
+
+def test_the_labels_are_data_beside_the_unchanged_sheet_after_renames_and_additions(paints, tiny_backbone):
+    options = {"attributes": "paints.csv", "backbone": tiny_backbone, "encoder": "eszsl"}
+    model = zsl.train("photos", **options).rename("Paint 0", "Zero").add(photos=paints[1]("New/0.png", "Paint 1", 0))
+    model.labels(output="labels.csv")
+    again = zsl.train("labels.csv", **options)
+    assert counts(again) == counts(model) and {"Zero": 3, "New": 1}.items() <= counts(again).items()
+    sheets = [pd.read_parquet(each.run_dir / "attributes.parquet") for each in (model, again)]
+    pd.testing.assert_frame_equal(*sheets)
+
+
+def test_names_can_be_turned_off_where_all_labels_came_from_the_inbox(tmp_path, tiny_backbone):
+    write_paints(tmp_path, n_class=4, n_photo=3, n_unseen=0)
+    Path("paints.csv").write_text(Path("paints.csv").read_text().replace("Paint ", "Paint of shade "))
+    zsl.train(attributes="paints.csv", backbone=tiny_backbone, vlm=write_tiny_vlm("vlm"), encoder="eszsl")
+    with pytest.raises(zsl.ZslError, match="Without photos, classes are known through"):
+        zsl.train(vlm="none")
+    zsl.inbox("photos")
+    ids = zsl.load().review(unknown=0)["id"].to_pylist()
+    expected = counts(zsl.load().add(labels=decisions({id: f"Paint of shade {id[6]}" for id in ids})))
+    for model in (zsl.train(vlm="none"), zsl.train()):
+        assert counts(model) == expected and list(model._run.record.widths) == ["embedding"]
+    assert zsl.inbox()["n_photos"] == 12 and model.classify("photos/Paint 2/0.png")["class_name"][0].as_py()[-1] == "2"
