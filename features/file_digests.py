@@ -5,7 +5,7 @@ file is met, in the folder of the feature stores.
 """
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -43,6 +43,14 @@ def pictures_of(parent: Path, files: Mapping[str, Iterable[Path]]) -> dict[str, 
             found.update(pairs.execute("SELECT digest, key FROM pair WHERE digest = ?", [each]))
     found.update(_noted(parent, (file for each, own in files.items() if each not in found for file in own)))
     return {each: picture_of_vector(key) for each, key in found.items()}
+
+
+def copy_pairs(parent: Path, target: Path, pictures: Container[str]) -> None:
+    """Give another workspace the pairs of these pictures."""
+    if has_pairs(parent):
+        with _opened(parent) as ours, _opened(target) as theirs:
+            pairs = (pair for pair in ours.execute("SELECT * FROM pair") if picture_of_vector(pair[1]) in pictures)
+            theirs.executemany("INSERT INTO pair VALUES (?, ?)", pairs)
 
 
 def _noted(parent: Path, files: Iterable[Path]) -> list[tuple[str, str]]:

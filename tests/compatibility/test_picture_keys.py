@@ -88,3 +88,11 @@ def test_a_workspace_that_cannot_be_written_is_read_as_it_lies():
     with patch("zsl.storage.migrate.log.os.access", lambda *_: False):
         assert zsl.load("exported").labels().select(["id", "label"]) == expected
     assert not list(Path("exported").rglob("*.version-2"))
+
+
+def test_an_export_of_an_upgraded_run_keeps_the_decisions_on_its_training_photos():
+    expected = (model := zsl.load("survey")).labels().select(["id", "box", "label"])
+    for _ in range(2):
+        model.export("out")
+    shutil.rmtree("traps")
+    assert zsl.load("out").labels().select(["id", "box", "label"]) == expected

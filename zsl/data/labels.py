@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from zsl.data.boxes import spelling_of_empty
-from zsl.data.photo_set import ADDED, TRAINING, PhotoSet
+from zsl.data.boxes import Box, kind_of, spelling_of_empty
+from zsl.data.photo_set import ADDED, BOX, TRAINING, PhotoSet
 from zsl.data.subjects import picture_of
 from zsl.names import name_key
 
@@ -31,6 +31,8 @@ class Statement:
     in_data: tuple[str, ...] = ()  # the labels that DATA gave the picture at the time
     undoes: int = 0  # the time of the statement on this subject that it takes back
     metadata: dict[str, str] = field(default_factory=dict, compare=False)  # of a photo outside DATA, with its box
+    data: str = ""  # the path of the DATA that `in_data` is from
+    for_picture: bool = False  # of a box: whether it left all the frame's main boxes with this label
 
     @property
     def brings_photo(self) -> bool:
@@ -48,31 +50,45 @@ Words = dict[str, dict[str, Statement]]  # the statement that stands, by picture
 def labels_now(data: Iterable[Statement], statements: Iterable[Statement]) -> Words:
     """The newest word on each subject that has not been undone.
 
-    `data` has what trainings found in DATA. That is a word only where it is news: a label that DATA did not give the
-    picture before or, if the picture has just joined DATA, one that nobody has given it.
+    `data` has what trainings found in DATA. That is a word only where it is news: a label that this DATA did not give
+    the picture before or, if the picture is new to this DATA, one that the picture has never had.
     """
-    words, said, filed = Words(), defaultdict[str, set[str]](set), dict[str, tuple[str, ...]]()
-    for each in sorted([*data, *not_undone(statements)], key=lambda each: each.time):
-        own = words.setdefault(picture := picture_of(each.subject), {})
-        if each.origin in (GIVEN, TRAINING, ADDED, UNJUDGED):
+    words, had, found = Words(), defaultdict[str, set[str]](set), set[tuple[str, str]]()
+    filed = dict[tuple[str, str], tuple[str, ...]]()  # by picture and DATA, the labels that it had there
+    for each in sorted([*data, *not_undone(statements)], key=_time):
+        own, place = words.setdefault(picture := picture_of(each.subject), {}), (picture, each.data)
+        if each.origin == DATA:
+            news = _without(each.in_data, filed.get(place, had[picture]))
+            for word in [word for word in own.values() if news and _gives_way(word, each, place in filed)]:
+                own[word.subject] = replace(word, label=news[0], origin=DATA, time=each.time)
+            found.add(place)
+        elif each.origin != UNDO:
             own[each.subject] = each
-            said[picture].add(each.label or "")
-        elif news := _without(each.in_data, filed.get(picture) or said[picture]):
-            for subject, word in own.items():
-                if _without([word.label or ""], news):
-                    own[subject] = replace(word, label=news[0], origin=DATA, time=each.time)
-        filed[picture] = each.in_data or filed.get(picture, ())
+        if each.in_data and (each.origin == DATA or place not in found):  # A person may have seen an older run.
+            filed[place] = each.in_data
+        had[picture] |= {each.label or "", *each.in_data}
     return words
+
+
+def _gives_way(word: Statement, finding: Statement, was_moved: bool) -> bool:
+    """A folder's name says nothing of a frame's hiker, nor, when the frame is first filed, of its second animal."""
+    is_passer_by = word.origin not in (TRAINING, DATA) and kind_of(Box.of(word.metadata.get(BOX, "")).detection)
+    is_meant = word.for_picture or word.subject == finding.subject or (was_moved and not is_passer_by)
+    return is_meant and bool(_without([word.label or ""], finding.in_data))
 
 
 def not_undone(statements: Iterable[Statement]) -> list[Statement]:
     """The statements that count, the oldest first. An undo can be undone too."""
     undone, counting = set[tuple[str, int]](), []
-    for each in sorted(statements, key=lambda each: each.time)[::-1]:
+    for each in sorted(statements, key=_time)[::-1]:
         if (each.subject, each.time) not in undone:
             undone.add((each.subject, each.undoes))
             counting.append(each)
     return counting[::-1]
+
+
+def _time(statement: Statement) -> int:
+    return statement.time
 
 
 def _without(labels: Iterable[str], others: Iterable[str]) -> list[str]:
@@ -83,28 +99,27 @@ def _without(labels: Iterable[str], others: Iterable[str]) -> list[str]:
 def word_on(words: Words, subject: str) -> Statement | None:
     """The statement that gives a subject its label, if any does.
 
-    A picture that was labelled whole lends its label to boxes that are drawn later, and its boxes lend theirs to the
-    whole picture. But a frame that was called empty for want of a box says nothing of a box.
+    A picture that was labelled whole lends its label to boxes that are drawn later, unless it was called empty for
+    want of a box. Boxes lend their label to the whole picture if they agree.
     """
     if not (own := words.get(picture := picture_of(subject))):
         return None
     whole = own.get(picture)
     if subject != picture:
         is_blank = whole and whole.origin == UNJUDGED and spelling_of_empty([whole.label or ""])
-        word = max(filter(None, [own.get(subject), None if is_blank else whole]), key=lambda e: e.time, default=None)
+        word = max(filter(None, [own.get(subject), None if is_blank else whole]), key=_time, default=None)
     else:
-        later = (each for each in own.values() if each.label is not None and (not whole or each.time > whole.time))
-        word = max(later, key=lambda each: (bool(each.label), each.time), default=whole)
+        word = max((each for each in own.values() if each.for_picture or each is whole), key=_time, default=None)
     return word if word and word.label is not None else None
 
 
-def found_in_data(data: PhotoSet, pictures: Container[str], time: int, run: str) -> list[Statement]:
-    """A statement of DATA's labels for each of these pictures that it has."""
+def found_in_data(data: PhotoSet, pictures: Container[str], like: Statement) -> list[Statement]:
+    """A statement of DATA's labels for each of these pictures that it has. `like` gives the time and the path."""
     labels = defaultdict[str, dict[str, None]](dict)
     for key, label in zip(data.keys, data.labels, strict=True) if pictures else ():
         if (picture := picture_of(key)) in pictures:
             labels[picture][label] = None
-    return [Statement(picture, None, DATA, time, run, in_data=tuple(sorted(own))) for picture, own in labels.items()]
+    return [replace(like, subject=picture, in_data=tuple(sorted(own))) for picture, own in labels.items()]
 
 
 def with_labels(data: PhotoSet, kept: PhotoSet, words: Words) -> PhotoSet:

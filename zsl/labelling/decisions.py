@@ -17,6 +17,7 @@ from zsl.data.labels import DATA, REJECT, UNJUDGED, Statement, word_on
 from zsl.data.photo_set import ADDED, BOX, EVENT, IN_FRAME, INBOX, TEST, TRAINING, Arrays, PhotoSet
 from zsl.labelling.brought import views_to_keep
 from zsl.labelling.known import Known
+from zsl.labelling.words import finding_of
 from zsl.names import listing, name_key, suggestion
 
 log = logging.getLogger("zsl")
@@ -54,8 +55,14 @@ class Decider:
         return [each for each in self.statements([e for e in every if e not in stale]) if not self._is_known(each)]
 
     def _is_known(self, statement: Statement) -> bool:
+        if statement.brings_photo and statement.subject not in self._held:  # It has a label, and now its vectors too.
+            return False
         words = (word_on(each, statement.subject) for each in (self.labelled.words, self.words))
         return all(word and word.is_decision and word.label == statement.label for word in words)
+
+    @cached_property
+    def _held(self) -> set[str]:
+        return set(self.labelled.photos.keys)
 
     def said(self, decisions: Sequence[Decision]) -> list[Said]:
         """For each subject that is meant. A frame's label spares the boxes that have a decision of their own."""
@@ -91,7 +98,20 @@ class Decider:
             elif each.name != self.photos.labels[each.row]:
                 place, id, *_ = each.decision
                 raise ZslError(f'{place}: "{id}" is withheld for testing. Correct its label in DATA.')
-        return [self._statement(subject, *self._one_label(subject, own)) for subject, own in by_subject.items()]
+        chosen = {subject: self._one_label(subject, own) for subject, own in by_subject.items()}
+        names = {subject: name for subject, (_, name) in chosen.items()}
+        return [
+            replace(self._statement(subject, row, name), for_picture=self._holds_for_picture(row, names))
+            for subject, (row, name) in chosen.items()
+        ]
+
+    def _holds_for_picture(self, row: int, names: dict[str, str]) -> bool:
+        """Whether the row is one of its frame's main boxes, and these labels leave all of those with one label."""
+        if not box_at(self.photos, row).detection.area:
+            return False
+        main = set(self.photos.keys[self.known.rows(self.photos.ids[row], None, "", "")])
+        labels = {names[key] if key in names else self.known.label_of(key, self.words) for key in main}
+        return self.photos.keys[row] in main and len(labels) == 1
 
     def _one_label(self, subject: str, every: list[Said]) -> tuple[int, str]:
         """The row that the subject is to count by, and its label. Rejecting a copy leaves the label with the others."""
@@ -115,7 +135,7 @@ class Decider:
     def _holders(self, subject: str) -> list[int]:
         """The copies of a labelled subject by which it has that label."""
         photos, rows, word = self.photos, self.known.copies(subject), word_on(self.words, subject)
-        if in_data := [row for row in rows if photos.origins[row] == TRAINING]:
+        if in_data := [row for row in rows if photos.origins[row] in (TRAINING, TEST)]:
             chosen = [row for row in in_data if word and word.origin != DATA and photos.ids[row] == word.id]
             return chosen or in_data
         if not (word and Path(word.file).is_file()):
@@ -131,8 +151,9 @@ class Decider:
     def _statement(self, subject: str, row: int, name: str) -> Statement:
         photos, copies, data = self.photos, self.known.copies(subject), self.labelled.data
         in_data = {data.labels[each] for each in self.known.rows_of_picture(subject) if each < len(data)}
-        plain = Statement(subject, name, TRAINING, self.time, self.labelled.run.id, in_data=tuple(sorted(in_data)))
-        if rows := [each for each in copies if photos.origins[each] == TRAINING]:
+        plain = replace(finding_of(self.labelled.run), subject=subject, label=name, origin=TRAINING, time=self.time)
+        plain = replace(plain, in_data=tuple(sorted(in_data)))
+        if rows := [each for each in copies if photos.origins[each] == TRAINING] or [row] * (row < len(data)):
             row = row if row in rows else rows[0]
             box = {BOX: cell} if (cell := photos.metadata_of(row).get(BOX)) else {}
             return replace(plain, id=photos.ids[row], metadata=box)

@@ -26,6 +26,7 @@ from zsl.embedding.embedder import Embedder, log_skipped, presumed_model
 from zsl.embedding.queries import as_table, embed_source, export_at, read_queries
 from zsl.labelling.known import Known
 from zsl.labelling.labelled import Labelled
+from zsl.labelling.words import finding_of
 from zsl.names import closest, listing, name_key, suggestion
 from zsl.options import AddOptions, InMemory, located
 from zsl.registry import BACKBONE, MIDDLE, VLM, outputs_among
@@ -107,7 +108,7 @@ def read_photos(labelled: Labelled, embedder: Embedder, options: AddOptions, des
 def new_photos(known: Known, photos: PhotoSet, time: int) -> tuple[list[Statement], PhotoSet]:
     """The photos that have not had this label. A folder that is given again must not undo the decisions since."""
     labelled, photos, first = known.labelled, known.as_known(photos), dict[str, int]()
-    found = found_in_data(labelled.data, set(map(picture_of, photos.keys)), time, labelled.run.id)
+    found = found_in_data(labelled.data, set(map(picture_of, photos.keys)), like := finding_of(labelled.run))
     in_data, had = (
         {each.subject: each.in_data for each in found},
         set(zip(labelled.fitted.keys, labelled.fitted.labels, strict=True)),
@@ -124,11 +125,11 @@ def new_photos(known: Known, photos: PhotoSet, time: int) -> tuple[list[Statemen
     new = photos[np.array([row for key, row in first.items() if (key, photos.labels[row]) not in had], int)]
     if 0 < len(new) < len(photos):
         log.info("%d of the %d photos are known already, or are given twice.", len(photos) - len(new), len(photos))
-    run, rows = labelled.run.id, enumerate(zip(new.keys, new.labels, new.ids, new.files, strict=True))
-    return [
-        Statement(key, label, GIVEN, time, run, id, file, in_data.get(picture_of(key), ()), 0, new.metadata_of(row))
-        for row, (key, label, id, file) in rows
-    ], new
+    like, statements = replace(like, origin=GIVEN, time=time, for_picture=True), []
+    for row, (key, label, id, file) in enumerate(zip(new.keys, new.labels, new.ids, new.files, strict=True)):
+        own = replace(like, subject=key, label=label, id=id, file=file, metadata=new.metadata_of(row))
+        statements.append(replace(own, in_data=in_data.get(picture_of(key), ())))
+    return statements, new
 
 
 def _check_not_renamed(labelled: Labelled, name: str, place: str) -> None:

@@ -1,6 +1,5 @@
 """Gathering what `labels_now` needs for a run: its entries, the decisions that wait, and what was found in DATA."""
 
-from collections import defaultdict
 from collections.abc import Container, Sequence
 
 from zsl.data.entries import Entry, in_present_names, renamed_statements, statements_of
@@ -29,9 +28,14 @@ def words_of(run: Run, entries: Sequence[Entry], data: PhotoSet) -> Words:
 
 def said_by_data(run: Run, entries: Sequence[Entry], data: PhotoSet, pictures: Container[str]) -> list[Statement]:
     """What the run's training and those before it found in DATA, of these pictures."""
-    time, label_log = time_of(run.record.training), LabelLog(Workspace.of(run), run.record.catalogue or run.id)
-    earlier = (each for each in label_log.in_data() if each.time < time and each.subject in pictures)
-    return [*renamed_statements(earlier, entries), *found_in_data(data, pictures, time, run.id)]
+    like, label_log = finding_of(run), LabelLog(Workspace.of(run), run.record.catalogue or run.id)
+    earlier = (each for each in label_log.in_data() if each.time < like.time and each.subject in pictures)
+    return [*renamed_statements(earlier, entries), *found_in_data(data, pictures, like)]
+
+
+def finding_of(run: Run) -> Statement:
+    """What every statement of the run's DATA has in common."""
+    return Statement("", None, DATA, time_of(run.record.training), run.id, data=run.record.settings["data"])
 
 
 def words_with_waiting(run: Run, label_log: LabelLog | None) -> Words:
@@ -43,15 +47,10 @@ def words_with_waiting(run: Run, label_log: LabelLog | None) -> Words:
 
 def news_of_data(run: Run, label_log: LabelLog) -> list[Statement]:
     """What a training that is being published found in DATA, where the log does not tell that already."""
-    entries, time = entries_of(run), time_of(run.record.training)
-    logged = renamed_statements([*label_log.in_data(), *statements_of(label_log.entries())], entries)
-    told = defaultdict[str, set[tuple[str, ...]]](set)
-    for each in sorted((each for each in logged if each.time <= time and not each.undoes), key=lambda each: each.time):
-        own = told[picture_of(each.subject)]
-        if each.origin == DATA:
-            own.clear()
-        own.add(each.in_data)
-    if not told:
+    if not (pictures := {picture_of(each.subject) for each in statements_of(label_log.entries())}):
         return []
-    found = found_in_data(run.photos().relabelled(renames_of(run, entries)), told, time, run.id)
-    return [each for each in found if told[each.subject] != {each.in_data}]
+    entries, like = entries_of(run), finding_of(run)
+    earlier = (each for each in label_log.in_data() if each.time <= like.time and each.data == like.data)
+    told = {each.subject: each.in_data for each in sorted(renamed_statements(earlier, entries), key=lambda e: e.time)}
+    found = found_in_data(run.photos().relabelled(renames_of(run, entries)), pictures, like)
+    return [each for each in found if told.get(each.subject) != each.in_data]

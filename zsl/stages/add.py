@@ -20,6 +20,7 @@ from zsl.labelling.standing import Standing, is_rename, log_of, open_logs, stand
 from zsl.labelling.words import words_with_waiting
 from zsl.names import name_key, suggestion
 from zsl.options import AddOptions, HardwareOptions, InMemory, located
+from zsl.storage.label_log import read_entry
 from zsl.storage.migrate.keys import with_present_table_keys
 from zsl.storage.run import Run
 from zsl.storage.workspace import Workspace
@@ -133,6 +134,15 @@ def _set_standing(parent: Run, id: str, stands: bool, device: str) -> Run:
             f"Addition {id} is a rename, and addition {later[-1]} was made after it. Take the later additions back "
             "first or, if it merged no classes, use `zsl rename`."
         )
+    undone = (each for each, is_standing in owner.stands.items() if stands and each < id and not is_standing)
+    for rename in (read_entry(workspace, each) for each in undone if is_rename(workspace, each)):
+        if gone := set(rename.renamed.values()).intersection(read_entry(workspace, id).names) - {
+            *parent.record.classes
+        }:
+            raise ZslError(
+                f'Addition {id} has the class "{min(gone)}", whose rename was taken back. Restore that first: '
+                f"zsl add --restore {rename.id}"
+            )
     return publish_with(parent, standing_for(parent, {id: stands}), None, device)
 
 

@@ -43,9 +43,11 @@ def export(run: Run, output: str | os.PathLike[str], options: ExportOptions) -> 
 
 def _entries(run: Run) -> list[Entry]:
     """In the run's own views, as the export has no photos to extract them from."""
-    brought = Labelled.of(run).brought
+    held = set((brought := Labelled.of(run).brought).keys)
     return [
         replace(entry, models=run.record.models, views=views_to_keep(brought.with_keys(entry.brought)))
+        if set(entry.brought) <= held
+        else entry  # Some of its statements have been undone, and their undo may be.
         for entry in entries_of(run)
     ]
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import re
 import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,8 +13,10 @@ from typing import Any
 
 from features.backbones import Backbone
 from features.errors import ZslError
+from features.file_digests import PAIRS, copy_pairs
 from features.files import PARTIAL, write_json
-from zsl.data.entries import Entry
+from zsl.data.entries import Entry, statements_of
+from zsl.data.subjects import picture_of
 from zsl.options import UNKNOWN_RATE
 from zsl.storage.label_log import ENDING, LabelLog, write_entry
 from zsl.storage.migrate.log import upgrade_log
@@ -24,6 +27,7 @@ FORMAT_VERSION = 1
 MANIFEST = "export.json"
 GRAPH = "model.onnx"
 DRAFT = f"{PARTIAL}export"
+KEY_PAIRS = f"features/{PAIRS}"
 OWN_HIDDEN = (".next", ".publishing.lock", ".migration.lock")  # what writing a workspace leaves
 
 
@@ -94,7 +98,7 @@ def _earlier_files(folder: Path, run: Run) -> list[str]:
         exported = {MANIFEST, *manifest["files"]} if {"format_version", "run_id"} <= set(manifest) else set()
     except (OSError, ValueError, KeyError, TypeError):
         exported = set()
-    if others := [name for name in found if name not in exported]:
+    if others := [name for name in found if name not in exported and name != KEY_PAIRS]:
         raise ZslError(f"{folder} holds {others[0]}, which no export wrote. Give `--output` a new or empty folder.")
     return [name for name in found if name != MANIFEST]
 
@@ -102,7 +106,8 @@ def _earlier_files(folder: Path, run: Run) -> list[str]:
 def _files_in(folder: Path) -> list[str]:
     """Without the hidden ones, such as locks, and Python's caches."""
     paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
-    return sorted(path.as_posix() for path in paths if not any(part.startswith((".", "__py")) for part in path.parts))
+    names = (path.as_posix() for path in paths)
+    return sorted(name for name in names if name == KEY_PAIRS or not re.search(r"(^|/)(\.|__py)", name))
 
 
 def write_workspace(folder: Path, run: Run, entries: Sequence[Entry], models: Mapping[str | None, Backbone]) -> None:
@@ -117,6 +122,8 @@ def write_workspace(folder: Path, run: Run, entries: Sequence[Entry], models: Ma
     log = LabelLog(workspace, run.record.catalogue or run.id)
     for entry in entries:
         write_entry(log.folder / f"{entry.id}{ENDING}", entry)
+    pictures = {picture_of(each.subject) for each in statements_of(entries)}
+    copy_pairs(Workspace.of(run).features, workspace.features, pictures)  # An older run goes by files' digests.
     in_data = log.in_data_with(LabelLog(Workspace.of(run), log.name).in_data())
     workspace.publish(workspace.find(run.id), log.state_after(run.id, run.record.classes, run.record.entries) | in_data)
     upgrade_log(workspace)

@@ -209,3 +209,45 @@ def test_the_start_screen_deletes_and_replaces_only_its_own_files():
     client.post("/start/clear").raise_for_status()
     assert found == {"b.csv", "1 (2).png", "1.png"} and not Path("workspace/uploads/photos/Elm").exists()
     assert {path: path.read_text() for path in Path("workspace/uploads").rglob("[!.]*.*")} == dict.fromkeys(own, "mine")
+
+
+def trained(model):
+    return sorted((row["label"], row["box"]) for row in model.labels().to_pylist() if row["origin"] == "added")
+
+
+def by_box(*rows):
+    return pd.DataFrame(rows, columns=["id", "box", "label"])
+
+
+def test_a_word_on_one_box_leaves_the_picture_its_label_until_all_its_animals_agree(card):
+    card.frame("a/1.jpg", "Fox", "person")
+    card.frame("b/1.jpg", "Fox", "Frog")
+    zsl.inbox("card")
+    zsl.load().add(labels=decisions({"a/1.jpg": "Fox", "b/1.jpg": "Fox"}))
+    scan(card)
+    model = zsl.load().add(labels=by_box(("a/1.jpg", 1, "person"), ("b/1.jpg", 1, "reject")))
+    assert counts(model)["Fox"] == 10 and "person" not in counts(model)
+    model = model.add(labels=by_box(("a/1.jpg", 0, "Jay")))
+    assert (counts(model)["Fox"], counts(model)["Jay"]) == (9, 9)
+
+
+def test_filing_a_frame_in_data_spares_its_second_animal_and_the_hiker(card):
+    files = [card.frame("a/1.jpg", "Fox", "Frog"), card.frame("a/2.jpg", "Fox", "person")]
+    scan(card)
+    zsl.load().add(labels=by_box(("a/1.jpg", 1, "Frog"), ("a/2.jpg", 1, "person")))
+    data = labelled("photos")
+    for file, image in zip(files, card.images, strict=True):
+        shutil.copy(file, f"photos/Fox/card {file.name}")
+        data.images.append(image | {"file": f"Fox/card {file.name}"})
+    zsl.train("photos", boxes=data.boxes(), backbone=zsl.load()._run.record.settings["backbone"])
+    assert checked(card) == {("a/1.jpg", 1): "Frog", ("a/2.jpg", 1): "person"}
+
+
+def test_a_model_with_an_undone_decision_is_exported(paints):
+    post(client := page(), "decide", id="2.png", label="Red")
+    post(client, "publish")
+    (past,) = client.get("/review/history").json()["decisions"]
+    post(client, "undo", key=past["key"], time=past["time"])
+    undo = post(client, "publish")["run_id"]
+    assert trained(shipped := zsl.load(zsl.load().export("out"))) == []
+    assert trained(shipped.add(undo=undo)) == [("Red", None)]

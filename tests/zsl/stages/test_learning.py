@@ -381,3 +381,38 @@ def test_names_can_be_turned_off_where_all_labels_came_from_the_inbox(tmp_path, 
     for model in (zsl.train(vlm="none"), zsl.train()):
         assert counts(model) == expected and list(model._run.record.widths) == ["embedding"]
     assert zsl.inbox()["n_photos"] == 12 and model.classify("photos/Paint 2/0.png")["class_name"][0].as_py()[-1] == "2"
+
+
+def test_a_correction_outlives_a_training_on_other_data_and_one_after_a_roll_back(small):
+    first, id = small.train(), small.ids[0]
+    small.labels[0] = 2
+    moved = small.train(data=small.write_table("table.parquet"))
+    zsl.promote(first.run_id).add(labels=decisions({id: "Class 0001"}))
+    assert labels(zsl.promote(moved.run_id))[id] == labels(small.train())[id] == "Class 0001"
+    small.labels[0] = 1
+    assert (
+        labels(small.train(data=small.write_table("mended.parquet")))[id] == labels(small.train())[id] == "Class 0001"
+    )
+
+
+def test_rejecting_the_inboxs_copy_of_a_test_photo_leaves_it_a_test_photo(paints, tiny_backbone):
+    model = zsl.train("photos", split=["Paint 0"], backbone=tiny_backbone)
+    shutil.copytree("photos/Paint 0", "inbox")
+    zsl.inbox("inbox")
+    assert model.add(labels=decisions({"0.png": "reject"})).labels() == model.labels()
+
+
+def test_a_photo_that_has_left_data_can_be_given_its_label_again_from_the_inbox(paints):
+    paints[0].add(labels=decisions({"Paint 0/0.png": "Paint 1"}))
+    Path("inbox").mkdir()
+    Path("photos/Paint 0/0.png").rename("inbox/0.png")
+    model = zsl.train()
+    zsl.inbox("inbox")
+    assert counts(model.add(labels=decisions({"0.png": "Paint 1"})))["Paint 1"] == counts(model)["Paint 1"] + 1
+
+
+def test_an_addition_is_not_restored_under_a_name_that_was_taken_back(small):
+    renamed = small.train().rename("Class 0000", "Zero")
+    added = renamed.add(photos=small.photos("Zero"))
+    with pytest.raises(zsl.ZslError, match=f"--restore {renamed.run_id}"):
+        added.add(undo=added.run_id).add(undo=renamed.run_id).add(restore=added.run_id)

@@ -105,7 +105,7 @@ class Converter:
     ) -> Iterator[tuple[Statement, tuple[OldEntry, int] | None]]:
         """Each comes with the entry and the row of its vectors. A label on a frame's key held for all its boxes."""
         name, in_data = None if label.origin == WITHDRAWN else label.name, (label.was,) * bool(label.was)
-        plain = Statement("", name, TRAINING, time, old.id, label.id, in_data=in_data)
+        plain = Statement("", name, TRAINING, time, old.id, label.id, in_data=in_data, for_picture=True)
         brought, is_frame = self._brought[picture_of(label.key)], label.key == picture_of(label.key)
         if label.origin == TRAINING or label.key not in brought:
             if is_frame:  # One on a further box alone never counted.
