@@ -42,11 +42,13 @@ FOR_ANNOTATIONS = Remedy("the annotations give the classes", labels_from=ANNOTAT
 class Doubt(ZslError):
     """DATA or the sheet can be read in several ways. The message ends with a command for each."""
 
-    def __init__(self, problem: str, remedies: Sequence[Remedy] = (), is_plainly_wrong: bool = False) -> None:
+    def __init__(
+        self, problem: str, remedies: Sequence[Remedy] = (), is_plainly_wrong: bool = False, data: object = None
+    ) -> None:
         super().__init__(problem)
         self.remedies = list(dict.fromkeys(remedies))
         self.is_plainly_wrong = is_plainly_wrong  # so that not even a schedule goes on
-        self.data: Path | None = None  # the DATA that is in doubt
+        self.data = data if isinstance(data, Path) else None  # the DATA that is in doubt
 
     def __str__(self) -> str:
         return "\n".join([super().__str__(), *(f"If {each.when}, give {each.keywords()}" for each in self.remedies)])

@@ -54,7 +54,7 @@ def _decision(grid: Grid, header: Row, row: Row, columns: dict[str, int]) -> Dec
         raise ZslError(f'{place}: the label "{label}" has no id. Fill it in, or delete the row.')
     key = key[1:].lower() if key.startswith(KEY_PREFIX) else ""
     number = re.fullmatch(r"(\d{1,9})([.,]0*)?", box)  # pandas writes 1.0 in a column that has gaps
-    if label and box and not number:
+    if label and box not in ("", "NA") and not number:  # R writes its gaps so.
         raise ZslError(f'{place}: the box cannot be "{box}". Give its number in the answers, or leave the cell empty.')
     return Decision(
         place, id, label, int(number[1]) if number else None, key, was, run_id, bool(key or OWN_TITLES & columns.keys())

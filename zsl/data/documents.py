@@ -20,7 +20,7 @@ def parse_json(place: object, text: str, remedy: str, **hooks: Any) -> Any:
     except json.JSONDecodeError as error:
         raise ZslError(f"{place}, line {error.lineno}: {error.msg}. {remedy}") from error
     except RecursionError as error:
-        raise ZslError(f"{_too_deep(place)} {remedy}") from error
+        raise ZslError(f"{too_deep(place)} {remedy}") from error
 
 
 def check_writable(place: object, content: Any, remedy: str) -> None:
@@ -32,7 +32,7 @@ def check_writable(place: object, content: Any, remedy: str) -> None:
         nests = (each.values() if type(each) is dict else each for each in level if type(each) in (dict, list))
         level = [value for nest in nests for value in nest]
     if level:
-        raise ZslError(f"{_too_deep(place)} {remedy}")
+        raise ZslError(f"{too_deep(place)} {remedy}")
 
 
 def parse_yaml(place: object, text: str, remedy: str) -> Any:
@@ -66,11 +66,11 @@ def _check_yaml_size(place: object, text: str, remedy: str) -> None:
         if nests:
             nests[-1][2] = max(nests[-1][2], height + 1)
         if len(nests) + height > MAX_DEPTH:
-            raise ZslError(f"{_too_deep(place)} {remedy}")
+            raise ZslError(f"{too_deep(place)} {remedy}")
         if n_value > MAX_YAML_VALUES:
             limit = f"more than {MAX_YAML_VALUES:,} values once its aliases are spelt out"
             raise ZslError(f"{place} holds {limit}, the limit for YAML. {remedy}")
 
 
-def _too_deep(place: object) -> str:
+def too_deep(place: object) -> str:
     return f"{place} is nested more than {MAX_DEPTH} levels deep, which is the limit."

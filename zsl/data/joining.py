@@ -14,11 +14,11 @@ from features.files import local_path
 from features.photos import digest, stamp
 from features.pictures import picture_key
 from zsl.data.catalogue import Catalogue
-from zsl.data.choices import Doubt, Remedy
+from zsl.data.choices import Doubt
 from zsl.data.events import folder_of
 from zsl.data.groups import check_column, check_enough, grouping_of, with_columns, with_places
 from zsl.data.photo_set import BOX, IN_FRAME, TEST, TRAINING, PhotoSet
-from zsl.data.readers.photo_folder import in_class_folders
+from zsl.data.readers.photo_folder import in_class_folders, inner_folders
 from zsl.data.sheets.formats import files_of
 from zsl.data.sheets.hints import Hints
 from zsl.data.sheets.sheet import Sheet, read_sheet
@@ -80,7 +80,7 @@ def join(
         warnings.append(f"{source.path}: not scored, as they are copies of training photos: {listing(sorted(copies))}.")
         test, classes = test - copies, {id: name for id, name in classes.items() if id not in copies}
     if not sheet and options.split is None:
-        _check_not_only_tested(source, classes, test)
+        _check_trains_several(source, classes, test)
     if options.split is not None:
         by_class = read_split(options.split, names, options.encoding, source.is_cub)
         names = [name for name in names if name not in by_class.unused]
@@ -121,18 +121,22 @@ def _copies(source: Source, photos: PhotoSet, test: set[str], labelled: Collecti
     return {id for id in test if keys.get(id) in trained}
 
 
-def _check_not_only_tested(source: Source, classes: dict[str, str], test: set[str]) -> None:
-    """Data sets for finding defects train on flawless photos alone, which teach no choice between classes."""
-    trained = {name for id, name in classes.items() if id not in test}
-    if len(trained) == 1 and (tested := sorted(set(classes.values()) - trained)):
-        folders = [Path(str(source.path), name) for name, is_test in source.split_folders.items() if is_test]
-        doubt = Doubt(
+def _check_trains_several(source: Source, classes: dict[str, str], test: set[str]) -> None:
+    """Data sets for finding defects train on flawless photos alone, and an archive may wrap its class folders."""
+    if len(trained := {name for id, name in classes.items() if id not in test}) != 1:
+        return
+    inner = inner_folders(source.path) if source.has_folder_labels else []
+    if tested := sorted(set(classes.values()) - trained):
+        raise Doubt(
             f"{source.path}: only {listing(trained)} has photos to train on. All those of {listing(tested)} are kept "
             "for testing. Move some photos of each into the training part, or describe them with `--attributes SHEET`.",
-            [Remedy("the test photos may be trained on", data=folder) for folder in folders[:1]],
+            inner,
+            data=source.path,
         )
-        doubt.data = Path(str(source.path))
-        raise doubt
+    if inner:
+        raise Doubt(
+            f"{source.path} names one class, {listing(trained)}, and a choice needs two.", inner, data=source.path
+        )
 
 
 def sheet_without_photos(options: CatalogueOptions) -> Sheet:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache, cached_property, lru_cache
@@ -10,9 +11,12 @@ from urllib.parse import unquote
 
 from features.photos import ENDINGS, is_hidden
 from zsl.data.folders import is_derived, is_tools, part_of, subfolders
+from zsl.data.sheets.naming import title_key
 from zsl.names import name_key
 
 N_PROBES = 50
+UPLOADED = re.compile(r"^[\da-f]{8}-")  # what Label Studio puts before the name of a photo that is uploaded to it
+ORIGINALS = (*ENDINGS, ".cr2", ".cr3", ".nef", ".arw", ".dng", ".raf", ".orf", ".rw2", ".dcm", ".ppm", ".pgm")
 
 Parts = tuple[str, ...]
 Fits = list[Sequence[Path]]  # the photos that each row of a table may mean
@@ -20,6 +24,11 @@ Fits = list[Sequence[Path]]  # the photos that each row of a table may mean
 
 def is_photo(name: str) -> bool:
     return name.lower().endswith(ENDINGS)
+
+
+def stem_of(name: str) -> str:
+    """Return a name without the ending of a photo, or of a file that photos are converted from."""
+    return name.rpartition(".")[0] if name.lower().endswith(ORIGINALS) else name
 
 
 def parts_of(path: str) -> Parts:
@@ -130,10 +139,20 @@ class Finder:
         return Path(folder, found) if found else None
 
     def has(self, home: Path, name: str) -> bool:
-        return bool(name and (self.is_at(home, name) or self.fitting(name)))
+        return bool(name and (self.is_at(home, name) or self.fitting(name) or self.fitting(stem_of(name))))
 
     def fits(self, file: Path, names: Collection[str], has_folders: bool = False) -> dict[str, list[Path]]:
-        """Return the photos that each of a file's names may mean. With `has_folders`, a bare name may lie anywhere."""
+        """Return the photos that each of a file's names may mean. With `has_folders`, a bare name may lie anywhere.
+
+        Only if no name fits are the photos taken to be converted, and found by their stems.
+        """
+        fits = self._fits(file, names, has_folders)
+        if any(fits.values()):
+            return fits
+        by_stem = self._fits(file, dict.fromkeys(map(stem_of, names)), has_folders)
+        return {name: by_stem[stem_of(name)] for name in names}
+
+    def _fits(self, file: Path, names: Collection[str], has_folders: bool) -> dict[str, list[Path]]:
         probes = [name for name in names if name][:: max(1, len(names) // N_PROBES)]
         found = [name for name in probes if self.is_at(file.parent, name)]
         are_paths = 2 * sum("/" in name for name in found) > len(probes)
@@ -155,6 +174,8 @@ class Finder:
     def fitting(self, name: str) -> list[Path]:
         """Return the photos whose paths end most as `name` does. Masks count only if nothing else fits."""
         *folders, last = parts_of(name) or ("",)
+        if "upload" in folders and last not in self.by_name:
+            folders, last = [], UPLOADED.sub("", last)
         by_fit = defaultdict(list)
         for photo in self._by_parent.get(("".join(folders[-1:]), last)) or self.by_name.get(last, []):
             own = _folders_of(photo)
@@ -176,7 +197,7 @@ class Finder:
 def nearest(file: Path, photos: list[Path]) -> list[Path]:
     """Return those of several photos that lie in the file's own folder, or else in the part that it is named after."""
     hint = name_key(file.stem.rpartition("_")[2])
-    part = next(filter(None, map(part_of, [file.stem, *file.stem.replace("-", "_").split("_")])), None)
+    part = next(filter(None, map(part_of, [file.stem, *title_key(file.stem).split()])), None)
     tests = (
         lambda photo: photo.parent == file.parent,
         lambda photo: photo.is_relative_to(file.parent),

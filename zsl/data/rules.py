@@ -1,6 +1,7 @@
 """The four rules that a reading of DATA or of a sheet must pass. Readers say what they found; the rules judge it.
 
-1. No evidence is left over: `could_contradict` and `check_nothing_is_left_over`.
+1. No evidence is left over: `check_nothing_is_left_over`, by `could_contradict`, `doubts_of_folders` and
+   `leads_to_labels`.
 2. A row means one photo: `one_photo_each`.
 3. One column is the label: `label_column`.
 4. A sheet's rows are classes: `check_rows_are_classes`.
@@ -22,6 +23,9 @@ MANY, MANY_SHARE, ALWAYS_MANY = 3, 0.2, 100  # photos that a file names
 MIN_SHARE_SETTLED = 0.8
 MAX_SHARE_OF_NAMES = 0.8  # distinct names to rows, below which names repeat
 MAX_REMEDIES = 12
+MIN_ROWS_PER_PHRASE = 3  # from which phrases recur as classes do, and unlike captions
+FLAGS = {"", "0", "1", "0.0", "1.0"}
+TICKS, CROSSES = {"1", "1.0", "true", "yes", "x"}, {"", "0", "0.0", "false", "no"}
 
 # These patterns match a `title_key`. The titles of labels are in the order of their likelihood.
 LABEL_TITLES = ["label", "labels", "class", "class name", "classname", "label name", "category", "species", "breed"]
@@ -35,9 +39,14 @@ GROUP_TITLE = re.compile(
     r"((camera|trap|study) ?)?(group|seq|sequence|event|site|location|deployment)s?[ -]?(id|name|code)?"
 )
 SPLIT_TITLES = ("split", "set", "subset", "data set", "dataset", "partition")
+CAPTION_TITLE = re.compile(r"text|captions?|alt|prompt")
+NOTES_TITLE = re.compile(r"(note|comment|remark|description)s?")
 ABOUT_THE_FILE = re.compile(
-    r"text|captions?|alt|prompt|licen[cs]e.*|author|annotator|photographer|credits?|copyright|rights.*|attribution|"
-    r"(image |file )?(width|height|size|bytes|format)|fold"
+    rf"{CAPTION_TITLE.pattern}|licen[cs]e.*|author|annotator|photographer|credits?|copyright|rights.*|attribution|"
+    r"source|(image |file )?(width|height|size|format)|.*bytes|(k ?)?fold"
+)
+COUNT_TITLE = re.compile(
+    r"(.+ )?(count|quantity|age|year|month|day|hour|frame|position|[xy] ?(min|max|\d)?)|(n|num|number|frame|seq)( .+)?"
 )
 NAMES_TITLE = re.compile(
     r"((class|common|vernacular|english|scientific|sci|latin|species|taxon|product|label) ?)?name|class|label|species|"
@@ -46,6 +55,7 @@ NAMES_TITLE = re.compile(
 DATE = re.compile(r"\d{4}[-:/]\d\d|\d\d?[./]\d\d?[./]\d\d|\d\d?:\d\d|(\d\d?[ -]\w{3,9}|\w{3,9} \d\d?,)[ -]\d{4}")
 PROSE = re.compile(rf"(\S+\s+){{6}}|.+\s.+\s.+[.!?]$|{DATE.pattern}|\w+://")  # or a date or link
 MEASURE_OR_HASH = re.compile(r"-?\d*[.,]\d+|[\da-f]{32,}")
+NO_NAME = re.compile(rf"{DATE.pattern}|\w+://|[-\d.,]{{2,}}$")
 NO_WORD = re.compile(r"[-+−]?[\d.,]+(e[-+]?\d+)?|true|false|yes|no|nan?|n/a|null|none", re.IGNORECASE)
 
 
@@ -68,6 +78,11 @@ class Column(NamedTuple):
             return self.by_form
         return not self.key or any(each.fullmatch(self.key) for each in (LABEL_TITLE, KIND_TITLE))
 
+    @property
+    def has_other_role(self) -> bool:
+        """Whether it is titled as a split, a group, or something about the file."""
+        return self.key in SPLIT_TITLES or any(each.fullmatch(self.key) for each in (GROUP_TITLE, ABOUT_THE_FILE))
+
     def remedy(self) -> Remedy:
         values = listing((cell[:40] for cell, _ in Counter(filter(None, self.cells)).most_common()), 4)
         where = f"{listing(self.titles)} ({values})" if self.key else f"the columns {listing(self.titles)}"
@@ -86,20 +101,53 @@ def names_many(n_named: int, n_photo: int) -> bool:
     return n_named >= min(ALWAYS_MANY, max(MANY_SHARE * n_photo, min(MANY, n_photo)), n_photo) > 0
 
 
-def could_contradict(columns: Sequence[Column], labels: Sequence[str], others: Mapping[str, Sequence[str]]) -> bool:
+def could_contradict(
+    columns: Sequence[Column], labels: Sequence[str], others: Mapping[str, Sequence[str]], are_folders: bool
+) -> bool:
     """Rule 1: whether a table may say anything of its photos' classes that their `labels`, by row, do not.
 
     `columns` are its possible labels. Among the `others` may be a key to a further table, which has the classes.
     """
-    agreeing = [column for column in columns if _agrees(column.cells, labels)]
-    if any(column.is_titled for column in agreeing):
+    if any(column.is_titled and _names_alike(column.cells, labels) for column in columns):
+        return False
+    agreeing = [column for column in columns if _agrees(column.cells, labels, are_folders)]
+    if agreeing and agreeing[0] is columns[0] and columns[0].is_titled:
         return False
     return len(agreeing) < len(columns) or (not agreeing and any(map(_is_key, others, others.values())))
 
 
+def doubts_of_folders(columns: Mapping[str, Sequence[str]], folders: Sequence[str], has_places: bool) -> list[Column]:
+    """Rule 1: return the columns that give no labels now, yet show that the `folders`, by row, may be no classes.
+
+    Those are still to be filled in, or have recurring phrases. If the table `has_places`, which is a column for the
+    folders, a single word for all photos is a sign too.
+    """
+    found = []
+    for title, cells in columns.items() if any(folders) else ():
+        column, values = Column((title,), cells), set(cells) - {""}
+        is_caption = CAPTION_TITLE.fullmatch(column.key)
+        if (column.has_other_role and not is_caption) or most(map(NO_NAME.match, values)):
+            continue
+        if len(values) > 1:
+            is_sign = MIN_ROWS_PER_PHRASE * len(values) <= len(cells) and cuts_across(column, folders)
+        else:
+            is_open = column.is_titled or not all(cells) or (has_places and not NO_WORD.fullmatch(cells[0]))
+            is_sign = is_open and not (is_caption or NOTES_TITLE.fullmatch(column.key) or _names_alike(cells, folders))
+        found += [column] * bool(is_sign)
+    return sorted(found, key=lambda column: not column.is_titled)
+
+
+def leads_to_labels(groups: Sequence[str], text: str) -> bool:
+    """Rule 1: whether another table, as `text`, has a column of labels and rows for the photos' `groups`."""
+    header, *rows = ({name_key(cell) for cell in re.split(r'[,;\t"]', line)} for line in text.split("\n"))
+    return not header.isdisjoint(LABEL_TITLES) and most(
+        map(set().union(*rows).__contains__, map(name_key, set(groups)))
+    )
+
+
 def cuts_across(column: Column, folders: Sequence[str]) -> bool:
     """Return whether the folders mix the column's classes and share them, as the folders of cameras do."""
-    pairs = {(name_key(cell), name_key(folder)) for cell, folder in zip(column.cells, folders, strict=True) if cell}
+    pairs = _pairs(column.cells, folders)
     classes, places = ({pair[side] for pair in pairs} for side in (0, 1))
     return classes.isdisjoint(places) and len(pairs) > max(len(classes), len(places))
 
@@ -110,14 +158,12 @@ def check_nothing_is_left_over(left: Sequence[LeftOver], n_photo: int, reading: 
         return
     first, *others = left
     also = f" So do {listing(each.place for each in others)}." if others else ""
-    remedies = list(dict.fromkeys(remedy for each in left for remedy in each.remedies if remedy not in keep))[
-        :MAX_REMEDIES
-    ]
+    remedies = list(dict.fromkeys(remedy for each in left for remedy in each.remedies if remedy not in keep))
     how = f" {first.why or 'If it holds labels, write them as a table of file_name and label.'}"
     raise Doubt(
         f"{first.place} names {min(first.n_named, n_photo):,} of the {n_photo:,} photos, but {reading}.{also}"
         + how * (not first.remedies),
-        [*remedies, *(each._replace(is_usual=True) for each in keep)],
+        [*remedies[:MAX_REMEDIES], *(each._replace(is_usual=True) for each in keep)],
         is_plainly_wrong=any(each.shows_folders_wrong for each in left),
     )
 
@@ -172,14 +218,11 @@ def possible_labels(columns: Mapping[str, Sequence[str]]) -> list[Column]:
     found = [flagged] if flagged else []
     for title, cells in columns.items():
         column, values = Column((title,), cells), set(cells) - {""}
-        if not values or (flagged and title in flagged.titles):
+        if not values or (flagged and flagged.is_titled and title in flagged.titles):
             continue
         are_names = not most(PROSE.match(cell) and cell[0] not in "[{" for cell in values)
-        is_other = (
-            column.key in SPLIT_TITLES or GROUP_TITLE.fullmatch(column.key) or ABOUT_THE_FILE.fullmatch(column.key)
-        )
         repeats = 1 < len(set(map(name_key, values))) < sum(map(bool, cells))
-        if column.key in LABEL_TITLES or (are_names and (column.is_titled or (repeats and not is_other))):
+        if column.key in LABEL_TITLES or (are_names and (column.is_titled or (repeats and not column.has_other_role))):
             found.append(column)
     ranks = {title: rank for rank, title in enumerate(LABEL_TITLES)}
     return sorted(found, key=lambda column: (not column.is_titled, ranks.get(column.key, len(ranks))))
@@ -188,12 +231,12 @@ def possible_labels(columns: Mapping[str, Sequence[str]]) -> list[Column]:
 def rival_labels(columns: Sequence[Column]) -> list[Column]:
     """Rule 3: return the likeliest of the possible labels, and those that divide the photos differently.
 
-    "label" is zsl's own title, so only a title as plain rivals it. Numbers and flags need a title to be rivals.
+    "label" is zsl's own title, so only a title as plain rivals it. Measures and flags need a title to be rivals.
     """
     first, *others = columns
     if first.key == "label":
         others = [each for each in others if LABEL_TITLE.fullmatch(each.key)]
-    others = [each for each in others if each.is_titled or not most(map(NO_WORD.fullmatch, set(each.cells) - {""}))]
+    others = [each for each in others if each.is_titled or _has_classes(each)]
     return [first, *(each for each in others if not _divide_alike(first.cells, each.cells))]
 
 
@@ -250,13 +293,37 @@ def _divide_alike(first: Iterable[str], second: Iterable[str]) -> bool:
     return len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
 
 
-def _agrees(cells: Sequence[str], labels: Sequence[str]) -> bool:
-    """Where the cells use the labels' own names, they must use them for the same photos."""
-    pairs = {(name_key(cell), name_key(label)) for cell, label in set(zip(cells, labels, strict=True)) if cell}
+def _has_classes(column: Column) -> bool:
+    """Return whether the cells are words, or number some classes from 0 or 1, though a few may have no photo."""
+    values = set(column.cells) - {""}
+    if not most(map(NO_WORD.fullmatch, values)):
+        return True
+    numbers = [int(match[1]) for cell in values if (match := re.fullmatch(r"(-1|\d{1,6})(\.0)?", cell))]
+    are_codes = len(numbers) == len(values) and min(numbers) <= 1 and max(numbers) < 2 * len(numbers)
+    return are_codes and not COUNT_TITLE.fullmatch(column.key)
+
+
+def _pairs(cells: Sequence[str], labels: Sequence[str]) -> set[tuple[str, str]]:
+    """Return the keys of the filled cells, each with those of its rows' labels."""
+    return {(name_key(cell), name_key(label)) for cell, label in set(zip(cells, labels, strict=True)) if cell}
+
+
+def _names_alike(cells: Sequence[str], labels: Sequence[str]) -> bool:
+    return any(cells) and all(cell == label for cell, label in _pairs(cells, labels))
+
+
+def _agrees(cells: Sequence[str], labels: Sequence[str], are_folders: bool) -> bool:
+    """Where the cells use the labels' own names, they must use them for the same photos.
+
+    Each camera may have seen one species, so words agree with folders only if they are much the same words.
+    """
+    pairs = _pairs(cells, labels)
     names = {label for _, label in pairs}
     if any(cell in names for cell, _ in pairs):
-        return all(cell == label for cell, label in pairs)
-    return len(names - {""}) == len(names) > 1 and _divide_alike(*zip(*pairs, strict=True))
+        return _names_alike(cells, labels)
+    are_akin = (a in b or b in a or NO_WORD.fullmatch(a) or re.fullmatch(r"n?\d+", b) for a, b in pairs)
+    is_alike = len(names - {""}) == len(names) > 1 and _divide_alike(*zip(*pairs, strict=True))
+    return is_alike and (not are_folders or most(are_akin))
 
 
 def _is_key(title: str, cells: Sequence[str]) -> bool:
@@ -280,17 +347,17 @@ def _n_settled(fits: Fits) -> int:
 
 
 def _one_hot(columns: Mapping[str, Sequence[str]]) -> Column | None:
-    """Return the columns of 0 and 1 as one, if they mark a class for most rows."""
-    flags = {
-        title: cells
-        for title, cells in columns.items()
-        if any(cells) and set(cells) <= {"", "0", "1", "0.0", "1.0"} and title_key(title) not in LABEL_TITLES
-    }
-    if len(flags) < 2:
-        return None
-    cells = marked_classes(flags)
-    n_marked = sum(bool(cell) and (len(flags) == len(columns) or cell in flags) for cell in cells)
-    return Column(tuple(flags), cells) if 2 * n_marked > len(cells) else None
+    """Return the columns of 0 and 1 as one, if they mark a class for most rows. Other ticks are only offered."""
+    for marks in (FLAGS, TICKS | CROSSES):
+        flags = {
+            title: cells
+            for title, cells in columns.items()
+            if any(cells) and set(map(str.lower, set(cells))) <= marks and title_key(title) not in LABEL_TITLES
+        }
+        cells = marked_classes(flags) if len(flags) > 1 else []
+        if most(cell and (len(flags) == len(columns) or cell in flags) for cell in cells):
+            return Column(tuple(flags), cells, marks == FLAGS)
+    return None
 
 
 def marked_classes(flags: Mapping[str, Sequence[str]]) -> list[str]:
@@ -298,7 +365,7 @@ def marked_classes(flags: Mapping[str, Sequence[str]]) -> list[str]:
     marked = defaultdict[int, list[str]](list)
     for title, cells in flags.items():
         for row, cell in enumerate(cells):
-            if cell.lower() in ("1", "1.0", "true", "yes", "x"):
+            if cell.lower() in TICKS:
                 marked[row].append(title)
     rows = range(len(next(iter(flags.values()))))
     return [repr(marked[row]) if len(marked[row]) > 1 else "".join(marked[row]) for row in rows]

@@ -107,11 +107,7 @@ def _settled(given: Path | InMemory, choices: Choices, read: Callable[[Choices],
     try:
         return _named(given, lambda: read(choices))
     except Doubt as doubt:
-        ways = (
-            [choices.in_doubt]
-            if choices.in_doubt and (choices.in_doubt.data_column or choices.in_doubt.labels_from)
-            else []
-        )
+        ways = [said] if (said := choices.in_doubt) and (said.data_column or said.labels_from) else []
         n_said = len(ways)
         if choices.classes and not doubt.is_plainly_wrong:
             remedies = sorted(doubt.remedies, key=lambda remedy: not remedy.is_usual)

@@ -35,8 +35,7 @@ def read_source(given: Path, choices: Choices = NO_CHOICES) -> Source | None:
         return None if is_parquet(given) else _read_folder(given, choices)
     if not (table := _given_table(given, choices)):
         return None
-    if not table.n_named:
-        raise ZslError(_lost(table, [""] * len(table.places))[0])
+    _check_is_found(table)
     table.check_rows()
     if column := _label_of(table, choices):
         return _source(given, [(table, column)])
@@ -46,21 +45,16 @@ def read_source(given: Path, choices: Choices = NO_CHOICES) -> Source | None:
 def read_listing(given: Path, choices: Choices = NO_CHOICES) -> Source | None:
     """Return the photos that the tables in or at `given` name, with the tables' columns and without labels."""
     if not given.is_dir():
-        tables = list(filter(None, [_given_table(given, choices)]))
-        if tables and not tables[0].n_named:
-            raise ZslError(_lost(tables[0], [""] * len(tables[0].places))[0])
-    else:
-        every = Contents(given, choices).tables
-        choices.check_titles(given, [title for table in every for title in table.columns])
-        tables = [table for table in every if table.n_named and not _are_answers(table)]
-        tables = [table for table in tables if _is_metadata(table)] or tables
-    warnings = []
+        if table := _given_table(given, choices):
+            _check_is_found(table)
+            table.check_rows()
+        return table and _listed(given, [table])
+    tables = [table for table in _contents(given, choices).tables if table.n_named and not _are_answers(table)]
+    tables, warnings = [table for table in tables if _is_metadata(table)] or tables, []
     for table in list(tables):
         try:
             table.check_rows()
         except ZslError as error:  # A folder's photos can be answered without its tables.
-            if not given.is_dir():
-                raise
             tables.remove(table)
             warnings.append(f"{error.args[0]} That table is left out.")
     source = _listed(given, tables) if tables else Source(given, photos=given) if warnings else None
@@ -86,14 +80,17 @@ def _given_table(file: Path, choices: Choices) -> PhotoTable | None:
     return table
 
 
+def _contents(root: Path, choices: Choices) -> Contents:
+    contents = Contents(root, choices)
+    choices.check_titles(root, [title for table in contents.tables for title in table.columns])
+    return contents
+
+
 def _read_folder(root: Path, choices: Choices) -> Source:
     if choices.labels_from == FOLDERS and not choices.data_column:
-        return replace(
-            photo_folder.read_source(root),
-            warnings=photo_folder.passed_over(root, choices.used, find_other_files(root)),
-        )
-    contents, has_classes = Contents(root, choices), has_class_folders(root)
-    choices.check_titles(root, [title for table in contents.tables for title in table.columns])
+        warnings = photo_folder.passed_over(root, choices.used, find_other_files(root))
+        return replace(photo_folder.read_source(root), warnings=warnings)
+    contents, has_classes = _contents(root, choices), has_class_folders(root)
     tables = [table for table in contents.tables if table.n_named]
     keep = [FOR_FOLDERS] * (has_classes or choices.takes_one_class)
     chosen = [] if choices.labels_from == FOLDERS else _label_tables(tables, has_classes, choices)
@@ -117,7 +114,7 @@ def _with_groups(source: Source, tables: list[PhotoTable], choices: Choices) -> 
     """Return class folders with the columns of the tables beside them that give groups or times."""
     said = choices.titles("group", "time")
     own = [table for table in tables if any(key in said or rules.GROUP_TITLE.fullmatch(key) for key in table.title_of)]
-    own = [table for table in own if not table.is_own and all(len(photos) < 2 for photos in table.fits)]
+    own = [table for table in own if not table.is_own and table.is_settled]
     return replace(source, columns=_listed(Path(str(source.path)), own).columns) if own else source
 
 
@@ -176,8 +173,8 @@ def _check_has_no_labels(contents: Contents, choices: Choices) -> None:
             table.check_rows()
         raise _no_label(contents.root, tables, choices)
     for table in contents.tables:
-        if not (table.is_own or table.n_named) and is_photo(table.columns[table.file_title][0]):
-            raise ZslError(_lost(table, [""] * len(table.places))[0])
+        if not table.is_own and is_photo(table.columns[table.file_title][0]):
+            _check_is_found(table)
     if contents.faults:
         raise contents.faults[0]
 
@@ -187,8 +184,13 @@ def _no_label(given: Path, tables: list[PhotoTable], choices: Choices) -> ZslErr
     return Doubt(
         f"{given} holds no photo that belongs to a class. {table.place} has {listing(table.columns, 12)}, and no title "
         'says which holds the labels. Title the column of classes "label", and fill it in.',
-        remedies_for(tables, choices, offers_all=True),
+        [*remedies_for(tables, choices, offers_all=True), *photo_folder.inner_folders(given)],
     )
+
+
+def _check_is_found(table: PhotoTable) -> None:
+    if not table.n_named:
+        raise ZslError(_lost(table, [""] * len(table.places))[0])
 
 
 def _lost(table: PhotoTable, labels: list[str]) -> list[str]:

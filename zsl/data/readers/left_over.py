@@ -1,5 +1,6 @@
 """Holding a reading of a folder against all that its files say of the photos, by the first of the rules."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,8 +9,7 @@ from pathlib import Path
 from features.errors import ZslError
 from zsl.data import rules
 from zsl.data.choices import Choices, Remedy
-from zsl.data.readers import nested
-from zsl.data.readers.contents import Contents, text_in
+from zsl.data.readers.contents import Contents, texts_in
 from zsl.data.readers.label_cells import classes_in
 from zsl.data.readers.photo_folder import passed_over
 from zsl.data.readers.photo_table import FOLDER_TITLE, PhotoTable
@@ -19,6 +19,7 @@ from zsl.names import listing, name_key
 from zsl.options import FOLDERS
 
 N_PROBES = 20
+ABOUT_THE_FILES = re.compile(r"(.+ )?(captions?|licen[cs]es?|credits?|attributions?|copyright)( .+)?")  # a file's name
 
 
 def possible_labels(table: PhotoTable, choices: Choices) -> list[Column]:
@@ -35,10 +36,9 @@ def possible_labels(table: PhotoTable, choices: Choices) -> list[Column]:
     if not table.has_header and list(others) == ["column 2"] and len(table.columns) == 2:
         are_names = bool(rules.possible_labels({"name": others["column 2"]}))
         return [Column(("column 2",), others["column 2"], table.is_sure)] * are_names
-    is_nested = table.files[0].suffix.lower() in nested.ENDINGS  # "detections.category" is a part's, not the photo's.
-    return [
+    return [  # "detections.category" is a part's, not the photo's.
         column._replace(by_form=False)
-        if not table.is_sure or (is_nested and "." in column.titles[0].removesuffix(".choices"))
+        if not table.is_sure or ("." in column.titles[0].removesuffix(".choices") and table.is_nested)
         else column
         for column in rules.possible_labels(others)
     ]
@@ -57,12 +57,13 @@ def remedies_for(
     A table is given as DATA if another `among` the folder's has the same title.
     """
     found = []
-    for table in (
-        each for each in tables if all(len(photos) < 2 for photos in each.fits) and not is_rest_of(each, tables)
-    ):
+    for table in (each for each in tables if each.is_settled and not is_rest_of(each, tables)):
         columns = possible_labels(table, choices)
         if offers_all and not columns:
             columns = [Column((title,), cells) for title, cells in table.others(choices).items() if any(cells)]
+        if columns and columns[0].titles[1:] and any(cell.startswith("[") for cell in columns[0].cells):
+            # Rows have several of these marks, as findings do, so each column is a question of its own.
+            columns[:1] = [Column((title,), table.columns[title]) for title in columns[0].titles]
         rivals = [each for each in among or tables if each is not table and not each.is_own]
         for column in columns:
             remedy, key = column.remedy(), name_key(column.titles[0])
@@ -102,15 +103,16 @@ def _left_over(source: Source, contents: Contents, choices: Choices) -> Iterator
     unused = [table for table in contents.tables if table.files[0] not in read and not table.is_own]
     label_of, trained = _labels_by_photo(source) if unused or contents.sidecars else ({}, set())
     for table in unused:
-        if is_rest_of(table, used) and not any(each.is_titled for each in possible_labels(table, choices)):
+        columns = possible_labels(table, choices)
+        is_titled = any(each.is_titled for each in columns)
+        if not is_titled and (is_rest_of(table, used) or _is_about_the_files(table.files[0])):
             continue
         rows = [row for row, photos in enumerate(table.fits) if len(photos) == 1]
         labels = [label_of.get(table.fits[row][0], "") for row in rows]
-        columns = [_on_rows(column, rows) for column in possible_labels(table, choices)]
-        is_unsure = len(rows) < sum(map(bool, table.fits))
+        columns = [_on_rows(column, rows) for column in columns]
         has_tests = any(table.in_test[row] and table.fits[row][0] in trained for row in rows)
-        is_open = has_tests or (is_unsure if columns else not table.is_whole)
-        if is_open or rules.could_contradict(columns, labels, table.others(choices)):
+        is_open = has_tests or not (table.is_settled if columns else table.is_whole)
+        if is_open or rules.could_contradict(columns, labels, table.others(choices), source.has_folder_labels):
             yield LeftOver(
                 table.place,
                 table.n_named,
@@ -119,19 +121,45 @@ def _left_over(source: Source, contents: Contents, choices: Choices) -> Iterator
                 source.has_folder_labels
                 and any(each.key in ("label", "species") and rules.cuts_across(each, labels) for each in columns),
             )
-    for other in (each for each in contents.others if each.file not in read):
-        yield LeftOver(str(other.file), other.n_named, [], other.why)
-    for ending, photo_of in contents.sidecars.items() if source.has_folder_labels else ():
-        probes = list(photo_of.items())[:: 1 + len(photo_of) // N_PROBES]
-        if not all((name := label_of.get(photo)) and _says(file, name) for file, photo in probes):
-            yield LeftOver(f"{probes[0][0]}, with the other {ending} files,", len(photo_of), [])
+        elif source.has_folder_labels and not is_titled:
+            yield from _doubts_of_folders(table, rows, labels, contents, choices)
+    yield from (each for file, each in contents.others.items() if file not in read and not _is_about_the_files(file))
+    for ending, photos_of in contents.sidecars.items() if source.has_folder_labels else ():
+        probes = list(photos_of.items())[:: 1 + len(photos_of) // N_PROBES]
+        if not all((name := label_of.get(photos[0])) and _says(file, name) for file, photos in probes):
+            remedies = remedies_for(list(filter(None, [contents.table_of_sidecars(ending, choices)])), choices)
+            yield LeftOver(f"{probes[0][0]}, with the other {ending} files,", len(photos_of), remedies)
+
+
+def _doubts_of_folders(
+    table: PhotoTable, rows: list[int], folders: list[str], contents: Contents, choices: Choices
+) -> Iterator[LeftOver]:
+    """Yield what shows that the folders of these rows may be no classes, though the table has no labels."""
+    others = {
+        t: [cells[row] for row in rows] for t, cells in table.others(choices).items() if t not in table.folder_titles
+    }
+    if doubts := rules.doubts_of_folders(others, folders, bool(table.folder_titles)):
+        remedies = [each.remedy() for each in doubts if len(set(each.cells) - {""}) > 1]
+        titles = [each.titles[0] for each in doubts if each.is_titled == doubts[0].is_titled]
+        yield LeftOver(
+            table.place, table.n_named, remedies, f"If its labels belong in {listing(titles)}, fill them in."
+        )
+    for title in (title for title in others if rules.GROUP_TITLE.fullmatch(name_key(title))):
+        for file in contents.further_tables():
+            if file not in choices.used and rules.leads_to_labels(others[title], next(texts_in(file), "")):
+                why = f'{file} has labels for its "{title}". Copy them into a column "label" of the first table.'
+                yield LeftOver(table.place, table.n_named, [], why)
+
+
+def _is_about_the_files(file: Path) -> bool:
+    return bool(ABOUT_THE_FILES.fullmatch(name_key(file.stem)))
 
 
 def _says(file: Path, label: str) -> bool:
     """Return whether a photo's own file has its label as a whole value, or is a caption."""
-    text = name_key(text_in(file))
+    text = name_key(next(texts_in(file), ""))
     is_caption = file.suffix.lower() == ".txt" and bool(rules.PROSE.match(text)) and not text[0].isdigit()
-    return is_caption or any(f"{left}{name_key(label)}{right}" in f'"{text}"' for left, right in ('""', "><"))
+    return is_caption or name_key(label) in (text, *map(str.strip, re.split('[<>",]', text)))
 
 
 def _on_rows(column: Column, rows: list[int]) -> Column:

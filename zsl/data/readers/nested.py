@@ -1,18 +1,24 @@
 """Any JSON or XML that names photos, as a table: a row for each part that is about one photo."""
 
 import json
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 from features.errors import ZslError
-from zsl.data.documents import MAX_DEPTH, parse_json
+from zsl.data.documents import MAX_DEPTH, parse_json, too_deep
 from zsl.data.sheets.formats.json_records import MAX_JSON_BYTES
-from zsl.data.sheets.grid import Form, Grid, check_limit, check_size, read_text, rows_of
+from zsl.data.sheets.grid import Form, Grid, Row, check_limit, check_size, read_text, rows_of, text_of
+from zsl.names import name_key
 
 ENDINGS = (".json", ".jsonl", ".ndjson", ".manifest", ".xml")
+OBJECTS = ('{"', '[{"')
+N_PROBES = 200
+MAX_CHARACTERS = 1000  # of a value that is kept from each photo's file, since LabelMe's hold the whole picture
 
 Record = dict[str, list[str]]  # by the path of keys that leads to the values, joined by dots
 PhotoIn = Callable[[str], str]  # the photo that a text names, or ""
@@ -23,8 +29,7 @@ def read(path: Path, form: Form, surely: PhotoIn, perhaps: PhotoIn) -> tuple[lis
 
     If no text `surely` names a photo, the rows are the longest list of records, or else found by what `perhaps` does.
     """
-    check_limit(path, path.stat().st_size, MAX_JSON_BYTES, "bytes of JSON or XML")
-    try:
+    with _within_depth(path):
         content = _content(path, form.encoding)
         records = (
             list(_records(content, {}, "", surely, 0))
@@ -32,17 +37,67 @@ def read(path: Path, form: Form, surely: PhotoIn, perhaps: PhotoIn) -> tuple[lis
             or list(_records(content, {}, "", perhaps, 0))
         )
         texts = {text for _, text in _leaves(content, "")}
-    except RecursionError as error:
-        raise ZslError(f"{path} is nested more than {MAX_DEPTH} levels deep, which is the limit.") from error
+    columns = columns_of(path, records, form)
+    rows = rows_of(path, [list(columns), *zip(*columns.values(), strict=True)], form)
+    kept = {text for record in records for values in record.values() for text in values}
+    return [Grid(str(path), rows, None, True)] * bool(records), texts <= kept
+
+
+def record_in(path: Path, encoding: str | None) -> Record:
+    """Return all the values of a file about one photo. Plain text is the one value `content`."""
+    if path.suffix.lower() not in ENDINGS:
+        return {"content": [read_text(path, encoding).strip()]}
+    with _within_depth(path):
+        content = _content(path, encoding)
+        record = _flattened(content, "" if isinstance(content, dict) else "content")
+    return {title: [text[:MAX_CHARACTERS] for text in texts] for title, texts in record.items()}
+
+
+def columns_of(path: Path, records: Sequence[Record], form: Form) -> dict[str, list[str]]:
     titles = list(dict.fromkeys(title for record in records for title in record))
     check_size(path, form, len(records), len(titles), len(titles) * len(records))
-    rows = ([_cell(record.get(title, [])) for title in titles] for record in records)
-    kept = {text for record in records for values in record.values() for text in values}
-    grids = [Grid(str(path), rows_of(path, [titles, *rows], form), None, True)] if records else []
-    return grids, texts <= kept
+    return {title: [_cell(record.get(title, [])) for record in records] for title in titles}
+
+
+def spread(path: Path, grid: Grid, form: Form, kept: Collection[str]) -> bool:
+    """Give a column to each value of the JSON objects in a grid's cells, as VIA's. Return whether there were any.
+
+    The columns whose keys are `kept` stay as they are.
+    """
+    header, *rows = grid.rows or [Row(0, {})]
+    starts = {at for row in rows[:N_PROBES] for at, cell in row.cells.items() if text_of(cell).startswith(OBJECTS)}
+    titles = {at: text_of(cell) for at, cell in header.cells.items() if at in starts}
+    titles = {at: title for at, title in titles.items() if not (title.startswith(OBJECTS) or name_key(title) in kept)}
+    if not titles or any(max(row.cells) > max(header.cells) for row in rows):
+        return False
+    records: list[Record] = [{} for _ in rows]
+    for row, record in zip(rows, records, strict=True):
+        for at in filter(row.cells.__contains__, titles):
+            content: Any = text_of(row.cells.pop(at))
+            with suppress(ZslError):
+                content = parse_json(path, content, "", parse_int=str, parse_float=str)
+            with _within_depth(path):
+                for title, text in _leaves(content, titles[at]):  # A key that is a number is the row's own id.
+                    record.setdefault(re.sub(r"\.\d+(?=\.)", "", title), []).append(text)
+    for at, (title, cells) in enumerate(columns_of(path, records, form).items(), 1 + max(header.cells)):
+        for row, cell in zip(grid.rows, (title, *cells), strict=True):
+            row.cells.update({at: cell} if cell else {})
+    for at in titles:
+        del header.cells[at]
+    grid.rows[:] = [row for row in grid.rows if row.cells]
+    return True
+
+
+@contextmanager
+def _within_depth(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except RecursionError as error:
+        raise ZslError(too_deep(path)) from error
 
 
 def _content(path: Path, encoding: str | None) -> Any:
+    check_limit(path, path.stat().st_size, MAX_JSON_BYTES, "bytes of JSON or XML")
     if path.suffix.lower() == ".xml":
         try:
             return _of_element(ElementTree.fromstring(read_text(path, encoding) if encoding else path.read_bytes()))

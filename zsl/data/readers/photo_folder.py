@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from features.errors import ZslError
+from zsl.data.choices import Doubt, Remedy
 from zsl.data.events import folder_of
-from zsl.data.folders import has_photos, is_derived, is_tools, part_of, split_folders
+from zsl.data.folders import has_class_folders, has_photos, is_derived, is_tools, part_of, split_folders, subfolders
 from zsl.data.photo_set import PhotoSet
+from zsl.data.rules import MAX_REMEDIES
 from zsl.data.source import Source
 from zsl.names import listing, name_key, spellings
 
@@ -25,6 +26,17 @@ PAIRED = r"mask|label|photos?|media|rgb|depth|(in|out)puts?|originals?|resized|t
 
 def read_source(folder: Path) -> Source:
     return Source(folder, photos=folder, split_folders=split_folders(folder), origin="the folders' names")
+
+
+def inner_folders(root: object) -> list[Remedy]:
+    """Return, as other DATA, the folders in a folder that hold class folders, past those that only wrap one other."""
+    found = []
+    for folder in subfolders(root) if isinstance(root, Path) else ():
+        while len(inner := list(filter(has_photos, subfolders(folder)))) == 1 and not inner[0].is_symlink():
+            folder = inner[0]
+        if not is_derived(folder.name) and has_class_folders(folder):
+            found.append(Remedy(f'the class folders are those in "{folder.name}"', data=folder))
+    return found[:MAX_REMEDIES]
 
 
 def passed_over(root: Path, read: Collection[Path], others: Iterable[str]) -> list[str]:
@@ -63,10 +75,12 @@ def in_class_folders(
     unknown = sorted(name for name in set(classes.values()) if name_key(name) not in keys)
     paired = [name for name in unknown if re.fullmatch(PAIRED, name_key(name))]
     if tools := [name for name in unknown if is_tools(name)] or paired * (len(paired) > 1):
-        raise ZslError(
+        raise Doubt(
             f"{place}: {listing(tools)} is what tools call their own folders, so it is not taken for a class. Give "
             "the folder of the class folders as DATA, without such others in it, or add a metadata.csv of file_name "
-            "and label. If it is a class, name it in a sheet: `--attributes SHEET`."
+            "and label. If it is a class, name it in a sheet: `--attributes SHEET`.",
+            inner_folders(place),
+            data=place,
         )
     if left_out:
         warn(f"{place}: left out as masks or thumbnails: {listing(sorted(left_out))}. If they are photos, rename them.")

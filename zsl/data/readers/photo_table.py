@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from zsl.data.readers import nested
 from zsl.data.readers.feature_table import is_feature_table
 from zsl.data.sheets.formats import read_grids
 from zsl.data.sheets.grid import Form, Grid, Row, text_of
+from zsl.data.sheets.naming import title_key
 from zsl.names import FORMULA_STARTS, name_key
 
 MAX_ROWS = 1_500_000
@@ -34,6 +35,9 @@ OWN_TITLES = (
     {"event", "class name", "n photos"},
 )
 FOLDER_TITLE = re.compile(r"(relative ?)?(path|folder|dir|directory)")
+LIST_TITLE = "list"  # of the column that has the name of each row's file or worksheet
+WORKSHEET = re.compile(r', worksheet "(.*)"$')
+AFTER_A_PHOTO = re.compile(r"(\.(?:jpe?g|png|webp))\s*[,;|\n]\s*", re.IGNORECASE)  # in a list of several
 COUNT = re.compile(r"\d{1,4}")  # may be a photo's stem by chance
 
 
@@ -48,6 +52,7 @@ class PhotoTable:
     folder_titles: list[str] = field(default_factory=list)  # the columns that say where the photos lie
     has_header: bool = True
     is_whole: bool = True  # whether the rows have all that the file says, unlike those of some JSON and XML
+    is_nested: bool = False  # whether its titles are paths into JSON or XML
     has_counts: bool = False  # in place of names, so that they may fit the photos' stems by chance
     is_sure: bool = True  # that it names photos
     fault: str = ""  # which matters only if the table is used
@@ -73,6 +78,11 @@ class PhotoTable:
     def n_named(self) -> int:
         return rules.count_named(self.fits)
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether no row fits several photos."""
+        return all(len(photos) < 2 for photos in self.fits)
+
     def cells(self, key: str) -> list[str]:
         return self.columns[self.title_of[key]] if key in self.title_of else [""] * len(self.places)
 
@@ -88,8 +98,24 @@ class PhotoTable:
         if (row := next((row for row, photos in enumerate(self.fits) if len(photos) > 1), None)) is not None:
             named = (t for t, cells in self.columns.items() if sum(lies_in(p, cells[row]) for p in self.fits[row]) == 1)
             own = [Remedy(f'"{title}" names the folders', (f"{title}=folder",)) for title in named]
-            name = self.columns[self.file_title][row]
-            raise rules.several_photos(self.place_of(row), name, self.fits[row], [*own, *remedies])
+            name, photos = self.columns[self.file_title][row], self.fits[row]
+            if not own and self.columns[self.file_title].count(name) < len(photos):
+                top = os.path.commonpath(photos)
+                folders = dict.fromkeys(photo.parent.relative_to(top).as_posix() for photo in photos)
+                own = [Remedy(f'all rows are of "{each}"', (f"{each}=folder",)) for each in folders if each != "."]
+            raise rules.several_photos(self.place_of(row), name, photos, [*own[: rules.MAX_REMEDIES], *remedies])
+
+    def add_names_of_lists(self, choices: Choices) -> None:
+        """Give a column to the names of several lists without labels, since there may be one list for each class."""
+        places = {place for place, _ in self.places}
+        names = {place: match[1] if (match := WORKSHEET.search(place)) else Path(place).stem for place in places}
+        words = {word for name in names.values() for word in title_key(name).split()}
+        are_parts = any(part_of(word) or word == "trainval" for word in words)
+        if len(set(names.values())) > 1 and not (are_parts or rules.possible_labels(self.others(choices))):
+            self.add_column(LIST_TITLE, [names[place] for place, _ in self.places])
+
+    def add_column(self, key: str, cells: list[str]) -> None:
+        self.columns.setdefault(self.title_of.setdefault(key, key), cells)
 
     def extend(self, other: "PhotoTable") -> None:
         for key, title in self.title_of.items():
@@ -104,16 +130,26 @@ def read(file: Path, finder: Finder, choices: Choices) -> PhotoTable | None:
     if is_feature_table(file):
         return None
     form, is_whole = Form(choices.encoding, max_rows=MAX_ROWS), True
-    if file.suffix.lower() in nested.ENDINGS:
+    if is_nested := file.suffix.lower() in nested.ENDINGS:
         grids, is_whole = nested.read(file, form, partial(_photo_in, finder, False), partial(_photo_in, finder, True))
     else:
-        grids = read_grids(file, form)
+        grids, labels = read_grids(file, form), {*rules.LABEL_TITLES, *choices.titles("label")}
+        is_nested = sum(nested.spread(file, grid, form, labels) for grid in grids) > 0
     found = (_table_in(file, _split_lines(grid, file.parent, finder), finder, choices) for grid in grids)
     if not (tables := joined(list(filter(None, found)))):
         return None
     table = max(tables, key=lambda each: (bool(each.n_named), bool(rules.possible_labels(each.others(choices)))))
-    table.files, table.is_whole = [file], is_whole and len(tables) == 1
+    table.files, table.is_whole, table.is_nested = [file], is_whole and len(tables) == 1, is_nested
     return table
+
+
+def of_sidecars(photos_of: Mapping[Path, Sequence[Path]], choices: Choices) -> PhotoTable:
+    """Return a table with a row for each file, which is about the photo of its name."""
+    files = list(photos_of)
+    records = [nested.record_in(file, choices.encoding) | {"file": [photos_of[file][0].name]} for file in files]
+    columns = nested.columns_of(files[0], records, Form(max_rows=MAX_ROWS))
+    places, fits = [(str(file), 1) for file in files], list(photos_of.values())
+    return PhotoTable(files, columns, "file", places, fits, [False] * len(files), is_nested=True)
 
 
 def joined(tables: list[PhotoTable]) -> list[PhotoTable]:
@@ -170,7 +206,13 @@ def _table_in(file: Path, grid: Grid, finder: Finder, choices: Choices) -> Photo
         return None
     start, at = found
     header = grid.rows[start].cells if start >= 0 else {}
+    also = [column for column, cell in header.items() if name_key(text_of(cell)) in choices.titles("file")]
     rows = [row for row in grid.rows[start + 1 :] if row.cells != header]
+    if also[1:] and len(also) == len(header):  # Each column is a list, as of one class's photos.
+        lists, last = ((row, column) for row in rows for column in also if column in row.cells), 1 + max(header)
+        rows = [Row(row.number, {at: row.cells[column], last: header[column]}) for row, column in lists]
+        header = header | {last: LIST_TITLE}
+    rows = [each for row in rows for each in _by_photo(row, at, also)]
     used, titles = sorted({*header, *(column for row in rows for column in row.cells)}), dict[str, int]()
     for column in used:
         title = " ".join(text_of(header.get(column, f"column {column + 1}")).split())
@@ -187,14 +229,21 @@ def _table_in(file: Path, grid: Grid, finder: Finder, choices: Choices) -> Photo
     table.has_counts = all(map(COUNT.fullmatch, filter(None, columns[file_title])))
     table.is_sure = is_titled or not table.has_counts
     _locate(table, finder, choices)
-    # as `zsl labels` writes it
-    is_listing = table.is_own or all(name_key(cell) in ORIGINS for cell in table.cells("origin"))
-    keys = ["origin"] * is_listing + [
-        key for key in rules.SPLIT_TITLES if key not in choices.titles("ignored", "label")
-    ]
-    parts = table.cells(next((key for key in keys if key in table.title_of), ""))
+    is_listing = table.is_own or all(name_key(cell) in ORIGINS for cell in table.cells("origin"))  # of `zsl labels`
+    keys = [key for key in rules.SPLIT_TITLES if key not in choices.titles("ignored", "label")]
+    parts = table.cells(next((key for key in ["origin"] * is_listing + keys if key in table.title_of), ""))
     table.in_test = [part_of(part or file.stem.removesuffix("_labels")) == "test" for part in parts]
     return table
+
+
+def _by_photo(row: Row, at: int, also: list[int]) -> list[Row]:
+    """Return a row for each photo that a row has, as a product's does in one cell or in the columns `also`."""
+    if not (also[1:] or AFTER_A_PHOTO.search(text_of(row.cells.get(at, "")))):
+        return [row]
+    rest = {column: cell for column, cell in row.cells.items() if column not in also}
+    cells = (text_of(row.cells[column]) for column in also or [at] if column in row.cells)
+    names = (name for cell in cells for name in AFTER_A_PHOTO.sub("\\1\0", cell).split("\0"))
+    return [Row(row.number, rest | {at: name}) for name in names if name]
 
 
 def _header_and_files(grid: Grid, home: Path, finder: Finder, choices: Choices) -> tuple[int, int] | None:
@@ -257,6 +306,10 @@ def _locate(table: PhotoTable, finder: Finder, choices: Choices) -> None:
     fits, used = rules.one_photo_each(fits, {t: cells for t, cells in others.items() if name_key(t) not in ignored})
     near = {key: nearest(file, list(photos)) for key, photos in shared(fits).items() if len(photos) > 1}
     table.fits = [near.get(id(photos), photos) for photos in fits]
+    for folder in (key for key in choices.titles("folder") if key not in table.title_of):  # a folder, and no column
+        if any(lies_in(photo, folder) for photos in table.fits if photos[1:] for photo in photos):
+            table.add_column(folder, [folder] * len(names))
+            table.fits = in_folders(table.fits, table.columns[folder])
     located = [(row, photos[0]) for row, photos in enumerate(table.fits) if len(photos) == 1]
     table.folder_titles = [*said, *used] + [
         title

@@ -32,7 +32,8 @@ def with_names(files: list[Path], encoding: str | None) -> Settings:
                 raise ZslError(f"{listing(map(str, found))} name other classes. Give one data.yaml or folder as DATA.")
             file, first = next(iter(found.items()))
             names = first["names"]
-            return first | {"file": file, "names": names if isinstance(names, dict) else _numbered(names)}
+            numbered = names if isinstance(names, dict) else {str(number): each for number, each in enumerate(names)}
+            return first | {"file": file, "names": numbered}
     return {}
 
 
@@ -48,10 +49,6 @@ def settings_in(file: Path, encoding: str | None) -> Settings:
         return {"names": [line.strip(PADDING) for line in text.strip(PADDING).splitlines()]}
     content = parse_yaml(file, text, "Mend it, as in: names: [Wren, Robin]")
     return content if isinstance(content, dict) and isinstance(content.get("names", []), list | dict) else {}
-
-
-def _numbered(names: list[Any]) -> dict[str, Any]:
-    return {str(number): name for number, name in enumerate(names)}
 
 
 def parts_in(settings: Settings, root: Path, photos: list[Path], encoding: str | None) -> dict[str, set[Path] | None]:
