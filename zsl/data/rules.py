@@ -24,8 +24,7 @@ MIN_SHARE_SETTLED = 0.8
 MAX_SHARE_OF_NAMES = 0.8  # distinct names to rows, below which names repeat
 MAX_REMEDIES = 12
 MIN_ROWS_PER_PHRASE = 3  # from which phrases recur as classes do, and unlike captions
-FLAGS = {"", "0", "1", "0.0", "1.0"}
-TICKS, CROSSES = {"1", "1.0", "true", "yes", "x"}, {"", "0", "0.0", "false", "no"}
+FLAGS, TICKS = {"", "0", "1", "0.0", "1.0"}, {"1", "1.0", "true", "yes", "x"}
 
 # These patterns match a `title_key`. The titles of labels are in the order of their likelihood.
 LABEL_TITLES = ["label", "labels", "class", "class name", "classname", "label name", "category", "species", "breed"]
@@ -125,8 +124,9 @@ def doubts_of_folders(columns: Mapping[str, Sequence[str]], folders: Sequence[st
     found = []
     for title, cells in columns.items() if any(folders) else ():
         column, values = Column((title,), cells), set(cells) - {""}
-        is_caption = CAPTION_TITLE.fullmatch(column.key)
-        if (column.has_other_role and not is_caption) or most(map(NO_NAME.match, values)):
+        is_caption = CAPTION_TITLE.fullmatch(column.key)  # But captions of a word or two may be names.
+        is_other = most(len(cell.split()) > 2 for cell in values) if is_caption else column.has_other_role
+        if is_other or most(map(NO_NAME.match, values)):
             continue
         if len(values) > 1:
             is_sign = MIN_ROWS_PER_PHRASE * len(values) <= len(cells) and cuts_across(column, folders)
@@ -194,7 +194,7 @@ def one_photo_each(fits: Fits, columns: Mapping[str, Sequence[str]]) -> tuple[Fi
         ]
         if not useful:
             break
-        best = max(useful, key=lambda title: (scores[title], not _is_label_title(title)))
+        best = max(useful, key=lambda title: (scores[title], not is_label_title(title)))
         if any(scores[title] == scores[best] >= at_best and tried[title] != tried[best] for title in useful):
             break  # Two columns name the folders, and differ.
         settled = tried[best]
@@ -261,7 +261,7 @@ def check_rows_are_classes(place: str, title: str, names: Collection[str], colum
     are_dates, key = most(map(DATE.match, names)), title_key(title)
     is_opaque = bool(are_dates or CODE.search(key) or are_codes(names) or most("://" in name for name in names))
     has_id = any(CODE.search(title_key(each)) and len(set(cells)) == len(names) for each, cells in columns.items())
-    if not is_opaque and (NAMES_TITLE.fullmatch(key) or _is_label_title(title)):
+    if not is_opaque and (NAMES_TITLE.fullmatch(key) or is_label_title(title)):
         return
     named = {
         each: cells
@@ -331,13 +331,13 @@ def _is_key(title: str, cells: Sequence[str]) -> bool:
     return len(set(cells)) == len(cells) and not is_other and not most(" " in c or PROSE.match(c) for c in cells)
 
 
-def _is_label_title(title: str) -> bool:
+def is_label_title(title: str) -> bool:
     return Column((title,), ()).is_titled
 
 
 def _narrowed(fits: Fits, title: str, cells: Sequence[str]) -> Fits:
     """A label may differ from its photo's folder, so a column of labels only chooses among several photos."""
-    spared, narrowed = _is_label_title(title), in_folders(fits, cells)
+    spared, narrowed = is_label_title(title), in_folders(fits, cells)
     return [own if spared and len(own) == 1 else fewer for own, fewer in zip(fits, narrowed, strict=True)]
 
 
@@ -348,7 +348,7 @@ def _n_settled(fits: Fits) -> int:
 
 def _one_hot(columns: Mapping[str, Sequence[str]]) -> Column | None:
     """Return the columns of 0 and 1 as one, if they mark a class for most rows. Other ticks are only offered."""
-    for marks in (FLAGS, TICKS | CROSSES):
+    for marks in (FLAGS, FLAGS | TICKS | {"false", "no"}):
         flags = {
             title: cells
             for title, cells in columns.items()

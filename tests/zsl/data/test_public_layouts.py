@@ -48,6 +48,12 @@ def test_recurring_phrases_across_the_folders_may_be_the_labels(title, phrase):
     assert labels("data", *offered()[0]) == truth
 
 
+def test_recurring_captions_are_no_labels():
+    captions = ([path, ["By the gate", "At the pond"][label == "fox"]] for path, label in ROWS)
+    write_survey({"metadata.csv": lines(["file_name", "text"], *captions)})
+    assert labels() == FOLDERS
+
+
 def test_labels_of_the_photos_sequences_are_evidence():
     write_survey({"images.csv": lines(["path", "sequence_id"], *([path, f"s-{label}"] for path, label in ROWS))})
     write_survey({"sequences.csv": lines(["sequence_id", "weather"], *([f"s-{name}", "dry"] for name in CLASSES))})

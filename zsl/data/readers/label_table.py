@@ -33,10 +33,8 @@ def read_source(given: Path, choices: Choices = NO_CHOICES) -> Source | None:
     """Return None for a file that names no photos."""
     if given.is_dir():
         return None if is_parquet(given) else _read_folder(given, choices)
-    if not (table := _given_table(given, choices)):
+    if not (table := _usable_table(given, choices)):
         return None
-    _check_is_found(table)
-    table.check_rows()
     if column := _label_of(table, choices):
         return _source(given, [(table, column)])
     raise _no_label(given, [table], choices)
@@ -45,10 +43,7 @@ def read_source(given: Path, choices: Choices = NO_CHOICES) -> Source | None:
 def read_listing(given: Path, choices: Choices = NO_CHOICES) -> Source | None:
     """Return the photos that the tables in or at `given` name, with the tables' columns and without labels."""
     if not given.is_dir():
-        if table := _given_table(given, choices):
-            _check_is_found(table)
-            table.check_rows()
-        return table and _listed(given, [table])
+        return _listed(given, [table]) if (table := _usable_table(given, choices)) else None
     tables = [table for table in _contents(given, choices).tables if table.n_named and not _are_answers(table)]
     tables, warnings = [table for table in tables if _is_metadata(table)] or tables, []
     for table in list(tables):
@@ -77,6 +72,13 @@ def _given_table(file: Path, choices: Choices) -> PhotoTable | None:
         return None  # It is a faulty table of features.
     if table := photo_table.read(file, Finder.beside(file), choices):
         choices.check_titles(file, table.columns)
+    return table
+
+
+def _usable_table(file: Path, choices: Choices) -> PhotoTable | None:
+    if table := _given_table(file, choices):
+        _check_is_found(table)
+        table.check_rows()
     return table
 
 

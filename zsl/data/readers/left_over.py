@@ -31,7 +31,7 @@ def possible_labels(table: PhotoTable, choices: Choices) -> list[Column]:
     # Folders may be classes, so a column that names them is a possible label too, unless the titles are plain.
     is_plain = not table.title_of.keys().isdisjoint(("label", "species"))
     for title in table.folder_titles:
-        if not Column((title,), ()).is_titled and (is_plain or FOLDER_TITLE.fullmatch(name_key(title))):
+        if not rules.is_label_title(title) and (is_plain or FOLDER_TITLE.fullmatch(name_key(title))):
             others.pop(title, None)
     if not table.has_header and list(others) == ["column 2"] and len(table.columns) == 2:
         are_names = bool(rules.possible_labels({"name": others["column 2"]}))
