@@ -70,7 +70,7 @@ def _advice(
     if len(unseen) < 2 * N_ADVISED:
         return {}
     run = model._run
-    classes = findings.class_rows(model.prototypes(), run.metrics()["details"]["classes"])
+    classes = findings.class_rows(model.prototypes(), findings.firm_scores(run))
     advised = [row["class_name"] for row in findings.most_in_need(classes, model.metrics["generalized"]["unseen"])]
     names, classifier = run.record.classes, run.classifier(torch.device("cpu"))
 

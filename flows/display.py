@@ -12,7 +12,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from zsl.report.figures import EVIDENCE_HEADER, evidence_rows, figure_rows, grouping_note, percent
+from zsl.report.acceptance import acceptance_note
+from zsl.report.figures import EVIDENCE_HEADER, evidence_rows, figure_rows, grouping_note, headline_line, percent
 
 Result = dict[str, Any]
 
@@ -56,7 +57,8 @@ def scores(result: Result) -> None:
         say("")
         show_table(EVIDENCE_HEADER, evidence)
     folder = Path(result["run_dir"])
-    say("", *result["notes"], f"Prototypes: {folder / 'prototypes.parquet'}", f"Report:     {folder / 'report.html'}")
+    say("", *result["notes"], acceptance_note(result["accept"]))
+    say(f"Prototypes: {folder / 'prototypes.parquet'}", f"Report:     {folder / 'report.html'}")
 
 
 def demo(result: Result) -> None:
@@ -115,7 +117,7 @@ def predictions(result: Result) -> None:
             say(
                 row["id"]
                 + f", box {row.get('box')}" * (row.get("box") is not None)
-                + ", checked" * row.get("checked", False)
+                + (", checked" if row.get("checked") else ", accepted" * row.get("accepted", False))
             )
         nearest = f" (nearest: {row['nearest_class']})" if row.get("nearest_class") else ""
         level = f" ({row['level']})" if row.get("level", "class") != "class" and not nearest else ""
@@ -151,10 +153,9 @@ def runs(result: Result) -> None:
 
     def row(run: Result) -> list[object]:
         state = "published" if run["published"] else f"held back: {run['held_back']}" if run["held_back"] else ""
-        validation = run["validation"]
-        return [run["run_id"], percent(validation["zero_shot"]), percent(validation["seen"]), state]
+        return [run["run_id"], headline_line(run["headline"]), (run["headline"] or {}).get("source", ""), state]
 
-    show_table(["run", "validation: zero-shot", "seen", ""], map(row, result["runs"]))
+    show_table(["run", "accuracy on new photos", "measured on", ""], map(row, result["runs"]))
 
 
 def promoted(result: Result) -> None:

@@ -1,5 +1,6 @@
 """The commands that score runs."""
 
+from itertools import islice
 from typing import Annotated, Any
 
 import typer
@@ -11,24 +12,44 @@ from flows.display import say, show_table
 from zsl.options import EvaluateOptions, RunOptions, ScoringOptions
 from zsl.report.figures import evaluation_rows, percent
 
-MAX_ROWS_SHOWN = 5
+MAX_ROWS_SHOWN, MAX_CLASSES_SHOWN = 5, 12
 
 RunId = Annotated[str, typer.Argument(help="A run's id, from `zsl runs`.")]
 Labelled = Annotated[str | None, typer.Argument(help="Labelled photos, in any form that `train` takes.")]
 
 
 def _show_scores(result: Result) -> None:
-    if "per_class" not in result:
+    if "run_dir" in result:
+        _show_classes(result)
         return display.scores(result)
     say(f"{result['n_photos']} photos of {len(result['per_class'])} classes", "")
     show_table(["figure", "value", "95% interval"], (row[:3] for row in evaluation_rows(result)))
+    say("")
+    _show_classes(result)
     if confusions := result["confusions"][:MAX_ROWS_SHOWN]:
-        say("")
         show_table(
             ["class", "taken for", "share", "such as"],
             ([row["label"], row["predicted"], percent(row["share"]), row["ids"][0]] for row in confusions),
         )
     say("", *result["notes"], f"Report: {result['report']}")
+
+
+def _show_classes(result: Result) -> None:
+    """The weakest classes, and the confusion matrix if it fits a terminal."""
+    if not (rows := result["per_class"]):
+        return
+    cells = ([row["class_name"], row["n_tested"], percent(row["recall"]), percent(row["precision"])] for row in rows)
+    show_table(["class", "photos", "recall", "precision"], islice(cells, MAX_CLASSES_SHOWN))
+    matrix = result["confusion_matrix"]
+    names = sorted({*matrix, *(answer for row in matrix.values() for answer in row)})
+    if len(names) > MAX_CLASSES_SHOWN:
+        return say("The report and --json have every class, and the confusion matrix.", "")
+    say("")
+    show_table(
+        ["true class, and its answers", *map(str, range(1, len(names) + 1))],
+        ([f"{at}. {name}", *(matrix.get(name, {}).get(each, "") for each in names)] for at, name in enumerate(names, 1)),
+    )
+    say("")
 
 
 def _show_comparison(result: Result) -> None:

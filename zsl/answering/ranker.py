@@ -4,7 +4,7 @@ import logging
 import threading
 from array import array
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -15,17 +15,21 @@ from torch import Tensor
 from features.errors import ZslError
 from features.hardware import compute_device
 from features.threads import in_threads
+from zsl.answering.audit import trials_name
 from zsl.answering.candidates import candidates
 from zsl.answering.learned_heads import is_learned
 from zsl.answering.loaded_run import LoadedRun
+from zsl.answering.nearest_photos import NearestPhotos
 from zsl.data.levels import CLASS, Level, level_named
 from zsl.data.photo_set import Arrays, PhotoSet
 from zsl.data.vectors import rows_per_chunk
-from zsl.options import ClassifyOptions
+from zsl.options import UNKNOWN_RATE, ClassifyOptions
 from zsl.options.using import UNKNOWN
 from zsl.prototypes import RelativeScorer
 from zsl.registry import PLAIN, UNBOXED, WITH_ATTRIBUTES
-from zsl.report.explanations import BY_PHOTOS, explain
+from zsl.report.acceptance import acceptance_note
+from zsl.report.explanations import BY_PHOTOS, explain, with_nearest
+from zsl.storage.figures import Acceptance
 from zsl.zero_shot.ranking import Answers, best_scores, falling_back, likeliest, likeliest_groups, likely_enough
 from zsl.zero_shot.spaces import on_device
 from zsl.zero_shot.transductive import check_size, refined_scores
@@ -43,7 +47,7 @@ class Ranking:
 
     def __init__(self) -> None:
         self.counts, self.classes, self.probabilities = array("q"), array("q"), array("f")
-        self.familiarity = array("f")
+        self.familiarity, self.accepted = array("f"), array("b")
         self.reasons: list[str] = []
 
     def extend(self, columns: Columns) -> None:
@@ -71,6 +75,8 @@ class Ranker:
         self.level = level_named(loaded.catalogue, title, flag) if title else None
         self.scores = RelativeScorer(*(each[self.classes] for each in self.classifier.table))
         self._thresholds = None if options.confidence is None else self._set_thresholds(options.confidence)
+        self.acceptance = acceptance_of(loaded, options.accept, bool(options.boxes))
+        self._nearest = NearestPhotos(loaded, self.device) if options.explain else None
 
     def _check(self) -> None:
         options, run = self.options, self.loaded.run
@@ -88,8 +94,15 @@ class Ranker:
             needs = "boxes" if self.loaded.fit == UNBOXED else needs
             needs = "features, and these are the output of `zsl embed`" if self.loaded.is_embedded else needs
             raise ZslError(f"The head {options.head} needs {needs}. Leave out `--head`.")
-        if options.explain and not (run.attributes or run.record.has_vlm):
-            raise ZslError(f"Run {run.id} has no attributes to explain with. Train with `--attributes SHEET`.")
+        unmeasured = {
+            "among": (self.allowed != self.classifier.known).any(),
+            "head": options.head != WITH_ATTRIBUTES,
+            "transductive": options.transductive,
+            "by": options.by,
+            "fall-back": options.fall_back,
+        }
+        for flag in filter(unmeasured.get, unmeasured) if options.accept else ():
+            raise ZslError(f"`--accept` is proven for the model's own answers, which `--{flag}` changes. Leave one out.")
         coarse = [flag for flag, title in (("by", options.by), ("fall-back", options.fall_back)) if title]
         if len(flags := coarse + ["confidence"] * (options.confidence is not None)) > 1:
             raise ZslError(f"`--{flags[0]}` and `--{flags[1]}` each decide what is listed. Leave one of them out.")
@@ -158,8 +171,8 @@ class Ranker:
         return in_threads(answer, batches, n_thread) if n_thread > 1 else map(answer, batches)
 
     def _answers(self, views: Arrays, embeddings: Tensor, scores: Tensor) -> Columns:
-        familiarity = None if self.options.unknown is None else self.loaded.judge(views, self.allowed)
-        return self.answers(embeddings, scores, familiarity)
+        is_judged = self.options.unknown is not None or self.acceptance
+        return self.answers(embeddings, scores, self.loaded.judge(views, self.allowed) if is_judged else None)
 
     def answers(self, embeddings: Tensor, scores: Tensor, familiarity: Tensor | None = None) -> Columns:
         """embeddings: (n_photo, dim). scores: (n_photo, n_allowed), which this overwrites. familiarity: (n_photo,)."""
@@ -167,6 +180,7 @@ class Ranker:
         columns: Columns = {"reasons": self._reasons(embeddings, scores)} if options.explain else {}
         if familiarity is not None:
             columns["familiarity"] = familiarity
+            columns |= {"accepted": self._accepted(embeddings, scores, familiarity)} if self.acceptance else {}
         if self.level:
             return columns | self._coarse(scores, self.level)._asdict()
         if self._thresholds is None:
@@ -174,6 +188,13 @@ class Ranker:
         else:
             answers = likely_enough(scores, self._thresholds)
         return columns | answers._replace(classes=self.classes[answers.classes])._asdict()
+
+    def _accepted(self, embeddings: Tensor, scores: Tensor, familiarity: Tensor) -> Tensor:
+        """(n_photo,). The threshold was proven on single photos, so an event's answer needs the frame's own too."""
+        assert self.acceptance
+        probability, best = self.scores(embeddings).softmax(1).max(1)
+        is_sure = probability >= (self.acceptance.threshold or torch.inf)
+        return is_sure & (best == scores.argmax(1)) & (familiarity > max(UNKNOWN_RATE, self.options.unknown or 0))
 
     def _coarse(self, scores: Tensor, level: Level) -> Answers:
         """The level's values are numbered after the classes."""
@@ -183,14 +204,26 @@ class Ranker:
         return falling_back(scores, self.classes, groups, self.options.top, self.options.sure)
 
     def _reasons(self, embeddings: Tensor, scores: Tensor) -> list[str]:
-        if self.by_head:
-            return [BY_PHOTOS] * len(scores)
-        pairs = best_scores(scores, min(2, len(self.classes)))[1][:, [0, -1]]
-        added = (scores - self.scores(embeddings)).gather(1, pairs).nan_to_num(neginf=0)
-        attributes = self.loaded.run.attributes
-        return explain(
-            self.classifier, attributes, self.names, embeddings, self.classes[pairs], added[:, 0] - added[:, 1]
-        )
+        assert self._nearest
+        places = best_scores(scores, min(2, len(self.classes)))[1][:, [0, -1]]
+        pairs, texts = self.classes[places], [BY_PHOTOS] * len(scores)
+        if not self.by_head:
+            added = (scores - self.scores(embeddings)).gather(1, places).nan_to_num(neginf=0)
+            attributes = self.loaded.run.attributes
+            texts = explain(self.classifier, attributes, self.names, embeddings, pairs, added[:, 0] - added[:, 1])
+        nearest = zip(*(self._nearest(embeddings, classes) for classes in pairs.T), strict=True)
+        names = ([self.names[each] for each in pair] for pair in pairs.tolist())
+        return list(map(with_nearest, texts, names, nearest))
+
+
+def acceptance_of(loaded: LoadedRun, precision: float | None, has_boxes: bool = False) -> Acceptance | None:
+    return loaded.figures.acceptance(precision, trials_name(loaded, has_boxes)) if precision else None
+
+
+def announce(acceptance: Acceptance | None) -> None:
+    """Log the share that will be accepted, or what it takes to accept any."""
+    if acceptance:
+        log.log(logging.INFO if acceptance.threshold else logging.WARNING, "%s", acceptance_note(asdict(acceptance)))
 
 
 def sure_groups(
@@ -236,6 +269,8 @@ def answer_table(
     if options.unknown is not None:
         columns["familiarity"] = pa.array(familiarity)
         columns["nearest_class"] = class_names.take(pa.array(classes, mask=~is_unknown))
+    if options.accept:
+        columns["accepted"] = pa.array(np.asarray(ranking.accepted, bool)[photo] & (rank == 0))
     if level and options.fall_back:
         is_group = np.r_[np.zeros(len(names), bool), ~level.is_class][classes]
         columns["level"] = pa.array([CLASS, level.title]).take(is_group.astype(int))

@@ -1,6 +1,7 @@
 """An answer's reasons, in words. They say what is known of the classes, not what the photo shows."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -46,6 +47,12 @@ def explain(
             for row in rows:
                 texts[row] = "It is the only candidate."
     return texts
+
+
+def with_nearest(text: str, names: Sequence[str], ids: Sequence[str | None]) -> str:
+    """With a line for the nearest labelled photo of the winner, and of the runner-up, where they have photos."""
+    nearest = dict(zip(names, ids, strict=True))
+    return "\n".join([text, *(f"nearest labelled photo of {name}: {id}" for name, id in nearest.items() if id)])
 
 
 def _differences(pair: np.ndarray, attributes: list[Attribute], rival: str) -> dict[str, list[int]]:

@@ -2,12 +2,15 @@
 
 from typing import Any, NamedTuple
 
-from zsl.storage.run import PROTOTYPES, Run
+from zsl.names import listing
+from zsl.storage.figures import AUDIT, FOLDS, Figures, interval_of
+from zsl.storage.run import Run
 
 EVIDENCE_HEADER = ("evidence", "zero-shot", "seen classes", "harmonic mean")
 REFUSED = 'Answered "unknown"'
 REFUSED_MEANING = "The share of these photos that is refused by default. The accuracies score their nearest class."
 MAX_USEFUL_WIDTH = 0.3
+MAX_CHOSEN = 0.1  # of the tested photos, above which it is said that the review chose them
 
 
 class Figure(NamedTuple):
@@ -19,38 +22,89 @@ class Figure(NamedTuple):
 
 def summary(run: Run) -> dict[str, Any]:
     """What `train`, `run` and `evaluate` return."""
-    figures = {key: value for key, value in run.metrics().items() if key not in ("format_version", "details")}
-    figures = {"refused": dict.fromkeys(["all", "seen", "unseen"])} | figures
-    figures["n_unseen"] = run.table(PROTOTYPES)["seen"].to_pylist().count(False)
+    record, left_out = Figures.of(run), ("format_version", "details", "tested")
+    figures = {key: value for key, value in run.metrics().items() if key not in left_out}
+    figures = {"refused": dict.fromkeys(["all", "seen", "unseen"])} | figures | record.shown()
     return {
         "run_id": run.id,
         "run_dir": str(run.folder),
         **figures,
+        "copies": record.copies,
+        "lacking": record.lacking,
         "validation": run.record.validation,
         "groups": run.record.groups,
         "held_back": run.record.held_back,
-        "notes": _notes(run) + too_wide(run, figures),
+        "notes": _notes(run, record) + too_few(record) + too_wide(run, figures),
     }
 
 
-def _notes(run: Run) -> list[str]:
+def _notes(run: Run, figures: Figures) -> list[str]:
     notes = []
-    if not run.record.has_photos:
+    if not run.record.has_photos and not figures.audited:
         notes.append(
-            "This model has learnt from no photos, so its accuracy is unmeasured. To measure it, put a few photos of "
-            "each class in a folder named after it, and run `zsl evaluate FOLDER`."
+            "This model has learnt from no photos, so its accuracy is unmeasured. To measure it, run `zsl inbox FOLDER` "
+            "and answer `zsl review --reason audit`, or give `zsl evaluate` a folder for each class."
         )
-    elif not run.record.has_test_split:
-        held_out = "classes and photos" if run.record.knows_descriptions else "photos"
+    elif run.record.has_photos and not run.record.has_test_split:
+        held_out = "classes and photos" if figures.n_unseen else "photos"
         notes.append(f"With no split, the figures are estimates from folds that hold out some {held_out}.")
         notes.append("The episodes use the backbone's features alone, which understates the trained model.")
     if run.record.has_photos and run.record.groups:
         notes.append(grouping_note(run.record.groups))
     if run.record.has_vlm and _has_published_split(run):
         notes.append("These figures use the classes' names, which is more than this split's protocol gives.")
-    if run.record.has_photos and run.record.entries != run.record.fitted_entries:
-        notes.append(f"The figures are those of run {run.record.fitted_by}, and do not cover what was added since.")
-    return notes + [run.record.vlm_note] * bool(run.record.vlm_note)
+    if figures.is_outdated:
+        notes.append(
+            f"The stored figures are those of run {run.record.fitted_by}, and do not describe this model. To measure "
+            "it, run `zsl train`."
+        )
+    return notes + sample_notes(figures) + [run.record.vlm_note] * bool(run.record.vlm_note)
+
+
+def sample_notes(figures: Figures) -> list[str]:
+    """What is amiss with the photos that were tested."""
+    notes, headline = [], figures.headline
+    if figures.copies:
+        notes.append(f"These test photos repeat training photos, and are not scored: {listing(figures.copies)}.")
+    if headline and headline.source == FOLDS and figures.n_chosen > MAX_CHOSEN * (headline.n_photos or 0):
+        notes.append(
+            f"The review chose {figures.n_chosen:,} of the {headline.n_photos:,} tested photos, so they are no fair "
+            "sample. For the accuracy on your own photos, answer `zsl review --reason audit`."
+        )
+    return notes
+
+
+def is_too_few(figures: Figures) -> bool:
+    """Whether the headline says too little for want of photos of the classes that have some."""
+    headline = figures.headline
+    is_vague = not headline or not headline.interval or headline.interval[1] - headline.interval[0] > MAX_USEFUL_WIDTH
+    return is_vague and bool(figures.lacking)
+
+
+def too_few(figures: Figures) -> list[str]:
+    if not is_too_few(figures):
+        return []
+    wanted = [f'{count} of "{name}"' for name, count in figures.lacking.items()]
+    others = f", and some of {len(wanted) - 5} more classes" if wanted[5:] else ""
+    return [
+        f"There are too few photos to tell how often it is right. It needs {sum(figures.lacking.values()):,} more, "
+        f"each from another occasion: {', '.join(wanted[:5])}{others}."
+    ]
+
+
+def headline_line(headline: dict[str, Any] | None) -> str:
+    """The one figure, for where there is room for no more."""
+    if not headline:
+        return "unmeasured"
+    return percent(headline["value"]) + (f" ({span(headline['interval'])})" if headline["interval"] else "")
+
+
+def _accuracy_row(name: str, accuracy: dict[str, Any]) -> Figure:
+    count = f"{accuracy['n_photos']:,} " if accuracy["n_photos"] else ""
+    photos = {AUDIT: "photos of the inbox, drawn at random", FOLDS: "photos, each answered by a model without it"}
+    meaning = f"Measured on {count}{photos.get(accuracy['source'], accuracy['source'])}."
+    meaning += " Each class counts equally." * (accuracy["source"] != AUDIT)
+    return Figure(name, percent(accuracy["value"]), span(accuracy["interval"]), meaning)
 
 
 def grouping_note(groups: dict[str, Any]) -> str:
@@ -110,7 +164,7 @@ def evidence_rows(result: dict[str, Any]) -> list[list[str]]:
     evidence = result.get("evidence") or {}
     every = ("zero_shot", "seen", "harmonic")
     shown = every if has_unseen(result) else ("seen",)
-    titles = {"names": "Names alone", "sheet": "Attributes and photos, without names", "both": "All together"}
+    titles = {"names": "Names alone", "sheet": "Without names", "both": "All together"}
     return [
         [title, *(percent(evidence[key][figure] if figure in shown else None) for figure in every)]
         for key, title in titles.items()
@@ -125,21 +179,27 @@ def figure_rows(result: dict[str, Any]) -> list[Figure]:
         if value is not None:
             rows.append(Figure(name, percent(value), span(ends or _around(value, ci95)), meaning))
 
-    zero_shot, generalized = result["zero_shot"], result["generalized"]
-    add(
-        f"Zero-shot, among {zero_shot['n_classes']} unseen classes",
-        zero_shot["accuracy"] if has_unseen(result) else None,
-        zero_shot["ci95"],
-        "How often a photo of a class that has no photos is named rightly, if it must be one of those.",
-        zero_shot["interval"],
-    )
-    for key, name, meaning in (
-        ("unseen", "Unseen classes, among all", "The same photos, when any class may be the answer."),
-        ("seen", "Seen classes, among all", "New photos of the classes that have photos."),
-        ("harmonic", "Harmonic mean", "High only if both seen and unseen classes do well."),
-    ):
-        if key == "seen" or has_unseen(result):
-            add(name, generalized[key], generalized[f"{key}_ci95"], meaning, generalized.get(f"{key}_interval"))
+    zero_shot, generalized, headline = result["zero_shot"], result["generalized"], result["headline"]
+    if headline:
+        rows.append(_accuracy_row("Accuracy on new photos", headline))
+    if result["audit"] not in (None, headline):
+        rows.append(_accuracy_row("In the audit so far", result["audit"]))
+    if earlier := result["earlier_audit"]:
+        rows.append(_accuracy_row(f"Before the audit's answers, as run {earlier['run_id']}", earlier))
+    if has_unseen(result) and not result["is_outdated"]:
+        add(
+            f"Zero-shot, among {zero_shot['n_classes']} unseen classes",
+            zero_shot["accuracy"],
+            zero_shot["ci95"],
+            "How often a photo of a class that has no photos is named rightly, if it must be one of those.",
+            zero_shot["interval"],
+        )
+        for key, name, meaning in (
+            ("unseen", "Unseen classes, among all", "The same photos, when any class may be the answer."),
+            ("seen", "Seen classes, among all", "New photos of the classes that have photos."),
+            ("harmonic", "Harmonic mean", "High only if both seen and unseen classes do well."),
+        ):
+            add(name, generalized[key], None, meaning, interval_of(generalized, key))
     add(REFUSED, result["refused"]["all"], None, REFUSED_MEANING)
     if batch := result.get("transductive"):
         meaning = "Uses more than the protocol gives: the unlabelled test photos refine the prototypes."

@@ -14,9 +14,10 @@ from PIL import ImageOps
 from features.decode import BrokenPhoto, decode
 from zsl.data.levels import CLASS, Level
 from zsl.data.sheets.attributes import columns_of, wording
-from zsl.storage.run import ATTRIBUTES, PREDICTIONS, Run
+from zsl.names import name_key
+from zsl.storage.run import ATTRIBUTES, PREDICTIONS, PROTOTYPES, Run
 from zsl.storage.tables import vectors_of
-from zsl.zero_shot.metrics import accuracy
+from zsl.zero_shot.metrics import accuracy, precision_and_recall
 
 MAX_IN_NEED, MAX_CONFUSIONS, MAX_DIFFERENCES, MAX_IDS = 5, 6, 4, 10
 WEAK = 0.7  # an accuracy below which a class is said to fail
@@ -24,19 +25,48 @@ MIN_TESTED = 3  # photos, below which a class gets no verdict
 THUMBNAIL = (200, 200)
 # With this many photos, more of them change a prototype very little.
 ENOUGH_PHOTOS = 20
+FEW_PHOTOS = 5  # Below this, a class that made no mistake has only not been tested enough.
+MAX_IN_MATRIX = 25  # classes that a page shows
 
 
 def own_predictions(run: Run) -> pa.Table:
-    """A seen class that played unseen makes mistakes that it never will, so those rows are left out."""
+    """Each photo once. A seen class that played unseen makes mistakes that it never will, so those rows are left out."""
     predictions = run.table(PREDICTIONS)
-    return predictions if run.record.has_test_split else predictions.filter(predictions["seen"])
+    if run.record.has_test_split:
+        return predictions
+    predictions = predictions.filter(predictions["seen"])
+    # The folds of older releases tested a photo several times.
+    photos = predictions.append_column("row", pa.array(np.arange(len(predictions)))).group_by(["id", "label"])
+    return predictions.take(np.sort(photos.aggregate([("row", "min")])["row_min"].to_numpy()))
+
+
+def class_figures(run: Run) -> dict[str, Any]:
+    """`per_class` and `confusion_matrix`, on the run's test photos or folds."""
+    labels, answers = own_predictions(run).select(["label", "predicted"]).to_pydict().values()
+    per_class = sorted(precision_and_recall(labels, answers), key=lambda row: row["recall"])
+    return {"per_class": per_class, "confusion_matrix": confusion_matrix(labels, answers)}
+
+
+def confusion_matrix(labels: Iterable[str], answers: Iterable[str]) -> dict[str, dict[str, int]]:
+    """By the true class and then by the answer, the number of photos. A cell of none is left out."""
+    matrix = defaultdict[str, dict[str, int]](dict)
+    for (label, answer), count in sorted(Counter(zip(labels, answers, strict=True)).items()):
+        matrix[label][answer] = count
+    return dict(matrix)
+
+
+def most_confused(matrix: dict[str, dict[str, int]]) -> list[str]:
+    """The classes to show of a confusion matrix: all of a small one, and else those of its commonest mistakes."""
+    cells = [(label, answer, count) for label, row in matrix.items() for answer, count in row.items()]
+    cells.sort(key=lambda cell: (cell[0] == cell[1], -cell[2]))
+    return sorted(list(dict.fromkeys(name for cell in cells for name in cell[:2]))[:MAX_IN_MATRIX], key=name_key)
 
 
 def firm_scores(run: Run) -> list[dict[str, Any]]:
-    """The accuracies of the classes that were tested on enough photos to mean something."""
-    pairs = own_predictions(run).select(["label", "id"]).group_by(["label", "id"]).aggregate([])
-    n_tested = Counter(pairs["label"].to_pylist())
-    return [row for row in run.metrics()["details"]["classes"] if n_tested[row["class_name"]] >= MIN_TESTED]
+    """The figures of the classes that were tested on enough photos to mean something."""
+    counts = dict(zip(*run.table(PROTOTYPES).select(["class_name", "n_photos"]).to_pydict().values(), strict=True))
+    rows = (row for row in class_figures(run)["per_class"] if row["n_tested"] >= MIN_TESTED)
+    return [row | {"n_photos": counts.get(row["class_name"], 0)} for row in rows]
 
 
 def level_rows(run: Run, levels: list[Level]) -> list[dict[str, Any]]:
@@ -55,7 +85,7 @@ def level_rows(run: Run, levels: list[Level]) -> list[dict[str, Any]]:
 
 def class_rows(prototypes: pa.Table, scored: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Every class with its accuracy, if it is among the `scored`, and how crowded it is. The weakest come first."""
-    accuracy = {row["class_name"]: row["accuracy"] for row in scored}
+    figures = {row["class_name"]: row for row in scored}
     rows = prototypes.select(["class_name", "seen", "n_photos"]).to_pylist()
     points = vectors_of(prototypes["prototype"])
     lengths = np.square(points).sum(axis=1)
@@ -65,7 +95,7 @@ def class_rows(prototypes: pa.Table, scored: list[dict[str, Any]]) -> list[dict[
         crowding = np.square(np.square(1 / (block / lengths.mean()).clip(min=1e-4))).sum(1)
         for row, distances, crowded in zip(rows[start:], block, crowding.tolist(), strict=False):
             row["nearest"], row["crowding"] = rows[distances.argmin()]["class_name"], crowded
-            row["accuracy"] = accuracy.get(row["class_name"])
+            row |= {key: figures.get(row["class_name"], {}).get(key) for key in ("accuracy", "precision", "n_tested")}
     return sorted(rows, key=lambda row: (row["accuracy"] is None, row["accuracy"], -row["crowding"]))
 
 
@@ -78,6 +108,7 @@ def most_in_need(classes: list[dict[str, Any]], unseen_accuracy: float | None) -
 
     def need(row: dict[str, Any]) -> float:
         missed = guessed[row["class_name"]] if row["accuracy"] is None else 1 - row["accuracy"]
+        missed = max(missed, 1 / (2 + row["n_photos"]) ** 2) if row["n_photos"] < FEW_PHOTOS else missed
         return missed / (1 + row["n_photos"]) * (row["n_photos"] < ENOUGH_PHOTOS)
 
     return sorted(filter(need, classes), key=need, reverse=True)[:MAX_IN_NEED]

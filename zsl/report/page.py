@@ -9,7 +9,20 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from features.files import write_bytes
 from zsl.report import findings, plots
-from zsl.report.figures import evaluation_rows, evidence_rows, figure_rows, has_unseen, percent, span, summary, too_wide
+from zsl.report.acceptance import acceptance_note
+from zsl.report.figures import (
+    evaluation_rows,
+    evidence_rows,
+    figure_rows,
+    has_unseen,
+    is_too_few,
+    percent,
+    span,
+    summary,
+    too_few,
+    too_wide,
+)
+from zsl.storage.figures import Figures
 from zsl.storage.present import levels_of
 from zsl.storage.run import PROTOTYPES, REPORT, Run
 
@@ -25,7 +38,8 @@ def run_page(run: Run, has_links: bool = False) -> bytes:
     figures, details = summary(run), run.metrics()["details"]
     prototypes = run.table(PROTOTYPES)
     classes = findings.class_rows(prototypes, scored := findings.firm_scores(run))
-    rows = figure_rows(figures)
+    rows, record = figure_rows(figures), Figures.of(run)
+    doubts, matrix = too_few(record) + too_wide(run, figures), findings.class_figures(run)["confusion_matrix"]
     n_headline = len(rows) - len(figures["few_shot"])
     return _page(
         "report.html",
@@ -37,8 +51,12 @@ def run_page(run: Run, has_links: bool = False) -> bytes:
         evidence=evidence_rows(figures),
         few_shot=rows[n_headline:],
         classes=classes,
-        too_wide=_advice(wide := too_wide(run, figures), has_links),
-        notes=_advice([note for note in figures["notes"] if note not in wide], has_links),
+        doubts=_advice(doubts, has_links),
+        is_too_few=is_too_few(record),
+        acceptance=_advice([acceptance_note(figures["accept"])], has_links)[0],
+        matrix=matrix,
+        in_matrix=findings.most_confused(matrix),
+        notes=_advice([note for note in figures["notes"] if note not in doubts], has_links),
         in_need=findings.most_in_need(classes, figures["generalized"]["unseen"]),
         failures=findings.likely_failures(classes),
         twins=findings.twin_rows(run, classes),
@@ -62,6 +80,7 @@ def report_evaluation(path: Path, title: str, run: Run, figures: dict[str, Any],
         record=run.record,
         figures=figures,
         headline=evaluation_rows(figures),
+        in_matrix=findings.most_confused(figures["confusion_matrix"]),
         confusions=findings.illustrated(run, figures["confusions"], files),
         class_plot=plots.accuracy_by_class([row | {"n_photos": int(row["seen"])} for row in figures["per_class"]]),
         calibration_plot=plots.reliability(figures["calibration"]),
@@ -123,5 +142,5 @@ def _page(template: str, **values: Any) -> bytes:
         undefined=StrictUndefined,
         trim_blocks=True,
     )
-    templates.filters |= {"percent": percent, "span": span}
+    templates.filters |= {"percent": percent, "span": span, "hundreds": lambda share: min(99, round(100 * share))}
     return templates.get_template(template).render(values).encode(errors="backslashreplace")

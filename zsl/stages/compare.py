@@ -11,6 +11,7 @@ from zsl.answering.answered import Answered, answer, answer_data, top_ranker
 from zsl.answering.loaded_run import LoadedRun
 from zsl.names import name_key
 from zsl.options import Input, ScoringOptions
+from zsl.storage.figures import Figures
 from zsl.storage.run import PREDICTIONS, Run
 from zsl.zero_shot import metrics
 
@@ -80,7 +81,7 @@ def _answer_withheld(run: Run, options: ScoringOptions) -> Answered:
 def _validation_results(run: Run, options: ScoringOptions) -> Results:
     """Among all classes, or, for photos whose class played unseen, among the unseen ones."""
     among = str(options.among).lower()
-    if (is_behind := run.record.entries != run.record.fitted_entries) or among not in ("all", "unseen"):
+    if (is_behind := Figures.of(run).is_outdated) or among not in ("all", "unseen"):
         what = "what was last added to it" if is_behind else f"`--among {options.among}`"
         raise ZslError(f"Run {run.id}'s validation photos do not cover {what}. Give labelled photos as DATA.")
     among_unseen, trials = among == "unseen", defaultdict(list)

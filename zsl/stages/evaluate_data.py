@@ -11,10 +11,11 @@ from zsl.answering.answered import Answered, answer_data
 from zsl.answering.loaded_run import LoadedRun
 from zsl.names import listing
 from zsl.options import UNKNOWN_RATE, Input, ScoringOptions
-from zsl.report.findings import worst_confusions
+from zsl.report.findings import confusion_matrix, worst_confusions
 from zsl.report.page import report_evaluation
 from zsl.storage.scores import evaluation_page
 from zsl.zero_shot import metrics
+from zsl.zero_shot.estimates import of_seen_classes
 
 MAX_CONFUSIONS = 20
 
@@ -43,10 +44,12 @@ def evaluate_data(loaded: LoadedRun, data: Input, options: ScoringOptions) -> di
 def _figures(answered: Answered, rows: np.ndarray) -> dict[str, Any]:
     names, labels, answers = np.array(answered.names, object), answered.labels[rows], answered.answers[rows]
     is_right, is_in_top = answers[:, 0] == labels, (answers == labels[:, None]).any(1)
-    overall, counts, seen = metrics.accuracy(is_right, labels), np.bincount(labels), answered.seen[labels]
+    overall, seen = metrics.accuracy(is_right, labels), answered.seen[labels]
+    is_seen = dict(zip(answered.names, answered.seen.tolist(), strict=True))
+    per_class = metrics.precision_and_recall(list(names[labels]), list(names[answers[:, 0]]))
     return {
         "accuracy": overall.mean,
-        "interval": overall.interval,
+        "interval": of_seen_classes(is_right, labels, np.arange(len(labels))).interval,
         "photo_accuracy": float(is_right.mean()),
         "top5": metrics.accuracy(is_in_top, labels).mean,
         "seen": metrics.accuracy(is_right[seen], labels[seen]).mean,
@@ -56,10 +59,11 @@ def _figures(answered: Answered, rows: np.ndarray) -> dict[str, Any]:
         "refused": metrics.refused(answered.familiarity[rows] <= UNKNOWN_RATE, seen),
         "n_photos": len(labels),
         "per_class": [
-            {"class_name": names[k], "seen": bool(answered.seen[k]), "n_photos": int(counts[k]), "accuracy": accuracy}
-            for k, accuracy in sorted(metrics.by_class(is_right, labels).items(), key=lambda each: each[1])
+            row | {"seen": is_seen[row["class_name"]], "n_photos": row["n_tested"]}
+            for row in sorted(per_class, key=lambda row: row["accuracy"])
         ],
         "confusions": worst_confusions(answered.ids[rows], names[labels], names[answers[:, 0]], MAX_CONFUSIONS),
+        "confusion_matrix": confusion_matrix(names[labels], names[answers[:, 0]]),
     }
 
 

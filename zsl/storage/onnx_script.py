@@ -5,7 +5,8 @@ Keep this file beside model.onnx, classes.txt and preprocessing.json. It needs o
     pip install onnxruntime numpy pillow
 
 and prints a line for each photo and class: the path, the class and its probability, with tabs between them. A photo
-of none of the classes gets one line, with the class "unknown".
+of none of the classes gets one line, with the class "unknown". With `--accept`, or if the export was made with it, each
+line ends in "accepted" or "review".
 """
 
 import argparse
@@ -35,6 +36,7 @@ class Classifier:
         self.classes = (folder / "classes.txt").read_text(encoding="utf-8").splitlines()
         settings = json.loads((folder / "preprocessing.json").read_bytes())
         self.inputs, self.unknown = settings["inputs"], settings["unknown"]
+        self.accept, self.thresholds = settings["accept"], settings["thresholds"]
 
     def probabilities(self, pictures: list[Image.Image]) -> np.ndarray:
         """Returns (n_picture, n_class), in the order of `classes`."""
@@ -91,9 +93,16 @@ def main() -> None:
         "--unknown", type=float, help='the share of known photos that "unknown" may cost; 0 turns it off'
     )
     parser.add_argument("--details", action="store_true", help="also print the familiarity and the nearest class")
+    parser.add_argument("--accept", type=float, help="accept only answers of which this share is right, such as 0.95")
     arguments, n_skipped = parser.parse_args(), 0
     classifier = Classifier()
     rate = classifier.unknown if arguments.unknown is None else arguments.unknown
+    accept = arguments.accept or classifier.accept
+    if accept and f"{accept:g}" not in classifier.thresholds:
+        parser.error(f"--accept is one of {', '.join(classifier.thresholds)}. For another, export again with it.")
+    threshold = classifier.thresholds[f"{accept:g}"] if accept else None
+    if accept and threshold is None:
+        print(f"No answer is accepted, as nothing has proven a threshold for --accept {accept:g}.", file=sys.stderr)
     for path in (photo for given in arguments.photos for photo in photos_at(given)):
         try:
             picture = read(path)
@@ -103,10 +112,12 @@ def main() -> None:
             continue
         (probabilities,), (familiarity,) = classifier.judge([picture])
         is_unknown = rate > 0 and familiarity <= rate
-        for number in np.argsort(-probabilities, kind="stable")[: 1 if is_unknown else arguments.top]:
+        is_accepted = threshold and probabilities.max() >= threshold and familiarity > max(rate, classifier.unknown)
+        for rank, number in enumerate(np.argsort(-probabilities, kind="stable")[: 1 if is_unknown else arguments.top]):
             name, nearest = ("unknown", classifier.classes[number]) if is_unknown else (classifier.classes[number], "")
             details = [f"{familiarity:.4f}", nearest] if arguments.details else []
-            print(path, name, f"{probabilities[number]:.4f}", *details, sep="\t")
+            verdict = ["accepted" if is_accepted and not rank else "review"] if accept else []
+            print(path, name, f"{probabilities[number]:.4f}", *details, *verdict, sep="\t")
     sys.exit(1 if n_skipped else 0)
 
 

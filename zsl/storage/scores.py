@@ -1,7 +1,8 @@
-"""The files that hold a run's scores: metrics.json and predictions.parquet."""
+"""The files that hold a run's scores: metrics.json, and the tables of answers on its test photos and folds."""
 
 import hashlib
 import re
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -11,65 +12,58 @@ import pyarrow as pa
 from features.files import locked
 from zsl.data.photo_set import PhotoSet
 from zsl.few_shot.scoring import row_key
-from zsl.storage.run import PREDICTIONS, PROTOTYPES, Run
-from zsl.storage.tables import write_table
+from zsl.storage.run import Run
 from zsl.zero_shot import metrics
 from zsl.zero_shot.outcomes import Outcomes
 
+FOLD_ANSWERS = "folds.parquet"
+NAMES_ALONE = "names."  # in its column `fit`
+OUTCOMES = [
+    *("id", "label", "seen", "predicted", "probability"),
+    *("predicted_among_unseen", "predicted_among_seen", "key", "file"),
+]
 POINTS_ON_CURVE = 100
 
 
-def write_outcomes(run: Run, file: str, outcomes: Outcomes, photos: PhotoSet) -> None:
-    """photos: a row for each outcome."""
+def outcome_table(run: Run, outcomes: Outcomes, photos: PhotoSet) -> pa.Table:
+    """The columns `OUTCOMES`. photos: a row for each outcome."""
     names = np.array(run.record.classes, object)
-    columns = {
-        "id": pa.array(photos.ids, pa.string()),
-        "label": pa.array(names[outcomes.label], pa.string()),
-        "seen": outcomes.seen,
-        "predicted": pa.array(names[outcomes.predicted], pa.string()),
-        "probability": outcomes.probability,
-        "predicted_among_unseen": pa.array(names[outcomes.best_unseen], pa.string(), mask=outcomes.seen),
-        "predicted_among_seen": pa.array(names[outcomes.best_seen], pa.string(), mask=~outcomes.seen),
-        "key": pa.array(photos.keys, pa.string()),
-        "file": pa.array(photos.files, pa.string()),
-    }
-    write_table(run.folder / file, pa.table(columns))
+    columns = [
+        pa.array(photos.ids, pa.string()),
+        pa.array(names[outcomes.label], pa.string()),
+        outcomes.seen,
+        pa.array(names[outcomes.predicted], pa.string()),
+        outcomes.probability,
+        pa.array(names[outcomes.best_unseen], pa.string(), mask=outcomes.seen),
+        pa.array(names[outcomes.best_seen], pa.string(), mask=~outcomes.seen),
+        pa.array(photos.keys, pa.string()),
+        pa.array(photos.files, pa.string()),
+    ]
+    return pa.table(columns, OUTCOMES)
 
 
-def write_figures(
-    run: Run, outcomes: Outcomes, photos: PhotoSet, estimates: dict[str, Any], evidence: dict[str, Any]
-) -> None:
-    """Write the figures and predictions of the test photos or, without a split, of the validation folds.
-
-    `estimates` take the place of the figures that the outcomes give.
-    """
-    write_outcomes(run, PREDICTIONS, outcomes, photos)
-    counts = dict(zip(*run.table(PROTOTYPES).select(["class_name", "n_photos"]).to_pydict().values(), strict=True))
-    names, n_photos = run.record.classes, np.array([counts.get(name, 0) for name in run.record.classes])
-    # In the folds a seen class is also tested as an unseen one; its own figure is for the part that it plays.
-    as_it_is = outcomes.seen == (n_photos > 0)[outcomes.label]
-    by_class = metrics.by_class((outcomes.predicted == outcomes.label)[as_it_is], outcomes.label[as_it_is])
-    classes = [{"class_name": names[k], "n_photos": int(n_photos[k]), "accuracy": a} for k, a in by_class.items()]
+def trade_off_points(outcomes: Outcomes) -> dict[str, list[float]] | None:
     curve = metrics.trade_off(outcomes)
     points = np.linspace(0, len(outcomes.label), POINTS_ON_CURVE).astype(int)
-    run.write_metrics(
-        {
-            "estimated": not run.record.has_test_split,
-            "zero_shot": metrics.zero_shot(outcomes) | {"n_classes": int((n_photos == 0).sum())},
-            "generalized": metrics.generalized(outcomes),
-            **estimates,
-            "evidence": dict.fromkeys(["names", "sheet", "both"]) | evidence,
-            "details": {
-                "classes": classes,
-                "trade_off": curve and {"seen": curve.seen[points].tolist(), "unseen": curve.unseen[points].tolist()},
-            },
-        }
-    )
+    return curve and {"seen": curve.seen[points].tolist(), "unseen": curve.unseen[points].tolist()}
+
+
+def update_figures(run: Run, fresh: dict[str, Any], trials: dict[str, dict[str, Any]] | None = None) -> None:
+    """trials: by fit, then by source."""
+    with _lock(run):
+        figures = run.metrics() | fresh
+        for fit, sources in (trials or {}).items():
+            figures["details"].setdefault("trials", {}).setdefault(fit, {}).update(sources)
+        run.write_metrics(figures)
+
+
+def _lock(run: Run) -> AbstractContextManager[None]:
+    return locked(run.folder.parent / ".metrics.lock")
 
 
 def merge_figures(run: Run, fresh: dict[str, Any], is_default_query: bool) -> None:
     """Keep an evaluation's figures beside the stored ones."""
-    with locked(run.folder.parent / ".metrics.lock"):
+    with _lock(run):
         figures = run.metrics()
         rows = {row_key(row): row for row in figures["few_shot"]}
         for row in fresh["few_shot"]:

@@ -1,56 +1,111 @@
-"""What a run's validation folds say: its figures when no photo is withheld, and how far to trust its answers."""
+"""What a new fit's folds say: each photo's answer from a model without it, and what to expect of unseen classes."""
 
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 import torch
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from zsl.storage.run import VALIDATION, Run
-from zsl.storage.scores import write_figures, write_outcomes
+from zsl.data.photo_set import EVENT, PhotoSet
+from zsl.registry import WHOLE, WITHOUT_VLM, views_of_fit
+from zsl.storage.run import Run
+from zsl.storage.scores import FOLD_ANSWERS, NAMES_ALONE, outcome_table, trade_off_points
+from zsl.storage.tables import write_table
 from zsl.training.fitting import Trained
+from zsl.zero_shot import metrics
 from zsl.zero_shot.calibration import FittedFold
 from zsl.zero_shot.contests import Contests
 from zsl.zero_shot.estimates import GROWTH, GROWTH_WITH_NAMES, estimate
 from zsl.zero_shot.fitting import Fit, rivals_among
-from zsl.zero_shot.metrics import Part
 from zsl.zero_shot.outcomes import Outcomes
+from zsl.zero_shot.photo_folds import FoldAnswers, answer_in_folds
 
 
-def write_estimates(draft: Run, trained: Trained, contests: Contests | None, of_plain: Contests | None) -> None:
-    """`contests` are the whole fit's, if it has folds."""
-    fit, classifier = trained.whole, trained.whole.classifier
-    if contests is None:
-        nothing = Outcomes.of(classifier, classifier.means[:0], classifier.n_photos[:0])
-        return write_figures(draft, nothing, trained.sample[:0], {}, {})
-    seen, unseen = classifier.seen.nonzero()[:, 0].cpu(), _unseen(fit).nonzero()[:, 0].cpu()
-    classes, rows = torch.cat([seen, rivals_among(unseen)]).numpy(), torch.cat([fold.rows for fold in fit.folds])
-    write_outcomes(draft, VALIDATION, fit.outcomes.renumbered(classes), trained.sample[rows.cpu().numpy()])
-    if draft.record.has_test_split:
-        return
+def write_estimates(draft: Run, trained: Trained, contests: dict[str, Contests | None]) -> None:
+    """contests: by fit, None for one without folds. `measure` makes the run's figures of what this writes."""
+    fit, record = trained.whole, draft.record
+    nothing = Outcomes.of(fit.classifier, fit.classifier.means[:0], fit.classifier.n_photos[:0])
+    groups, parts = _groups(trained), []
 
-    def estimated(each: Contests, growth: float) -> dict[str, Any]:
-        return estimate(each, len(seen), len(unseen), growth)
+    def add(name: str, answers: FoldAnswers, plays_unseen: bool = False) -> None:
+        table, n_row = outcome_table(draft, answers.outcomes, trained.sample[answers.rows]), len(answers.rows)
+        more = {"fit": pa.repeat(name, n_row), "plays_unseen": pa.repeat(plays_unseen, n_row)}
+        more |= {"group": groups[answers.rows], "doubt": answers.doubts}
+        parts.append(pa.table(dict(zip(table.column_names, table.columns, strict=True)) | more))
 
-    has_names = draft.record.has_vlm
-    figures = estimated(contests, GROWTH_WITH_NAMES if has_names else GROWTH)
-    evidence = {"sheet": _part(estimated(of_plain or contests, GROWTH))} if trained.encoder else {}
-    if has_names:
-        evidence |= {"names": _part(estimated(_contests(fit, fit.by_names_alone()), 0)), "both": _part(figures)}
-    write_figures(draft, contests.outcomes.renumbered(classes), trained.sample[contests.rows], figures, evidence)
+    add(WHOLE, FoldAnswers(groups[:0], nothing, np.zeros(0, np.float32)))
+    for name, own in contests.items():
+        if own:
+            views = {view: trained.anchoring.views[given] for view, given in views_of_fit(name, record.widths).items()}
+            add(name, answer_in_folds(trained.fits[name], views, trained.anchoring.labels, groups))
+            add(name, _as_unseen(trained.fits[name], own), plays_unseen=True)
+    zero_shot, generalized = metrics.zero_shot(nothing) | {"n_classes": _n_unseen(fit)}, metrics.generalized(nothing)
+    figures: dict[str, Any] = {"zero_shot": zero_shot, "generalized": generalized, "evidence": {}, "trade_off": None}
+    if whole := contests[WHOLE]:
+        figures |= _estimated(fit, whole, GROWTH_WITH_NAMES if record.has_vlm else GROWTH)
+        figures["trade_off"] = trade_off_points(whole.outcomes)
+    if whole and not record.has_test_split:
+        if record.has_vlm:
+            add(NAMES_ALONE, _by_names_alone(trained))
+            figures["evidence"] |= {"names": _part(_estimated(fit, _contests(fit, fit.by_names_alone()), 0))}
+            figures["evidence"] |= {"both": _part(figures)}
+        if trained.encoder:
+            figures["evidence"]["sheet"] = _part(_estimated(fit, contests.get(WITHOUT_VLM) or whole, GROWTH))
+        elif WITHOUT_VLM in contests:
+            figures["evidence"]["sheet"] = dict.fromkeys(["zero_shot", "unseen"])
+    write_table(draft.folder / FOLD_ANSWERS, pa.concat_tables(parts))
+    draft.write_metrics({"zero_shot": {}, "generalized": {}, "details": {"class_folds": figures}})
 
 
 def contests_of(fit: Fit | None) -> Contests | None:
     return _contests(fit, fit.cross_calibrated()) if fit and fit.folds else None
 
 
+def _groups(trained: Trained) -> np.ndarray:
+    """(n_photo,) the fit's groups and bursts, joined where they share an event of the inbox."""
+    groups = trained.anchoring.groups.cpu().numpy()
+    sample: PhotoSet = trained.sample
+    if not len(rows := np.flatnonzero(sample.metadata.get(EVENT, np.full(len(sample), "")) != "")):
+        return groups
+    _, firsts, events = np.unique(sample.metadata[EVENT][rows], return_index=True, return_inverse=True)
+    links = np.ones(len(rows), bool), (groups[rows], groups[rows[firsts[events]]])
+    return connected_components(coo_array(links, shape=[groups.max() + 1] * 2), directed=False)[1].astype(int)[groups]
+
+
+def _as_unseen(fit: Fit, contests: Contests) -> FoldAnswers:
+    """Each photo once, from the first fold that held its class out."""
+    seen, unseen = fit.classifier.seen.nonzero()[:, 0].cpu(), _unseen(fit).nonzero()[:, 0].cpu()
+    held_out = np.flatnonzero(~contests.outcomes.seen)
+    rows, firsts = np.unique(contests.rows[held_out], return_index=True)
+    outcomes = contests.outcomes.at(held_out[firsts]).renumbered(torch.cat([seen, rivals_among(unseen)]).numpy())
+    return FoldAnswers(rows, outcomes, np.zeros(len(rows), np.float32))
+
+
+def _by_names_alone(trained: Trained) -> FoldAnswers:
+    """Names learn nothing from the photos, so they need no folds."""
+    classifier, labels = trained.whole.classifier.by_names_alone(), trained.anchoring.labels
+    outcomes = Outcomes.of(classifier, classifier.embed(trained.anchoring.views), labels)
+    return FoldAnswers(np.arange(len(labels)), outcomes, np.zeros(len(labels), np.float32))
+
+
+def _estimated(fit: Fit, contests: Contests, growth: float) -> dict[str, Any]:
+    return estimate(contests, int(fit.classifier.seen.sum()), _n_unseen(fit), growth)
+
+
 def _unseen(fit: Fit) -> Tensor:
     return fit.classifier.known & ~fit.classifier.seen
+
+
+def _n_unseen(fit: Fit) -> int:
+    return int(_unseen(fit).sum())
 
 
 def _contests(fit: Fit, folds: list[tuple[FittedFold, Tensor]]) -> Contests:
     return Contests.of(folds, int(fit.classifier.seen.sum()), rivals_among(fit.classifier.descriptions[_unseen(fit)]))
 
 
-def _part(figures: dict[str, Any]) -> Part:
-    among_all = {key: figures["generalized"][key] for key in ("unseen", "seen", "harmonic")}
-    return {"zero_shot": figures["zero_shot"]["accuracy"]} | among_all
+def _part(figures: dict[str, Any]) -> metrics.Part:
+    return {"zero_shot": figures["zero_shot"]["accuracy"], "unseen": figures["generalized"]["unseen"]}

@@ -8,13 +8,13 @@ from features.errors import ZslError
 from zsl.data.renames import are_related
 from zsl.names import listing, name_key
 from zsl.report.figures import percent
-from zsl.storage.run import PROTOTYPES, VALIDATION, Run
+from zsl.storage.run import PREDICTIONS, PROTOTYPES, VALIDATION, Run
 from zsl.zero_shot import metrics
 
-LEAST_SHARED = 0.25  # of the published run's validation photos, for a comparison on the shared ones alone
+LEAST_SHARED = 0.25  # of the published run's scored photos, for a comparison on the shared ones alone
 MAX_SHARE_LOST = 0.2
 
-Figures = dict[str, float | None]
+Accuracies = dict[str, float | None]
 
 
 def reason_to_hold_back(published: Run, draft: Run, followed: dict[str, str], margin: float) -> str | None:
@@ -32,13 +32,16 @@ def reason_to_hold_back(published: Run, draft: Run, followed: dict[str, str], ma
         return f"it has no photos of {listing(lost)} any more"
     if (n_lost := sum(max(0, n - now[name_key(name)]) for name, n in before.items())) > MAX_SHARE_LOST * before.total():
         return f"it has lost {n_lost:,} of {before.total():,} training photos"
+    is_tested = published.record.has_test_split and draft.record.has_test_split
+    common = {name_key(name) for name, n in before.items() if n or is_tested}
     try:
-        old, new = _on_common_ground(published, draft, followed, {name_key(name) for name, n in before.items() if n})
+        old, new = _on_common_ground(published, draft, PREDICTIONS if is_tested else VALIDATION, followed, common)
     except ZslError:
         return f"it cannot be compared with run {published.id}, which is damaged"
     for figure, classes in (("zero_shot", "held-out"), ("seen", "seen")):
         if (was := old[figure]) is not None and (value := new[figure]) is not None and value < was - margin:
-            return f"validation accuracy on {classes} classes fell from {percent(was)} to {percent(value)}"
+            kind = "test" if is_tested else "validation"
+            return f"{kind} accuracy on {classes} classes fell from {percent(was)} to {percent(value)}"
     return None
 
 
@@ -47,21 +50,21 @@ def _n_photos(run: Run) -> dict[str, int]:
 
 
 def _on_common_ground(
-    published: Run, draft: Run, followed: dict[str, str], common: set[str]
-) -> tuple[Figures, Figures]:
-    """Each model's answers on its own folds, with all its evidence, for the photos that both have."""
+    published: Run, draft: Run, file: str, followed: dict[str, str], common: set[str]
+) -> tuple[Accuracies, Accuracies]:
+    """From the answers that each run's figures rest on, for the photos that both have."""
     if not (published.has(VALIDATION) and draft.has(VALIDATION)):
         return published.record.validation, draft.record.validation
-    old, new = (run.table(VALIDATION).to_pydict() for run in (published, draft))
+    old, new = (run.table(file).to_pydict() for run in (published, draft))
     keys = set(old["key"]) & set(new["key"])
     if len(keys) < LEAST_SHARED * len(set(old["key"])):  # Other features have other keys, and large folds are samples.
         keys = {*old["key"], *new["key"]}
     return _figures(old, keys, followed, common), _figures(new, keys, {}, common)
 
 
-def _figures(rows: dict[str, list], keys: set[str], followed: dict[str, str], common: set[str]) -> Figures:
+def _figures(rows: dict[str, list], keys: set[str], followed: dict[str, str], common: set[str]) -> Accuracies:
     """An answer that names a class of which only one run has photos counts neither way."""
-    figures: Figures = {}
+    figures: Accuracies = {}
     for figure, column in (("zero_shot", "predicted_among_unseen"), ("seen", "predicted_among_seen")):
         pairs = [
             [name_key(followed.get(name, name)) for name in (label, answer)]

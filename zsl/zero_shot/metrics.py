@@ -1,10 +1,12 @@
 """The figures of the zero-shot protocol. Every accuracy is a mean over classes, and scores the nearest class."""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import betaincinv, stdtrit
 
 from zsl.zero_shot.outcomes import Outcomes
 
@@ -52,6 +54,33 @@ def accuracy(correct: np.ndarray, labels: np.ndarray, n_new_classes: float = mat
     variance = max(each.var(ddof=1), share * (1 - share) / (len(correct) + 4) * len(each))
     error = math.sqrt(variance * (1 / len(each) + 1 / n_new_classes))
     return Accuracy(float(each.mean()), float(stdtrit(len(each) - 1, 0.975) * error))
+
+
+def exact_interval(n_right: int, n_photo: int) -> list[float]:
+    """Clopper and Pearson's 95% interval."""
+    return [
+        float(betaincinv(n_right, n_photo - n_right + 1, 0.025)) if n_right else 0.0,
+        float(betaincinv(n_right + 1, n_photo - n_right, 0.975)) if n_right < n_photo else 1.0,
+    ]
+
+
+def precision_and_recall(labels: Sequence[str], answers: Sequence[str]) -> list[dict[str, Any]]:
+    """For each class among the labels, its recall, and its precision or None if it was never the answer.
+
+    `accuracy` is the recall, as a mean over classes takes it.
+    """
+    n_tested, n_answered = Counter(labels), Counter(answers)
+    n_right = Counter(label for label, answer in zip(labels, answers, strict=True) if label == answer)
+    return [
+        {
+            "class_name": name,
+            "n_tested": count,
+            "accuracy": n_right[name] / count,
+            "recall": n_right[name] / count,
+            "precision": n_right[name] / n_answered[name] if n_answered[name] else None,
+        }
+        for name, count in sorted(n_tested.items())
+    ]
 
 
 def paired_interval(differences: np.ndarray, labels: np.ndarray) -> list[float] | None:
@@ -147,14 +176,4 @@ def part(outcomes: Outcomes) -> Part:
     among_all = generalized(outcomes)
     return {"zero_shot": zero_shot(outcomes)["accuracy"]} | {
         key: among_all[key] for key in ("unseen", "seen", "harmonic")
-    }
-
-
-def validation(outcomes: Outcomes) -> dict[str, Any]:
-    """The figures by which runs are compared. Neither of the first two depends on the seen penalty."""
-    rows = outcomes.seen
-    return {
-        "zero_shot": zero_shot(outcomes)["accuracy"],
-        "seen": accuracy((outcomes.best_seen == outcomes.label)[rows], outcomes.label[rows]).mean,
-        "harmonic": generalized(outcomes)["harmonic"],
     }

@@ -39,6 +39,9 @@ class Outcomes:
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(*(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(cls)))
 
+    def at(self, rows: np.ndarray) -> Self:
+        return type(self)(*(getattr(self, each.name)[rows] for each in fields(self)))
+
     def renumbered(self, classes: np.ndarray) -> Self:
         """With class k called `classes[k]`."""
         return replace(self, **{name: classes[getattr(self, name)] for name in ("label", "best_seen", "best_unseen")})

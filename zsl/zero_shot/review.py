@@ -59,14 +59,16 @@ def held_out(classifier: Classifier, embeddings: Tensor, labels: Tensor, groups:
 
 
 def _judged(scores: Tensor, labels: Tensor) -> HeldOut:
-    own = scores.gather(1, labels[:, None])[:, 0]
-    rival = scores.scatter(1, labels[:, None], -torch.inf).amax(1)
     probability, best = scores.softmax(1).max(1)
     # The only photo of a class that has no description cannot be checked.
-    is_checked = own.isfinite() & rival.isfinite()
-    return HeldOut(
-        best.where(is_checked, labels), probability.where(is_checked, torch.nan), (rival - own).where(is_checked, 0)
-    )
+    is_checked = scores.gather(1, labels[:, None])[:, 0].isfinite() & (scores.isfinite().sum(1) > 1)
+    return HeldOut(best.where(is_checked, labels), probability.where(is_checked, torch.nan), doubts(scores, labels))
+
+
+def doubts(scores: Tensor, labels: Tensor) -> Tensor:
+    """The log odds (n_photo,) of the best other class against each label, or 0 if either cannot be the answer."""
+    rival = scores.scatter(1, labels[:, None], -torch.inf).amax(1)
+    return (rival - scores.gather(1, labels[:, None])[:, 0]).nan_to_num(0, 0, 0)
 
 
 def centred(views: Iterable[Tensor]) -> Tensor:
