@@ -47,7 +47,10 @@ def _show_classes(result: Result) -> None:
     say("")
     show_table(
         ["true class, and its answers", *map(str, range(1, len(names) + 1))],
-        ([f"{at}. {name}", *(matrix.get(name, {}).get(each, "") for each in names)] for at, name in enumerate(names, 1)),
+        (
+            [f"{at}. {name}", *(matrix.get(name, {}).get(each, "") for each in names)]
+            for at, name in enumerate(names, 1)
+        ),
     )
     say("")
 

@@ -44,7 +44,7 @@ def trials_name(loaded: LoadedRun, has_boxes: bool) -> str:
 
 def draw(loaded: LoadedRun, accept: float | None, size: int | None, device: torch.device) -> list[str]:
     """The keys of the photos to ask about. A sample of this kind that is not yet answered to its end goes on."""
-    workspace, inbox, said = Workspace.of(loaded.run), loaded.labelled.inbox(), loaded.labelled.words
+    workspace, inbox, said = Workspace.of(loaded.run), loaded.labelled.inbox(), loaded.labelled.said
     if not len(inbox):
         raise ZslError("An audit draws from the inbox, which has no photos. Run `zsl inbox FOLDER` first.")
     if (left := open_questions(loaded, accept, set(inbox.keys))) and len(left) >= (size or 0):
@@ -69,8 +69,8 @@ def draw(loaded: LoadedRun, accept: float | None, size: int | None, device: torc
 
 
 def open_questions(loaded: LoadedRun, accept: float | None, present: set[str]) -> list[str]:
-    """Of the newest audit of this kind, the keys after its last answer. An earlier run's counts only if it was begun."""
-    said = loaded.labelled.words
+    """The keys after the last answer of the newest audit of this kind. An earlier run's must have been begun."""
+    said = loaded.labelled.said
     audit = next((each for each in read_audits(Workspace.of(loaded.run)) if each.accept == accept), None)
     if not audit or (audit.run_id != loaded.run.id and not _n_answered(audit, said)):
         return []
@@ -80,7 +80,7 @@ def open_questions(loaded: LoadedRun, accept: float | None, present: set[str]) -
 
 def record_audits(loaded: LoadedRun, device: torch.device) -> None:
     """Put what the audits say into the run's figures, and into those of the run that drew the sample."""
-    workspace, said = Workspace.of(loaded.run), loaded.labelled.words
+    workspace, said = Workspace.of(loaded.run), loaded.labelled.said
     audits = [each for each in read_audits(workspace) if _reached(each, said)]
     if not audits:
         return
@@ -139,7 +139,9 @@ def _is_telling(audit: Audit, said: dict[str, str]) -> bool:
     return len(_reached(audit, said)) == len(audit.members) or _n_answered(audit, said) >= ANSWERS_TO_OUTRANK_FOLDS
 
 
-def _answered_anew(loaded: LoadedRun, members: list[Member], places: list[PhotoSet], device: torch.device) -> list[Member]:
+def _answered_anew(
+    loaded: LoadedRun, members: list[Member], places: list[PhotoSet], device: torch.device
+) -> list[Member]:
     """With this run's answers. A photo that is in none of the `places` any more keeps the answer that it had."""
     anew, wanted = dict[str, tuple[str, float]](), {each.key for each in members}
     for photos in places:

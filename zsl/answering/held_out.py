@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 import torch
+from torch import Tensor
 
 from zsl.answering.loaded_run import LoadedRun
+from zsl.answering.photo_index import PhotoIndex
 from zsl.data.photo_set import PhotoSet
 from zsl.options import UNKNOWN_RATE
 from zsl.storage.run import Run
 from zsl.storage.scores import FOLD_ANSWERS
 from zsl.zero_shot.classifier import gather_rows
-from zsl.zero_shot.review import held_out
+from zsl.zero_shot.review import HeldOut, held_out
 
 
 class Guesses(NamedTuple):
@@ -28,6 +30,26 @@ def fold_answers(run: Run, fit: str) -> dict[str, dict[str, Any]]:
         return {}
     table = run.table(FOLD_ANSWERS).filter((pc.field("fit") == fit) & ~pc.field("plays_unseen"))
     return {row["key"]: row for row in table.select(["key", "label", "predicted", "probability", "doubt"]).to_pylist()}
+
+
+def with_fold_answers(index: PhotoIndex, rows: Tensor, by_means: HeldOut) -> HeldOut:
+    """What the folds made of these labelled photos, and `by_means` where they have not tested the present label.
+
+    A fit bends its spaces to wrong labels too, so only a fit without a photo can doubt it freely.
+    """
+    known, in_folds = index.known, fold_answers(index.loaded.run, index.loaded.fit)
+    found = {
+        place: answer
+        for place, row in enumerate(rows.tolist())
+        if (answer := in_folds.get(known.keys[row])) and answer["label"] == known.labels[row] and answer["doubt"]
+    }
+    number, places = {name: at for at, name in enumerate(index.names)}, rows.new_tensor(list(found))
+    columns = (
+        [number[each["predicted"]] for each in found.values()],
+        *([each[title] for each in found.values()] for title in ("probability", "doubt")),
+    )
+    pairs = zip(by_means, columns, strict=True)
+    return HeldOut(*(old.index_copy(0, places, old.new_tensor(new)) for old, new in pairs))
 
 
 def guesses(loaded: LoadedRun, photos: PhotoSet, device: torch.device) -> Guesses:

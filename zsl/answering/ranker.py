@@ -102,7 +102,9 @@ class Ranker:
             "fall-back": options.fall_back,
         }
         for flag in filter(unmeasured.get, unmeasured) if options.accept else ():
-            raise ZslError(f"`--accept` is proven for the model's own answers, which `--{flag}` changes. Leave one out.")
+            raise ZslError(
+                f"`--accept` is proven for the model's own answers, which `--{flag}` changes. Leave one out."
+            )
         coarse = [flag for flag, title in (("by", options.by), ("fall-back", options.fall_back)) if title]
         if len(flags := coarse + ["confidence"] * (options.confidence is not None)) > 1:
             raise ZslError(f"`--{flags[0]}` and `--{flags[1]}` each decide what is listed. Leave one of them out.")

@@ -42,8 +42,8 @@ def _notes(run: Run, figures: Figures) -> list[str]:
     notes = []
     if not run.record.has_photos and not figures.audited:
         notes.append(
-            "This model has learnt from no photos, so its accuracy is unmeasured. To measure it, run `zsl inbox FOLDER` "
-            "and answer `zsl review --reason audit`, or give `zsl evaluate` a folder for each class."
+            "This model has learnt from no photos, so its accuracy is unmeasured. To measure it, run `zsl inbox "
+            "FOLDER` and answer `zsl review --reason audit`, or give `zsl evaluate` a folder for each class."
         )
     elif run.record.has_photos and not run.record.has_test_split:
         held_out = "classes and photos" if figures.n_unseen else "photos"

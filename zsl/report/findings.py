@@ -30,7 +30,7 @@ MAX_IN_MATRIX = 25  # classes that a page shows
 
 
 def own_predictions(run: Run) -> pa.Table:
-    """Each photo once. A seen class that played unseen makes mistakes that it never will, so those rows are left out."""
+    """Each photo once. A seen class that played unseen makes mistakes that it never will, so that is left out."""
     predictions = run.table(PREDICTIONS)
     if run.record.has_test_split:
         return predictions

@@ -3,9 +3,11 @@
 What needs NumPy, SciPy or Arrow imports it when it is called.
 """
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
+from features.errors import ZslError
 from zsl.registry import WHOLE
 from zsl.storage.run import PROTOTYPES, Run
 
@@ -123,6 +125,13 @@ class Figures:
             return AUDIT, audit
         threshold = folds.threshold(precision)
         return (AUDIT, audit) if threshold and audit.contradict(threshold, precision) else (FOLDS, folds)
+
+
+def headline_of(run: Run) -> dict[str, Any] | None:
+    """For a list of runs, which a damaged one must not stop."""
+    with suppress(ZslError):
+        return asdict(headline) if (headline := Figures.of(run).headline) else None
+    return None
 
 
 def _among_all(generalized: dict[str, Any], n_classes: dict[str, int]) -> tuple[float, list[float] | None] | None:

@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import torch
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from zsl.data.photo_set import EVENT, PhotoSet
+from zsl.data.photo_set import EVENT
 from zsl.registry import WHOLE, WITHOUT_VLM, views_of_fit
 from zsl.storage.run import Run
 from zsl.storage.scores import FOLD_ANSWERS, NAMES_ALONE, outcome_table, trade_off_points
@@ -20,6 +18,7 @@ from zsl.zero_shot.calibration import FittedFold
 from zsl.zero_shot.contests import Contests
 from zsl.zero_shot.estimates import GROWTH, GROWTH_WITH_NAMES, estimate
 from zsl.zero_shot.fitting import Fit, rivals_among
+from zsl.zero_shot.occasions import occasions
 from zsl.zero_shot.outcomes import Outcomes
 from zsl.zero_shot.photo_folds import FoldAnswers, answer_in_folds
 
@@ -28,7 +27,7 @@ def write_estimates(draft: Run, trained: Trained, contests: dict[str, Contests |
     """contests: by fit, None for one without folds. `measure` makes the run's figures of what this writes."""
     fit, record = trained.whole, draft.record
     nothing = Outcomes.of(fit.classifier, fit.classifier.means[:0], fit.classifier.n_photos[:0])
-    groups, parts = _groups(trained), []
+    groups, parts = _occasions(trained) if contests[WHOLE] else np.zeros(0, int), []
 
     def add(name: str, answers: FoldAnswers, plays_unseen: bool = False) -> None:
         table, n_row = outcome_table(draft, answers.outcomes, trained.sample[answers.rows]), len(answers.rows)
@@ -64,15 +63,10 @@ def contests_of(fit: Fit | None) -> Contests | None:
     return _contests(fit, fit.cross_calibrated()) if fit and fit.folds else None
 
 
-def _groups(trained: Trained) -> np.ndarray:
-    """(n_photo,) the fit's groups and bursts, joined where they share an event of the inbox."""
-    groups = trained.anchoring.groups.cpu().numpy()
-    sample: PhotoSet = trained.sample
-    if not len(rows := np.flatnonzero(sample.metadata.get(EVENT, np.full(len(sample), "")) != "")):
-        return groups
-    _, firsts, events = np.unique(sample.metadata[EVENT][rows], return_index=True, return_inverse=True)
-    links = np.ones(len(rows), bool), (groups[rows], groups[rows[firsts[events]]])
-    return connected_components(coo_array(links, shape=[groups.max() + 1] * 2), directed=False)[1].astype(int)[groups]
+def _occasions(trained: Trained) -> np.ndarray:
+    photos, events = trained.anchoring, trained.sample.metadata.get(EVENT, np.full(len(trained.sample), ""))
+    is_alone = (trained.grouping.numbers < 0) & (events == "")
+    return occasions(photos.views, photos.labels, photos.groups.cpu().numpy(), events, is_alone)
 
 
 def _as_unseen(fit: Fit, contests: Contests) -> FoldAnswers:

@@ -39,7 +39,9 @@ def may_keep_folds(parent: Run, labelled: Labelled) -> bool:
     """Whether the parent's folds describe a model of these labels: it has the same classes, and photos of the same."""
     if not parent.has(FOLD_ANSWERS) or parent.record.classes != labelled.catalogue.names:
         return False
-    return set(parent.table(PROTOTYPES).filter(pc.field("seen"))["class_name"].to_pylist()) == set(labelled.fitted.labels)
+    return set(parent.table(PROTOTYPES).filter(pc.field("seen"))["class_name"].to_pylist()) == set(
+        labelled.fitted.labels
+    )
 
 
 def measure(draft: Run, labelled: Labelled, device: torch.device) -> None:
@@ -95,7 +97,9 @@ def _of_folds(answers: pa.Table, estimates: dict[str, Any], classifier: Classifi
     generalized = estimates["generalized"] | among_all(_seen_estimate(tested), _unseen_estimate(estimates))
     n_seen, n_unseen = int(classifier.seen.sum()), int((classifier.known & ~classifier.seen).sum())
     if not n_unseen:
-        generalized["calibration_error"] = metrics.calibration_error(tested["probability"].to_numpy(), _is_right(tested))
+        generalized["calibration_error"] = metrics.calibration_error(
+            tested["probability"].to_numpy(), _is_right(tested)
+        )
     fits = {"names": NAMES_ALONE, "sheet": WITHOUT_VLM if "both" in estimates["evidence"] else WHOLE, "both": WHOLE}
     evidence = {}
     for name, part in estimates["evidence"].items():
@@ -148,7 +152,9 @@ def _of_test_photos(loaded: LoadedRun, device: torch.device) -> tuple[pa.Table, 
         evidence["sheet"] = metrics.part(_outcomes(plain, photos.in_views([BACKBONE]), record.classes))
     familiarity = [loaded.judge(views, classifier.known).cpu().numpy() for _, views in photos.batches()]
     groups = apart(grouping_of(photos, record.settings["group"]).numbers)
-    seen = of_seen_classes(*(each[outcomes.seen] for each in (outcomes.predicted == outcomes.label, outcomes.label, groups)))
+    seen = of_seen_classes(
+        *(each[outcomes.seen] for each in (outcomes.predicted == outcomes.label, outcomes.label, groups))
+    )
     n_classes = {"seen": len(set(outcomes.label[outcomes.seen])), "unseen": len(set(outcomes.label[~outcomes.seen]))}
     figures = {
         "zero_shot": metrics.zero_shot(outcomes) | {"n_classes": int((classifier.known & ~classifier.seen).sum())},
@@ -170,7 +176,7 @@ def _outcomes(classifier: Classifier, photos: PhotoSet, classes: list[str]) -> O
 
 
 def _trials(answers: pa.Table, fit: str, n_unseen: int, n_class: int) -> Trials:
-    """One photo of each group, of those that the review did not choose. Some stand in for the classes without photos."""
+    """One photo of each group, of those that the review did not choose. Some stand in for unseen classes."""
     rows, generator = answers.filter((pc.field("fit") == fit) & ~pc.field("is_chosen")), np.random.default_rng(0)
     rows = rows.take(generator.permutation(len(rows)))
     own, stand_ins = (rows.filter(pc.field("plays_unseen") == plays) for plays in (False, True))

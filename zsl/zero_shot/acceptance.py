@@ -116,7 +116,7 @@ def n_promising(falling: np.ndarray, precision: float) -> int:
 def share_to_play_unseen(n_unseen: int, n_class: int) -> float:
     """The share of the photos that is taken to be of classes without photos.
 
-    Such a class is taken to be as common as any other. Their errors come by the class, and a few classes may all be hard
-    ones, so the share is raised by two standard errors.
+    Such a class is taken to be as common as any other. Their errors come by the class, and a few classes may all be
+    hard ones, so the share is raised by two standard errors.
     """
     return min(1, (n_unseen + 2 * n_unseen**0.5) / n_class)

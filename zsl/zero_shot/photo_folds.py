@@ -26,7 +26,7 @@ class FoldAnswers(NamedTuple):
 
 
 def answer_in_folds(fit: Fit, views: Views, labels: Tensor, groups: np.ndarray) -> FoldAnswers:
-    """Each photo at most once, by a model that has none of its group. labels, groups: (n_photo,), of the fit's sample."""
+    """Each photo at most once, by a model that has none of its group. labels, groups: (n_photo,), of the sample."""
     n_fold = next(count for most, count in N_FOLDS.items() if len(labels) <= most)
     n_fold = min(n_fold, max(3, fit.recipe.encoder.max_folds))
     folds = deal(labels.cpu().numpy(), groups, n_fold, np.random.default_rng(fit.recipe.seed))
