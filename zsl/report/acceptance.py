@@ -15,10 +15,11 @@ def acceptance_note(acceptance: dict[str, Any]) -> str:
             f"probability of {acceptance['threshold']:.4f} or more are at least {right}. That rests on "
             f"{acceptance['n_photos']:,} {SOURCES[acceptance['source']]}."
         )
-    if not (n_answers := acceptance["more_answers"]):
+    n_answers = acceptance["more_answers"]
+    if acceptance["errs_too_often"]:
         return (
-            f"No answer is accepted, as even the surest are not safely {right}. Teach the model more through the "
-            "review, or ask for less."
+            f"No answer is accepted, as even the surest are less than {right}. Teach the model more through the "
+            f"review, or ask for less. It then takes about {n_answers:,} more answers on a random sample of the inbox."
         )
     in_data = f", or about {count:,} more labelled photos in DATA" if (count := acceptance["more_labels"]) else ""
     return (

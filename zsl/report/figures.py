@@ -9,6 +9,7 @@ from zsl.storage.run import Run
 EVIDENCE_HEADER = ("evidence", "zero-shot", "seen classes", "harmonic mean")
 REFUSED = 'Answered "unknown"'
 REFUSED_MEANING = "The share of these photos that is refused by default. The accuracies score their nearest class."
+UNMEASURED_ZERO_SHOT = "The classes without photos have changed. For their zero-shot figure, run `zsl train`."
 MAX_USEFUL_WIDTH = 0.3
 MAX_CHOSEN = 0.1  # of the tested photos, above which it is said that the review chose them
 
@@ -58,6 +59,8 @@ def _notes(run: Run, figures: Figures) -> list[str]:
             f"The stored figures are those of run {run.record.fitted_by}, and do not describe this model. To measure "
             "it, run `zsl train`."
         )
+    elif run.record.fitted_by != run.id and figures.n_unseen > 1 and not run.record.has_test_split:
+        notes += [UNMEASURED_ZERO_SHOT] * (run.record.has_photos and run.metrics()["zero_shot"]["accuracy"] is None)
     return notes + sample_notes(figures) + [run.record.vlm_note] * bool(run.record.vlm_note)
 
 

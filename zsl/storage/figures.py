@@ -41,9 +41,10 @@ class Acceptance:
     share: float = 0.0  # of the photos, that is expected to be accepted
     source: str | None = None
     n_photos: int = 0  # the checked answers that it rests on
-    # Without a threshold, about what it takes: answers in an audit, or else labels that nobody chose. None: no hope.
+    # Without a threshold, about what it takes: answers in an audit, or else labels that nobody chose.
     more_answers: int | None = None
     more_labels: int | None = None
+    errs_too_often: bool = False  # whether even the surest answers do, so that the model must learn first
 
 
 @dataclass(frozen=True)
@@ -100,13 +101,14 @@ class Figures:
         if (threshold := trials.threshold(precision)) is not None:
             return Acceptance(precision, threshold, trials.share_from(threshold), source, trials.n_checked())
         needed, promising = trials.n_needed(precision), trials.n_promising(precision)
-        more_answers = more_labels = None
-        if needed:
-            lacking = max(needed - trials.n_checked(promising), needed / 4)
-            more_answers = _in_tens(lacking if source == AUDIT else needed)
-            more_labels = _in_tens(lacking * len(trials) / promising) if source == FOLDS and promising else None
+        lacking = max(needed - trials.n_checked(promising), needed / 4)
         return Acceptance(
-            precision, None, 0.0, source if len(trials) else None, trials.n_checked(), more_answers, more_labels
+            precision,
+            source=source if len(trials) else None,
+            n_photos=trials.n_checked(),
+            more_answers=_in_tens(lacking if source == AUDIT else needed),
+            more_labels=_in_tens(lacking * len(trials) / promising) if source == FOLDS and promising else None,
+            errs_too_often=trials.err_too_often(precision),
         )
 
     def for_scripts(self, accept: float | None, fit: str) -> dict[str, Any]:

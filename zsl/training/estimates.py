@@ -43,6 +43,7 @@ def write_estimates(draft: Run, trained: Trained, contests: dict[str, Contests |
             add(name, _as_unseen(trained.fits[name], own), plays_unseen=True)
     zero_shot, generalized = metrics.zero_shot(nothing) | {"n_classes": _n_unseen(fit)}, metrics.generalized(nothing)
     figures: dict[str, Any] = {"zero_shot": zero_shot, "generalized": generalized, "evidence": {}, "trade_off": None}
+    figures["n_classes"] = {"all": len(record.classes), "unseen": _n_unseen(fit)}
     if whole := contests[WHOLE]:
         figures |= _estimated(fit, whole, GROWTH_WITH_NAMES if record.has_vlm else GROWTH)
         figures["trade_off"] = trade_off_points(whole.outcomes)

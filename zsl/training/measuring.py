@@ -19,7 +19,7 @@ from zsl.options import UNKNOWN_RATE
 from zsl.registry import BACKBONE, WHOLE, WITHOUT_VLM
 from zsl.sampling import apart, places_in_class
 from zsl.storage.figures import FOLDS
-from zsl.storage.run import PREDICTIONS, PROTOTYPES, VALIDATION, Run
+from zsl.storage.run import PREDICTIONS, VALIDATION, Run
 from zsl.storage.scores import FOLD_ANSWERS, NAMES_ALONE, OUTCOMES, outcome_table, trade_off_points
 from zsl.storage.tables import write_table
 from zsl.zero_shot import metrics
@@ -31,17 +31,18 @@ from zsl.zero_shot.spaces import on_device
 
 MIN_FAIR = 3  # With this many photos that the review did not choose, a class is measured on those alone.
 PHOTOS_TO_MEASURE = 5  # of a class, from different groups
+MAX_CLASS_CHANGE = 0.05
 MAX_TRIALS = 4000
 MAX_TRIALS_PER_UNSEEN_CLASS = 8  # Such a class mostly fails as a whole, so more of its photos say little more.
 
 
 def may_keep_folds(parent: Run, labelled: Labelled) -> bool:
-    """Whether the parent's folds describe a model of these labels: it has the same classes, and photos of the same."""
-    if not parent.has(FOLD_ANSWERS) or parent.record.classes != labelled.catalogue.names:
+    """Whether the parent's folds still describe a model of these labels, as hardly a class has come, gone or gained."""
+    if not parent.has(FOLD_ANSWERS):
         return False
-    return set(parent.table(PROTOTYPES).filter(pc.field("seen"))["class_name"].to_pylist()) == set(
-        labelled.fitted.labels
-    )
+    n_class, then = len(labelled.catalogue.names), parent.metrics()["details"]["class_folds"]["n_classes"]
+    n_otherwise_seen = len(set(labelled.fitted.labels) ^ set(parent.table(FOLD_ANSWERS)["label"].unique().to_pylist()))
+    return max(abs(n_class - then["all"]), n_otherwise_seen) <= MAX_CLASS_CHANGE * n_class
 
 
 def measure(draft: Run, labelled: Labelled, device: torch.device) -> None:
@@ -59,7 +60,7 @@ def measure(draft: Run, labelled: Labelled, device: torch.device) -> None:
     if draft.record.has_test_split:
         predictions, trade_off, figures = _of_test_photos(loaded, device)
     write_table(draft.folder / PREDICTIONS, predictions)
-    n_unseen = len(draft.record.classes) - len(set(labelled.fitted.labels))
+    n_unseen = len(draft.record.classes) - len(answers["label"].unique())
     fits = (fit for fit in draft.fits if len(answers.filter(pc.field("fit") == fit)))
     details = {
         "trade_off": trade_off,
@@ -103,7 +104,9 @@ def _of_folds(answers: pa.Table, estimates: dict[str, Any], classifier: Classifi
     fits = {"names": NAMES_ALONE, "sheet": WITHOUT_VLM if "both" in estimates["evidence"] else WHOLE, "both": WHOLE}
     evidence = {}
     for name, part in estimates["evidence"].items():
-        rows = answers.filter((pc.field("fit") == fits[name]) & pc.field("seen") & pc.field("key").isin(tested["key"]))
+        rows = answers.filter(
+            (pc.field("fit") == fits[name]) & pc.field("seen") & pc.field("key").isin(tested["key"].combine_chunks())
+        )
         found = among_all(_seen_estimate(rows), Estimate(part["unseen"], None))
         evidence[name] = part | {key: found[key] for key in ("seen", "harmonic")}
     own = answers.filter((pc.field("fit") == WHOLE) & ~pc.field("plays_unseen"))
@@ -113,7 +116,11 @@ def _of_folds(answers: pa.Table, estimates: dict[str, Any], classifier: Classifi
         "n_chosen": tested["is_chosen"].to_pylist().count(True),
         "lacking": _lacking(own["label"].to_pylist(), own["group"].to_pylist()),
     }
-    return {"zero_shot": estimates["zero_shot"], "generalized": generalized, "evidence": evidence, "tested": about}
+    zero_shot = estimates["zero_shot"]
+    if abs(n_unseen - estimates["n_classes"]["unseen"]) > MAX_CLASS_CHANGE * n_unseen:  # A kept fit has other rivals.
+        zero_shot = dict.fromkeys(zero_shot) | {"n_classes": n_unseen}
+        evidence = {name: part | {"zero_shot": None} for name, part in evidence.items()}
+    return {"zero_shot": zero_shot, "generalized": generalized, "evidence": evidence, "tested": about}
 
 
 def _seen_estimate(rows: pa.Table) -> Estimate:
@@ -186,6 +193,6 @@ def _trials(answers: pa.Table, fit: str, n_unseen: int, n_class: int) -> Trials:
     share = share_to_play_unseen(n_unseen, n_class)
     n_trial = min(len(own), MAX_TRIALS, int(len(stand_ins) / share) if share else MAX_TRIALS)
     stand_ins = stand_ins[: round(share * n_trial)]
-    own = own.filter(~pc.field("group").isin(stand_ins["group"]))[: n_trial - len(stand_ins)]
+    own = own.filter(~pc.field("group").isin(stand_ins["group"].combine_chunks()))[: n_trial - len(stand_ins)]
     rows = pa.concat_tables([own, stand_ins])
     return Trials.of(rows["probability"].to_numpy(), np.where(_is_right(rows), RIGHT, WRONG))

@@ -15,8 +15,8 @@ RISK = 0.1  # that a threshold which passes is too low
 START, FIRST_ERRORS = 0.5, 2
 # An answer that nobody was asked about counts as wrong this many times as often as its probability says.
 DISTRUST, MAX_UNCHECKED = 2, 0.25
-USUAL_ERRORS, ANSWERS_FOR_USUAL_ERRORS = 1 / 3, 30  # of the errors that are allowed, to plan with
-HOPELESS = 0.8  # of the errors that are allowed
+PLANNED_ERRORS = (1 / 3, 0.55)  # of the errors that are allowed: the fewest and the most that a plan reckons with
+FEWEST_SUREST = 30
 RIGHT, WRONG, UNCHECKED = "+", "-", "?"
 
 
@@ -47,11 +47,11 @@ class Trials:
 
         Which thresholds are tested, and in what order, does not depend on which answers are right.
         """
-        errors, found = self._errors(precision), None
-        for count in self._counts_to_test(precision):
-            if bdtr(round(errors[count - 1]), count, 1 - precision) > RISK:
+        errors, n_checked, found = self._errors(precision), (self.verdicts != UNCHECKED).cumsum(), None
+        for place in self._places_to_test(precision):
+            if bdtr(min(round(errors[place]), n_checked[place]), n_checked[place], 1 - precision) > RISK:
                 break
-            found = float(self.probabilities[count - 1])
+            found = float(self.probabilities[place])
         return found
 
     def share_from(self, threshold: float) -> float:
@@ -70,31 +70,39 @@ class Trials:
         """How many of the surest answers would be right often enough, if their probabilities were true."""
         return n_promising(self.probabilities, precision)
 
-    def n_needed(self, precision: float) -> int | None:
-        """About how many checked answers like the surest of these prove a threshold. None if they err too often."""
-        allowed, checked = 1 - precision, self.verdicts[self.verdicts != UNCHECKED]
-        surest = checked[: max(ANSWERS_FOR_USUAL_ERRORS, round(START * self.n_checked(self.n_promising(precision))))]
-        imagined = ANSWERS_FOR_USUAL_ERRORS * USUAL_ERRORS * allowed
-        rate = max(((surest == WRONG).sum() + imagined) / (len(surest) + ANSWERS_FOR_USUAL_ERRORS), allowed / 3)
+    def n_needed(self, precision: float) -> int:
+        """About how many checked answers like the surest of these prove a threshold."""
+        (n_wrong, n_surest), allowed = self._surest(precision), 1 - precision
+        rate = np.clip(n_wrong / max(n_surest, FEWEST_SUREST), *(allowed * share for share in PLANNED_ERRORS))
         counts = least_counts(precision, round(100 / allowed))
-        is_enough = rate * counts <= np.arange(len(counts))
-        return int(counts[is_enough.argmax()]) if rate < HOPELESS * allowed and is_enough.any() else None
+        return int(counts[(rate * counts <= np.arange(len(counts))).argmax()])
+
+    def err_too_often(self, precision: float) -> bool:
+        """Whether even the surest answers are clearly right less often than this."""
+        n_wrong, n_surest = self._surest(precision)
+        return n_surest >= FEWEST_SUREST and bool(bdtr(n_surest - n_wrong, n_surest, precision) <= RISK)
+
+    def _surest(self, precision: float) -> tuple[int, int]:
+        """How many are wrong of the checked answers that a first test would take, and how many those are."""
+        count = max(FEWEST_SUREST, round(START * self.n_checked(self.n_promising(precision))))
+        surest = self.verdicts[self.verdicts != UNCHECKED][:count]
+        return int((surest == WRONG).sum()), len(surest)
 
     def _errors(self, precision: float) -> np.ndarray:
-        """(n_trial,) among the surest one, two and so on. An unchecked answer never helps a test to pass."""
-        doubts = (DISTRUST * (1 - self.probabilities)).clip(1 - precision, 1)
-        return np.where(self.verdicts == UNCHECKED, doubts, self.verdicts == WRONG).cumsum()
+        """(n_trial,) among the surest one, two and so on. The checked answers must make up for the unchecked ones."""
+        beyond_allowed = ((DISTRUST * (1 - self.probabilities)).clip(max=1) - (1 - precision)).clip(min=0)
+        return np.where(self.verdicts == UNCHECKED, beyond_allowed, self.verdicts == WRONG).cumsum()
 
-    def _counts_to_test(self, precision: float) -> np.ndarray:
-        """Rising numbers of the surest answers. Each allows one more error than the last, and none splits a tie."""
-        ends = np.flatnonzero(np.diff(self.probabilities, append=-1)) + 1
-        ends = ends[self.probabilities[ends - 1] > 0]
-        ends = ends[(self.verdicts == UNCHECKED).cumsum()[ends - 1] <= MAX_UNCHECKED * ends]
-        if not len(ends) or not len(steps := least_counts(precision, ends[-1])):
+    def _places_to_test(self, precision: float) -> np.ndarray:
+        """Rising places in the order. Each allows one more error than the last, and none splits a tie."""
+        ends = np.flatnonzero((np.diff(self.probabilities, append=-1) != 0) & (self.probabilities > 0))
+        n_checked = (self.verdicts != UNCHECKED).cumsum()
+        ends = ends[n_checked[ends] >= (1 - MAX_UNCHECKED) * (ends + 1)]
+        if not len(ends) or not len(steps := least_counts(precision, n_checked[ends[-1]])):
             return ends[:0]
-        start = START * min(self.n_promising(precision), ends[-1])
+        start = START * self.n_checked(min(self.n_promising(precision), ends[-1] + 1))
         first = max((steps <= start).sum() - 1, min(FIRST_ERRORS, len(steps) - 1))
-        return np.unique([*ends[np.searchsorted(ends, steps[first:])], ends[-1]])
+        return np.unique([*ends[np.searchsorted(n_checked[ends], steps[first:])], ends[-1]])
 
 
 def least_counts(precision: float, most: int) -> np.ndarray:

@@ -129,3 +129,15 @@ def test_what_embed_gave_is_answered_by_its_own_training_alone(model, shared_wor
     ):
         with pytest.raises(zsl.ZslError, match="the output of `zsl embed`"):
             act()
+
+
+def test_with_test_photos_the_gate_compares_on_those(tmp_path):
+    """The training photos are the same, so the folds show no fall."""
+    world = World(tmp_path, n_class=8, n_unseen=2, n_photo=10, blur=0.5)
+    zsl.train(**world.options(encoder="eszsl", split=world.split))
+    is_tested = np.isin(world.ids, pq.read_table(zsl.load(world.workspace).run_dir / "predictions.parquet")["id"])
+    world.features[is_tested] = world.features[is_tested][::-1] + 0.2
+    world.write_table("table.parquet")
+    with Workspace(world.workspace).draft() as draft:
+        fit_run(draft, TrainOptions(**world.options(encoder="eszsl", split=world.split)), 0.05)
+        assert draft.record.held_back.startswith("test accuracy on")
