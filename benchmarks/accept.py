@@ -204,7 +204,7 @@ def whole_job(draw: Draw) -> Found:
 
 
 def decisions_until_right(step: Callable[[list[str]], tuple[pd.Series, list[str]]], n_photo: int) -> int:
-    """`step` learns from the decided ids. It returns whether each photo's answer is right, and whom to ask about next."""
+    """`step` learns from the decided ids. It returns whether each answer is right, and the ids to ask about next."""
     decided: list[str] = []
     while True:
         is_right, order = step(decided)

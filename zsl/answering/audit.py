@@ -15,6 +15,7 @@ from features.errors import ZslError
 from zsl.answering.held_out import fair_guesses
 from zsl.answering.loaded_run import LoadedRun
 from zsl.data.photo_set import EVENT, PhotoSet
+from zsl.labelling.reviewed import labels_by_key
 from zsl.registry import FRAME_OF
 from zsl.storage.audits import Audit, Member, read_audits, write_audit
 from zsl.storage.figures import ANSWERS_TO_OUTRANK_FOLDS, AUDIT, BOXED, Accuracy
@@ -27,6 +28,7 @@ N_QUESTIONS = 100
 ERRORS_ALLOWED_FOR = 10  # With `accept`, the sample is so large that the precision allows this many errors.
 LEAST_SHARE, LEAST_MEMBERS = 0.1, 100  # to draw among, even if the probabilities promise less
 MEMBERS_SCORED = 5000
+MAX_SKIPPED = 0.1  # of the questions so far, beyond which later answers are no part of the sample
 MIN_ANSWERS = 5  # for an accuracy
 
 
@@ -44,10 +46,11 @@ def trials_name(loaded: LoadedRun, has_boxes: bool) -> str:
 
 def draw(loaded: LoadedRun, accept: float | None, size: int | None, device: torch.device) -> list[str]:
     """The keys of the photos to ask about. A sample of this kind that is not yet answered to its end goes on."""
-    workspace, inbox, said = Workspace.of(loaded.run), loaded.labelled.inbox(), loaded.labelled.said
+    workspace, inbox = Workspace.of(loaded.run), loaded.labelled.inbox()
     if not len(inbox):
         raise ZslError("An audit draws from the inbox, which has no photos. Run `zsl inbox FOLDER` first.")
-    if (left := open_questions(loaded, accept, set(inbox.keys))) and len(left) >= (size or 0):
+    present = set(inbox.keys)
+    if (left := [key for key in open_questions(loaded, accept) if key in present]) and len(left) >= (size or 0):
         return left[:size]
     if len(loaded.labelled.fitted) and not loaded.run.has(FOLD_ANSWERS):
         raise ZslError(f"Run {loaded.run.id} is of an older release, and cannot be audited. Run `zsl train` first.")
@@ -55,6 +58,7 @@ def draw(loaded: LoadedRun, accept: float | None, size: int | None, device: torc
     own, fit = suited_to_inbox(loaded, inbox)
     photos = inbox[_random_order(inbox, set(loaded.labelled.fitted.keys))[: max(MEMBERS_SCORED, 20 * size)]]
     names, probabilities = fair_guesses(own, photos, device)
+    said = labels_by_key(loaded.labelled, photos.keys)
     is_asked = np.array([key not in said for key in photos.keys])
     if accept:
         falling = np.sort(probabilities)[::-1]
@@ -68,21 +72,23 @@ def draw(loaded: LoadedRun, accept: float | None, size: int | None, device: torc
     return asked
 
 
-def open_questions(loaded: LoadedRun, accept: float | None, present: set[str]) -> list[str]:
-    """The keys after the last answer of the newest audit of this kind. An earlier run's must have been begun."""
-    said = loaded.labelled.said
-    audit = next((each for each in read_audits(Workspace.of(loaded.run)) if each.accept == accept), None)
-    if not audit or (audit.run_id != loaded.run.id and not _n_answered(audit, said)):
+def open_questions(loaded: LoadedRun, accept: float | None) -> list[str]:
+    """The keys that the newest audit of this kind has yet to ask about. An earlier run's must have been begun."""
+    if not (audit := next((each for each in read_audits(Workspace.of(loaded.run)) if each.accept == accept), None)):
         return []
-    rest = audit.members[len(_reached(audit, said)) :]
-    return [each.key for each in rest if each.is_asked and each.key in present]
+    said = labels_by_key(loaded.labelled, (each.key for each in audit.members))
+    if not (reached := _reached(audit, said)) and audit.run_id != loaded.run.id:
+        return []
+    rest = (each.key for each in audit.members[len(reached) :] if each.is_asked)
+    return [key for key in rest if key not in said]
 
 
 def record_audits(loaded: LoadedRun, device: torch.device) -> None:
     """Put what the audits say into the run's figures, and into those of the run that drew the sample."""
-    workspace, said = Workspace.of(loaded.run), loaded.labelled.said
-    audits = [each for each in read_audits(workspace) if _reached(each, said)]
-    if not audits:
+    if not (audits := read_audits(workspace := Workspace.of(loaded.run))):
+        return
+    said = labels_by_key(loaded.labelled, {each.key for audit in audits for each in audit.members})
+    if not (audits := [each for each in audits if _reached(each, said)]):
         return
     inbox, labelled = loaded.labelled.inbox(), loaded.labelled.photos
     own, fit = suited_to_inbox(loaded, inbox if len(inbox) else labelled)
@@ -124,19 +130,21 @@ def _random_order(inbox: PhotoSet, fitted: set[str]) -> np.ndarray:
 
 
 def _reached(audit: Audit, said: dict[str, str]) -> list[Member]:
-    """The members as far as the last question that has an answer, or all if no question is open after it."""
+    """The members as far as the questions have been answered in their order, with few of them skipped."""
     asked = [place for place, each in enumerate(audit.members) if each.is_asked]
-    last = max((place for place in asked if audit.members[place].key in said), default=-1)
-    return audit.members[: last + 1] if asked and last < asked[-1] else audit.members
-
-
-def _n_answered(audit: Audit, said: dict[str, str]) -> int:
-    return sum(each.is_asked and each.key in said for each in audit.members)
+    is_answered = np.array([audit.members[place].key in said for place in asked], bool)
+    is_dense = is_answered & ((~is_answered).cumsum() <= MAX_SKIPPED * np.arange(1, len(asked) + 1))
+    if not asked or is_dense[-1]:
+        return audit.members
+    return audit.members[: asked[np.flatnonzero(is_dense)[-1]] + 1] if is_dense.any() else []
 
 
 def _is_telling(audit: Audit, said: dict[str, str]) -> bool:
     """Whether it has gone far enough to take an older audit's place."""
-    return len(_reached(audit, said)) == len(audit.members) or _n_answered(audit, said) >= ANSWERS_TO_OUTRANK_FOLDS
+    return (
+        len(reached := _reached(audit, said)) == len(audit.members)
+        or sum(each.is_asked for each in reached) >= ANSWERS_TO_OUTRANK_FOLDS
+    )
 
 
 def _answered_anew(

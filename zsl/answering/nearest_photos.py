@@ -32,7 +32,9 @@ class NearestPhotos:
         found = np.full(len(classes), None, object)
         for number in classes.unique().tolist():
             ids, points = self._of_class(number)
-            for rows in (classes == number).nonzero()[:, 0].split(PHOTOS_PER_STEP) if points is not None else ():
+            if points is None:
+                continue
+            for rows in (classes == number).nonzero()[:, 0].split(PHOTOS_PER_STEP):
                 found[rows.cpu().numpy()] = ids[squared_euclidean(embeddings[rows], points).argmin(1).cpu().numpy()]
         return found.tolist()
 

@@ -173,16 +173,15 @@ class Ranker:
         return in_threads(answer, batches, n_thread) if n_thread > 1 else map(answer, batches)
 
     def _answers(self, views: Arrays, embeddings: Tensor, scores: Tensor) -> Columns:
-        is_judged = self.options.unknown is not None or self.acceptance
-        return self.answers(embeddings, scores, self.loaded.judge(views, self.allowed) if is_judged else None)
+        return self.answers(embeddings, scores, self.loaded.judge(views, self.allowed))
 
-    def answers(self, embeddings: Tensor, scores: Tensor, familiarity: Tensor | None = None) -> Columns:
+    def answers(self, embeddings: Tensor, scores: Tensor, familiarity: Tensor) -> Columns:
         """embeddings: (n_photo, dim). scores: (n_photo, n_allowed), which this overwrites. familiarity: (n_photo,)."""
         options = self.options
         columns: Columns = {"reasons": self._reasons(embeddings, scores)} if options.explain else {}
-        if familiarity is not None:
-            columns["familiarity"] = familiarity
-            columns |= {"accepted": self._accepted(embeddings, scores, familiarity)} if self.acceptance else {}
+        columns["familiarity"] = familiarity
+        if self.acceptance:
+            columns["accepted"] = self._accepted(embeddings, scores, familiarity)
         if self.level:
             return columns | self._coarse(scores, self.level)._asdict()
         if self._thresholds is None:
@@ -237,7 +236,7 @@ def sure_groups(
     for level in loaded.levels:
         if not waiting:
             break
-        ranker = Ranker(loaded, replace(options, fall_back=level.title, top=1, unknown=None))
+        ranker = Ranker(loaded, replace(options, fall_back=level.title, top=1, unknown=0, accept=None))
         for row in ranker.table(photos[np.isin(photos.ids, list(waiting))]).to_pylist():
             if row["probability"] >= options.sure and row["level"] != CLASS:
                 found.append(
@@ -259,7 +258,7 @@ def answer_table(
     counts, classes = np.asarray(ranking.counts), np.asarray(ranking.classes)
     photo = np.repeat(np.arange(len(ids)), counts)
     rank = np.arange(len(photo)) - (counts.cumsum() - counts)[photo]
-    familiarity = np.asarray(ranking.familiarity or np.ones(len(ids), np.float32))[photo]
+    familiarity = np.asarray(ranking.familiarity)[photo]
     is_unknown = familiarity <= (options.unknown or -1)
     class_names = pa.array([*names, *(level.values if level else ()), UNKNOWN])
     columns = {
@@ -267,10 +266,9 @@ def answer_table(
         "rank": pa.array(rank + 1),
         "class_name": class_names.take(np.where(is_unknown, len(class_names) - 1, classes)),
         "probability": pa.array(np.asarray(ranking.probabilities)),
+        "familiarity": pa.array(familiarity),
+        "nearest_class": class_names.take(pa.array(classes, mask=~is_unknown)),
     }
-    if options.unknown is not None:
-        columns["familiarity"] = pa.array(familiarity)
-        columns["nearest_class"] = class_names.take(pa.array(classes, mask=~is_unknown))
     if options.accept:
         columns["accepted"] = pa.array(np.asarray(ranking.accepted, bool)[photo] & (rank == 0))
     if level and options.fall_back:

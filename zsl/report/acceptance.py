@@ -1,5 +1,6 @@
 """What `--accept` can vouch for, in words."""
 
+import re
 from typing import Any
 
 SOURCES = {"audit": "answers in an audit", "folds": "labelled photos that the fit did not see"}
@@ -26,3 +27,8 @@ def acceptance_note(acceptance: dict[str, Any]) -> str:
         f"No answer is accepted, as too few photos show which answers are {right}. It takes about {n_answers:,} more "
         f"answers on a random sample of the inbox{in_data}. To draw it: `{audit} --top {n_answers}`."
     )
+
+
+def without_commands(note: str) -> str:
+    """For the page: without the sentences that name a command or an option."""
+    return " ".join(each for each in re.split(r"(?<=\.) ", note) if not re.search("`|--", each))

@@ -9,7 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from features.files import write_bytes
 from zsl.report import findings, plots
-from zsl.report.acceptance import acceptance_note
+from zsl.report.acceptance import acceptance_note, without_commands
 from zsl.report.figures import (
     evaluation_rows,
     evidence_rows,
@@ -124,11 +124,7 @@ def report_survey(path: Path, run: Run, sightings: pa.Table) -> None:
 
 def _advice(notes: list[str], has_links: bool) -> list[str]:
     """On the page, without the sentences that name a command or an option."""
-    sentences = (re.split(r"(?<=\.) ", note) for note in notes)
-    return [
-        " ".join(each for each in own if not (has_links and re.search("`|--", each))).replace("`", "")
-        for own in sentences
-    ]
+    return [(without_commands(note) if has_links else note).replace("`", "") for note in notes]
 
 
 def _write_page(path: Path, template: str, **values: Any) -> None:

@@ -72,7 +72,8 @@ class Figures:
         audited, earlier = (Accuracy(**stored[key]) if stored.get(key) else None for key in ("audit", "earlier_audit"))
         return cls(
             run.id,
-            *counts.values(),
+            counts["seen"],
+            counts["unseen"],
             Accuracy(*among_all, source, tested.get("n_photos"), run.id) if among_all and not is_outdated else None,
             audited,
             earlier,

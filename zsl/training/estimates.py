@@ -7,7 +7,6 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from zsl.data.photo_set import EVENT
 from zsl.registry import WHOLE, WITHOUT_VLM, views_of_fit
 from zsl.storage.run import Run
 from zsl.storage.scores import FOLD_ANSWERS, NAMES_ALONE, outcome_table, trade_off_points
@@ -65,7 +64,7 @@ def contests_of(fit: Fit | None) -> Contests | None:
 
 
 def _occasions(trained: Trained) -> np.ndarray:
-    photos, events = trained.anchoring, trained.sample.metadata.get(EVENT, np.full(len(trained.sample), ""))
+    photos, events = trained.anchoring, trained.sample.metadata.get("event", np.full(len(trained.sample), ""))
     is_alone = (trained.grouping.numbers < 0) & (events == "")
     return occasions(photos.views, photos.labels, photos.groups.cpu().numpy(), events, is_alone)
 

@@ -15,6 +15,7 @@ from zsl.answering.loaded_run import LoadedRun
 from zsl.data.groups import grouping_of
 from zsl.data.photo_set import PhotoSet
 from zsl.labelling.labelled import Labelled
+from zsl.labelling.reviewed import chosen_keys
 from zsl.options import UNKNOWN_RATE
 from zsl.registry import BACKBONE, WHOLE, WITHOUT_VLM
 from zsl.sampling import apart, places_in_class
@@ -29,7 +30,7 @@ from zsl.zero_shot.estimates import Estimate, among_all, of_seen_classes
 from zsl.zero_shot.outcomes import Outcomes
 from zsl.zero_shot.spaces import on_device
 
-MIN_FAIR = 3  # With this many photos that the review did not choose, a class is measured on those alone.
+MIN_FAIR = 10  # With this many photos that the review did not choose, a class is measured on those alone.
 PHOTOS_TO_MEASURE = 5  # of a class, from different groups
 MAX_CLASS_CHANGE = 0.05
 MAX_TRIALS = 4000
@@ -81,7 +82,7 @@ def _as_labelled_now(answers: pa.Table, labelled: Labelled) -> pa.Table:
     if labelled.run.record.fitted_by != labelled.run.id:
         labels = pa.array(fitted.labels, pa.string()).take(at)
         answers = answers.set_column(answers.column_names.index("label"), "label", labels)
-    is_chosen = pc.is_in(answers["key"], pa.array(list(labelled.chosen), pa.string()))
+    is_chosen = pc.is_in(answers["key"], pa.array(list(chosen_keys(labelled)), pa.string()))
     return answers.append_column("is_chosen", is_chosen).filter(at.is_valid())
 
 

@@ -15,7 +15,7 @@ RISK = 0.1  # that a threshold which passes is too low
 START, FIRST_ERRORS = 0.5, 2
 # An answer that nobody was asked about counts as wrong this many times as often as its probability says.
 DISTRUST, MAX_UNCHECKED = 2, 0.25
-PLANNED_ERRORS = (1 / 3, 0.55)  # of the errors that are allowed: the fewest and the most that a plan reckons with
+FEWEST_ERRORS, MOST_ERRORS = 1 / 3, 0.55  # that a plan reckons with, of those that are allowed
 FEWEST_SUREST = 30
 RIGHT, WRONG, UNCHECKED = "+", "-", "?"
 
@@ -73,7 +73,7 @@ class Trials:
     def n_needed(self, precision: float) -> int:
         """About how many checked answers like the surest of these prove a threshold."""
         (n_wrong, n_surest), allowed = self._surest(precision), 1 - precision
-        rate = np.clip(n_wrong / max(n_surest, FEWEST_SUREST), *(allowed * share for share in PLANNED_ERRORS))
+        rate = np.clip(n_wrong / max(n_surest, FEWEST_SUREST), allowed * FEWEST_ERRORS, allowed * MOST_ERRORS)
         counts = least_counts(precision, round(100 / allowed))
         return int(counts[(rate * counts <= np.arange(len(counts))).argmax()])
 
