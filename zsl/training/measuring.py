@@ -18,6 +18,7 @@ from zsl.labelling.labelled import Labelled
 from zsl.labelling.reviewed import chosen_keys
 from zsl.options import UNKNOWN_RATE
 from zsl.registry import BACKBONE, WHOLE, WITHOUT_VLM
+from zsl.report.findings import class_figures
 from zsl.sampling import apart, places_in_class
 from zsl.storage.figures import FOLDS
 from zsl.storage.run import PREDICTIONS, VALIDATION, Run
@@ -63,7 +64,9 @@ def measure(draft: Run, labelled: Labelled, device: torch.device) -> None:
     write_table(draft.folder / PREDICTIONS, predictions)
     n_unseen = len(draft.record.classes) - len(answers["label"].unique())
     fits = (fit for fit in draft.fits if len(answers.filter(pc.field("fit") == fit)))
+    n_photos = Counter(labelled.fitted.labels)
     details = {
+        "classes": [row | {"n_photos": n_photos[row["class_name"]]} for row in class_figures(draft)["per_class"]],
         "trade_off": trade_off,
         "trials": {fit: {FOLDS: _trials(answers, fit, n_unseen, len(draft.record.classes)).stored()} for fit in fits},
     }

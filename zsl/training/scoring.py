@@ -14,5 +14,6 @@ def score_run(draft: Run, device: str) -> None:
     options = EvaluateOptions(device=device, seed=draft.record.settings["seed"])
     pool, figures = pool_of(LoadedRun(draft), options), draft.metrics()
     figures["details"]["shots"] = shots_curve(pool, options.seed)
-    rows = few_shot_rows(pool, options, is_asked=not draft.record.is_disposable) if draft.record.has_photos else []
+    # Whoever adds a label has not asked about episodes, and is not told which classes are too small for them.
+    rows = few_shot_rows(pool, options, not draft.record.is_disposable) if draft.record.has_photos else []
     draft.write_metrics(figures | {"few_shot": rows})

@@ -78,10 +78,10 @@ def test_chosen_labels_prove_nothing_and_an_audit_does(survey):
     easy = survey.is_right(survey.first).query("is_right")[:250]  # as if confirmed in the grid
     second = zsl.load().add(labels=decisions(easy.class_name.to_dict()))
     assert second.acceptance(0.9)["threshold"] is None and "no fair sample" in " ".join(second.metrics["notes"])
-    rows = second.review(reason="audit", accept=0.9)
+    rows = second.review(reason="audit", accept=0.98, top=50)
     open_ones = survey.is_right(second).drop(easy.index)
     assert min(rows["probability"].to_pylist()) > open_ones.probability.quantile(0.1)
-    third = survey.answer(rows)
+    third = survey.answer(rows := second.review(reason="audit", accept=0.9))
     assert third.acceptance(0.9)["source"] == "audit"
     new = survey.is_right(third, accept=0.9).drop([*easy.index, *rows["id"].to_pylist()])
     assert new.accepted.mean() > 0.3 and new.is_right[new.accepted].mean() > 0.9
