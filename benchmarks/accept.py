@@ -272,11 +272,12 @@ def main() -> None:
         for trial in arguments.trials:
             title, _, cells_of = TRIALS[trial]
             print(f"\n{title}:")
+            table = []
             for name in arguments.catalogues:
                 rows = pd.DataFrame(json.loads(file.read_bytes()) for file in results.glob(f"{trial}-{name}-*.json"))
-                if name == arguments.catalogues[0]:
-                    show("catalogue", "draws", *cells_of(rows))
-                show(name, len(rows), *cells_of(rows).values())
+                table += [{"catalogue": name, "draws": len(rows), **cells_of(rows)}] if len(rows) else []
+            for cells in [*table[:1], *(row.values() for row in table)]:
+                show(*cells)
 
 
 if __name__ == "__main__":
