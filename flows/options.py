@@ -5,7 +5,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import MISSING, Field, dataclass, fields
 from typing import Any, Literal
 
-from zsl.options import CatalogueOptions, EventOptions, ExtractOptions, Options, PreviewOptions, TrainOptions, option
+from zsl.options import (
+    AcceptOptions,
+    CatalogueOptions,
+    EventOptions,
+    ExtractOptions,
+    Options,
+    PreviewOptions,
+    TrainOptions,
+    option,
+)
 
 # The options that belong to one catalogue, which a run on other data must not inherit.
 CATALOGUE = (
@@ -40,7 +49,7 @@ class TrainFlowOptions(PreviewOptions, PublishOptions, ClusterOptions, TrainOpti
 
 
 @dataclass(frozen=True, kw_only=True)
-class ServeOptions(EventOptions, PublishOptions, ClusterOptions, TrainOptions):
+class ServeOptions(AcceptOptions, EventOptions, PublishOptions, ClusterOptions, TrainOptions):
     inbox: str | None = option(None, "A folder whose photos are classified as they arrive, into predictions/.")
     inbox_boxes: str | None = option(None, "A detector's boxes for the inbox. Default: those of --boxes.")
     cron: str | None = option(

@@ -8,6 +8,7 @@ from zsl.model import Codes, Model, PathOrTable, StrPath, options_from
 from zsl.options import CatalogueOptions, ExtractOptions, PruneOptions, ScoringOptions, TrainOptions
 from zsl.options.using import InboxOptions
 from zsl.papers.options import ReproduceOptions
+from zsl.storage.figures import headline_of
 from zsl.storage.workspace import Workspace
 
 
@@ -176,6 +177,7 @@ def inbox(
     inbox: StrPath | None = None,
     *,
     top: int = InboxOptions.top,
+    accept: float | None = None,
     unknown: float | None = InboxOptions.unknown,
     boxes: StrPath | None = None,
     box_threshold: float = ScoringOptions.box_threshold,
@@ -189,6 +191,7 @@ def inbox(
     Args:
         inbox: The folder of photos. Default: the workspace's last inbox, with its boxes and events.
         top: How many classes to list per photo.
+        accept: As for `Model.classify`.
         unknown: As for `Model.classify`.
         boxes: As for `Model.classify`.
         box_threshold: As for `Model.classify`.
@@ -305,7 +308,7 @@ def runs(workspace: StrPath | None = None) -> list[dict[str, Any]]:
         workspace: As for `train`.
 
     Returns:
-        For each run `run_id`, `published`, `held_back`, `parent`, `data` and `validation`.
+        For each run `run_id`, `published`, `held_back`, `parent`, `data`, `validation` and its `headline` accuracy.
     """
     place = Workspace(workspace)
     published = place.published()
@@ -316,6 +319,7 @@ def runs(workspace: StrPath | None = None) -> list[dict[str, Any]]:
             "held_back": run.record.held_back,
             "parent": run.record.parent,
             "data": run.record.settings["data"],
+            "headline": headline_of(run),
             "validation": run.record.validation,
         }
         for run in place.readable_runs()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
@@ -10,6 +11,7 @@ from features.errors import ZslError
 from features.files import hold
 from features.host import host_settings_restored
 from zsl.options import (
+    AcceptOptions,
     AddOptions,
     ClassifyOptions,
     EmbedOptions,
@@ -21,6 +23,7 @@ from zsl.options import (
 )
 from zsl.options.using import ExportOptions, FindOptions, ReviewOptions
 from zsl.report.figures import summary
+from zsl.storage.figures import Figures
 from zsl.storage.run import REPORT, Run
 
 if TYPE_CHECKING:
@@ -93,6 +96,19 @@ class Model:
         """The stored figures, as `zsl train --json` prints them."""
         return summary(self._run)
 
+    def acceptance(self, accept: float = 0.95) -> dict[str, Any]:
+        """Say which answers need no person.
+
+        Args:
+            accept: As for `classify`.
+
+        Returns:
+            The `threshold` of probability or None, the `share` of answers that reach it, its `source` and `n_photos`.
+            Without a threshold, `more_answers` in an audit or `more_labels` in DATA say about what it takes.
+        """
+        AcceptOptions(accept=accept)
+        return asdict(Figures.of(self._run).acceptance(accept))
+
     @host_settings_restored()
     def classify(
         self,
@@ -105,6 +121,7 @@ class Model:
         explain: bool = False,
         transductive: bool = False,
         unknown: float | None = ClassifyOptions.unknown,
+        accept: float | None = None,
         confidence: float | None = None,
         by: str | None = None,
         fall_back: str | None = None,
@@ -133,11 +150,13 @@ class Model:
                 "COLUMN=VALUE" for those that have this value in the sheet.
             top: How many classes to list per photo.
             head: How classes score a photo. Learned heads name only classes that have photos.
-            explain: Add the column `explanation`: what speaks for the winner against the runner-up.
+            explain: Add the column `explanation`: what speaks for the winner against the runner-up, and the
+                nearest labelled photo of each.
             transductive: Let the whole batch of photos refine the prototypes.
             unknown: Answer "unknown" for photos of none of the classes, at the cost of this share of known ones. Such
-                a row has the likeliest class in `nearest_class`, and that class's `probability`. 0 turns it off. None
-                also leaves out those two columns, and the time that they take.
+                a row has the likeliest class in `nearest_class`, and that class's `probability`. 0 turns it off.
+            accept: Add the column `accepted`, for the answers that need no person. With 90% confidence, this share of
+                them is right, such as 0.95.
             confidence: In place of `top`, list as few classes as hold the truth this often, such as 0.9.
             by: A column of the sheet, such as "family". `class_name` then holds its values, with their classes'
                 probabilities summed.
@@ -172,6 +191,7 @@ class Model:
         inputs: Inputs,
         *,
         output: StrPath | None = None,
+        accept: float | None = None,
         column: Mapping[str, str] | None = None,
         missing: Codes | None = None,
         encoding: str | None = None,
@@ -183,6 +203,7 @@ class Model:
         Args:
             inputs: As for `classify`, or one sheet.
             output: A .parquet file to write the vectors to.
+            accept: As for `classify`. Adds `threshold`, the probability from which an answer is accepted, or null.
             column: As for `zsl.train`, for columns of the sheet that the run does not know.
             missing: As for `zsl.train`, besides the run's own.
             encoding: As for `zsl.train`.
@@ -267,7 +288,8 @@ class Model:
             device: As for `zsl.train`.
 
         Returns:
-            Without `data`: `metrics`, with the `few_shot` rows that were asked for. With it: `accuracy` and `top5`,
+            Without `data`: `metrics`, with the `few_shot` rows that were asked for. Both have `per_class`, with
+            `precision` and `recall`, and `confusion_matrix`. With it: `accuracy` and `top5`,
             as means over classes, `photo_accuracy`, `n_photos`, `per_class`, `confusions`, `calibration_error`,
             the shares `refused` as unknown, the photos that were left out (`trained_on`, `unknown_labels`), and the
             path of a `report`.
@@ -372,6 +394,7 @@ class Model:
         output: StrPath | None = None,
         reason: str | None = None,
         top: int | None = None,
+        accept: float | None = None,
         unknown: float | None = ReviewOptions.unknown,
         device: str = ReviewOptions.device,
     ) -> "pa.Table":
@@ -381,7 +404,9 @@ class Model:
             output: A .csv or .parquet file to write the rows to. Once corrected, `add` takes it as `labels`.
             reason: Only the rows with this reason, which is
                 "unknown", "label", "duplicate", "uncertain" or "empty".
-            top: The most rows to give. Default: all.
+                "audit" draws a random sample of the inbox, whose answers measure the model.
+            top: The most rows to give. Default: all, or enough for an audit.
+            accept: As for `classify`. The accepted photos come last, and an audit draws among those that may be.
             unknown: As for `classify`.
             device: As for `zsl.train`.
 
@@ -427,12 +452,13 @@ class Model:
         return find(self._loaded, options)
 
     @host_settings_restored()
-    def export(self, output: StrPath, *, format: str = ExportOptions.format) -> Path:
+    def export(self, output: StrPath, *, format: str = ExportOptions.format, accept: float | None = None) -> Path:
         """Write the model to a folder that works on any machine, without the workspace or the photos.
 
         Args:
             output: The folder to write: new, empty, or an earlier export.
             format: "zsl", which `zsl.load` opens, or "onnx", for programs without torch.
+            accept: As for `classify`. The script of an ONNX export then marks the accepted answers by default.
 
         Returns:
             The folder.

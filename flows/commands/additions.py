@@ -10,7 +10,9 @@ from flows.command import Result, command, load_model
 from flows.display import say, show_table
 from zsl.names import listing
 from zsl.options import AddOptions, DeviceOptions, RunOptions
-from zsl.report.figures import percent
+from zsl.report.acceptance import acceptance_note
+from zsl.report.figures import headline_line, sample_notes
+from zsl.storage.figures import Figures
 
 
 def _show(result: Result) -> None:
@@ -39,14 +41,16 @@ def additions(**options: Any) -> Result:
 def _show_published(result: Result) -> None:
     lines = [*result["added"], *[f"decisions on {result['n_decisions']} photos"] * bool(result["n_decisions"])]
     say(f"Published run {result['run_id']}. Added so far:", *(f"  {line}" for line in lines or ["nothing"]))
-    if (seen := result["generalized"]["seen"]) is not None:
-        say(f"Accuracy on classes with photos: about {percent(seen)}.")
+    say(f"Accuracy on new photos: {headline_line(result['headline'])}.")
+    if earlier := result["earlier_audit"]:
+        say(f"Run {earlier['run_id']}, which drew the audit's sample: {headline_line(earlier)}.")
+    say(*result["sample_notes"], acceptance_note(result["accept"]))
 
 
 def _published(model: zsl.Model) -> Result:
     from zsl.stages.promote import added_so_far
 
-    return model.metrics | added_so_far(model._run)
+    return model.metrics | added_so_far(model._run) | {"sample_notes": sample_notes(Figures.of(model._run))}
 
 
 @command(AddOptions, RunOptions, show=_show_published)

@@ -14,6 +14,7 @@ def _show(result: Result) -> None:
     say(
         f"{result['n_photos']} photos in {result['inbox']}: {result['extracted']} extracted, "
         f"{result['classified']} classified with run {result['run_id']}, {result['skipped']} skipped.",
+        *([f"{result['n_photos'] - result['n_accepted']} still need a person."] if "n_accepted" in result else []),
         f"Predictions: {result['predictions']}",
     )
 

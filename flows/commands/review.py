@@ -10,6 +10,8 @@ from flows.command import Result, command, load_model
 from flows.display import say, show_table
 from zsl.options import RunOptions
 from zsl.options.using import (
+    ACCEPTED,
+    AUDIT,
     CLASS_HELP,
     DUPLICATE,
     LABEL,
@@ -29,6 +31,8 @@ TITLES = {
     UNCERTAIN: "Inbox photos",
     DUPLICATE: "Near-duplicates",
     NO_BOX: "Frames of events without a box",
+    AUDIT: "A random sample of the inbox, to be answered in this order",
+    ACCEPTED: "Accepted, so that they need no person",
 }
 
 
@@ -36,7 +40,7 @@ def _show_review(result: Result) -> None:
     rows = [row for row in result.get("photos", []) if _needs_a_look(row)]
     for reason, count in result["counts"].items():
         say(f"{TITLES[reason]}: {count}")
-        if shown := [row for row in rows if row["reason"] == reason][:ROWS_SHOWN]:
+        if shown := [row for row in rows if _part(row) == reason != ACCEPTED][:ROWS_SHOWN]:
             show_table(["id", "label", "suggested", ""], map(_cells, shown))
             say("")
     if "output" in result:
@@ -46,13 +50,17 @@ def _show_review(result: Result) -> None:
         say("--output FILE writes every row. `zsl web` shows them with their photos.")
 
 
+def _part(row: Result) -> str:
+    return ACCEPTED if row.get("accepted") and row["reason"] != AUDIT else row["reason"]
+
+
 def _needs_a_look(row: Result) -> bool:
     return row["reason"] != LABEL or row["label"] != row["suggested"]
 
 
 def _cells(row: Result) -> list[str]:
     id = row["id"] if row["box"] is None else f"{row['id']}, box {row['box']}"
-    if row["reason"] in (UNKNOWN, NO_BOX):
+    if row["alike"] or row["reason"] == NO_BOX:
         return [id, "", row["suggested"] or "", f"group {row['alike']}" if row["alike"] else ""]
     why = f"repeats {row['duplicate_of']}" if row["duplicate_of"] else percent(row["probability"])
     return [id, row["label"] or "", row["suggested"], why]
@@ -71,11 +79,12 @@ def review(
     """Rank what a person should look at: doubtful labels, the inbox's most instructive photos, near-duplicates."""
     model = load_model(options)
     rows = model.review(output=output, **options).to_pylist()
-    counts = Counter(row["reason"] for row in rows if _needs_a_look(row))
+    counts = Counter(_part(row) for row in rows if _needs_a_look(row))
+    always = [AUDIT] if options["reason"] == AUDIT else [UNKNOWN, LABEL, UNCERTAIN, DUPLICATE]
     listed = {"output": str(output), "rows": len(rows)} if output else {"photos": rows}
     return {
         "run_id": model.run_id,
-        "counts": {each: counts[each] for each in TITLES if each != NO_BOX or counts[each]},
+        "counts": {each: counts[each] for each in TITLES if counts[each] or each in always},
         **listed,
     }
 

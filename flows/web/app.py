@@ -8,7 +8,7 @@ from fastapi.staticfiles import StaticFiles
 
 import zsl
 from features.errors import TransientError, ZslError
-from flows.web import browsing, classifying, deciding, reviewing, starting
+from flows.web import auditing, browsing, classifying, deciding, reviewing, starting
 from flows.web.guard import Guard
 from flows.web.options import WebOptions
 from flows.web.published import Published
@@ -24,7 +24,7 @@ def make_app(options: WebOptions) -> FastAPI:
     app.state.published = published = Published(options)
     published.warm_up()
     app.add_middleware(Guard, options=options)
-    for routes in (classifying, reviewing, deciding, browsing, starting):
+    for routes in (auditing, classifying, reviewing, deciding, browsing, starting):
         app.include_router(routes.router)
     app.mount("/page", StaticFiles(directory=PAGE))
 

@@ -49,6 +49,7 @@ def classify(
     files: list[UploadFile],
     top: Annotated[int, Query(ge=1)] = ClassifyOptions.top,
     unknown: Annotated[float | None, Query(ge=0, le=1, description="Default: that of `zsl web`.")] = None,
+    accept: Annotated[float | None, Query(ge=0.5, le=0.999, description="Default: that of `zsl web`.")] = None,
     by: str | None = None,
     fall_back: str | None = None,
     sure: Annotated[float, Query(ge=0, le=1)] = ClassifyOptions.sure,
@@ -58,8 +59,11 @@ def classify(
     if published.loaded().run.record.reads_text:
         raise ZslError("This run was trained on texts, and takes no photos. Use `zsl classify`.")
     rate = (published.options.unknown if unknown is None else unknown) or 0
+    accept = accept or (None if by or fall_back else published.options.accept)
     with received(files) as (folder, names):
-        found = published.classify([folder], top=top, unknown=rate, by=by, fall_back=fall_back, sure=sure)
+        found = published.classify(
+            [folder], top=top, unknown=rate, accept=accept, by=by, fall_back=fall_back, sure=sure
+        )
     given = published.gallery().labels_of(found.keys) if labels else {}
     return {
         "run_id": found.run_id,

@@ -14,6 +14,7 @@ from flows.web.starting import state
 from zsl.answering.questions import as_asked
 from zsl.labelling.desk import ANY, Asked, Conflict
 from zsl.stages import add
+from zsl.storage.figures import Figures
 from zsl.storage.run import PROTOTYPES, Run
 from zsl.training.relearning import Tell
 
@@ -131,6 +132,6 @@ def _changing(
 
 
 def _standing(run: Run) -> tuple[dict[str, int], float | None]:
-    """Each class's photos, and the accuracy on the classes that have some."""
+    """Each class's photos, and the accuracy on new photos."""
     counts = run.table(PROTOTYPES).select(["class_name", "n_photos"]).to_pydict()
-    return dict(zip(*counts.values(), strict=True)), run.metrics()["generalized"]["seen"]
+    return dict(zip(*counts.values(), strict=True)), headline.value if (headline := Figures.of(run).headline) else None

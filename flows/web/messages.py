@@ -22,6 +22,7 @@ class Prediction(BaseModel):
     probability: float
     familiarity: float = Field(description="The share of known photos that fit worse.")
     nearest_class: str | None = Field(description="Of an unknown photo, and else null.")
+    accepted: bool | None = Field(None, description="With `accept`: whether this answer needs no person.")
     level: str | None = Field(None, description='With `fall_back`: "class" or that column.')
 
 
@@ -119,6 +120,9 @@ class Pending(BaseModel):
 
 class Queue(Health, Pending):
     counts: dict[str, int] = Field(description="The undecided photos, by reason.")
+    n_open: int = Field(description="The inbox's questions that still need a person.")
+    accuracy: str = Field(description="The run's headline figure, in words.")
+    accepting: str | None = Field(description="With `zsl web --accept`: what is accepted, or what that takes.")
     reason: str
     offset: int
     questions: list[Question]
@@ -166,9 +170,9 @@ class Publication(Health):
     n_published: int
     n_dropped: int = Field(description="Decisions on photos that `zsl add` has given a label since.")
     gained: dict[str, int] = Field(description="How many photos each class has gained.")
-    estimate_before: float | None = Field(description="The accuracy on the classes that have photos.")
+    estimate_before: float | None = Field(description="The accuracy on new photos.")
     estimate: float | None
-    is_refitted: bool = Field(description="If not, too little has changed to measure the model again.")
+    is_refitted: bool = Field(description="If not, so little has changed that the fit was kept.")
 
 
 class Job(BaseModel):

@@ -108,7 +108,7 @@ class Published:
             [np.ones((1, sum(loaded.embedder.widths.values())), np.float32)],
             ClassifyOptions.pick(vars(self.options)),
         )
-        _ = loaded.levels
+        _ = loaded.levels, loaded.figures, whole.figures
         return whole
 
     def classify(self, queries: list[Query], **given: Any) -> Classified:
@@ -150,7 +150,7 @@ class Published:
             return self._latest
 
     def _new_gallery(self, loaded: LoadedRun) -> Gallery:
-        gallery = Gallery(loaded, self.options.device, self.options.unknown)
+        gallery = Gallery(loaded, self.options.device, self.options.unknown, self.options.accept)
         if self._ready and self._ready.run == loaded.run:
             gallery.queue()  # Whoever is reviewing goes on with the old one meanwhile.
         else:

@@ -8,12 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from fastapi import APIRouter, Query
 
+from flows.web.auditing import sample_of, standing_of
 from flows.web.browsing import Limit, Offset, card
 from flows.web.messages import Grid, Queue
 from flows.web.published import Current
 from zsl.answering.gallery import Gallery
 from zsl.answering.questions import questions, undecided
-from zsl.options.using import DUPLICATE, LABEL, NO_BOX, UNCERTAIN, UNKNOWN
+from zsl.options.using import ACCEPTED, AUDIT, DUPLICATE, LABEL, NO_BOX, UNCERTAIN, UNKNOWN
 
 router = APIRouter(prefix="/review", tags=["review"])
 
@@ -23,7 +24,7 @@ N_CHOICES, MOST_CLASSES = 4, 12
 @router.get("", response_model=Queue)
 def queue(
     published: Current,
-    reason: Literal["unknown", "label", "uncertain", "duplicate", "empty"] | None = None,
+    reason: Literal["unknown", "label", "uncertain", "duplicate", "empty", "accepted", "audit"] | None = None,
     offset: Offset = 0,
     at: Annotated[str | None, Query(description="Start at this photo, in place of `reason` and `offset`.")] = None,
     limit: Annotated[int, Query(ge=0, le=200)] = 2,
@@ -32,23 +33,27 @@ def queue(
     """The undecided photos of one reason, the most urgent first. Default: the first reason that has any."""
     gallery = published.gallery()
     rows, is_whole = gallery.queue(is_patient=wait or reason in (LABEL, DUPLICATE))
-    rows, subjects = questions(undecided(rows, gallery.desk))
+    sample = sample_of(gallery, rows := undecided(rows, gallery.desk))
+    rows, subjects = questions(rows)
+    rows = pa.concat_tables([rows, sample])
     reasons = [UNKNOWN, LABEL, UNCERTAIN, DUPLICATE] if is_whole else [UNKNOWN, UNCERTAIN]
-    reasons += [NO_BOX] * (reason == NO_BOX or pc.index(rows["reason"], NO_BOX).as_py() >= 0)
+    reasons += [e for e in (NO_BOX, AUDIT, ACCEPTED) if reason == e or pc.index(rows["reason"], e).as_py() >= 0]
     sections = {each: rows.filter(pc.equal(rows["reason"], each)) for each in reasons}
-    shown: str = reason or next((each for each, section in sections.items() if len(section)), reasons[1])
-    for each, section in sections.items():
+    shown: str = reason or next((each for each in sections if each != ACCEPTED and len(sections[each])), reasons[1])
+    for each, section in sorted(sections.items(), key=lambda each: each[0] == reason):
         if at is not None and (place := pc.index(section["id"], at).as_py()) >= 0:
             shown, offset = each, place
     offset = offset if offset < len(sections[shown]) else 0  # Those that were skipped come round again.
     return gallery.desk.pending() | {
         "run_id": gallery.run.id,
         "counts": {each: len(section) for each, section in sections.items()},
+        "n_open": len(sections[UNKNOWN]) + len(sections[UNCERTAIN]),
+        **standing_of(gallery),
         "rejection": gallery.desk.rejection,
         "reason": shown,
         "offset": offset,
         "questions": [
-            _question(gallery, row, subjects.get((row["id"], row["key"]), [row]))
+            _question(gallery, row, [row] if shown == AUDIT else subjects.get((row["id"], row["key"]), [row]))
             for row in sections[shown][offset : offset + limit].to_pylist()
         ],
     }
@@ -60,7 +65,9 @@ def _question(gallery: Gallery, row: dict[str, Any], subjects: list[dict[str, An
         return row | {"choices": []}
     likeliest = gallery.likeliest(row["key"], N_CHOICES)
     # A labelled photo has drawn its own class toward itself, so only its held-out probability is fair.
-    probabilities = (likeliest if row["reason"] == UNCERTAIN else {}) | {row["suggested"]: row["probability"]}
+    probabilities = (likeliest if row["reason"] not in (LABEL, UNKNOWN) else {}) | {
+        row["suggested"]: row["probability"]
+    }
     names = list(dict.fromkeys(filter(None, [row["suggested"], row["label"], *likeliest])))[:N_CHOICES]
     return row | {"choices": [card(gallery, name) | {"probability": probabilities.get(name)} for name in names]}
 

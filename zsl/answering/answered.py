@@ -38,7 +38,7 @@ class Answered:
     labels: np.ndarray  # indices into `names`; −1 for a label that the run does not know
     answers: np.ndarray  # (n_photo, top), the likeliest first
     probability: np.ndarray  # of the likeliest
-    familiarity: np.ndarray  # empty if it was not asked for
+    familiarity: np.ndarray
     is_trained_on: np.ndarray
     files: np.ndarray
 
@@ -74,7 +74,7 @@ def answer(ranker: Ranker, photos: PhotoSet) -> Answered:
         answers=np.reshape(ranking.classes, (len(photos), -1)),
         probability=np.reshape(ranking.probabilities, (len(photos), -1))[:, 0],
         familiarity=np.asarray(ranking.familiarity),
-        is_trained_on=_were_fitted(photos, ranker.loaded.labelled.fitted),
+        is_trained_on=were_fitted(photos, ranker.loaded.labelled.fitted),
         files=photos.files,
     )
 
@@ -95,7 +95,7 @@ def _answer_frames(ranker: Ranker, source: Source) -> Answered:
     best = [min(ranks[id].values(), key=lambda rows: rows[0]["familiarity"] is None) for id in frames.ids]
     names = list(dict.fromkeys([*ranker.names, kinds.empty, *(rows[0]["class_name"] for rows in best)]))
     number, more = {name_key(name): place for place, name in enumerate(names)}, len(names) - len(ranker.names)
-    trained_on = set(judged.ids[_were_fitted(judged, loaded.labelled.fitted)]) if len(judged) else set()
+    trained_on = set(judged.ids[were_fitted(judged, loaded.labelled.fitted)]) if len(judged) else set()
     return Answered(
         names=names,
         seen=np.r_[ranker.classifier.seen.cpu().numpy(), np.zeros(more, bool)],
@@ -111,7 +111,7 @@ def _answer_frames(ranker: Ranker, source: Source) -> Answered:
     )
 
 
-def _were_fitted(photos: PhotoSet, fitted: PhotoSet) -> np.ndarray:
+def were_fitted(photos: PhotoSet, fitted: PhotoSet) -> np.ndarray:
     """(n_photo,), by their features, so that a photo is known as a file, in a table and at any precision."""
     view, vectors = next(iter(photos.views.items()))
     signatures = Signatures.of(fitted.views[view].chunks(), fitted.widths[view])

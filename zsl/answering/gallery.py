@@ -12,6 +12,7 @@ from torch.nn.functional import normalize
 
 from features.cuts import Area
 from features.hardware import compute_device
+from zsl.answering.accepted_rows import with_accepted_apart
 from zsl.answering.class_cards import ClassCards
 from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.photo_index import PhotoIndex
@@ -31,8 +32,8 @@ CANDIDATES_PER_CLASS = 100  # among which the examples are chosen
 
 
 class Gallery:
-    def __init__(self, loaded: LoadedRun, device: str, unknown: float | None) -> None:
-        self._unknown = unknown
+    def __init__(self, loaded: LoadedRun, device: str, unknown: float | None, accept: float | None) -> None:
+        self._unknown, self.accept = unknown, accept
         self.index = index = PhotoIndex(loaded, compute_device(device))
         self.run, self.known = loaded.run, index.known
         self.desk = Desk(index.subjects)
@@ -68,7 +69,10 @@ class Gallery:
     def _queue_of(self, *origins: str) -> pa.Table:
         with self._locks[origins[0]]:
             if origins[0] not in self._queues:
-                self._queues[origins[0]] = needs_a_look(review_table(self.index, self._unknown, origins))
+                rows = needs_a_look(review_table(self.index, self._unknown, origins))
+                self._queues[origins[0]] = (
+                    with_accepted_apart(rows, self.index, self.accept) if INBOX in origins else rows
+                )
             return self._queues[origins[0]]
 
     @cached_property

@@ -25,6 +25,7 @@ from zsl.embedding.queries import as_table, read_queries
 from zsl.labelling.labelled import Labelled
 from zsl.options import HardwareOptions, InMemory
 from zsl.registry import BACKBONE, CROP_OF, FRAME, UNBOXED, WHOLE, WITHOUT_VLM, views_of_fit
+from zsl.storage.figures import Figures
 from zsl.storage.present import catalogue_of, levels_of
 from zsl.storage.run import Run
 from zsl.storage.tensors import unflatten
@@ -54,6 +55,10 @@ class LoadedRun:
     @cached_property
     def labelled(self) -> Labelled:
         return Labelled.of(self.run)
+
+    @cached_property
+    def figures(self) -> Figures:
+        return Figures.of(self.run)
 
     def withheld(self) -> PhotoSet:
         return self.labelled.photos[self.labelled.photos.are(TEST) & (self.labelled.photos.labels != "")]

@@ -12,8 +12,12 @@ from torch import Tensor
 
 from features.errors import ZslError
 from features.hardware import compute_device
+from zsl.answering.accepted_rows import accepted_last, audit_rows, inbox_acceptance
+from zsl.answering.audit import draw
+from zsl.answering.held_out import with_fold_answers
 from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.photo_index import PhotoIndex
+from zsl.answering.ranker import announce
 from zsl.answering.surveys import Kinds, subjects_of
 from zsl.data.boxes import box_at, kind_of
 from zsl.data.decisions import KEY_PREFIX
@@ -21,11 +25,12 @@ from zsl.data.groups import grouping_of
 from zsl.data.labels import word_on
 from zsl.data.photo_set import ADDED, BOX, EVENT, INBOX, ORIGINS, TRAINING
 from zsl.labelling.decisions import rejection
-from zsl.options.using import DUPLICATE, LABEL, NO_BOX, UNCERTAIN, UNKNOWN, ReviewOptions
+from zsl.labelling.reviewed import confirmed_keys
+from zsl.options.using import AUDIT, DUPLICATE, LABEL, NO_BOX, UNCERTAIN, UNKNOWN, ReviewOptions
 from zsl.registry import outputs_among
 from zsl.sampling import apart
 from zsl.zero_shot.events import pooled_events
-from zsl.zero_shot.review import centred, duplicates, held_out, lack_of_knowledge, lookalikes, most_instructive
+from zsl.zero_shot.review import HeldOut, centred, duplicates, held_out, lack_of_knowledge, lookalikes, most_instructive
 from zsl.zero_shot.spaces import rows_of
 
 COLUMNS = pa.schema(
@@ -36,6 +41,8 @@ COLUMNS = pa.schema(
 )
 # Boxes of an event that agree in this further column seem to show the same thing, and the page asks of them together.
 SHOWS = pa.field("shows", pa.string())
+# The review asks about hard photos, so the model often differs from an answer. Below these log odds, that can wait.
+DOUBT_OF_AN_ANSWER = 2.3
 
 
 class Section(NamedTuple):
@@ -55,12 +62,21 @@ def review(loaded: LoadedRun, options: ReviewOptions) -> pa.Table:
         raise ZslError(
             f"Run {loaded.run.id} has no photos to review. Train on a folder or a file, or run `zsl inbox FOLDER`."
         )
-    table = review_table(index, options.unknown).drop_columns(SHOWS.name)
+    is_audit = options.reason == AUDIT
+    table = review_table(index, options.unknown, [INBOX] if is_audit else ORIGINS).drop_columns(SHOWS.name)
+    if options.accept:
+        table = accepted_last(table, index, options.accept)
+    if is_audit:
+        return audit_rows(table, draw(loaded, options.accept, options.top, index.device))
+    announce(inbox_acceptance(index, options.accept) if options.accept else None)
     return (table.filter(pc.field("reason") == options.reason) if options.reason else table)[: options.top]
 
 
 def review_table(index: PhotoIndex, rate: float | None, origins: Collection[str] = ORIGINS) -> pa.Table:
-    """The undecided: unknown photos, doubted labels, the inbox, near-duplicates, other labels and blank events."""
+    """Unknown photos, doubted labels, the inbox, near-duplicates, other labels and blank events.
+
+    A photo that has a decision returns only if the model doubts its label, and until a person confirms it.
+    """
     labelled, inbox = (
         index.rows_from(*(each for each in own if each in origins)) for own in ((TRAINING, ADDED), (INBOX,))
     )
@@ -73,12 +89,17 @@ def review_table(index: PhotoIndex, rate: float | None, origins: Collection[str]
         if is_unknown.any():
             sections.insert(0, _of_unknown(index, inbox[is_unknown], best[is_unknown]))
     tables = [COLUMNS.append(SHOWS).empty_table(), *(_table(index, section) for section in sections)]
-    table, words = (
+    table, labelled_now = (
         pa.concat_tables(tables + [_of_blank_events(index)] * (INBOX in origins)),
-        index.loaded.labelled.words,
+        index.loaded.labelled,
     )
-    found = (word_on(words, key.removeprefix(KEY_PREFIX)) for key in table["key"].to_pylist())
-    return table.filter(pa.array([not (word and word.is_decision) for word in found], pa.bool_()))
+    keys, confirmed = [key.removeprefix(KEY_PREFIX) for key in table["key"].to_pylist()], confirmed_keys(labelled_now)
+    is_decided = [bool((word := word_on(labelled_now.words, key)) and word.is_decision) for key in keys]
+    is_doubted = pc.and_(pc.equal(table["reason"], LABEL), pc.not_equal(table["label"], table["suggested"])).to_pylist()
+    rows = zip(keys, is_decided, is_doubted, strict=True)
+    return table.filter(
+        pa.array([not done or bool(own and key not in confirmed) for key, done, own in rows], pa.bool_())
+    )
 
 
 def _of_blank_events(index: PhotoIndex) -> pa.Table:
@@ -109,6 +130,7 @@ def _of_labelled(index: PhotoIndex, rows: Tensor) -> list[Section]:
     grouping = grouping_of(index.known[rows.cpu().numpy()], index.loaded.run.record.settings["group"])
     groups = apart(grouping.numbers) if grouping.by else None
     best, probability, doubt = held_out(index.classifier, index.embeddings[rows], labels, groups)
+    best, probability, doubt = with_fold_answers(index, rows, HeldOut(best, probability, doubt))
     points = centred(features[rows] for features in outputs_among(index.views).values())
     # Of two copies, the one whose label fits is kept, or else the one with the shorter name: not "Copy of 1.jpg".
     is_doubted, lengths = best != labels, labels.new_tensor([len(index.known.ids[row]) for row in rows.tolist()])
@@ -121,10 +143,13 @@ def _of_labelled(index: PhotoIndex, rows: Tensor) -> list[Section]:
         order = urgency.argsort(descending=True, stable=True)
         return Section(reason, *(column[order[chosen[order]]] for column in (rows, best, probability, twins)))
 
+    words = (word_on(index.loaded.labelled.words, key) for key in index.known.keys[rows.cpu().numpy()])
+    was_asked = is_doubted.new_tensor([bool(word and word.is_decision) for word in words])
+    is_urgent = is_doubted & (~was_asked | (doubt > DOUBT_OF_AN_ANSWER))
     return [
-        section(LABEL, is_doubted, doubt),
+        section(LABEL, is_urgent, doubt),
         section(DUPLICATE, ~is_doubted & (twins >= 0), cosines),
-        section(LABEL, ~is_doubted & (twins < 0), doubt),
+        section(LABEL, ~is_urgent & (is_doubted | (twins < 0)), doubt),
     ]
 
 

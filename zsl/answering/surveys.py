@@ -62,7 +62,8 @@ def subjects_of(rows: PhotoSet, kinds: np.ndarray) -> np.ndarray:
 def answer_survey(ranker: Ranker, survey: Survey, kinds: Kinds, words: Words) -> pa.Table:
     """A subject that has a word gets that label in place of the model's or the detector's answer."""
     frames, n_judged = survey.frames, len(survey.rows)
-    parts = (survey.rows.keyed(), with_picture_keys(survey.unjudged)) if words else (survey.rows, survey.unjudged)
+    unjudged = survey.unjudged if not words or all(survey.unjudged.keys) else with_picture_keys(survey.unjudged)
+    parts = survey.rows.keyed() if words else survey.rows, unjudged
     subjects = found_again(PhotoSet.join([replace(each, views={}) for each in parts]), words)
     boxes = boxes_of(subjects)
     labels = _labels(subjects, boxes, kinds, words)
@@ -73,7 +74,7 @@ def answer_survey(ranker: Ranker, survey: Survey, kinds: Kinds, words: Words) ->
     def plainly(name: str, probability: float) -> list[dict[str, Any]]:
         if ranker.options.by and ranker.level and name in ranker.names:
             name = ranker.level.values[ranker.level.of_class[ranker.names.index(name)]]
-        return [{"rank": 1, "class_name": name, "probability": probability, "level": CLASS}]
+        return [{"rank": 1, "class_name": name, "probability": probability, "level": CLASS, "accepted": False}]
 
     def answers_of(row: int) -> list[dict[str, Any]]:
         detection, label = boxes[row].detection, labels[row]
@@ -91,7 +92,8 @@ def answer_survey(ranker: Ranker, survey: Survey, kinds: Kinds, words: Words) ->
         for id, event in zip(frames.ids, frames.metadata[EVENT], strict=True):
             for row in sorted(by_file[id], key=lambda row: (boxes[row].detection.frame or 0, boxes[row].number)):
                 own = {"id": subjects.ids[row], "box": boxes[row].shown, "event": event}
-                yield from (answer | own | {"checked": labels[row] is not None} for answer in answers_of(row))
+                own |= {"checked": False} if labels[row] is None else {"checked": True, "accepted": True}
+                yield from (answer | own for answer in answers_of(row))
 
     wanted = {
         "box": bool(survey.detections),

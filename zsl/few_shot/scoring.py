@@ -24,8 +24,8 @@ DEFAULT_WAY, MAX_DEFAULT_WAY = 5, 100
 CURVE_SHOTS, CURVE_EPISODES = (1, 2, 3, 5, 10, 20), 50
 
 
-def few_shot_rows(pool: Pool, options: EvaluateOptions) -> list[dict[str, Any]]:
-    """The rows asked for. What is left to the defaults is cut to fit a small catalogue."""
+def few_shot_rows(pool: Pool, options: EvaluateOptions, is_asked: bool = True) -> list[dict[str, Any]]:
+    """The rows asked for. What is left to the defaults is cut to fit a small catalogue, in silence unless asked."""
     sizes, rows = pool.sizes(), []
     for n_shot in options.shot or DEFAULT_SHOTS:
         n_query = options.query or default_query(sizes, n_shot)
@@ -39,9 +39,12 @@ def few_shot_rows(pool: Pool, options: EvaluateOptions) -> list[dict[str, Any]]:
                     f"{max(options.way or [2])}-way {need}, and {n_class} of the {len(sizes)} classes to test on "
                     f"have that many.{lacking} Lower `--way`, `--shot` or `--query`, or add photos."
                 )
-            log.info("No %d-shot episodes: they need two classes to test on, with %d photos each.", n_shot, n_shot + 1)
+            if is_asked:
+                log.info(
+                    "No %d-shot episodes: they need two classes to test on, with %d photos each.", n_shot, n_shot + 1
+                )
             continue
-        if small:
+        if small and is_asked:
             log.warning("%s.%s They are left out of those episodes.", need, lacking)
         for n_way in options.way or sorted({min(DEFAULT_WAY, n_class), min(MAX_DEFAULT_WAY, n_class)}):
             for head in options.head or [PLAIN]:

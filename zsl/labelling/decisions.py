@@ -17,6 +17,7 @@ from zsl.data.labels import DATA, REJECT, UNJUDGED, Statement, word_on
 from zsl.data.photo_set import ADDED, BOX, EVENT, IN_FRAME, INBOX, TEST, TRAINING, Arrays, PhotoSet
 from zsl.labelling.brought import views_to_keep
 from zsl.labelling.known import Known
+from zsl.labelling.reviewed import confirmed_keys
 from zsl.labelling.words import finding_of
 from zsl.names import listing, name_key, suggestion
 
@@ -52,7 +53,13 @@ class Decider:
                 "written. To overrule that, give a table of id and label alone.",
                 listing(dict.fromkeys(each.decision.id for each in every if each in stale)),
             )
-        return [each for each in self.statements([e for e in every if e not in stale]) if not self._is_known(each)]
+        # A row of the review that keeps a doubted label confirms it, also if that label was a decision.
+        kept = {
+            self.photos.keys[e.row] for e in every if e.decision.was and name_key(e.decision.was) == name_key(e.name)
+        }
+        kept -= confirmed_keys(self.labelled)
+        statements = self.statements([each for each in every if each not in stale])
+        return [each for each in statements if each.subject in kept or not self._is_known(each)]
 
     def _is_known(self, statement: Statement) -> bool:
         if statement.brings_photo and statement.subject not in self._held:  # It has a label, and now its vectors too.

@@ -25,8 +25,8 @@ class Known:
 
     def __init__(self, labelled: Labelled) -> None:
         self.labelled, self.label_log = labelled, log_of_run(labelled.run)
-        inbox, self._inbox = Inbox.of(Workspace.of(labelled.run)), labelled.inbox()
-        judged, unjudged = PhotoSet.join([labelled.photos, self._inbox]), [labelled.unjudged]
+        inbox, self.inbox = Inbox.of(Workspace.of(labelled.run)), labelled.inbox()
+        judged, unjudged = PhotoSet.join([labelled.photos, self.inbox]), [labelled.unjudged]
         unjudged += [inbox.unjudged().having(origins=INBOX)] if inbox else []
         self.photos = self.as_known(PhotoSet.join([replace(judged, views={}), *unjudged])).with_distinct_ids()
         self.judged = replace(self.photos[: len(judged)], views=judged.views)
@@ -51,7 +51,7 @@ class Known:
     @cached_property
     def _outside_data(self) -> PhotoSet:
         added = self.labelled.photos.keys[len(self.labelled.data) :]
-        return PhotoSet.join([self.labelled.brought.with_keys(list(added)), self._inbox])
+        return PhotoSet.join([self.labelled.brought.with_keys(list(added)), self.inbox])
 
     @cached_property
     def _frames(self) -> dict[str, list[int]]:

@@ -300,7 +300,17 @@ class EvaluateOptions(DeviceOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EmbedOptions(SheetOptions, HardwareOptions):
+class AcceptOptions(Options):
+    accept: float | None = option(
+        None,
+        "Mark the answers that need no person: with 90% confidence, this share of them is right, such as 0.95.",
+        least=0.5,
+        most=0.999,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbedOptions(AcceptOptions, SheetOptions, HardwareOptions):
     pass
 
 
@@ -330,7 +340,7 @@ class ScoringOptions(EventOptions, LabelOptions, HardwareOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassifyOptions(UnknownOptions, ScoringOptions):
+class ClassifyOptions(AcceptOptions, UnknownOptions, ScoringOptions):
     top: int = option(3, "Classes to list per photo.", least=1)
     head: str = option(WITH_ATTRIBUTES, "How classes score a photo. Learned heads need photos.", HEADS)
     explain: bool = option(False, "Say what speaks for the winner against the runner-up.")

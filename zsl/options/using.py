@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from features.errors import ZslError
 from zsl.options import (
+    AcceptOptions,
     ClassifyOptions,
     DeviceOptions,
     EventOptions,
     HardwareOptions,
-    Options,
     UnknownOptions,
     WorkspaceOptions,
     option,
@@ -16,21 +16,24 @@ from zsl.options import (
 
 INBOX_HELP = "The folder of photos to classify. Default: the workspace's last inbox."
 UNKNOWN, LABEL, DUPLICATE, UNCERTAIN, NO_BOX = REASONS = ("unknown", "label", "duplicate", "uncertain", "empty")
+AUDIT, ACCEPTED = "audit", "accepted"
 TEXT_HELP = 'What the photos show, such as "a yellow bird on a feeder".'
 CLASS_HELP = "Rank by the probability of this class."
 ZSL, ONNX = "zsl", "onnx"
 
 
 @dataclass(frozen=True, kw_only=True)
-class InboxOptions(EventOptions, UnknownOptions, WorkspaceOptions, HardwareOptions):
+class InboxOptions(AcceptOptions, EventOptions, UnknownOptions, WorkspaceOptions, HardwareOptions):
     inbox: str | None = option(None, INBOX_HELP)
     top: int = option(ClassifyOptions.top, "Classes to list per photo.", least=1)
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReviewOptions(UnknownOptions, DeviceOptions):
-    reason: str | None = option(None, "Only the rows with this reason.", REASONS)
-    top: int | None = option(None, "The most rows to give. Default: all.", least=1)
+class ReviewOptions(AcceptOptions, UnknownOptions, DeviceOptions):
+    reason: str | None = option(
+        None, "Only the rows with this reason. audit draws a random sample of the inbox.", (*REASONS, AUDIT)
+    )
+    top: int | None = option(None, "The most rows to give. Default: all, or enough for an audit.", least=1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,5 +51,5 @@ class FindOptions(HardwareOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportOptions(Options):
+class ExportOptions(AcceptOptions):
     format: str = option(ZSL, "zsl is for `zsl.load` on any machine, and onnx for programs without torch.", [ZSL, ONNX])

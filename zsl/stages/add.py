@@ -20,6 +20,7 @@ from zsl.labelling.standing import Standing, is_rename, log_of, open_logs, stand
 from zsl.labelling.words import words_with_waiting
 from zsl.names import name_key, suggestion
 from zsl.options import AddOptions, HardwareOptions, InMemory, located
+from zsl.stages.inbox import answer_again
 from zsl.storage.label_log import read_entry
 from zsl.storage.migrate.keys import with_present_table_keys
 from zsl.storage.run import Run
@@ -49,7 +50,7 @@ def add(run: Run, options: AddOptions) -> Run:
             raise ZslError(
                 f"{entry.given}: run {parent.id} has all of this already. Give new classes, photos or decisions."
             )
-        return publish_with(parent, standing, new, options.device)
+        return answer_again(publish_with(parent, standing, new, options.device), options.device)
 
 
 def rename(run: Run, old: str, new: str, device: str, tell: Tell = silent) -> Run:
@@ -69,7 +70,7 @@ def rename(run: Run, old: str, new: str, device: str, tell: Tell = silent) -> Ru
             log.info('"%s" is merged into "%s".', name, new)
             rows = [row for each in present.entries for row in each.rows if name_key(row.name) == name_key(new)]
             entry = replace(entry, rows=rows[-1:])  # The class that stays keeps the row that was added for it.
-        return publish_with(parent, standing, entry, device, tell=tell)
+        return answer_again(publish_with(parent, standing, entry, device, tell=tell), device)
 
 
 def publish_waiting(workspace: Workspace, hardware: HardwareOptions, tell: Tell = silent) -> tuple[Run, int, int]:
@@ -87,7 +88,7 @@ def publish_waiting(workspace: Workspace, hardware: HardwareOptions, tell: Tell 
         if entry.brought:
             photos = brought_photos(every, labels_now((), statements), embedder, parent.photos()[:0], hardware)
             entry = replace(entry, models=embedder.models, views=views_to_keep(photos.with_keys(entry.brought)))
-        run = publish_with(parent, standing, entry, hardware.device, files, tell)
+        run = answer_again(publish_with(parent, standing, entry, hardware.device, files, tell), hardware.device)
         n_changed = len(pictures_changed(statements, words_with_waiting(run, None)))
         return run, n_changed, len({picture_of(each.subject) for each in statements}) - n_changed
 
@@ -143,7 +144,7 @@ def _set_standing(parent: Run, id: str, stands: bool, device: str) -> Run:
                 f'Addition {id} has the class "{min(gone)}", whose rename was taken back. Restore that first: '
                 f"zsl add --restore {rename.id}"
             )
-    return publish_with(parent, standing_for(parent, {id: stands}), None, device)
+    return answer_again(publish_with(parent, standing_for(parent, {id: stands}), None, device), device)
 
 
 def _entry(labelled: Labelled, options: AddOptions, given: str) -> Entry:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from features.errors import ZslError
 from zsl.answering.loaded_run import LoadedRun
-from zsl.answering.ranker import Ranker
+from zsl.answering.ranker import Ranker, announce
 from zsl.answering.surveys import REJECTED, Kinds, answer_survey
 from zsl.data.choices import Choices
 from zsl.data.events import BY_FOLDER
@@ -35,6 +35,7 @@ DEFAULT_GAP = "60"  # seconds
 
 def classify(loaded: LoadedRun, queries: Sequence[Query], options: ClassifyOptions) -> pa.Table:
     ranker = Ranker(loaded.suited_to(queries), options)
+    announce(ranker.acceptance)
     return ranker.table(ranker.loaded.read(queries, options, options.encoding))
 
 
@@ -64,6 +65,7 @@ def classify_and_write(
         options = replace(options, event=next(iter(Choices.of(options).titles("group")), None) or _usual_event(frames))
         log.info("Events are as with --event %s.", options.event)
     (ranker := Ranker(loaded, options)).check_for_surveys()
+    announce(ranker.acceptance)
     survey = read_survey(loaded.embedder, frames, options, kinds.judged, needs_times=bool(events or report))
     log_skipped(survey.skipped, is_complete=True)
     answers = answer_survey(ranker, survey, kinds, words_with_waiting(loaded.run, log_of_run(loaded.run)))

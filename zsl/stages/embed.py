@@ -10,6 +10,7 @@ import torch
 
 from features.hardware import compute_device
 from zsl.answering.loaded_run import LoadedRun
+from zsl.answering.ranker import acceptance_of, announce
 from zsl.data.catalogue import Catalogue
 from zsl.data.choices import Choices
 from zsl.data.later_sheet import read_later_sheet
@@ -46,6 +47,9 @@ def embed(loaded: LoadedRun, queries: Sequence[Query], options: EmbedOptions) ->
             embeddings.append(vector_column(loaded.embed(views, device).cpu().numpy()))
             familiarity.append(loaded.judge(views, known).cpu().numpy())
         columns = {"embedding": pa.chunked_array(embeddings), "familiarity": pa.chunked_array(familiarity)}
+        if acceptance := acceptance_of(loaded, options.accept):
+            announce(acceptance)
+            columns["threshold"] = pa.repeat(pa.scalar(acceptance.threshold, pa.float64()), len(ids))
     return pa.table({"id": ids, **columns}, metadata=loaded.space().metadata())
 
 

@@ -11,6 +11,7 @@ from zsl.answering.pools import pool_of
 from zsl.few_shot.scoring import few_shot_rows
 from zsl.options import EvaluateOptions
 from zsl.report.figures import summary
+from zsl.report.findings import class_figures
 from zsl.storage.scores import merge_figures
 from zsl.zero_shot import metrics
 from zsl.zero_shot.outcomes import Outcomes
@@ -23,7 +24,7 @@ def evaluate_run(loaded: LoadedRun, options: EvaluateOptions) -> dict[str, Any]:
     if options.transductive:
         fresh["transductive"] = _transductive(loaded, compute_device(options.device))
     merge_figures(loaded.run, fresh, is_default_query=options.query is None)
-    return summary(loaded.run) | fresh
+    return summary(loaded.run) | fresh | class_figures(loaded.run)
 
 
 def _transductive(loaded: LoadedRun, device: torch.device) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from features.backbones.portable import PortableModel
 from features.errors import ZslError
 from features.strips import STEPS
 from zsl.answering.loaded_run import LoadedRun
+from zsl.answering.ranker import acceptance_of, announce
 from zsl.data.entries import Entry
 from zsl.embedding.embedder import Embedder
 from zsl.labelling.brought import views_to_keep
@@ -33,9 +34,10 @@ def export(run: Run, output: str | os.PathLike[str], options: ExportOptions) -> 
     if not output or not (folder := output_path(output, run=run)):
         raise ZslError("Give `--output` the folder to write.")
     run.classifier(torch.device("cpu"))  # A damaged run shows here, and is not handed on.
+    announce(acceptance_of(LoadedRun(run).unboxed, options.accept))
     with exporting(folder := folder.resolve(), run, options.format) as draft:
         if options.format == ONNX:
-            _write_onnx(draft, LoadedRun(run).unboxed)
+            _write_onnx(draft, LoadedRun(run).unboxed, options.accept)
         else:
             write_workspace(draft, run, _entries(run), _models_by_key(run))
     return folder
@@ -71,7 +73,7 @@ def _model(run: Run, view: str) -> Backbone:
     return embedder.backbone(view)
 
 
-def _write_onnx(folder: Path, loaded: LoadedRun) -> None:
+def _write_onnx(folder: Path, loaded: LoadedRun, accept: float | None) -> None:
     run, classifier = loaded.run, loaded.classifier(torch.device("cpu"))
     if (record := run.record).reads_text:
         raise ZslError(
@@ -93,4 +95,4 @@ def _write_onnx(folder: Path, loaded: LoadedRun) -> None:
         for view, each in by_view.items()
     }
     known = [name for name, is_known in zip(record.classes, classifier.known.tolist(), strict=True) if is_known]
-    write_onnx_companions(folder, known, inputs)
+    write_onnx_companions(folder, known, inputs, loaded.figures.for_scripts(accept, loaded.fit))

@@ -1,5 +1,7 @@
 """`inbox`: classify a folder's new and changed photos with the published run. Finding nothing needs no torch."""
 
+import logging
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,13 +22,17 @@ from zsl.embedding.embedder import Embedder, log_skipped
 from zsl.embedding.extraction import locked_stores
 from zsl.embedding.surveys import Survey, list_frames, read_survey, with_picture_keys
 from zsl.labelling.standing import open_logs
+from zsl.labelling.words import words_with_waiting
 from zsl.options import AUTO, ClassifyOptions, absolute
 from zsl.options.using import InboxOptions
 from zsl.registry import FAST
 from zsl.storage.inbox import Inbox, Predictions
+from zsl.storage.migrate.keys import with_present_keys
 from zsl.storage.run import Run
 from zsl.storage.stores import CONTENTS, photos_named, stored_contents
 from zsl.storage.workspace import Workspace, with_absolute_paths
+
+log = logging.getLogger("zsl")
 
 SURVEY_OPTIONS = ("boxes", "box_threshold", "event")
 # The columns that a reader finds, also while the inbox is empty.
@@ -39,6 +45,7 @@ ANSWERS = pa.schema(
         "run_id": pa.string(),
         "familiarity": pa.float32(),
         "nearest_class": pa.string(),
+        "checked": pa.bool_(),
     }
 )
 
@@ -69,7 +76,47 @@ def classify_inbox(options: InboxOptions, progress: Progress | None = None) -> d
         "classified": n_classified,
         "skipped": len(done.skipped),
         "skipped_photos": done.skipped,
-    }
+    } | ({"n_accepted": _n_accepted(predictions)} if options.accept else {})
+
+
+def _n_accepted(predictions: Predictions) -> int:
+    """The photos whose every box is accepted or checked."""
+    if "accepted" not in (table := predictions.table()).column_names:
+        return 0
+    photos = table.filter(pc.field("rank") == 1).group_by("id").aggregate([("accepted", "all")])
+    return pc.sum(photos["accepted_all"], min_count=0).as_py()
+
+
+def answer_again(run: Run, device: str) -> Run:
+    """Give the inbox's predictions the answers of a run that has just been published, with the last scan's options."""
+    predictions, inbox = Predictions(workspace := Workspace.of(run)), Inbox.of(workspace)
+    if (
+        not inbox or predictions.is_in_use() or not (state := predictions.state())
+    ):  # A scan at work is followed by more.
+        return run
+    given = dict(re.findall(r", (top|unknown|accept) ([\d.e-]+)", state[0].partition("{")[0]))
+    numbers: dict[str, Any] = {name: int(each) if name == "top" else float(each) for name, each in given.items()}
+    options = InboxOptions(
+        workspace=str(workspace.path), device=device, precision=run.record.settings["precision"], **numbers
+    )
+    try:
+        if inbox.survey:
+            classify_inbox(options)
+        else:
+            with predictions.lock():
+                stores = inbox.readers(run.record.models)
+                for store in stores.values():
+                    store.load()
+                _classify(run, Embedder.of(run), stores, predictions, (_scoring(run, options), state[1]), options)
+    except (ZslError, OSError) as error:
+        log.warning("The inbox's predictions are those of an earlier run, until you run `zsl inbox`. %s", error)
+    return run
+
+
+def _scoring(run: Run, options: InboxOptions) -> str:
+    """All that the answers depend on besides the photos."""
+    accept = f", accept {options.accept:g}" if options.accept else ""
+    return f"run {run.id} with its labels, top {options.top}, unknown {options.unknown or 0:g}{accept}"
 
 
 def _scan_photos(
@@ -85,7 +132,7 @@ def _scan_photos(
         inbox.keep(embedder.models, both)
         precision = AUTO if options.precision == FAST else options.precision  # The run decides on fast or exact.
         done = update(both, precision, options.device, progress=progress)
-        scoring, n_classified = f"run {run.id}, top {options.top}, unknown {options.unknown or 0:g}", 0
+        scoring, n_classified = _scoring(run, options), 0
         if predictions.state() != (scoring, done.fingerprint):
             own: dict[str, StoreReader] = {view: stores[view] for view in run.record.models}
             n_classified = _classify(run, embedder, own, predictions, (scoring, done.fingerprint), options)
@@ -99,12 +146,12 @@ def _scan_survey(
     predictions, options = Predictions(inbox.workspace), with_absolute_paths(options)
     own = {name: getattr(options, name) for name in SURVEY_OPTIONS}
     files = [photo.mark for photo in find_photos(inbox.folder, PHOTO_ENDINGS + TABLE_ENDINGS)]
-    scoring = f"run {run.id}, top {options.top}, unknown {options.unknown or 0:g}, {own}"
+    scoring = f"{_scoring(run, options)}, {own}"
     fingerprint = f"{sum(files):x} {options.boxes and stamp(Path(options.boxes))}"
     if inbox.survey and predictions.state() == (scoring, fingerprint):
         return Extraction(0, len(predictions.scored(scoring)), {}, fingerprint), 0
     from zsl.answering.loaded_run import LoadedRun
-    from zsl.answering.ranker import Ranker
+    from zsl.answering.ranker import Ranker, announce
     from zsl.answering.surveys import Kinds, answer_survey
 
     loaded = LoadedRun(run) if options.boxes else LoadedRun(run).unboxed
@@ -114,9 +161,11 @@ def _scan_survey(
         frames, kinds = list_frames(embedder, [inbox.folder], chosen), Kinds(loaded)
         frames = frames[np.array([not is_video(id) for id in frames.ids], bool)]
         survey = read_survey(embedder, frames, chosen, kinds.judged, progress=progress)
-        table = answer_survey(Ranker(loaded, chosen), survey, kinds, {}).drop_columns("checked")
+        survey = replace(survey, unjudged=with_picture_keys(survey.unjudged, inbox.unjudged()))
+        table = answer_survey(ranker := Ranker(loaded, chosen), survey, kinds, words_with_waiting(run, None))
+        announce(ranker.acceptance)
         table = table.append_column("run_id", pa.repeat(run.id, len(table)))
-    inbox.keep_survey(embedder.models, survey.rows, with_picture_keys(survey.unjudged, inbox.unjudged()), own)
+    inbox.keep_survey(embedder.models, survey.rows, survey.unjudged, own)
     ids = table["id"].unique()
     predictions.write(table, pa.table([ids, pa.repeat("", len(ids))], schema=CONTENTS), scoring, fingerprint)
     return Extraction(survey.n_extracted, len(ids) - survey.n_extracted, survey.skipped, fingerprint), len(ids)
@@ -151,12 +200,16 @@ def _classify(
     if len(answered) < len(scored):
         table = table.filter(pc.is_in(table["id"], answered["id"].combine_chunks()))
     if len(new := photos_named(stores, present["id"].filter(pc.invert(is_answered)).combine_chunks())):
+        from zsl.answering.checked import with_checked
         from zsl.answering.loaded_run import LoadedRun
-        from zsl.answering.ranker import Ranker
+        from zsl.answering.ranker import Ranker, announce
 
         new = embedder.checked(new, lambda view: f'The model "{embedder.backbone(view).name}"')
-        chosen = ClassifyOptions(top=options.top, unknown=options.unknown or 0, device=options.device)
-        answers = Ranker(LoadedRun(run).suited_to([]), chosen).table(new)
+        chosen = ClassifyOptions(top=options.top, unknown=options.unknown, accept=options.accept, device=options.device)
+        announce((ranker := Ranker(LoadedRun(run).suited_to([]), chosen)).acceptance)
+        answers = with_checked(
+            ranker.table(new), with_present_keys(new, Workspace.of(run).path), words_with_waiting(run, None)
+        )
         answers = answers.append_column("run_id", pa.repeat(run.id, len(answers)))
         table = pa.concat_tables([table, answers], promote_options="default")
     scored = present.filter(pc.or_(is_answered, pc.is_in(present["id"], pa.array(new.ids, pa.string()))))

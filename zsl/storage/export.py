@@ -129,10 +129,13 @@ def write_workspace(folder: Path, run: Run, entries: Sequence[Entry], models: Ma
     upgrade_log(workspace)
 
 
-def write_onnx_companions(folder: Path, classes: Sequence[str], inputs: dict[str, dict[str, Any]]) -> None:
+def write_onnx_companions(
+    folder: Path, classes: Sequence[str], inputs: dict[str, dict[str, Any]], accepting: dict[str, Any]
+) -> None:
     lines = "".join(" ".join(name.splitlines()) + "\n" for name in classes)
     (folder / "classes.txt").write_bytes(lines.encode())
     write_json(
-        folder / "preprocessing.json", {"format_version": FORMAT_VERSION, "inputs": inputs, "unknown": UNKNOWN_RATE}
+        folder / "preprocessing.json",
+        {"format_version": FORMAT_VERSION, "inputs": inputs, "unknown": UNKNOWN_RATE} | accepting,
     )
     (folder / "classify.py").write_bytes(files("zsl.storage").joinpath("onnx_script.py").read_bytes())

@@ -80,13 +80,16 @@ class Inbox:
         file = self.workspace.path / UNJUDGED
         return read_photos(file, {}) if self.survey and file.exists() else PhotoSet.of([], {})
 
+    def readers(self, models: dict[str, ModelSettings]) -> dict[str, StoreReader]:
+        names = {view: self.stores.get(_identity(model), "none") for view, model in models.items()}
+        return {view: StoreReader(self.workspace.features / name) for view, name in names.items()}
+
     def _stored(self, models: dict[str, ModelSettings]) -> PhotoSet:
         if self.survey:
             file, widths = self.workspace.path / SURVEY, self.survey["widths"]
             is_usable = widths and file.exists() and set(map(_identity, models.values())) <= set(self.survey["models"])
             return read_photos(file, widths).of_models(models) if is_usable else PhotoSet.of([], {})
-        names = {view: self.stores.get(_identity(model), "none") for view, model in models.items()}
-        stores = {view: StoreReader(self.workspace.features / name) for view, name in names.items()}
+        stores = self.readers(models)
         for _ in range(MAX_READS):
             with suppress(FileNotFoundError, TransientError):
                 for store in stores.values():

@@ -23,7 +23,19 @@ PLAN = "plan.json"
 STAGED = ".additions"  # in a draft: the files that join the log when it becomes a run
 RUN_ID = "%Y%m%d-%H%M%S-%f"
 OWN_FILES = (PROTOTYPES, "settings.json", "promotion.json", "inbox.json", "export.json")
-OWN_FOLDERS = ("runs", "features", "crops", "texts", "additions", "predictions", "models", "papers", "demo", ".prefect")
+OWN_FOLDERS = (
+    "runs",
+    "features",
+    "crops",
+    "texts",
+    "additions",
+    "predictions",
+    "models",
+    "papers",
+    "demo",
+    ".prefect",
+    "audits",
+)
 
 Chosen = TypeVar("Chosen", bound=WorkspaceOptions)
 

@@ -20,16 +20,17 @@ from zsl.labelling.brought import embedder_for
 from zsl.labelling.labelled import Labelled
 from zsl.labelling.standing import Standing
 from zsl.names import listing
-from zsl.registry import WHOLE, WITHOUT_VLM
+from zsl.registry import WHOLE
 from zsl.storage import run as files
 from zsl.storage.anchors import LABELS, fit_tensors, later_tensors
 from zsl.storage.run import Run
+from zsl.storage.scores import FOLD_ANSWERS
 from zsl.storage.tables import write_table
 from zsl.storage.tensors import flatten, read_tensors, write_tensors
 from zsl.storage.weights import prototype_table
 from zsl.training.estimates import contests_of, write_estimates
 from zsl.training.fitting import fit_catalogue, stream
-from zsl.zero_shot import metrics
+from zsl.training.measuring import may_keep_folds, measure
 from zsl.zero_shot.classifier import Classifier
 from zsl.zero_shot.conformal import Margins
 
@@ -67,6 +68,7 @@ def learn(draft: Run, standing: Standing, new: Entry | None, device: str, parent
         _keep_fit(draft, parent, labelled, catalogue, compute_device(device))
     else:
         _fit(draft, labelled, catalogue, compute_device(device))
+    measure(draft, labelled, compute_device(device))
 
 
 def _weaknesses(labelled: Labelled, catalogue: Catalogue, parent: Run | None) -> list[str]:
@@ -87,7 +89,7 @@ def _weaknesses(labelled: Labelled, catalogue: Catalogue, parent: Run | None) ->
 def _may_keep_fit(parent: Run, labelled: Labelled) -> bool:
     before, now = parent.record, labelled.run.record
     is_alike = (before.models, before.widths, before.has_test_split) == (now.models, now.widths, now.has_test_split)
-    if not (parent.has(files.VALIDATION) and is_alike and set(before.fitted_entries) <= set(now.entries)):
+    if not (may_keep_folds(parent, labelled) and is_alike and set(before.fitted_entries) <= set(now.entries)):
         return False
     later, seen = (
         [each for each in labelled.entries if each.id not in before.fitted_entries],
@@ -108,7 +110,7 @@ def _keep_fit(draft: Run, parent: Run, labelled: Labelled, catalogue: Catalogue,
         classifiers[fit] = kept.without_photos(descriptions[:, : kept.descriptions.shape[1]])
         for photos in stream(labelled.fitted, catalogue, fit, device):
             classifiers[fit] = classifiers[fit].extended(*photos)
-    for name in (files.FIT, files.VALIDATION, files.PREDICTIONS):
+    for name in (files.FIT, FOLD_ANSWERS):
         parent.share(name, draft)
     draft.write_metrics(parent.metrics())
     later = (each for each in labelled.entries if each.id not in parent.record.fitted_entries)
@@ -156,11 +158,10 @@ def _fit(draft: Run, labelled: Labelled, catalogue: Catalogue, device: torch.dev
             chosen=whole.recipe.settings
             | asdict(whole.classifier.calibration)
             | whole.classifier.evidence.named_weights(),
-            validation=metrics.validation(whole.outcomes) if whole.folds else dict.fromkeys(record.validation),
         )
     )
     _write_classes(draft, catalogue, {prefix: fit.classifier for prefix, fit in fits.items()}, own_anchors)
-    write_estimates(draft, trained, contests[""], contests.get(WITHOUT_VLM))
+    write_estimates(draft, trained, contests)
     if not record.has_test_split:
         share = trained.anchoring.share_refused(judges[WHOLE], whole.classifier.known)
         draft.write_metrics(draft.metrics() | {"refused": {"all": share, "seen": share, "unseen": None}})

@@ -65,6 +65,20 @@ class Fit:
     recipe: Recipe  # with the settings that were chosen
     folds: list[FittedFold]  # over the seen classes, then any rivals; none if nothing could be fitted
     start: Start
+    sample: Photos
+    others: Callable[[], Iterable[Photos]]  # as in `fit`
+
+    def refitted(self, rows: Tensor) -> Classifier:
+        """The classifier that these rows of the sample give, with the weights and the calibration as they are."""
+        (views, labels), final = self.sample, self.classifier
+        has_rows = labels[rows].bincount(minlength=len(final.seen)) > 0
+        seen = Seen(views, labels, final.descriptions).of(has_rows, rows)
+        evidence = Evidence.fit(seen, final.descriptions, self.recipe)
+        evidence = replace(evidence, weights=final.evidence.weights, guess=final.evidence.guess)
+        classifier = Classifier.of(evidence, final.calibration, rows_of(views, rows), labels[rows], final.descriptions)
+        for more, of in self.others():
+            classifier = classifier.extended(rows_of(more, has_rows[of]), of[has_rows[of]])
+        return classifier
 
     @cached_property
     def outcomes(self) -> Outcomes:
@@ -144,7 +158,7 @@ def fit(
     )
     for more in others():
         classifier = classifier.extended(*more)
-    return Fit(classifier, recipe, fitted, start)
+    return Fit(classifier, recipe, fitted, start, sample, others)
 
 
 def rivals_among(unseen: Tensor) -> Tensor:

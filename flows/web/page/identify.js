@@ -66,7 +66,7 @@ async function answerFor(file) {
 
 const verdict = (title, ...words) => h(".verdict", h("h2", title), h("p.note", words));
 
-function candidate({ rank, probability }, about) {
+function candidate({ rank, probability, accepted }, about) {
   return h(
     "details.candidate",
     { open: rank === 1 },
@@ -77,6 +77,7 @@ function candidate({ rank, probability }, about) {
         h("span.line", h("b.name", about.class_name), h("b.share", percent(probability))),
         meter(probability),
         photoCount(about.n_photos),
+        rank === 1 && accepted != null && (accepted ? h("span.tag", "Accepted") : h("span.tag.warm", "Needs a person")),
       ),
       examples(about.examples, 4),
     ),

@@ -131,7 +131,7 @@ export function showWork({ title, step, share, is_done: isDone }) {
 export function showOutcome({ title, problem, result }) {
   if (problem) return notify(problem, "bad");
   if (!result?.n_published && !result?.n_dropped) return notify(`${title} is done.`);
-  const { n_published: n, n_dropped: dropped, gained, estimate_before: before, estimate, is_refitted: isRefitted } = result;
+  const { n_published: n, n_dropped: dropped, gained, estimate_before: before, estimate } = result;
   const share = (each) => (each == null ? "unmeasured" : `${Math.round(100 * each)}%`);
   const classes = Object.entries(gained).sort((one, other) => other[1] - one[1]).map(([name, more]) => `${name} +${more}`);
   const dialog = openDialog(
@@ -140,9 +140,7 @@ export function showOutcome({ title, problem, result }) {
     h("h2", `Published ${count(n, "decision")}`),
     dropped > 0 && h("p", `${count(dropped, "photo")} had been given a newer label, which stays.`),
     h("p", classes.length ? [`${count(classes.length, "class", "classes")} gained photos: `, classes.slice(0, 20).join(", "), classes.length > 20 ? ", …" : "."] : "No class gained photos."),
-    h("p", isRefitted
-      ? `The accuracy to expect on classes with photos was ${share(before)}, and is now ${share(estimate)}.`
-      : `That is too few to measure the model again. The accuracy to expect on classes with photos stays ${share(estimate)}.`),
+    h("p", `The accuracy to expect on new photos was ${share(before)}, and is now ${share(estimate)}.`),
     h("button.button.primary", { onclick: () => dialog.close(), autofocus: true }, "Close"),
   );
 }

@@ -1,17 +1,23 @@
 // The review queue: one photo at a time, answered by keys or taps.
+import { standing } from "./audit.js";
 import { changes, decide, rejection } from "./labels.js";
 import {
   address, count, empty, examples, fill, frame, get, h, inTurns, keyButton as button, number, onKeys, percent, photoAddress, photoCount,
 } from "./parts.js";
 import { pickClass } from "./picker.js";
 
-const TABS = { unknown: "Unknown", label: "Doubtful labels", uncertain: "New photos", duplicate: "Duplicates", empty: "No box" };
+const TABS = {
+  unknown: "Unknown", label: "Doubtful labels", uncertain: "New photos", duplicate: "Duplicates", empty: "No box", audit: "Sample", accepted: "Accepted",
+};
+const ONLY_IF_ANY = ["empty", "audit", "accepted"];
 const QUESTIONS = {
   unknown: "Is this one of the classes?",
   label: "Where does this belong?",
   uncertain: "What is this?",
   duplicate: "Is this a copy?",
   empty: "Is this event empty?",
+  audit: "What is this?",
+  accepted: "What is this?",
 };
 const NOTHING = {
   unknown: "Every new photo fits a class",
@@ -19,6 +25,8 @@ const NOTHING = {
   uncertain: "No new photos are waiting",
   duplicate: "There are no duplicates",
   empty: "Every event without a box has been looked at",
+  audit: "The sample is answered. Publish to see what it shows",
+  accepted: "No answer is accepted",
 };
 
 /** A frame of a question, with only the boxes that are asked about. */
@@ -48,15 +56,15 @@ export async function review(view, { signal }) {
 
   function draw() {
     const [question] = queue.questions;
-    const tabs = Object.entries(TABS).filter(([reason]) => reason !== "empty" || reason in queue.counts).map(([reason, title]) =>
+    const tabs = Object.entries(TABS).filter(([reason]) => !ONLY_IF_ANY.includes(reason) || reason in queue.counts).map(([reason, title]) =>
       h("button", { "aria-pressed": String(reason === queue.reason), onclick: () => open(reason) },
         title, h("span.count", reason in queue.counts ? number(queue.counts[reason]) : "…")));
     const nothing = () => {
-      const next = Object.keys(TABS).find((reason) => queue.counts[reason]);
+      const next = Object.keys(TABS).find((reason) => reason !== "accepted" && queue.counts[reason]);
       const onward = next && button(".primary", `Go on to ${TABS[next].toLowerCase()}`, "", () => open(next));
       return h(".card", empty("check", NOTHING[queue.reason], onward ?? h("p", "There is nothing else to look at.")));
     };
-    fill(view, h(".tabs", tabs), question ? asking(question) : nothing());
+    fill(view, h(".tabs", tabs), question ? asking(question) : nothing(), standing(queue, () => open("audit")));
   }
 
   function asking(question) {
@@ -80,7 +88,7 @@ export async function review(view, { signal }) {
           h("p.note", `Your answer also holds for ${count(question.others.length, "other frame")} of this event.`),
           h("span.examples", question.others.map((id) => frame(asked(question, id)))),
         ),
-        !question.label && question.reason !== "empty" && h("a.more", { href: address("#grid", question.alike ? { alike: question.alike } : { class: question.suggested }) },
+        !question.label && !ONLY_IF_ANY.includes(question.reason) && h("a.more", { href: address("#grid", question.alike ? { alike: question.alike } : { class: question.suggested }) },
           question.alike ? "Name the whole group at once" : "See all such photos in the grid"),
         !isCopy && h(".choices", question.choices.map((choice, place) => choiceButton(question, choice, place))),
         h(
@@ -127,6 +135,8 @@ function explanation({ reason, label, suggested, duplicate_of: twin, alike }) {
     return `It fits none of the classes. Such photos come in groups that look alike, and this is group ${alike}. A large one may be a class that the sheet lacks.`;
   }
   if (reason === "uncertain") return "It is from the inbox. Those that would teach the model most come first.";
+  if (reason === "audit") return "It was drawn at random. Look closely, and skip none: your answers measure the model.";
+  if (reason === "accepted") return "The model vouches for such answers, so it needs no person.";
   if (reason === "empty") return "The detector found nothing in it. Accept that, or name what it missed.";
   if (reason === "duplicate") return "These two are nearly the same, so one is enough.";
   const repeats = twin ? ` It nearly repeats ${twin}.` : "";

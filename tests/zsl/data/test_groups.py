@@ -53,11 +53,11 @@ def test_any_column_may_be_named_and_a_wrong_one_is_refused():
         zsl.check(table, group="label")
 
 
-def test_the_estimate_is_that_of_new_sequences_only_with_groups():
+def test_the_estimate_is_that_of_new_sequences_also_where_only_their_likeness_tells():
     table, new = survey().drop(columns="site"), survey(n_site=60, n_frame=1, seed=1)
     grouped, blind = zsl.train(table), zsl.train(table.drop(columns="sequence"), workspace="blind")
     truth = grouped.evaluate(new)["accuracy"]
-    assert abs(grouped.metrics["generalized"]["seen"] - truth) < 0.15 < blind.metrics["generalized"]["seen"] - truth
+    assert all(abs(each.metrics["generalized"]["seen"] - truth) < 0.15 for each in (grouped, blind))
     assert 'each value of "sequence" (48 groups)' in grouped.report().read_text().replace("&#34;", '"')
     lost = [
         each.classify(new, top=1, unknown=0.05)["nearest_class"].is_valid().to_numpy().mean()

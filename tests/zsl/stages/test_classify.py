@@ -200,4 +200,6 @@ def test_an_unknown_photo_keeps_its_nearest_class(model, shared_world):
 def test_an_answer_that_rests_on_photos_is_explained_by_them(regional):
     world, model = regional
     rows = model.classify(world.features[world.labels >= 4], among="seen", head="prototype", top=1, explain=True)
-    assert set(rows["explanation"].to_pylist()) == {"its photos look more like this one"}
+    assert {each.partition("\n")[0] for each in rows["explanation"].to_pylist()} == {
+        "its photos look more like this one"
+    }

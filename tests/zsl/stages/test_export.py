@@ -157,6 +157,14 @@ def test_the_script_names_zsls_classes_without_zsl(home, queries):
     rows = [line.split("\t")[:2] for line in done.stdout.splitlines()]
     assert rows == [[f"queries/{row['id']}", row["class_name"]] for row in expected]
     assert done.returncode == 1 and "Skipped queries/broken.jpg" in done.stderr
+    settings = json.loads(Path("onnx/preprocessing.json").read_bytes())
+    assert settings["accept"] is None and settings["thresholds"]["0.95"] == model.acceptance(0.95)["threshold"]
+    threshold = np.mean([row["probability"] for row in expected])
+    Path("onnx/preprocessing.json").write_text(json.dumps(settings | {"accept": 0.9, "thresholds": {"0.9": threshold}}))
+    done = subprocess.run([sys.executable, "-c", program, "onnx/classify.py", queries], capture_output=True, text=True)
+    assert [line.endswith("\taccepted") for line in done.stdout.splitlines()] == [
+        row["probability"] >= threshold and not row["nearest_class"] for row in expected
+    ]
 
 
 def test_onnx_of_a_run_without_photos(home, queries):

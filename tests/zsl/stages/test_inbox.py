@@ -47,7 +47,9 @@ def predictions():
 def assert_answers_of_classify(inbox, top=3):
     model = zsl.load()
     expected = model.classify(inbox, top=top, precision="fp32").to_pylist()
-    assert predictions() == [pytest.approx(row | {"run_id": model.run_id}, abs=1e-3) for row in expected]
+    assert predictions() == [
+        pytest.approx(row | {"run_id": model.run_id, "checked": False}, abs=1e-3) for row in expected
+    ]
 
 
 def test_new_changed_moved_and_deleted_photos(inbox):
@@ -83,10 +85,10 @@ def test_a_new_photo_has_only_its_own_shard_read_in_full(inbox, monkeypatch):
 
 def test_a_new_run_scores_the_stored_vectors(inbox):
     one_pass(inbox)
-    write_photo("more/Dusk/0.png", [0, 100, 200], 0)
+    write_photo("more/Dusk/0.png", [0, 100, 200], 99)
     zsl.load().add(photos="more", precision="fp32")
-    assert one_pass() == (0, 3)
     assert_answers_of_classify(inbox)
+    assert one_pass() == (0, 0)
 
 
 def test_a_run_without_photos_needs_no_extraction_either(inbox, trained):

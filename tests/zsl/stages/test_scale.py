@@ -96,7 +96,8 @@ def test_small_chunks_and_files_change_no_result(model, shared_world, world, mon
     chunked = zsl.train(**world.options(split=world.split))
     assert pq.ParquetFile(chunked.run_dir / "photos.parquet").num_row_groups > 2
     np.testing.assert_allclose(prototypes_of(chunked)[1], prototypes_of(model)[1], atol=1e-4)
-    assert chunked.metrics["generalized"] == pytest.approx(model.metrics["generalized"], abs=1e-5)
+    for figure, value in model.metrics["generalized"].items():
+        assert chunked.metrics["generalized"][figure] == pytest.approx(value, abs=1e-5)
     answers = chunked.classify(world.table, explain=True, unknown=0.1)
     assert all(answers[column] == expected[column] for column in ("id", "class_name", "explanation"))
     added = chunked.add(attributes=write_csv("new.csv", [world.rows()[0], ["New", *[50] * 6]]))

@@ -84,7 +84,8 @@ def test_figures_score_the_nearest_class_and_state_the_share_refused(model, shar
     assert model.metrics["refused"]["all"] == pytest.approx(refused.mean())
 
 
-def test_a_kept_fit_follows_added_and_rejected_photos(tmp_path):
+def test_a_kept_fit_follows_added_and_rejected_photos(tmp_path, monkeypatch):
+    monkeypatch.setattr("zsl.training.measuring.MAX_CLASS_CHANGE", 1)
     world = World(tmp_path, n_class=12, n_unseen=0, n_photo=40)
     strange = 20 * noise(1) + 0.1 * noise(4)
     first = zsl.train(world.table, encoder="eszsl")
