@@ -8,14 +8,15 @@ from fastapi.staticfiles import StaticFiles
 
 import zsl
 from features.errors import TransientError, ZslError
-from flows.web import auditing, browsing, classifying, deciding, reviewing, starting
+from flows.web import auditing, browsing, classifying, deciding, publishing, reviewing, starting
 from flows.web.guard import Guard
+from flows.web.jobs import reason_of
 from flows.web.options import WebOptions
 from flows.web.published import Published
 from zsl.labelling.desk import Conflict, Unknown
 
 PAGE = Path(__file__).with_name("page")
-STATUSES = {Unknown: 404, Conflict: 409, TransientError: 503}
+STATUSES = {Unknown: 404, Conflict: 409, TransientError: 503, OSError: 500}
 
 
 def make_app(options: WebOptions) -> FastAPI:
@@ -24,7 +25,7 @@ def make_app(options: WebOptions) -> FastAPI:
     app.state.published = published = Published(options)
     published.warm_up()
     app.add_middleware(Guard, options=options)
-    for routes in (auditing, classifying, reviewing, deciding, browsing, starting):
+    for routes in (auditing, classifying, reviewing, deciding, publishing, browsing, starting):
         app.include_router(routes.router)
     app.mount("/page", StaticFiles(directory=PAGE))
 
@@ -32,9 +33,10 @@ def make_app(options: WebOptions) -> FastAPI:
     def page() -> FileResponse:
         return FileResponse(PAGE / "index.html")
 
+    @app.exception_handler(OSError)
     @app.exception_handler(ZslError)
-    def explain(request: Request, error: ZslError) -> JSONResponse:
+    def explain(request: Request, error: Exception) -> JSONResponse:
         status = next((status for kind, status in STATUSES.items() if isinstance(error, kind)), 400)
-        return JSONResponse({"detail": error.with_flags()}, status)
+        return JSONResponse({"detail": reason_of(error)}, status)
 
     return app

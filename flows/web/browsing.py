@@ -17,16 +17,19 @@ from features.photos import stamp
 from flows.web.messages import Classes, ClassRow, Overview, Photos
 from flows.web.published import Current
 from zsl.answering.gallery import Gallery
+from zsl.data.decisions import KEY_PREFIX
 from zsl.data.photo_set import ORIGINS
 from zsl.names import name_key
 from zsl.options.using import FindOptions
 from zsl.report.page import run_page
+from zsl.search_words import search_key
+from zsl.stages.start import title_of
 from zsl.storage.run import Run
 
 router = APIRouter(tags=["browse"])
 
 SIDES = {"small": 256, "large": 1024}  # the short side of a photo of the usual shape
-LEAST_FIT = 0.09  # A photo that shows what a text says has a higher cosine to it than this in SigLIP.
+LEAST_FIT = 0.13  # In SigLIP, the best photo for a thing that is absent has a lower cosine to its name.
 BOX_COLOUR = "#ffd21f"
 # The report has a policy of its own. This one gives it an origin from which the interface is out of reach.
 REPORT_POLICY = "sandbox allow-scripts allow-downloads; frame-ancestors 'none'"
@@ -39,7 +42,7 @@ def card(gallery: Gallery, name: str) -> dict[str, Any]:
     return {
         "class_name": name,
         "n_photos": gallery.cards.n_photos.get(name, 0),
-        "examples": gallery.examples.get(name, []),
+        "examples": gallery.examples(name),
     }
 
 
@@ -50,7 +53,7 @@ def overview(published: Current) -> Overview:
     record = gallery.run.record
     return Overview(
         run_id=gallery.run.id,
-        title=Path(record.settings["data"] or record.settings["attributes"]).name,
+        title=title_of(gallery.run),
         n_classes=len(gallery.cards.matching("")),
         n_photos=Counter(gallery.known.origins),
         n_without_photos=sum(not gallery.cards.n_photos[name] for name in gallery.cards.matching("")),
@@ -64,10 +67,12 @@ def classes(
 ) -> dict[str, Any]:
     """The classes whose names, rows or prose fit `text`. Those that only waiting decisions have come first."""
     gallery = published.gallery()
-    new = [name for name in gallery.desk.new_classes() if text and name_key(text) in name_key(name)]
+    new = [name for name in gallery.desk.new_classes() if text and search_key(text) in search_key(name)]
     names = sorted([*new, *gallery.cards.matching(text)], key=lambda name: name_key(name) != name_key(text))
     names = [name for name in names if not (without_photos and gallery.cards.n_photos.get(name))]
-    return {"total": len(names), "classes": [card(gallery, name) for name in names[offset : offset + limit]]}
+    shown = names[offset : offset + limit]
+    cards = [card(gallery, name) | {"found_in": gallery.cards.found_in(name, text)} for name in shown]
+    return {"total": len(names), "classes": cards}
 
 
 @router.get("/class", response_model=ClassRow)
@@ -107,10 +112,11 @@ def photo(
     id: str,
     size: Literal["small", "large"] = "small",
     box: Annotated[list[int] | None, Query(description="The boxes to draw. Default: all.")] = None,
+    key: Annotated[str, Query(description="The subject's, in case another photo has taken its id.")] = "",
     if_none_match: Annotated[str | None, Header(include_in_schema=False)] = None,
 ) -> Response:
     """A stored photo, drawn anew as a JPEG with any boxes. The file itself, with its place and date, is never sent."""
-    file, areas = published.file_of(id, box or [])
+    file, areas = published.file_of(id, box or [], key.removeprefix(KEY_PREFIX))
     if not file:
         raise HTTPException(404, "There is no such photo.")
     headers = {"ETag": f'"{stamp(Path(file))}:{hash(tuple(areas))}"', "Cache-Control": "private, max-age=60"}

@@ -14,6 +14,7 @@ from features.errors import ZslError
 from flows.web.browsing import drawn
 from flows.web.messages import Classified, Health
 from flows.web.published import Current
+from zsl.data.decisions import KEY_PREFIX
 from zsl.options import ClassifyOptions
 
 router = APIRouter(tags=["classify"])
@@ -65,12 +66,16 @@ def classify(
             [folder], top=top, unknown=rate, accept=accept, by=by, fall_back=fall_back, sure=sure
         )
     given = published.gallery().labels_of(found.keys) if labels else {}
+    known = {
+        "labels": {names[id]: label for id, label in given.items()},
+        "keys": {names[id]: KEY_PREFIX + key for id, key in found.keys.items()},
+    }
     return {
         "run_id": found.run_id,
         "predictions": [row | {"id": names[row["id"]]} for row in found.rows.to_pylist()],
         "groups": [row | {"id": names[row["id"]]} for row in found.groups],
         "skipped": [name for id, name in names.items() if id not in found.keys],
-    } | ({"labels": {names[id]: label for id, label in given.items()}} if labels else {})
+    } | (known if labels else {})
 
 
 @router.post("/preview", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})

@@ -1,6 +1,5 @@
-"""Routes that change labels and classes. Decisions wait in the workspace until they are published together."""
+"""Routes that change labels. Decisions wait in the workspace until they are published together."""
 
-from collections.abc import Callable
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Form, Query, UploadFile
@@ -8,19 +7,27 @@ from fastapi import APIRouter, Body, Form, Query, UploadFile
 from features.errors import ZslError
 from flows.web.browsing import Limit, Offset
 from flows.web.classifying import received
-from flows.web.messages import Decided, Decision, History, Pending, Publication, Renaming, Shown, State, Undoing
+from flows.web.messages import (
+    Decided,
+    Decision,
+    History,
+    Kept,
+    OneDecision,
+    Pending,
+    Refused,
+    Shown,
+    TakenBack,
+    TakingBack,
+    Undoing,
+)
 from flows.web.published import Current, Published
-from flows.web.starting import state
 from zsl.answering.questions import as_asked
-from zsl.labelling.desk import ANY, Asked, Conflict
-from zsl.stages import add
-from zsl.storage.figures import Figures
-from zsl.storage.run import PROTOTYPES, Run
-from zsl.training.relearning import Tell
+from zsl.data.decisions import KEY_PREFIX
+from zsl.labelling.desk import ANY, Asked, Conflict, DecidedMeanwhile, Unknown
 
 router = APIRouter(tags=["decide"])
 
-Wait = Annotated[bool, Query(description="If not, the reply comes at once, and `/state` says how far the work is.")]
+Field = Annotated[str, Form()]
 
 
 @router.post("/review/decide")
@@ -38,25 +45,69 @@ def decide_all(published: Current, decisions: Annotated[list[Decision], Body(min
             each,
             *(Shown(id=other, box=None, key=None) if isinstance(other, str) else other for other in each.others),
         ]
-        was = each.was if "was" in each.model_fields_set else ANY
-        asked += as_asked(gallery, [Asked(one.id, each.label, each.is_new, one.box, one.key, was) for one in photos])
+        asked += as_asked(gallery, [_asked(each)._replace(id=one.id, box=one.box, key=one.key) for one in photos])
     with published.desk() as desk:
         return Decided(id=asked[0].id, label=asked[0].label, batch=desk.decide(asked))
 
 
+@router.post("/review/decide-some")
+def decide_some(published: Current, decisions: Annotated[list[OneDecision], Body(min_length=1)]) -> Kept:
+    """Keep those of the decisions that conflict with nobody's, and list the others."""
+    with published.desk() as desk:
+        batch, refused = desk.decide_some(list(map(_asked, decisions)))
+        known = desk.known
+    kept = Kept(batches=[batch] if batch else [], conflicts=[])
+    for asked, error in refused:
+        # An upload that is not published is known by the workspace's copy alone.
+        picture = (asked.key or "").removeprefix(KEY_PREFIX)
+        if asked.label and not known.rows_of_picture(picture) and (copy := published.kept_copy(picture)):
+            with copy.open("rb") as content:
+                _keep_if(published, UploadFile(content, filename=asked.id), asked, kept)
+        else:
+            kept.conflicts.append(_refused(asked, error))
+    return kept
+
+
+def _asked(decision: OneDecision) -> Asked:
+    was = decision.was if "was" in decision.model_fields_set else ANY
+    return Asked(decision.id, decision.label, decision.is_new, decision.box, decision.key, was, decision.undecided)
+
+
+def _refused(asked: Asked, error: ZslError) -> Refused:
+    label, may_overrule = (error.label, True) if isinstance(error, DecidedMeanwhile) else (None, False)
+    problem = error.with_flags()
+    return Refused(id=asked.id, box=asked.box, key=asked.key, problem=problem, may_overrule=may_overrule, label=label)
+
+
 @router.post("/review/keep")
-def keep(
-    published: Current, file: UploadFile, label: Annotated[str, Form()], is_new: Annotated[bool, Form()] = False
-) -> Decided:
+def keep(published: Current, file: UploadFile, label: Field, is_new: Annotated[bool, Form()] = False) -> Decided:
     """Keep an upload, with this label. If the run knows the photo, this is a decision on that one."""
+    return _keep(published, file, Asked(file.filename or "photo", label, is_new))
+
+
+@router.post("/review/keep-if")
+def keep_if(
+    published: Current, file: UploadFile, label: Field, was: Field = "", is_new: Annotated[bool, Form()] = False
+) -> Kept:
+    """As `/review/keep`, unless the photo has a label that is neither `label` nor `was`."""
+    kept = Kept(batches=[], conflicts=[])
+    _keep_if(published, file, Asked(file.filename or "photo", label, is_new, was=was or None), kept)
+    return kept
+
+
+def _keep_if(published: Published, file: UploadFile, asked: Asked, kept: Kept) -> None:
+    try:
+        kept.batches.append(_keep(published, file, asked).batch)
+    except (Conflict, Unknown) as error:
+        kept.conflicts.append(_refused(asked, error))
+
+
+def _keep(published: Published, file: UploadFile, asked: Asked) -> Decided:
     with received([file]) as (folder, _):
         photo, models = published.embed_to_keep(folder)
         with published.desk() as desk:
-            if not (rows := desk.known.rows_of_picture(photo.keys[0])):
-                batch = desk.keep_upload(Asked(id := file.filename or "photo", label, is_new), photo, models)
-            else:
-                batch = desk.decide([Asked(id := desk.known.photos.ids[rows[0]], label, is_new)])
-    return Decided(id=id, label=label, batch=batch)
+            batch, rows = desk.keep_upload(asked, photo, models), desk.known.rows_of_picture(photo.keys[0])
+    return Decided(id=desk.known.photos.ids[rows[0]] if rows else asked.id, label=asked.label, batch=batch)
 
 
 @router.post("/review/undo")
@@ -69,69 +120,40 @@ def undo(published: Current, which: Undoing | None = None) -> Decided:
         return Decided(**desk.undo(which.id, which.batch)._asdict())
 
 
+@router.post("/review/take-back", response_model=TakenBack)
+def take_back(published: Current, which: TakingBack) -> dict[str, Any]:
+    """Take back a batch, whether it waits or is published. Decisions that were made after it stay."""
+    with published.desk() as desk:
+        taken = desk.take_back(which.batch, which.key)
+    return taken._asdict() | {"redo": [each._asdict() for each in taken.redo]}
+
+
+@router.get("/review/standing")
+def standing(published: Current, batch: Annotated[list[str], Query()]) -> list[str]:
+    """Those of the batches of which something is left to take back."""
+    return published.reading(lambda gallery: gallery.desk.standing(batch))
+
+
+@router.post("/review/labels")
+def labels(published: Current, keys: Annotated[list[str], Body()]) -> dict[str, str]:
+    """The labels of those of the subjects that have one, by key. Waiting decisions count."""
+    subjects = {key: key.removeprefix(KEY_PREFIX) for key in keys}
+    return published.reading(lambda gallery: gallery.labels_of(subjects))
+
+
 @router.get("/review/pending", response_model=Pending)
 def waiting(published: Current) -> dict[str, Any]:
     """How many decisions wait."""
-    desk = published.gallery().desk
-    return desk.pending() | {"rejection": desk.rejection}
+    return published.reading(lambda gallery: gallery.desk.pending())
 
 
 @router.get("/review/history", response_model=History)
-def history(published: Current, offset: Offset = 0, limit: Limit = 48) -> dict[str, Any]:
+def history(
+    published: Current,
+    text: Annotated[str, Query(description="Words of the label or of the photo's id.")] = "",
+    offset: Offset = 0,
+    limit: Limit = 48,
+) -> dict[str, Any]:
     """The decisions, waiting and published, the newest first."""
-    total, decisions = published.gallery().desk.history(slice(offset, offset + limit))
+    total, decisions = published.reading(lambda gallery: gallery.desk.history(slice(offset, offset + limit), text))
     return {"total": total, "decisions": decisions}
-
-
-@router.post("/review/publish")
-def publish(published: Current, wait: Wait = True) -> Publication | State:
-    """Make a new run of the decisions, as `zsl add --labels` does."""
-
-    def work(tell: Tell) -> tuple[Run, int, int]:
-        done = add.publish_waiting(published.workspace, published.options, tell)
-        if not any(done[1:]):
-            raise Conflict("There is nothing to publish.")
-        return done
-
-    return _changing(published, "Publishing", work, wait)
-
-
-@router.post("/class/rename")
-def rename(published: Current, names: Renaming, wait: Wait = True) -> Publication | State:
-    """Rename a class, or merge it into another, as `zsl rename` does."""
-    run, device = published.loaded().run, published.options.device
-    if names.old not in run.record.classes:
-        raise ZslError(f'No class is named "{names.old}" any more. Load the page again.')
-    return _changing(
-        published, "Renaming", lambda tell: (add.rename(run, names.old, names.new, device, tell), 0, 0), wait
-    )
-
-
-def _changing(
-    published: Published, title: str, change: Callable[[Tell], tuple[Run, int, int]], wait: bool
-) -> Publication | State:
-    def work(tell: Tell) -> Publication:
-        before, estimate_before = _standing(published.workspace.find())
-        run, n_published, n_dropped = change(tell)
-        after, estimate = _standing(run)
-        gained = {name: count - before.get(name, 0) for name, count in after.items() if count > before.get(name, 0)}
-        tell("Looking at the photos again", 0.9)
-        published.gallery().queue(is_patient=False)
-        return Publication(
-            run_id=run.id,
-            n_published=n_published,
-            n_dropped=n_dropped,
-            gained=gained if n_published else {},
-            estimate_before=estimate_before,
-            estimate=estimate,
-            is_refitted=run.record.fitted_by == run.id,
-        )
-
-    done = published.jobs.start(title, work, may_queue=wait)
-    return (wait and done.result()) or state(published)
-
-
-def _standing(run: Run) -> tuple[dict[str, int], float | None]:
-    """Each class's photos, and the accuracy on new photos."""
-    counts = run.table(PROTOTYPES).select(["class_name", "n_photos"]).to_pydict()
-    return dict(zip(*counts.values(), strict=True)), headline.value if (headline := Figures.of(run).headline) else None

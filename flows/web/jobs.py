@@ -2,6 +2,9 @@
 
 import logging
 import threading
+import traceback
+import uuid
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
@@ -30,9 +33,22 @@ def in_background(work: Callable[[], Result]) -> Future[Result]:
     return future
 
 
+def reason_of(error: Exception) -> str:
+    """What to tell a user of an error, on the page and in the terminal alike."""
+    if isinstance(error, ZslError):
+        return error.with_flags()
+    if isinstance(error, OSError):
+        problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        return f"{problem}. Check the path, its rights and the free space."
+    if isinstance(error, MemoryError):
+        return "The memory ran out. Close other programs, and try again."
+    return f"This is a fault in zsl: {type(error).__name__}: {error}"
+
+
 class Jobs:
     def __init__(self) -> None:
         self.last: Job | None = None
+        self.recent = deque[Job](maxlen=20)  # A page may ask for its own after someone else's has begun.
         self._running = threading.Lock()
 
     def start(
@@ -40,7 +56,8 @@ class Jobs:
     ) -> Future[Publication | None]:
         if not self._running.acquire(may_queue):
             raise Conflict("Other work is under way. Try again when it has finished.")
-        self.last = job = Job(number=self.last.number + 1 if self.last else 1, title=title)
+        self.last = job = Job(number=self.last.number + 1 if self.last else 1, id=uuid.uuid4().hex, title=title)
+        self.recent.append(job)
 
         def tell(step: str, share: float) -> None:
             job.step, job.share = step, share
@@ -48,12 +65,12 @@ class Jobs:
         def run() -> Publication | None:
             try:
                 job.result = work(tell)
-            except ZslError as error:
-                job.problem = error.with_flags()
-                raise
-            except Exception:
-                job.problem = "zsl could not do that. Its terminal says why."
-                log.exception("%s failed.", title)
+            except Exception as error:
+                job.problem = reason_of(error)
+                is_fault = not isinstance(error, ZslError | OSError | MemoryError)
+                log.warning("%s failed. %s", title, job.problem)
+                for line in traceback.format_exc().splitlines() if is_fault else ():
+                    log.info("%s", line)
                 raise
             finally:
                 job.is_done = True

@@ -37,6 +37,7 @@ class Classified(Health):
     predictions: list[Prediction]
     groups: list[Group] = Field(description="For photos whose class is in doubt, a coarser answer that is sure.")
     labels: dict[str, str] = Field({}, description="By name, if asked for.")
+    keys: dict[str, str] = Field({}, description="The photos' keys by name, along with `labels`.")
     skipped: list[str] = Field(description="The names of the files that are no readable photos.")
 
 
@@ -51,9 +52,13 @@ class ClassRow(ClassCard):
     prose: str
 
 
+class FoundClass(ClassCard):
+    found_in: str | None = Field(description="Where it has the words of the search, if its name does not.")
+
+
 class Classes(BaseModel):
     total: int
-    classes: list[ClassCard]
+    classes: list[FoundClass]
 
 
 class Shown(BaseModel):
@@ -67,6 +72,7 @@ class Photo(Shown):
     origin: str
     label: str | None = Field(description="A waiting decision counts.")
     predicted: str
+    is_unknown: bool = Field(description="Whether it fits none of the classes. `predicted` is then the nearest.")
 
 
 class Photos(BaseModel):
@@ -90,13 +96,44 @@ class Question(Shown):
     choices: list[Choice] = Field(description="The suggested class, the label and other likely classes.")
 
 
-class Decision(Shown):
+class OneDecision(Shown):
     label: str | None = Field(description='A class, "reject" to drop the photo, or null to return it to the inbox.')
     was: str | None = Field(
-        None, description="The label that was shown, or null. If it has changed, the status is 409."
+        None, description="The label that was shown, or null. If a third label stands by now, that is a conflict."
     )
-    others: list[Shown | str] = Field([], description="Further photos, or their ids, for which all of this holds.")
     is_new: bool = Field(False, description="Whether the label may be a new class.")
+    undecided: bool = Field(False, description="With `was`: a decision to keep that label is a conflict too.")
+
+
+class Decision(OneDecision):
+    others: list[Shown | str] = Field([], description="Further photos, or their ids, for which all of this holds.")
+
+
+class Refused(Shown):
+    problem: str
+    may_overrule: bool = Field(description="Whether it would be kept if it were sent again with `label` as `was`.")
+    label: str | None = Field(description="The label that someone else has given.")
+
+
+class Kept(BaseModel):
+    batches: list[str]
+    conflicts: list[Refused]
+
+
+class TakingBack(BaseModel):
+    batch: str = Field(description="As a decision gave it, or a `time` of the history.")
+    key: str | None = Field(None, description="Only its decision on this subject.")
+
+
+class TakenBack(BaseModel):
+    batch: str | None = Field(description="Of the undo. Null if nothing was left to undo.")
+    redo: list[OneDecision] = Field(description="The decisions that would take the undo back.")
+    n_overruled: int = Field(description="The photos on which a newer decision stays.")
+
+
+class Holding(BaseModel):
+    reviewer: str = Field(max_length=100)
+    keys: list[str]
 
 
 class Decided(BaseModel):
@@ -116,6 +153,7 @@ class Pending(BaseModel):
     n_pending: int = Field(description="The photos whose decisions are not yet published.")
     last: Decided | None = Field(description="The one that an undo would take back.")
     rejection: str = Field(description='The label that drops a photo: "reject", unless a class has that name.')
+    version: str = Field(description="It changes whenever a label does.")
 
 
 class Queue(Health, Pending):
@@ -123,6 +161,7 @@ class Queue(Health, Pending):
     n_open: int = Field(description="The inbox's questions that still need a person.")
     accuracy: str = Field(description="The run's headline figure, in words.")
     accepting: str | None = Field(description="With `zsl web --accept`: what is accepted, or what that takes.")
+    is_whole: bool = Field(description="If not, some reasons have no count yet.")
     reason: str
     offset: int
     questions: list[Question]
@@ -143,6 +182,7 @@ class Alike(BaseModel):
 class Grid(Health):
     classes: list[Suggested] = Field(description="All that have such photos, those to ask about first.")
     groups: list[Alike]
+    n_held: int = Field(description="The photos that are left out, as other reviewers are looking at them.")
     limit: int
     most_classes: int
 
@@ -166,10 +206,25 @@ class Renaming(BaseModel):
     new: str = Field(description="If another class has this name, the two are merged.")
 
 
+class NewClass(BaseModel):
+    name: str
+
+
+class Addition(BaseModel):
+    addition: str = Field(description="The `run_id` that the change gave.")
+    stands: bool = Field(description="False takes it back, and true restores it.")
+
+
+class Names(BaseModel):
+    text: str = Field(description="A name on each line, or one line with commas between the names.")
+
+
 class Publication(Health):
     n_published: int
     n_dropped: int = Field(description="Decisions on photos that `zsl add` has given a label since.")
     gained: dict[str, int] = Field(description="How many photos each class has gained.")
+    lost: dict[str, int] = Field(description="How many photos each class has lost.")
+    new_classes: list[str]
     estimate_before: float | None = Field(description="The accuracy on new photos.")
     estimate: float | None
     is_refitted: bool = Field(description="If not, so little has changed that the fit was kept.")
@@ -177,6 +232,7 @@ class Publication(Health):
 
 class Job(BaseModel):
     number: int
+    id: str = Field(description="Unlike `number`, it is not used again after a restart.")
     title: str
     step: str = "Waiting for other work on this workspace"
     share: float = 0

@@ -1,13 +1,14 @@
 """The published run, kept loaded and followed as it changes."""
 
 import logging
+import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,14 +18,17 @@ from PIL import Image
 from features.cuts import Area
 from features.errors import ZslError
 from features.photos import stamp
+from flows.web.holds import Holds
 from flows.web.jobs import Jobs, in_background
 from flows.web.options import WebOptions
 from zsl.answering.gallery import Gallery
 from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.ranker import Ranker, sure_groups
 from zsl.data.entries import statements_of
+from zsl.data.labels import Statement
 from zsl.data.memory import Query
-from zsl.data.photo_set import PhotoSet
+from zsl.data.photo_set import ADDED, PhotoSet
+from zsl.data.subjects import picture_of
 from zsl.embedding.queries import read_queries
 from zsl.labelling.desk import Desk
 from zsl.options import ClassifyOptions, ModelSettings
@@ -36,6 +40,7 @@ from zsl.storage.workspace import Workspace
 
 log = logging.getLogger("zsl")
 
+Found = TypeVar("Found")
 SECONDS_FOR_FRESH = 1.0  # After this, a request makes do with the inbox as it was.
 
 
@@ -57,7 +62,7 @@ class Published:
         self.options, self.workspace = options, Workspace(options.workspace)
         self._switching, self._classifying, self._building = threading.Lock(), threading.Lock(), threading.Lock()
         self._loaded = self._load(self.workspace.find()) if self.workspace.runs() else None
-        self.jobs = Jobs()
+        self.jobs, self.holds = Jobs(), Holds()
         self._failed: set[str] = set()
         self._latest: Building | None = None
         self._ready: Gallery | None = None
@@ -91,6 +96,20 @@ class Published:
                     yield gallery.desk
                     return
 
+    def reading(self, read: Callable[[Gallery], Found]) -> Found:
+        """What `read` finds in one run and its waiting decisions. A publication meanwhile would hide some of those."""
+        while True:
+            found = read(gallery := self.gallery())
+            if gallery.run.id == self.loaded().run.id:
+                return found
+
+    def kept_copy(self, picture: str) -> Path | None:
+        """The workspace's copy of a picture that was once given a label."""
+        if not re.fullmatch(r"\w+", picture):
+            return None
+        bare = copy_of(self.workspace, Statement(picture, None, ADDED, 0, ""))
+        return next(bare.parent.glob(f"{bare.name}.*"), None)
+
     def embed_to_keep(self, folder: Path) -> tuple[PhotoSet, dict[str, ModelSettings]]:
         """The photo in this folder, with the views that a labelled one needs, and their models."""
         loaded = self.loaded()
@@ -123,9 +142,14 @@ class Published:
         """Load the backbone and the photos before they are asked for. What fails now says so then."""
         if not self._loaded:
             return
-        self._build()
-        if all(model.key for model in self._loaded.run.record.models.values()):
-            in_background(lambda: self.classify([Image.new("RGB", (64, 64))]))
+        gallery, has_models = self._build().gallery, all(each.key for each in self._loaded.run.record.models.values())
+
+        def load_backbone() -> None:
+            wait([gallery])  # The review's first screen comes first.
+            self.classify([Image.new("RGB", (64, 64))])
+
+        if has_models:
+            in_background(load_backbone)
 
     def gallery(self) -> Gallery:
         latest, ready = self._build(), self._ready
@@ -133,12 +157,13 @@ class Published:
             return ready
         return latest.gallery.result()
 
-    def file_of(self, id: str, boxes: list[int]) -> tuple[str, list[Area]]:
+    def file_of(self, id: str, boxes: list[int], key: str = "") -> tuple[str, list[Area]]:
         """A known photo's path, or "", and these of its boxes. The last gallery mostly spares a look at the runs."""
-        if found := (self._ready and self._ready.file_of(id, boxes)) or self.gallery().file_of(id, boxes):
-            return found
-        uploads = (each for each in statements_of(self.gallery().desk.known.waiting()) if each.id == id)
-        return next((str(copy_of(self.workspace, each)) for each in uploads), ""), []
+        if found := (self._ready and self._ready.file_of(id, boxes, key)) or self.gallery().file_of(id, boxes, key):
+            file, areas = found
+            return file if Path(file).is_file() else str(self.kept_copy(picture_of(key)) or file), areas
+        uploads = (each.subject for each in statements_of(self.gallery().desk.known.waiting()) if each.id == id)
+        return str(self.kept_copy(picture_of(key or next(uploads, ""))) or ""), []
 
     def _build(self) -> Building:
         loaded, inbox = self.loaded(), stamp(Predictions(self.workspace).file)

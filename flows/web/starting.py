@@ -4,7 +4,7 @@ from typing import Any
 
 from fastapi import APIRouter, UploadFile
 
-from flows.web.messages import State
+from flows.web.messages import Names, State
 from flows.web.published import Current, Published
 from zsl.labelling.desk import Conflict
 from zsl.stages.start import Start
@@ -14,10 +14,11 @@ router = APIRouter(tags=["start"])
 
 
 @router.get("/state")
-def state(published: Current) -> State:
-    """What an open page follows: the published run, if any, and the latest long work."""
-    job = published.jobs.last and published.jobs.last.model_copy()  # First, so that a finished one has its run.
-    return State(run_id=published.run_id(), job=job)
+def state(published: Current, job: str | None = None) -> State:
+    """What an open page follows: the published run, if any, and the long work of the id `job`, or else the latest."""
+    found = next((each for each in list(published.jobs.recent) if each.id == job), published.jobs.last)
+    found = found and found.model_copy()  # First, so that a finished one has its run.
+    return State(run_id=published.run_id(), job=found)
 
 
 def _start(published: Published) -> Start:
@@ -37,6 +38,12 @@ def keep(published: Current, files: list[UploadFile]) -> None:
     """Hand in a sheet, photos named CLASS/NAME, or photos without a class, which become the inbox."""
     for file in files:
         _start(published).keep(file.filename or "", file.file)
+
+
+@router.post("/start/names")
+def keep_names(published: Current, names: Names) -> None:
+    """Hand in the classes' names, in place of a sheet."""
+    _start(published).keep_names(names.text)
 
 
 @router.get("/start/check")

@@ -28,6 +28,7 @@ from zsl.zero_shot.spaces import rows_of, side_by_side
 
 MAX_EXAMPLES = 8
 MANY_PHOTOS = 5000  # Below this, the whole review takes a moment.
+SAMPLE = 512  # of the inbox's photos, from which the first questions come
 CANDIDATES_PER_CLASS = 100  # among which the examples are chosen
 
 
@@ -38,13 +39,38 @@ class Gallery:
         self.run, self.known = loaded.run, index.known
         self.desk = Desk(index.subjects)
         self.cards = ClassCards(self.run, loaded.labelled.catalogue, index.classifier)
-        self.examples = self._typical_photos()
         self._locks, self._searching = {INBOX: threading.Lock(), TRAINING: threading.Lock()}, threading.Lock()
         self._queues: dict[str, pa.Table] = {}
+        self._examples: dict[str, list[str]] | None = None
+        self._loading = threading.Lock()
+        self._sample: PhotoIndex | None = None
+        self._first_questions: pa.Table | None = None
+        if len(self.known) < MANY_PHOTOS:
+            self._load_vectors()
+        elif len((sample := index.of_inbox_sample(SAMPLE)).known):
+            self._sample, self._first_questions = sample, review_table(sample, unknown, [INBOX])
+
+    def _load_vectors(self) -> None:
+        """One thread reads them, and the others wait for it."""
+        with self._loading:
+            if self._examples is None:
+                self._examples = self._typical_photos()
+
+    def examples(self, name: str) -> list[str]:
+        """The ids of a class's typical photos or, until the vectors are in memory, of its first ones."""
+        if self._examples is not None:
+            return self._examples.get(name, [])
+        rows = (self.index.labels == self.cards.number.get(name, -2)).nonzero()[:CANDIDATES_PER_CLASS, 0].tolist()
+        own = (row for row in rows if self.known.files[row] and self.known.origins[row] in (TRAINING, ADDED))
+        return list(dict.fromkeys(self.known.ids[row] for row in own))[:MAX_EXAMPLES]
+
+    def first_questions(self) -> pa.Table | None:
+        """The review of a sample of the inbox, for as long as that of the whole inbox is being worked out."""
+        return None if INBOX in self._queues else self._first_questions
 
     def _typical_photos(self) -> dict[str, list[str]]:
         """For each class, the ids of the photos nearest its mean, so that a wrongly labelled one is not shown."""
-        index, known = self.index, self.known
+        index, known, views = self.index, self.known, outputs_among(self.index.views)
         members = dict[str, list[int]]()
         for row in index.rows_from(TRAINING, ADDED).tolist():
             if known.files[row]:
@@ -52,7 +78,7 @@ class Gallery:
         examples = {}
         for name, rows in members.items():
             points = normalize(
-                side_by_side([each[rows[:CANDIDATES_PER_CLASS]] for each in outputs_among(index.views).values()]),
+                side_by_side([each[rows[:CANDIDATES_PER_CLASS]] for each in views.values()]),
                 dim=-1,
             )
             best = (points @ points.mean(0)).argsort(descending=True)[:MAX_EXAMPLES]
@@ -67,6 +93,7 @@ class Gallery:
         return pa.concat_tables(parts), len(parts) > 1
 
     def _queue_of(self, *origins: str) -> pa.Table:
+        self._load_vectors()
         with self._locks[origins[0]]:
             if origins[0] not in self._queues:
                 rows = needs_a_look(review_table(self.index, self._unknown, origins))
@@ -108,10 +135,10 @@ class Gallery:
         words = self.desk.words()
         return {id: label for id, key in keys.items() if (label := self.desk.shown(key, words))}
 
-    def file_of(self, id: str, boxes: Collection[int]) -> tuple[str, list[Area]] | None:
+    def file_of(self, id: str, boxes: Collection[int], key: str = "") -> tuple[str, list[Area]] | None:
         """A known photo's path, and the areas of these boxes in it, by default of all."""
         photos = self.desk.known.photos
-        if not (rows := self.desk.known.frame(id)):
+        if not (rows := self.desk.known.frame(id, key)):
             return None
         own = (box_at(photos, row) for row in rows)
         areas = (box.detection.area for box in own if not boxes or box.number in boxes)
@@ -119,7 +146,7 @@ class Gallery:
 
     def likeliest(self, key: str, top: int) -> dict[str, float]:
         """A stored subject's classes, with their probabilities."""
-        index = self.index
+        index = self._sample if self._sample and key in self._sample.row_by_key else self.index
         scores = index.classifier.scores(index.embeddings[[index.row_by_key[key]]])[0]
         values, numbers = (each.tolist() for each in scores.softmax(0).topk(min(top, int(scores.isfinite().sum()))))
         return {index.names[number]: value for number, value in zip(numbers, values, strict=True)}
@@ -128,6 +155,7 @@ class Gallery:
         self, search: FindOptions | None, origins: list[str], label: str | None, page: slice
     ) -> tuple[int, list[dict[str, Any]]]:
         """How many photos have one of these origins and this label, and a page of them: the best, or in their order."""
+        self._load_vectors()
         index, known = self.index, self.known
         among = torch.as_tensor(known.are(*origins), device=index.device)
         if label is not None:
@@ -137,7 +165,9 @@ class Gallery:
         with self._searching:
             rows, scores = ranked(index, search, among) if search else (among.nonzero()[: page.stop, 0].tolist(), [])
         words, keys = self.desk.words(), known.keys
-        predicted = index.classifier.scores(index.classifier.embed(rows_of(index.views, rows[page]))).argmax(1).tolist()
+        views = rows_of(index.views, rows[page])
+        predicted = index.classifier.scores(index.classifier.embed(views)).argmax(1).tolist()
+        is_unknown = (index.loaded.judge(views, index.classifier.known) <= (self._unknown or -1)).tolist()
         return total, [
             {
                 "id": known.ids[row],
@@ -147,6 +177,7 @@ class Gallery:
                 "key": KEY_PREFIX + keys[row],
                 "label": self.desk.shown(keys[row], words),
                 "predicted": index.names[number],
+                "is_unknown": unknown,
             }
-            for (place, row), number in zip(list(enumerate(rows))[page], predicted, strict=True)
+            for (place, row), number, unknown in zip(list(enumerate(rows))[page], predicted, is_unknown, strict=True)
         ]

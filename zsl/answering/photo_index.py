@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 
 from zsl.answering.loaded_run import LoadedRun
 from zsl.data.decisions import KEY_PREFIX
-from zsl.data.photo_set import Arrays
+from zsl.data.photo_set import Arrays, PhotoSet
 from zsl.data.vectors import rows_per_chunk
 from zsl.labelling.known import Known
 from zsl.zero_shot.classifier import gather_rows
@@ -22,12 +22,16 @@ from zsl.zero_shot.spaces import Views, on_device, rows_of
 class PhotoIndex:
     device = torch.device("cpu")  # of its own tensors
 
-    def __init__(self, loaded: LoadedRun, worker: torch.device) -> None:
+    def __init__(self, loaded: LoadedRun, worker: torch.device, part: tuple[Known, PhotoSet] | None = None) -> None:
+        """With `part`, it holds only those of the run's photos."""
         self.loaded, self.names, self.classifier = loaded, loaded.names, loaded.classifier(self.device)
         self._worker, self._working = worker, loaded.classifier(worker)
-        self.subjects = Known(loaded.labelled)
-        self.known = self.subjects.shown()
+        self.subjects = part[0] if part else Known(loaded.labelled)
+        self.known = part[1] if part else self.subjects.shown()
         self.labels = torch.as_tensor(self.known.numbers(self.names), device=self.device)  # −1 for none
+
+    def of_inbox_sample(self, size: int) -> "PhotoIndex":
+        return PhotoIndex(self.loaded, self._worker, (self.subjects, self.subjects.inbox_sample(size)))
 
     def row_of(self, id: str) -> int | None:
         """A photo's row, or that of a frame's first box. The origin may stand before any id, needed or not."""

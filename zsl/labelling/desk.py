@@ -12,7 +12,7 @@ from features.photos import ENDINGS
 from features.pictures import picture_key
 from zsl.data.boxes import Box, box_at
 from zsl.data.decisions import KEY_PREFIX, Decision
-from zsl.data.entries import Entry, statements_of
+from zsl.data.entries import Entry, name_after, statements_of
 from zsl.data.labels import GIVEN, UNDO, Statement, Words, not_undone, word_on
 from zsl.data.photo_set import ADDED, BOX, INBOX, TEST, TRAINING, Arrays, PhotoSet
 from zsl.data.subjects import picture_of
@@ -20,6 +20,7 @@ from zsl.labelling.decisions import Decider, Said, rejection
 from zsl.labelling.known import Known
 from zsl.names import name_key
 from zsl.options import ModelSettings
+from zsl.search_words import search_key
 from zsl.storage.label_log import copy_of
 
 ANY = object()  # in place of a label that was shown
@@ -27,6 +28,15 @@ ANY = object()  # in place of a label that was shown
 
 class Conflict(ZslError):
     """What was decided on has changed since it was shown."""
+
+
+class DecidedMeanwhile(Conflict):
+    """Someone has given the subject another label than the one that was shown, and than the one that is asked for."""
+
+    def __init__(self, id: str, label: str | None) -> None:
+        now = f'called it "{label}"' if label else "taken its label back"
+        super().__init__(f"Someone has {now} meanwhile: {id}. Your decision was not kept.")
+        self.label = label
 
 
 class Unknown(ZslError):
@@ -40,6 +50,13 @@ class Asked(NamedTuple):
     box: int | None = None
     key: str | None = None
     was: object = ANY  # the label that was shown, or None
+    undecided: bool = False  # whether it was shown as waiting for a decision
+
+
+class TakenBack(NamedTuple):
+    batch: str | None  # of the undo, if there was anything to undo
+    redo: list[Asked]  # the decisions that bring back what has changed
+    n_overruled: int  # the photos that keep a newer decision
 
 
 class Made(NamedTuple):
@@ -70,10 +87,16 @@ class Desk:
         return self.rejection if (label := self.known.label_of(subject, words)) == "" else label
 
     def pending(self) -> dict[str, Any]:
-        """How many photos publishing would change, and the batch that an undo would take back."""
+        """How many photos publishing would change, the batch that an undo would take back, and the labels' version."""
+        files = self.label_log.waiting_files()
         waiting = self.known.waiting()
         n_pending = len(pictures_changed(statements_of(waiting), self.known.words(waiting)))
-        return {"n_pending": n_pending, "last": Made.of(waiting[-1])._asdict() if waiting else None}
+        return {
+            "n_pending": n_pending,
+            "last": Made.of(waiting[-1])._asdict() if waiting else None,
+            "rejection": self.rejection,
+            "version": f"{self.run.id} {files[-1].stem if files else ''}",
+        }
 
     def new_classes(self) -> list[str]:
         present = set(map(name_key, self.known.labelled.catalogue.names))
@@ -83,14 +106,26 @@ class Desk:
     def decide(self, decisions: Sequence[Asked]) -> str:
         """All or none of them. Returns the batch."""
         decider = self._decider(each.label for each in decisions if each.is_new)
-        said = [(each, self._said(decider, each)) for each in decisions]
+        return self._keep_said(decider, [(each, self._said(decider, each)) for each in decisions])
+
+    def decide_some(self, decisions: Sequence[Asked]) -> tuple[str | None, list[tuple[Asked, ZslError]]]:
+        """Keep the decisions that can be kept. Returns their batch, and the others with their reasons."""
+        decider, said, refused = self._decider(each.label for each in decisions if each.is_new), [], []
+        for each in decisions:
+            try:
+                said.append((each, self._said(decider, each)))
+            except ZslError as error:
+                refused.append((each, error))
+        return self._keep_said(decider, said) if said else None, refused
+
+    def _keep_said(self, decider: Decider, said: list[tuple[Asked, list[Said]]]) -> str:
         # Of two decisions on a subject the later counts, unless the later only rejects a copy.
         latest = {(self.known.photos.ids[e.row], self.known.photos.keys[e.row]): e for _, own in said for e in own}
         labels = {key: each.name for (_, key), each in latest.items() if each.name}
         every = [each._replace(name=each.name and labels[key]) for (_, key), each in latest.items()]
         returned = {self.known.photos.keys[e.row] for asked, own in said if asked.label is None for e in own}
         statements = [replace(e, label=None) if e.subject in returned else e for e in decider.statements(every)]
-        return self._keep(decisions[0], statements, decider.views_of(statements))
+        return self._keep(said[0][0], statements, decider.views_of(statements))
 
     def _decider(self, new: Iterable[str | None]) -> Decider:
         names = [" ".join((name or "").split()) for name in new]
@@ -116,10 +151,28 @@ class Desk:
         copies = self.known.copies(subject := photos.keys[said[0].row])
         if photos.origins[said[0].row] == TEST or (asked.label is None and TRAINING in photos.origins[copies]):
             raise Unknown("This photo is of the training or the test data, and keeps a label there.")
-        if asked.was is not ANY and asked.was != (label := self.shown(subject, decider.words)):
-            now = f'called it "{label}"' if label else "taken its label back"
-            raise Conflict(f"Someone has {now} meanwhile: {asked.id}. Your decision was not kept.")
+        self._check_unchanged(asked, subject, said[0].name, decider.words)
         return said
+
+    def _check_unchanged(self, asked: Asked, subject: str, name: str, words: Words) -> None:
+        """Someone else's decision is a conflict only if it differs from this one, which gives the class `name`."""
+        label = self.shown(subject, words)
+        if asked.was is ANY or label == (asked.label and (name or self.rejection)):
+            return
+        renamed = name_after(asked.was, self.known.labelled.entries) if isinstance(asked.was, str) else None
+        if label not in (asked.was, renamed) or (asked.undecided and self._is_confirmed(subject, words)):
+            raise DecidedMeanwhile(asked.id, label)
+
+    def _is_confirmed(self, subject: str, words: Words) -> bool:
+        """Whether a subject's newest word is a decision to keep the label that it had."""
+        if not (word := word_on(words, subject)) or not word.is_decision:
+            return False
+        waiting = statements_of(self.known.waiting())
+        return self._label_at(subject, word.time - 1, waiting) == self.shown(subject, words)
+
+    def _label_at(self, subject: str, time: int, waiting: Sequence[Statement]) -> str | None:
+        own = [each for each in waiting if picture_of(each.subject) == picture_of(subject)]
+        return self.shown(subject, self.known.words_on({picture_of(subject)}, own, time))
 
     def _keep(
         self, asked: Asked, statements: list[Statement], views: Arrays, models: dict[str, ModelSettings] | None = None
@@ -130,9 +183,15 @@ class Desk:
         return batch
 
     def keep_upload(self, asked: Asked, photo: PhotoSet, models: dict[str, ModelSettings]) -> str:
-        """photo: one that the run does not know, with its views."""
-        decider, key = self._decider([asked.label] * asked.is_new), photo.keys[0]
+        """photo: with its views. If the run knows it, this is a decision on that one. Returns the batch."""
+        decider, key, photos = self._decider([asked.label] * asked.is_new), photo.keys[0], self.known.photos
+        if rows := self.known.rows_of_picture(key):
+            if photos.origins[rows[0]] == INBOX and not Path(file := photos.files[rows[0]]).is_file():
+                copy = copy_of(self.label_log.workspace, Statement(key, None, ADDED, 0, "", file=file))
+                write_bytes(copy, Path(photo.files[0]).read_bytes())  # The upload is all that is left of it.
+            return self.decide([asked._replace(id=photos.ids[rows[0]])])
         label = decider.name_of(Decision("The page", asked.id, asked.label or ""))
+        self._check_unchanged(asked, key, label, decider.words)
         id = f"upload/{key[:8]}/{Path(asked.id).name}" + ".jpg" * (not asked.id.lower().endswith(ENDINGS))
         statement = Statement(key, label, ADDED, decider.time, self.run.id, id, id)
         write_bytes(copy_of(self.label_log.workspace, statement), Path(photo.files[0]).read_bytes())
@@ -166,6 +225,40 @@ class Desk:
             raise Conflict("That decision has been changed or taken back meanwhile. Look at the history again.")
         return self._take_back(last.id, [last])
 
+    def _counting(self, batches: Sequence[str]) -> list[Statement]:
+        """The statements of these batches, published or waiting, that have not been undone."""
+        times = {int(batch) for batch in batches if batch.isdecimal()}
+        every = statements_of([*self.known.labelled.entries, *self.known.waiting()])
+        return [each for each in not_undone(e for e in every if e.time in times or e.undoes) if each.time in times]
+
+    def standing(self, batches: Sequence[str]) -> list[str]:
+        """The batches of which something is left to undo."""
+        return list(dict.fromkeys(str(each.time) for each in self._counting(batches)))
+
+    def take_back(self, batch: str, key: str | None = None) -> TakenBack:
+        """Undo a batch, published or not, or with `key` its decision on one subject. Newer decisions stay."""
+        subject = (key or "").removeprefix(KEY_PREFIX)
+        own = [each for each in self._counting([batch]) if subject in ("", each.subject)]
+        if not own:
+            return TakenBack(None, [], 0)
+        before, classes = self.words(), self.known.labelled.catalogue.names
+        undo, after = self._take_back(own[0].id, own), self.words()
+        redo, overruled = [], set()
+        for each in own:
+            if (word := word_on(before, each.subject)) and word.time > each.time:
+                overruled.add(picture_of(each.subject))
+                continue
+            label, box = self.shown(each.subject, before), self._named(each)[1]
+            is_new, was = label not in (None, self.rejection, *classes), self.shown(each.subject, after)
+            redo.append(Asked(each.id, label, is_new, box, KEY_PREFIX + each.subject, was))
+        return TakenBack(undo.batch, redo, len(overruled))
+
+    def _named(self, statement: Statement) -> tuple[str, int | None]:
+        """The id and the box by which a statement's subject is known now."""
+        if rows := self.known.copies(statement.subject):
+            return self.known.photos.ids[rows[0]], box_at(self.known.photos, rows[0]).shown
+        return statement.id, Box.of(statement.metadata.get(BOX, "")).shown
+
     def _take_back(self, id: str, statements: Sequence[Statement]) -> Made:
         """No file is deleted, as a publication may be reading it."""
         time = self.label_log.next_time()
@@ -174,32 +267,34 @@ class Desk:
         label = self.shown(subject, self.known.words_on({picture_of(subject)}, [*waiting, *undos]))
         return Made(id, label, self._keep(Asked(id, label), undos, {}))
 
-    def history(self, page: slice) -> tuple[int, list[dict[str, Any]]]:
-        """How many decisions there are, and a page of them, the newest first, each with the label before it."""
+    def history(self, page: slice, text: str = "") -> tuple[int, list[dict[str, Any]]]:
+        """How many decisions have these words in their label or file's name, and a page of them, the newest first."""
         waiting = statements_of(self.known.waiting())
         every = [each for each in [*statements_of(self.known.labelled.entries), *waiting] if each.origin != GIVEN]
         every = sorted(every, key=lambda each: each.time)[::-1]
         words, batches = self.words(), {each.time for each in waiting}
         last = {each.subject: each for each in reversed(every)}
 
-        def label_at(subject: str, time: int) -> str | None:
-            own = [each for each in waiting if picture_of(each.subject) == picture_of(subject)]
-            return self.shown(subject, self.known.words_on({picture_of(subject)}, own, time))
-
         def past(each: Statement) -> dict[str, Any]:
-            rows, word = self.known.copies(each.subject), word_on(words, each.subject)
+            (id, box), word = self._named(each), word_on(words, each.subject)
             return {
-                "id": self.known.photos.ids[rows[0]] if rows else each.id,
-                "box": (box_at(self.known.photos, rows[0]) if rows else Box.of(each.metadata.get(BOX, ""))).shown,
+                "id": id,
+                "box": box,
                 "key": KEY_PREFIX + each.subject,
                 "name": each.id,
                 "time": each.time,
                 "batch": str(each.time) if each.time in batches else None,
-                "label": label_at(each.subject, each.time),
-                "before": label_at(each.subject, each.time - 1),
+                "label": self._label_at(each.subject, each.time, waiting),
+                "before": self._label_at(each.subject, each.time - 1, waiting),
                 "stands": last[each.subject] is each and not (word and word.time > each.time),
             }
 
+        def has_words(each: Statement) -> bool:
+            label = self._label_at(each.subject, each.time, waiting) if each.label is None else each.label or "rejected"
+            said = search_key(f"{each.id} {label or 'no label'}")
+            return all(word in said for word in wanted)
+
+        every = list(filter(has_words, every)) if (wanted := search_key(text).split()) else every
         return len(every), list(map(past, every[page]))
 
 

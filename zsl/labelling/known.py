@@ -11,7 +11,7 @@ import numpy as np
 from zsl.data.boxes import FINER, box_at, classes_of_kind, kind_meant, kind_of
 from zsl.data.entries import Entry, in_present_names, statements_of
 from zsl.data.labels import Statement, Words, labels_now, word_on
-from zsl.data.photo_set import ADDED, BOX, INBOX, PhotoSet
+from zsl.data.photo_set import ADDED, BOX, EVENT, INBOX, PhotoSet
 from zsl.data.subjects import LEAST_OVERLAP, by_picture, found_again, overlap, picture_of
 from zsl.labelling.labelled import Labelled
 from zsl.labelling.standing import log_of_run
@@ -41,8 +41,22 @@ class Known:
 
     def shown(self) -> PhotoSet:
         """The judged photos that have a label, and the inbox's that nobody has dealt with."""
-        photos = self.judged
-        return photos[(photos.labels != "") | (photos.are(INBOX) & ~self.labelled.have_word(photos))]
+        return self.judged[self._is_shown]
+
+    @cached_property
+    def _is_shown(self) -> np.ndarray:
+        is_shown, inbox = self.judged.labels != "", np.flatnonzero(self.judged.are(INBOX))
+        is_shown[inbox] |= ~self.labelled.have_word(self.judged[inbox])
+        return is_shown
+
+    def inbox_sample(self, size: int) -> PhotoSet:
+        """About `size` of the inbox's shown photos, spread evenly, in whole events. DATA's vectors are not read."""
+        rows = np.flatnonzero(self._is_shown & self.judged.are(INBOX))
+        events = self.judged.metadata.get(EVENT, self.judged.ids)[rows]
+        together = np.where(events == "", self.judged.ids[rows], events)
+        chosen = set(list(dict.fromkeys(together))[:: max(1, len(rows) // size)])
+        rows = rows[np.array([each in chosen for each in together], bool)]
+        return replace(self.judged[rows], views=self.with_views(rows.tolist()).views)
 
     def with_views(self, rows: list[int]) -> PhotoSet:
         """Some of the added photos and the inbox's, without a pass over DATA's vectors."""

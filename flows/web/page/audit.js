@@ -1,5 +1,5 @@
 // What the model can vouch for, and the button that draws a random sample to check.
-import { count, h, keyButton as button, number, post } from "./parts.js";
+import { button, count, h, number, post } from "./parts.js";
 
 /** `queue` is a reply of GET /review. `showSample` opens the sample's questions. */
 export function standing({ accuracy, accepting, counts, n_open: open }, showSample) {
@@ -14,6 +14,6 @@ export function standing({ accuracy, accepting, counts, n_open: open }, showSamp
   return h(
     ".card.standing",
     h("", h("b", title), !!accepting && h("p.note", `Accuracy on new photos: ${accuracy}. ${accepting}`)),
-    total > 0 && !counts.audit && button("", "Check a sample", "", draw),
+    total > 0 && !counts.audit && button("Check a sample", draw),
   );
 }

@@ -1,7 +1,10 @@
 // Looking through classes and photos, and searching them.
-import { decide, keepUpload, labelControl, rejection, start } from "./labels.js";
+import { record, send } from "./actions.js";
+import { ask, openDialog } from "./dialogs.js";
+import { changes } from "./following.js";
+import { decide, keepUploads, labelControl, rejection } from "./labels.js";
 import {
-  address, ask, classAddress, count, empty, fill, frame, get, h, icon, notify, number, openDialog, photoAddress, photoCount, sheetRow, waiting,
+  address, button, classAddress, count, empty, fileName, fill, frame, get, h, icon, notify, number, photoAddress, photoCount, picture, post, sheetRow, waiting,
 } from "./parts.js";
 import { pickClass } from "./picker.js";
 
@@ -9,7 +12,17 @@ const ORIGINS = { training: "Training photo", test: "Kept for testing", added: "
 
 let lastList = "#browse";
 
+/** Bring the labels of the photos on the screen up to date, in their places. */
+async function showLabels() {
+  const tiles = [...document.querySelectorAll(".photos .tile")];
+  if (!tiles.length) return;
+  const labels = await post("/review/labels", tiles.map((tile) => tile.key));
+  for (const tile of tiles) tile.show(labels[tile.key] ?? null);
+}
+changes.addEventListener("labels", showLabels);
+
 export async function browse(view, { parameters, overview }) {
+  view.addEventListener("return", showLabels);
   if (parameters.class) return fill(view, await classPage(parameters.class));
   lastList = location.hash;
   const about = await overview;
@@ -30,7 +43,7 @@ export async function browse(view, { parameters, overview }) {
   };
   const links = Object.entries(tabs).map(([name, [title, n]]) =>
     h("a", { href: address("#browse", { show: name }), "aria-current": name === show && "true" }, title, h("span.count", number(n))));
-  view.append(h(".tabs", links), (tabs[show] ?? tabs.classes)[2]());
+  view.append(h(".line.wrapping", h(".tabs", links), button("Add a class", addClass)), (tabs[show] ?? tabs.classes)[2]());
 }
 
 const back = (href = "#browse") => h("a.more.back", { href }, href === "#browse" ? "All classes" : "Back to the list");
@@ -49,15 +62,15 @@ async function classPage(name) {
   const about = await get("/class", { name });
   const cover = about.examples.length > 0 && frame(photoAddress(about.examples[0], "large"));
   const onchange = async ({ target }) => {
-    for (const file of target.files) await keepUpload(file, { label: name });
-    notify(`${count(target.files.length, "photo")} will be added when you publish.`);
+    const files = [...target.files];
     target.value = "";
+    if ((await keepUploads(files, { label: name })) === files.length) notify(`${count(files.length, "photo")} will be added when you publish.`);
   };
   const actions = h(
     ".actions.own",
     h("label.button.file", "Add photos", h("input", { type: "file", accept: "image/*,.heic,.heif", multiple: true, onchange })),
     h("a.button", { href: address("#grid", { class: name }) }, "Open in the grid"),
-    h("button.button", { onclick: () => rename(name) }, "Rename or merge"),
+    button("Rename or merge", () => rename(name)),
   );
   return [
     back(lastList),
@@ -67,12 +80,31 @@ async function classPage(name) {
   ];
 }
 
+/** A change of the classes is published at once, while the page stays in use. `undo` is for one that has an opposite. */
+function changeClasses(words, request, undo) {
+  send({ ...request, isLong: true }).then(({ run_id: addition }) => {
+    const [back, again] = [true, false].map((isUndo) => ({ path: "/class/addition", content: { addition, stands: !isUndo } }));
+    record({ words, undo: { ...(undo ?? back), isLong: true }, redo: { ...(undo ? request : again), isLong: true } });
+    notify(`${words}.`);
+  });
+}
+
+async function addClass() {
+  const choice = await pickClass({ placeholder: "The new class's name" });
+  if (!choice) return;
+  const { label: name } = choice;
+  if (!choice.is_new) return (location.hash = classAddress(name));
+  if (!(await ask(`Add the class ${name}?`, "This is published at once, for everyone.", "Add"))) return;
+  changeClasses(`Added the class ${name}`, { path: "/class/add", content: { name } });
+}
+
 async function rename(old) {
   const choice = await pickClass({ placeholder: "Its new name, or a class to merge it into", newTitle: "New name" });
   if (!choice || choice.label === old) return;
-  const [question, yes] = choice.is_new ? [`Rename ${old} to ${choice.label}?`, "Rename"] : [`Merge ${old} into ${choice.label}?`, "Merge"];
-  if (!(await ask(question, "This is published at once, for everyone.", yes))) return;
-  await start("/class/rename", { old, new: choice.label });
+  const { label: name, is_new: isNew } = choice, renaming = (from, to) => ({ path: "/class/rename", content: { old: from, new: to } });
+  const [verb, done, what] = isNew ? ["Rename", "Renamed", `${old} to ${name}`] : ["Merge", "Merged", `${old} into ${name}`];
+  if (!(await ask(`${verb} ${what}?`, "This is published at once, for everyone.", verb))) return;
+  changeClasses(`${done} ${what}`, renaming(old, name), isNew ? renaming(name, old) : undefined);
   location.hash = "#browse";
 }
 
@@ -83,11 +115,11 @@ function pagedList(title, kind, parameters, tile, whenEmpty) {
     fill(foot, waiting("Searching…"));
     try {
       const page = await get(`/${kind}`, { ...parameters, offset: grid.children.length });
-      if (page.fits_badly) fill(head, h("p.problem", "No photo fits these words well. These are only the nearest."));
+      if (page.fits_badly) fill(head, h("p.problem", "No photo clearly shows this. These are only the nearest."));
       grid.append(...page[kind].map(tile));
       const isWhole = grid.children.length >= page.total || !page[kind].length;
       const nothing = title ? h("p.note", whenEmpty) : empty("picture", whenEmpty);
-      fill(foot, !page.total && nothing, !isWhole && h("button.button", { onclick: more }, "Show more"));
+      fill(foot, !page.total && nothing, !isWhole && button("Show more", more));
     } catch (error) {
       fill(foot, h("p.problem", error.message));
     }
@@ -100,36 +132,41 @@ const classList = (title, parameters, whenEmpty) => pagedList(title, "classes", 
 const photoList = (title, parameters, whenEmpty = "There are no photos here.") =>
   pagedList(title, "photos", parameters, photoTile, whenEmpty);
 
-function classTile({ class_name: name, n_photos: n, examples }) {
+function classTile({ class_name: name, n_photos: n, examples, found_in: foundIn }) {
   const cover = examples.length ? frame(photoAddress(examples[0])) : h(`span.frame${n ? "" : ".described"}`, icon(n ? "picture" : "text"));
-  return h("a.card.tile", { href: classAddress(name) }, cover, h("span.about", h("b.name", name), photoCount(n)));
+  return h("a.card.tile", { href: classAddress(name) }, cover, h("span.about", h("b.name", name), !!foundIn && h("span.note", { title: foundIn }, foundIn), photoCount(n)));
 }
 
 function photoTile(photo) {
-  const name = h("b.name"), showLabel = () => fill(name, photo.label === rejection() ? "Rejected" : photo.label ?? `${photo.predicted}?`);
-  const give = async (choice) => {
-    const decided = await decide([photo], choice, photo.label);
-    photo.label = decided.label;
-    showLabel();
-    return decided;
+  const name = h("b.name"), guess = photo.is_unknown ? "None of these" : `${photo.predicted}?`;
+  const tile = h("button.card.tile", { onclick: () => showPhoto(photo, tile), title: photo.id },
+    frame(photoAddress(photo.id, "small", photo.box, photo.key)), h("span.about", name, h("span.note", fileName(photo.id))));
+  tile.key = photo.key;
+  tile.show = (label) => {
+    photo.label = label;
+    const words = label === rejection() ? "Rejected" : label ?? guess;
+    if (name.textContent !== words) fill(name, words);
+    tile.inViewer?.show(label);
   };
-  showLabel();
-  return h("button.card.tile", { onclick: () => showPhoto(photo, give), title: photo.id },
-    frame(photoAddress(photo.id, "small", photo.box)), h("span.about", name, h("span.note", photo.id.split("/").at(-1))));
+  tile.show(photo.label);
+  return tile;
 }
 
-function showPhoto({ id, box, origin, label, predicted }, give) {
-  const fact = (title, name) => h("", h("dt", title), h("dd", h("a", { href: classAddress(name) }, name)));
+function showPhoto(photo, tile) {
+  const { id, origin, label, predicted } = photo, large = picture(photo, { size: "large" });
+  const link = (name) => h("a", { href: classAddress(name) }, name), fact = (title, ...words) => h("", h("dt", title), h("dd", words));
+  tile.inViewer = labelControl(large, (choice, was) => decide([{ ...photo, ...choice, was }]).then(showLabels));
   const dialog = openDialog(
     "viewer",
     id,
-    frame(photoAddress(id, "large", box), id),
-    h("dl", h("", h("dt", ORIGINS[origin]), h("dd", id)), origin === "test" && fact("Label", label), fact("The model says", predicted)),
-    origin !== "test" && labelControl(label, give),
+    large,
+    h("dl", fact(ORIGINS[origin], id), origin === "test" && fact("Label", link(label)),
+      fact("The model says", photo.is_unknown && "None of these. The nearest is ", link(predicted))),
+    origin !== "test" && tile.inViewer.show(label),
     h(
       ".actions",
       h("a.button.primary", { href: address("#browse", { like: id }), onclick: () => dialog.close() }, "Find similar photos"),
-      h("button.button", { onclick: () => dialog.close() }, "Close"),
+      button("Close", () => dialog.close()),
     ),
   );
 }

@@ -1,34 +1,74 @@
-// Every decision, the newest first, each with its undo.
-import { changes, decide, labelControl, rejection, takeBack, takeBackPublished } from "./labels.js";
-import { empty, fill, frame, get, h, photoAddress } from "./parts.js";
+// Every decision, the newest first, each with its time and its undo.
+import { isOwn, takeBack } from "./actions.js";
+import { ask } from "./dialogs.js";
+import { changes } from "./following.js";
+import { decide, labelButton, labelInWords } from "./labels.js";
+import { button, count, empty, fill, get, h, icon, picture } from "./parts.js";
 
 const STEP = 50;
+const TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
 export async function history(view, { signal }) {
-  let nShown = STEP;
-  const said = (label) => (label === rejection() ? "rejected" : label ?? "no label");
+  const list = h(".pasts"), total = h("span.note"), frames = new Map();
+  const input = h("input", { type: "search", placeholder: "A class or a file's name", "aria-label": "Search", oninput: () => load((nShown = STEP)) });
+  const newer = button("Show newer", () => load(), { hidden: true });
+  let nShown = STEP, nLoads = 0, shown;
+
+  async function fetched() {
+    const offsets = Array.from({ length: nShown / STEP }, (_, page) => page * STEP), text = input.value.trim();
+    const pages = await Promise.all(offsets.map((offset) => get("/review/history", { offset, limit: STEP, text })));
+    return { total: pages[0].total, decisions: pages.flatMap((page) => page.decisions) };
+  }
 
   async function load() {
-    const offsets = Array.from({ length: nShown / STEP }, (_, page) => page * STEP);
-    const pages = await Promise.all(offsets.map((offset) => get("/review/history", { offset, limit: STEP })));
-    const decisions = pages.flatMap((page) => page.decisions), more = () => load((nShown += STEP));
-    if (!decisions.length) return fill(view, h(".card", empty("check", "There are no decisions yet")));
-    fill(view, h("h1", "History"), decisions.map(row), decisions.length < pages[0].total && h("button.button", { onclick: more }, "Show more"));
+    const mine = ++nLoads, found = await fetched();
+    if (mine !== nLoads) return;
+    const { decisions } = (shown = found), nothing = input.value.trim() ? "No decision has these words" : "There are no decisions yet";
+    newer.hidden = true;
+    fill(total, count(found.total, "decision"));
+    fill(
+      list,
+      decisions.length ? decisions.map(row) : h(".card", empty("check", nothing)),
+      decisions.length < found.total && button("Show more", () => load((nShown += STEP))),
+    );
   }
 
   function row(past) {
-    const { id, box, key, name, label, before, batch, stands } = past;
-    const give = (choice) => decide([past], choice, label).finally(load);
-    const onclick = () => (batch === null ? takeBackPublished(past).finally(load) : takeBack({ key, time: past.time }));
+    const { key, name, time, label, before, batch, stands } = past, when = new Date(time / 1000), own = `${time} ${key}`;
+    if (!frames.has(own)) frames.set(own, picture(past));
+    const photo = frames.get(own), words = `${label ? labelInWords(label) : "No label"} for ${name}`;
+    photo.classList.add("optional"); // A decision can be undone when its photo is gone.
+    const give = (choice) => decide([{ ...past, ...choice, was: label }]).then(load);
+    async function undo() {
+      if (!isOwn(time)) {
+        const larger = picture(past, { size: "large" });
+        larger.classList.add("optional");
+        if (!(await ask("Undo a decision that was made elsewhere?", `${words} was not decided in this tab.`, "Undo it", { photo: larger }))) return;
+      }
+      await takeBack({ words, batches: [String(time)], key });
+      await load();
+    }
     return h(
       "article.card.past",
       { "data-id": name },
-      frame(photoAddress(id, "small", box)),
-      h(".about", h("b.name", said(label)), h("span.note", `${name}, before: ${said(before)}`), h(`span.tag${batch === null ? ".plain" : ""}`, batch === null ? "Published" : "Waiting")),
-      stands ? h(".actions", labelControl(label, give).lastChild, h("button.button", { onclick }, "Undo")) : h("span.note", "Changed since"),
+      photo,
+      h(
+        ".about",
+        h("b.name", labelInWords(label)),
+        h("span.note", `${name}, before: ${labelInWords(before)}`),
+        h("span.notes", h(`span.tag${batch === null ? ".plain" : ""}`, batch === null ? "Published" : "Waiting"), h("time.note", { datetime: when.toISOString() }, TIME.format(when))),
+      ),
+      stands ? h(".actions", labelButton(photo, label, give), button("Undo", undo, { needs: () => ({ seen: [photo] }) })) : h("span.note", "Changed since"),
     );
   }
 
   await load();
-  changes.addEventListener("undone", load, { signal });
+  fill(view, h(".line.title", h("h1", "History ", total), newer), h("label.search", icon("search"), input), list);
+  for (const kind of ["undone", "redone"]) changes.addEventListener(kind, load, { signal });
+  changes.addEventListener("published", ({ detail }) => detail.isAwaited && load(), { signal });
+  // Rows must not move because of someone else, so their news waits behind a button.
+  changes.addEventListener("labels", async () => {
+    const found = await fetched();
+    newer.hidden = JSON.stringify(found) === JSON.stringify(shown);
+  }, { signal });
 }

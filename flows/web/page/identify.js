@@ -1,11 +1,12 @@
 // Photos are dropped in, and each is shown beside its likeliest classes.
-import { keepUpload, labelControl } from "./labels.js";
-import { classAddress, examples, fill, frame, get, h, icon, meter, percent, photoCount, post, sheetRow, waiting } from "./parts.js";
+import { changes, server } from "./following.js";
+import { keepUploads, labelControl, pictureOfFile } from "./labels.js";
+import { classAddress, examples, fill, formOf, get, h, icon, meter, percent, photoCount, post, sheetRow, waiting } from "./parts.js";
 
-const results = h(".results"), answers = new Map();
+const results = h(".results"), photos = [];
 let sending = Promise.resolve();
 
-export function identify(view) {
+export function identify(view, { signal }) {
   const onchange = ({ target }) => {
     identifyFiles(target.files);
     target.value = "";
@@ -18,49 +19,53 @@ export function identify(view) {
     h("input", { type: "file", accept: "image/*,.heic,.heif", multiple: true, onchange }),
   );
   fill(view, drop, results);
+  catchUp();
+  changes.addEventListener("labels", showLabels, { signal });
+  changes.addEventListener("published", ({ detail }) => detail.isAwaited && catchUp(), { signal });
 }
 
 export function identifyFiles(files) {
   const cards = [...files].map((file) => {
-    const answer = h(".answer", waiting("Looking…"));
-    answers.set(answer, file);
-    show(answer, file);
-    return h("article.card.result", h("figure", frame(URL.createObjectURL(file), "", () => preview(file)), h("figcaption", file.name)), answer);
+    const frame = pictureOfFile(file), answer = h(".answer", waiting("Looking…"));
+    const label = labelControl(frame, (choice, was) => keepUploads([file], choice, was).then(showLabels));
+    photos.push({ file, answer, label });
+    show(photos.at(-1));
+    return h("article.card.result", h("figure", frame, h("figcaption", file.name)), answer);
   });
   results.prepend(...cards);
 }
 
-export const identifyAgain = () => answers.forEach((file, answer) => show(answer, file));
+/** Ask again about the photos that an earlier run has answered. */
+function catchUp() {
+  for (const photo of photos) if (photo.runId !== server.runId) show(photo);
+  showLabels();
+}
+
+async function showLabels() {
+  const known = photos.filter((each) => each.key);
+  if (!known.length) return;
+  const labels = await post("/review/labels", known.map((each) => each.key));
+  for (const { key, label } of known) label.show(labels[key]);
+}
 
 /** One at a time, so that the first answer comes soon and no request is too large. */
-function show(answer, file) {
-  sending = sending.then(() => answerFor(file)).then(
-    (rows) => fill(answer, rows),
-    (error) => fill(answer, h("p.problem", error.message)),
+function show(photo) {
+  photo.runId = server.runId;
+  sending = sending.then(() => answerFor(photo)).then(
+    (rows) => fill(photo.answer, rows, photo.label),
+    (error) => fill(photo.answer, h("p.problem", error.message)),
   );
 }
 
-function formOf(name, file) {
-  const form = new FormData();
-  form.append(name, file);
-  return form;
-}
-
-/** For a format that this browser cannot show. */
-async function preview(file) {
-  const reply = await fetch("/preview", { method: "POST", body: formOf("file", file) });
-  return reply.ok ? h("img", { src: URL.createObjectURL(await reply.blob()), alt: "" }) : icon("picture");
-}
-
-async function answerFor(file) {
-  const { predictions, groups: [group], labels } = await post("/classify?labels=true", formOf("files", file));
+async function answerFor(photo) {
+  const { predictions, groups: [group], labels, keys } = await post("/classify?labels=true", formOf({ files: photo.file }));
   const [{ nearest_class: nearest }] = predictions;
-  const label = labelControl(Object.values(labels)[0], (choice) => keepUpload(file, choice));
-  if (nearest) return [verdict("None of these", "This photo fits none of the classes. The nearest is ", h("a", { href: classAddress(nearest) }, nearest), "."), label];
+  [photo.key] = Object.values(keys);
+  photo.label.show(Object.values(labels)[0]);
+  if (nearest) return verdict("None of these", "This photo fits none of the classes. The nearest is ", h("a", { href: classAddress(nearest) }, nearest), ".");
   return [
     group && verdict(`${group.name}, ${percent(group.probability)}`, `That is its ${group.level}. The class is in doubt.`),
     await Promise.all(predictions.map(async (row) => candidate(row, await get("/class", { name: row.class_name })))),
-    label,
   ];
 }
 

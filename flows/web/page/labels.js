@@ -1,146 +1,105 @@
-// Giving labels from any screen, taking them back, and publishing them.
-import { ask, count, fill, get, h, notify, openDialog, post } from "./parts.js";
+// Giving labels. Every screen does it through `decide` or `keepUploads`.
+import { record } from "./actions.js";
+import { wasSeen } from "./controls.js";
+import { ask } from "./dialogs.js";
+import { server } from "./following.js";
+import { button, count, fill, formOf, h, listed, notify, picture, post } from "./parts.js";
 import { pickClass } from "./picker.js";
 
-/** Fires "undone" with the photo's id, and "work" when the server has begun something long. */
-export const changes = new EventTarget();
-const SECOND_TAP = 400; // milliseconds, and pixels next
-const SAME_PLACE = 40;
-let pending = { n_pending: 0, last: null, rejection: "reject" }, isWorking = false, lastInput, decidedBy;
+export { record } from "./actions.js";
+export { changes } from "./following.js";
 
-export const rejection = () => pending.rejection;
+export const rejection = () => server.rejection;
+export const labelInWords = (label) => (label === rejection() ? "rejected" : label ?? "no label");
 
-// This tab's own decisions, which outlive a reload. Null until it has made one.
-const own = () => JSON.parse(sessionStorage.getItem("decisions"));
-const keepOwn = (decisions) => sessionStorage.setItem("decisions", JSON.stringify(decisions.slice(-500)));
-const lastOwn = () => (own() ? own().at(-1) : pending.last);
+function inWords(decisions) {
+  const ids = [...new Set(decisions.map((each) => each.id))], labels = [...new Set(decisions.map((each) => each.label))];
+  const what = ids.length === 1 ? ids[0] : count(ids.length, "photo");
+  if (labels.length === 1 && labels[0] === rejection()) return `Rejected ${what}`;
+  return `${listed(labels.map((label) => (label ? labelInWords(label) : "No label")), 3)} for ${what}`;
+}
 
-/** A tap or key that repeats the one which has just decided was meant for the same photo, and is dropped. */
-function dropRepeat(event) {
-  const isNear = event.key ? event.key === decidedBy?.key : event.detail && Math.hypot(event.x - decidedBy?.x, event.y - decidedBy?.y) < SAME_PLACE;
-  if (isNear && (event.repeat || event.timeStamp < decidedBy.until) && !event.target.closest("input:not([type=checkbox])")) {
-    event.preventDefault();
-    event.stopImmediatePropagation();
-  } else {
-    lastInput = { key: event.key, x: event.x, y: event.y };
-    // A button that was clicked must not keep the focus, or Enter would press it again.
-    if (event.detail) event.target.closest("button, a")?.blur();
+const isSame = (one, other) => one.id === other.id && (one.key ?? null) === other.key && (one.box ?? null) === other.box;
+
+/** Keep the decisions that conflict with nobody's, and ask about each photo that does. Resolves to those that were kept. */
+export async function save(decisions, { words, isRedo } = {}) {
+  const { batches, conflicts } = await post("/review/decide-some", decisions);
+  const kept = decisions.filter((each) => !conflicts.some((other) => isSame(each, other)));
+  if (batches.length) record({ words: (!conflicts.length && words) || inWords(kept), batches }, { isRedo });
+  const refused = conflicts.filter((each) => !each.may_overrule);
+  if (refused.length) notify(`${count(refused.length, "decision")} could not be kept. ${refused[0].problem}`, "bad");
+  for (const conflict of conflicts.filter((each) => each.may_overrule)) {
+    const mine = decisions.find((each) => isSame(each, conflict));
+    if (!(await overrules(picture(mine, { size: "large" }), conflict.label, mine.label, "Someone else has decided on this photo"))) continue;
+    kept.push(...(await save([{ ...mine, was: conflict.label, undecided: false }], { isRedo })));
   }
+  return kept;
 }
-for (const kind of ["click", "keydown"]) addEventListener(kind, dropRepeat, true);
 
-async function kept(sending) {
-  const input = (decidedBy = { ...lastInput, until: Infinity });
-  try {
-    const decided = await sending;
-    keepOwn([...(own() ?? []), decided]);
-    return decided;
-  } finally {
-    input.until = performance.now() + SECOND_TAP;
-    await showPending();
+function overrules(photo, present, mine, question) {
+  const words = [`${photo.dataset.photo} is now `, h("b", labelInWords(present)), ", and you said ", h("b", labelInWords(mine)), "."];
+  return ask(question, words, `Change to ${labelInWords(mine)}`, { no: `Keep ${labelInWords(present)}`, photo });
+}
+
+/**
+ * One action. Each decision has its subject's `id`, `box` and `key`, a `label`, and as `was` the label that was shown. It
+ * may have `is_new`, and `undecided` if the subject was shown as waiting for a decision.
+ */
+export function decide(decisions) {
+  const seen = new Set([...document.querySelectorAll("[data-photo][data-state=shown]")].filter(wasSeen).map((each) => each.dataset.photo));
+  const unseen = decisions.find((each) => !seen.has(each.id));
+  if (unseen) throw new Error(`${unseen.id} has not been on the screen, so nothing was saved.`);
+  return save(decisions.map(({ id, box, key, label, is_new, was = null, undecided }) => ({ id, box, key, label, is_new, was, undecided })));
+}
+
+/** The frame of a file that the user has chosen. The server draws the formats that the browser cannot. */
+export function pictureOfFile(file) {
+  async function otherwise() {
+    const reply = await fetch("/preview", { method: "POST", body: formOf({ file }) }).catch(() => null);
+    return reply?.ok ? URL.createObjectURL(await reply.blob()) : undefined;
   }
+  return picture({ id: file.name }, { src: URL.createObjectURL(file), otherwise });
 }
 
-/** `choice` has `label` and perhaps `is_new`. `was` is the label that is shown for all of these photos. */
-export function decide([{ id, box, key }, ...others], choice, was = null) {
-  return kept(post("/review/decide", { id, box, key, others, was, ...choice }));
-}
-
-/** Pairs of unlabelled photos and a choice. They are kept, and taken back, together. */
-export function decideEach(pairs) {
-  const decisions = pairs.map(([[first, ...others], choice]) => ({ ...first, others, was: null, ...choice }));
-  return kept(post("/review/decide-all", decisions));
-}
-
-export function keepUpload(file, { label, is_new = false }) {
-  const form = new FormData();
-  for (const [name, value] of Object.entries({ file, label, is_new })) form.append(name, value);
-  return kept(post("/review/keep", form));
-}
-
-export async function takeBack(which) {
-  try {
-    const { id } = await post("/review/undo", which);
-    changes.dispatchEvent(new CustomEvent("undone", { detail: id }));
-  } finally {
-    await showPending();
+/** Give files one label, as one action. A file that fails does not stop the others. Resolves to the number kept. */
+export async function keepUploads(files, { label, is_new = false }, was = null) {
+  const kept = [], problems = [];
+  for (const file of files) {
+    try {
+      for (let shown = was; ; ) {
+        const { batches: [batch], conflicts: [conflict] } = await post("/review/keep-if", formOf({ file, label, is_new, was: shown }));
+        if (batch) kept.push({ id: file.name, label, batch });
+        if (conflict && !conflict.may_overrule) problems.push(`${file.name}: ${conflict.problem}`);
+        if (!conflict?.may_overrule || !(await overrules(pictureOfFile(file), conflict.label, label, "This photo has another label"))) break;
+        shown = conflict.label;
+      }
+    } catch (error) {
+      problems.push(error.message.includes(file.name) ? error.message : `${file.name}: ${error.message}`);
+    }
   }
+  if (kept.length) record({ words: inWords(kept), batches: kept.map((each) => each.batch) });
+  if (problems.length) notify(`${count(problems.length, "file")} of ${files.length} could not be kept. ${problems.slice(0, 3).join(" ")}`, "bad");
+  return kept.length;
 }
 
-/** A published decision is taken back by an undo that waits, as a decision does. */
-export const takeBackPublished = ({ key, time }) => kept(post("/review/undo", { key, time }));
-
-export async function undo() {
-  const last = pending.n_pending && lastOwn();
-  if (!last) return;
-  if (own()) keepOwn(own().slice(0, -1));
-  await takeBack({ batch: last.batch || undefined });
+/** A button that asks for a class for the picture in `photo`. `keep` gets the choice, and the label that was shown. */
+export function labelButton(photo, label, keep) {
+  async function change() {
+    const choice = await pickClass({ photo, rejection: label && label !== rejection() && rejection() });
+    if (choice) await keep(choice, label);
+  }
+  return button(label ? "Change label" : "Give a label", change, { needs: () => ({ seen: [photo] }) });
 }
 
-/** A photo's label, and a button to change it. `keep` sends a choice. */
-export function labelControl(label, keep) {
-  const control = h(".line.label");
-  const onclick = async () => {
-    const choice = await pickClass({ rejection: label && label !== rejection() && rejection() });
-    if (choice) draw((await keep(choice)).label);
+/** A photo's label in words, with its `labelButton`. The element's `show` takes the label. */
+export function labelControl(photo, keep) {
+  const element = h(".line.label");
+  let shown;
+  element.show = (label = null) => {
+    if (label === shown) return element;
+    shown = label;
+    const words = !label ? "It has no label." : label === rejection() ? "It is rejected." : ["Its label is ", h("b", label), "."];
+    return fill(element, h("p", words), labelButton(photo, label, keep));
   };
-  const draw = (shown) => {
-    const words = !shown ? "It has no label." : shown === rejection() ? "It is rejected." : ["Its label is ", h("b", shown), "."];
-    return fill(control, h("p", words), h("button.button", { onclick }, shown ? "Change label" : "Give a label"));
-  };
-  return draw(label);
-}
-
-export async function start(path, content) {
-  await post(`${path}?wait=false`, content);
-  isWorking = true;
-  changes.dispatchEvent(new Event("work"));
-}
-
-async function publish() {
-  const question = `Publish ${count(pending.n_pending, "decision")}?`;
-  if (await ask(question, "The model learns from them, and answers so for everyone.", "Publish now")) await start("/review/publish");
-}
-
-export async function showPending() {
-  pending = await get("/review/pending");
-  if (!pending.n_pending && own()) keepOwn([]);
-  if (isWorking) return;
-  const n = pending.n_pending, last = n && lastOwn();
-  const latest = last && (last.label === rejection() ? `Rejected ${last.id}` : `${last.label ?? "No label"} for ${last.id}`);
-  const bar = document.querySelector(".pending"), state = JSON.stringify([n, latest]);
-  if (bar.dataset.state === state) return; // A button that has the focus stays.
-  bar.dataset.state = state;
-  fill(
-    bar,
-    h("", h("b", n ? `${count(n, "decision")} to publish` : "Nothing to publish yet"), h("p.note", latest || "Decisions are saved as you go.")),
-    h("a.more", { href: "#history" }, "History"),
-    h("button.button", { onclick: undo, disabled: !last }, "Undo", h("kbd", "U")),
-    h("button.button.primary", { onclick: publish, disabled: !n }, "Publish"),
-  );
-}
-
-export function showWork({ title, step, share, is_done: isDone }) {
-  const bar = document.querySelector(".pending");
-  isWorking = !isDone;
-  if (isDone) return;
-  delete bar.dataset.state;
-  fill(bar, h("", h("b", `${title}…`), h("p.note", step)), h("progress", { value: share, "aria-label": title }));
-}
-
-export function showOutcome({ title, problem, result }) {
-  if (problem) return notify(problem, "bad");
-  if (!result?.n_published && !result?.n_dropped) return notify(`${title} is done.`);
-  const { n_published: n, n_dropped: dropped, gained, estimate_before: before, estimate } = result;
-  const share = (each) => (each == null ? "unmeasured" : `${Math.round(100 * each)}%`);
-  const classes = Object.entries(gained).sort((one, other) => other[1] - one[1]).map(([name, more]) => `${name} +${more}`);
-  const dialog = openDialog(
-    "outcome",
-    "Published",
-    h("h2", `Published ${count(n, "decision")}`),
-    dropped > 0 && h("p", `${count(dropped, "photo")} had been given a newer label, which stays.`),
-    h("p", classes.length ? [`${count(classes.length, "class", "classes")} gained photos: `, classes.slice(0, 20).join(", "), classes.length > 20 ? ", …" : "."] : "No class gained photos."),
-    h("p", `The accuracy to expect on new photos was ${share(before)}, and is now ${share(estimate)}.`),
-    h("button.button.primary", { onclick: () => dialog.close(), autofocus: true }, "Close"),
-  );
+  return element;
 }

@@ -1,18 +1,20 @@
-// Shows the screen that the address names, and follows the published run.
+// Shows the screen that the address names. Only the user's own step opens or redraws one.
+import "./bar.js";
 import { browse } from "./browse.js";
+import { scrollPage } from "./controls.js";
+import { changes, follow, hold, server } from "./following.js";
 import { grid } from "./grid.js";
 import { history } from "./history.js";
-import { identify, identifyAgain, identifyFiles } from "./identify.js";
-import { changes, showOutcome, showPending, showWork, undo } from "./labels.js";
-import { count, empty, fill, get, h, notify, onKeys, waiting } from "./parts.js";
+import { identify, identifyFiles } from "./identify.js";
+import { count, empty, fill, get, h, notify, waiting } from "./parts.js";
 import { review } from "./review.js";
-import { setUp } from "./start.js";
+import { receiveAtStart, setUp } from "./start.js";
 
 const screens = { identify, review, grid, browse, history };
-const PAUSE = 1500, PAUSE_AT_WORK = 300;
+const main = document.querySelector("main");
 // Browse's lists stay as they were left, until another screen is opened or the run changes.
 const left = new Map();
-let leaving = new AbortController(), current, runId, ownJob = false, timer;
+let leaving = new AbortController(), current;
 
 async function showOverview() {
   const overview = await get("/overview");
@@ -25,81 +27,69 @@ async function showOverview() {
 
 async function show() {
   leaving.abort();
-  leaving = new AbortController();
+  const { signal } = (leaving = new AbortController());
   if (current) current.place = scrollY;
-  const [given, query] = location.hash.slice(1).split("?"), main = document.querySelector("main");
-  const name = Object.hasOwn(screens, given) ? given : "identify";
+  const [given, query] = location.hash.slice(1).split("?");
+  const name = Object.hasOwn(screens, given) ? given : "identify", released = hold([]);
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
   for (const dialog of document.querySelectorAll("dialog:not(.outcome)")) dialog.close();
-  document.body.classList.toggle("starting", !runId);
+  document.body.classList.toggle("starting", !server.runId);
   if (name !== "browse") left.clear();
   if ((current = left.get(location.hash))) {
     fill(main, current.view);
-    return scrollTo(0, current.place);
+    current.view.dispatchEvent(new Event("return"));
+    return scrollPage(current.place);
   }
   // Each screen has an element of its own, so that a late reply cannot draw over the next one.
   const view = h(`section.${name}-screen`, waiting("Reading the photos…"));
   if (name === "browse") left.set(location.hash, (current = { view }));
   fill(main, view);
-  scrollTo(0, 0);
-  if (!runId) return setUp(view);
+  scrollPage(0);
+  if (!server.runId) return setUp(view, signal);
   const parameters = Object.fromEntries(new URLSearchParams(query));
   try {
-    await screens[name](view, { parameters, signal: leaving.signal, overview: showOverview() });
+    await released;
+    await screens[name](view, { parameters, signal, overview: showOverview() });
   } catch (error) {
     left.delete(location.hash);
     fill(view, empty("text", "This cannot be shown", h("p", error.message)));
   }
 }
 
-async function follow() {
-  let isAtWork = false;
-  try {
-    const { run_id: published, job } = await get("/state");
-    isAtWork = Boolean(job && !job.is_done);
-    if (job) showWork(job);
-    document.body.classList.toggle("working", isAtWork);
-    if (published !== runId && !(isAtWork && runId !== undefined)) {
-      if (runId && !ownJob) notify("A new model has been published, and this page now shows it.");
-      runId = published;
-      left.clear();
-      identifyAgain();
-      show();
-    }
-    if (ownJob && job?.is_done) {
-      ownJob = false;
-      showOutcome(job);
-    }
-    if (runId && !isAtWork) await showPending();
-  } catch (error) {
-    if (runId === undefined) fill(document.querySelector("main"), empty("text", "This cannot be shown", h("p", error.message)));
-  }
-  clearTimeout(timer);
-  timer = setTimeout(follow, isAtWork ? PAUSE_AT_WORK : PAUSE);
+function onPublished({ detail: { isFirst, isOwn, isAwaited } }) {
+  left.clear();
+  if (isFirst || (isAwaited && location.hash.startsWith("#browse"))) return show();
+  showOverview();
+  if (!isOwn) notify("A new model has been published. It answers from your next step on.");
 }
 
-function receive(event, files) {
-  if (!files.length || !runId) return;
+function receive(event, transfer) {
+  if (!transfer.files.length) return;
   event.preventDefault();
-  identifyFiles(files);
+  if (!server.runId) return receiveAtStart(transfer);
+  identifyFiles(transfer.files);
   location.hash = "#identify";
 }
 
 window.history.scrollRestoration = "manual";
-changes.addEventListener("work", () => follow((ownJob = true)));
-changes.addEventListener("undone", () => left.delete(location.hash) && show());
-onKeys(undefined, { u: undo, z: undo });
-addEventListener("hashchange", show);
-addEventListener("unhandledrejection", (event) => notify(event.reason.message, "bad"));
-addEventListener("paste", (event) => receive(event, event.clipboardData.files));
+changes.addEventListener("published", onPublished);
+changes.addEventListener("state", () => {
+  if (server.runId === undefined && server.problem) fill(main, empty("text", "This cannot be shown", h("p", server.problem)));
+});
+addEventListener("hashchange", () => server.runId !== undefined && show());
+addEventListener("unhandledrejection", (event) => {
+  notify(event.reason.message, "bad");
+  if (event.reason.constructor === Error) event.preventDefault(); // Any other is a fault, which the console should have.
+});
+addEventListener("paste", (event) => receive(event, event.clipboardData));
 addEventListener("dragover", (event) => {
-  if (!event.dataTransfer.types.includes("Files") || !runId) return;
+  if (!event.dataTransfer.types.includes("Files")) return;
   event.preventDefault();
   document.body.classList.add("dragging");
 });
 addEventListener("dragleave", () => document.body.classList.remove("dragging"));
 addEventListener("drop", (event) => {
   document.body.classList.remove("dragging");
-  receive(event, event.dataTransfer.files);
+  receive(event, event.dataTransfer);
 });
 follow();

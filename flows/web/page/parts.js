@@ -1,4 +1,5 @@
 // What all screens share. Names reach the page as text nodes and attributes alone, never as markup.
+import { control, unsettle } from "./controls.js";
 
 /** An element, as in h("p.note", {title: "…"}, children). Children that are null or false are left out. */
 export function h(selector, ...children) {
@@ -31,44 +32,105 @@ export function address(path, parameters = {}) {
   return query ? `${path}?${query}` : path;
 }
 
-async function request(url, options) {
-  const reply = await fetch(url, options).catch(() => {
-    throw new Error("zsl does not answer. Is it still running?");
-  });
-  const content = await reply.json().catch(() => ({}));
+const RETRY = 1000; // milliseconds
+const pause = () => new Promise((resolve) => setTimeout(resolve, RETRY));
+
+/** An error has the reply's `status`, or none if zsl did not answer. */
+export async function request(url, options) {
+  let reply, text;
+  try {
+    text = await (reply = await fetch(url, options)).text();
+  } catch {
+    throw new Error("zsl does not answer. Try again when it is running.");
+  }
+  const content = reply.headers.get("Content-Type") === "application/json" ? JSON.parse(text) : {};
   if (reply.ok) return content;
-  throw new Error(typeof content.detail === "string" ? content.detail : `zsl could not do that (${reply.status}).`);
+  const message = typeof content.detail === "string" ? content.detail : `zsl could not do that (${reply.status}).`;
+  throw Object.assign(new Error(message), { status: reply.status });
 }
 
-export const get = (path, parameters) => request(address(path, parameters));
+/** It waits through a restart of the server. */
+export async function get(path, parameters) {
+  for (;;) {
+    try {
+      return await request(address(path, parameters));
+    } catch (error) {
+      if (error.status) throw error;
+      await pause();
+    }
+  }
+}
 
 export function post(path, content = {}) {
   if (content instanceof FormData) return request(path, { method: "POST", body: content });
   return request(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(content) });
 }
 
-let noticeTimer;
-export function notify(text, kind = "good") {
-  const notice = fill(document.getElementById("notice"), h(`p.${kind}`, text));
-  clearTimeout(noticeTimer);
-  noticeTimer = setTimeout(() => fill(notice), kind === "good" ? 4000 : 12000);
+export function formOf(fields) {
+  const form = new FormData();
+  for (const [name, value] of Object.entries(fields)) if (value != null) form.append(name, value);
+  return form;
 }
+
+/** `keys` press it, and the first is shown on it. `control` says what `needs` is. */
+export function button(text, action, { kind = "", keys = [], needs, ...attributes } = {}) {
+  const hint = keys.length > 0 && h("kbd", { ArrowRight: "→", ArrowLeft: "←" }[keys[0]] ?? keys[0]);
+  return control(h(`button.button${kind}`, { type: "button", ...attributes }, text, hint), action, { keys, needs });
+}
+
+let noticeTimer;
+function clearNotice() {
+  const notice = document.getElementById("notice"), place = notice.getBoundingClientRect();
+  if (notice.firstChild) unsettle(place, fill(notice));
+}
+
+/** Good news leaves by itself. A problem stays until it is closed, or the next action has worked. */
+export function notify(text, kind = "good", more = false) {
+  const close = h("button.close", { "aria-label": "Close the message", onclick: clearNotice }, "×");
+  fill(document.getElementById("notice"), h(`.${kind}`, h("p", text), more, close));
+  clearTimeout(noticeTimer);
+  if (kind === "good" && !more) noticeTimer = setTimeout(clearNotice, 5000);
+}
+
+export const clearProblem = () => document.querySelector("#notice .bad") && clearNotice();
 
 export const number = (n) => n.toLocaleString("en");
 export const count = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
 export const percent = (share) => (share > 0.99 ? ">99%" : share < 0.01 ? "<1%" : `${Math.round(100 * share)}%`);
-export const photoAddress = (id, size, box) => address("/photo", { id, size, box });
+export const photoAddress = (id, size, box, key) => address("/photo", { id, size, box, key });
+export const fileName = (id) => id.split("/").at(-1);
+export const listed = (names, most = 8) => names.slice(0, most).join(", ") + (names.length > most ? ` and ${number(names.length - most)} more` : "");
 export const classAddress = (name) => address("#browse", { class: name });
 export const photoCount = (n) => (n ? h("span.note", count(n, "photo")) : h("span.tag.warm", "No photos yet"));
 export const waiting = (text) => h(".waiting", h(".spinner"), text);
 export const empty = (name, title, ...more) => h(".empty", icon(name), h("h2", title), more);
 
-/** A picture in a frame that keeps its place while it loads, and shows a symbol if there is none. */
-export function frame(src, alt = "", otherwise = () => icon("picture")) {
-  const image = h("img", { src, alt, loading: "lazy", onerror: async () => fill(box, await otherwise()) });
-  const box = h("span.frame", image);
+/** An illustration in a frame that keeps its place while it loads, and shows a symbol if there is none. */
+export function frame(src) {
+  const box = h("span.frame", h("img", { src, alt: "", loading: "lazy", onerror: () => fill(box, icon("picture")) }));
   return box;
 }
+
+/**
+ * The frame of a photo that may be decided on. Its `data-state` is "loading", then "shown" or "missing", and it fires
+ * "missing". `otherwise` may give another address for a picture that the browser cannot show.
+ */
+export function picture({ id, key, box }, { size = "small", src = photoAddress(id, size, box, key), otherwise } = {}) {
+  async function onerror() {
+    const reply = await fetch(image.src.startsWith("blob:") ? "/state" : image.src).catch(() => null);
+    if (!reply) return pause().then(() => element.isConnected && (image.src = src));
+    if (nTries++ === 0) return (image.src = (await otherwise?.()) ?? src);
+    fill(element, icon("picture"), h("span.note", "No picture")).dataset.state = "missing";
+    element.dispatchEvent(new Event("missing"));
+  }
+  let nTries = 0;
+  const image = h("img", { src, alt: id, onerror, onload: () => (element.dataset.state = "shown") });
+  const element = h("span.frame", { "data-state": "loading", "data-photo": id }, image);
+  return element;
+}
+
+/** The picture of a frame once more, for a dialog that covers it. */
+export const pictureAgain = (element) => picture({ id: element.dataset.photo }, { src: element.querySelector("img")?.src });
 
 export const examples = (ids, most) => h("span.examples", ids.slice(0, most).map((id) => frame(photoAddress(id))));
 
@@ -88,49 +150,4 @@ export function sheetRow({ sheet, prose }) {
     sheet.length > 0 && list(sheet.slice(0, CELLS_SHOWN)),
     rest.length > 0 && h("details", h("summary", `${count(rest.length, "more column")}`), list(rest)),
   );
-}
-
-/** A dialog that leaves the page when it is closed. */
-export function openDialog(name, label, ...children) {
-  const dialog = h(`dialog.${name}`, { "aria-label": label, onclose: () => dialog.remove() }, h("", children));
-  dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
-  document.body.append(dialog);
-  dialog.showModal();
-  return dialog;
-}
-
-/** Resolves to whether the answer is yes. */
-export function ask(question, words, yes) {
-  const button = (kind, text, answer) => h(`button.button${kind}`, { onclick: () => dialog.close(answer), autofocus: !!answer }, text);
-  const dialog = openDialog("question-box", question, h("h2", question), h("p", words), h(".actions", button("", "Cancel", ""), button(".primary", yes, "yes")));
-  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes")));
-}
-
-export const keyButton = (kind, text, key, onclick) => h(`button.button${kind}`, { onclick: () => onclick() }, text, !!key && h("kbd", key));
-
-/** actions: by key. Dialogs and fields keep their keys, and a button that the keyboard has reached keeps Enter. */
-export function onKeys(signal, actions) {
-  const listener = (event) => {
-    const key = event.key.toLowerCase();
-    const isShortcut = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
-    const isForControl = event.target.closest("dialog, textarea, select, input:not([type=checkbox])") || (key === "enter" && event.target.matches("button, a:not([aria-current])"));
-    if (!Object.hasOwn(actions, key) || (event.repeat && !key.startsWith("arrow")) || isShortcut || isForControl) return;
-    event.preventDefault();
-    actions[key]();
-  };
-  addEventListener("keydown", listener, { signal });
-}
-
-/**
- * Gives a function that wraps actions, so that one runs at a time. One that comes while another runs was meant for what is
- * no longer shown, and is dropped. One that `waits` does not depend on what is shown.
- */
-export function inTurns(view) {
-  let running;
-  return (action, { waits = false } = {}) => async (...given) => {
-    while (running && waits) await running.catch(() => {});
-    if (running) return;
-    view.ariaBusy = "true";
-    await (running = Promise.resolve(action(...given)).finally(() => (running = view.ariaBusy = null)));
-  };
 }

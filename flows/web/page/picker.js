@@ -1,53 +1,62 @@
 // Choosing a class by its name.
-import { examples, fill, get, h, icon, openDialog, photoCount } from "./parts.js";
+import { control, press } from "./controls.js";
+import { openDialog } from "./dialogs.js";
+import { button, examples, fill, get, h, icon, photoCount, pictureAgain } from "./parts.js";
 
-const sameName = (one, other) => one.localeCompare(other, undefined, { sensitivity: "accent" }) === 0;
+const plain = (name) => name.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().replace(/[\s_\p{Pd}]+/gu, " ").trim();
 
-/** Resolves to `{label, is_new}`, or to null. With `rejection`, that is offered too. */
-export function pickClass({ rejection, placeholder = "Type a class's name, or a new one", newTitle = "New class" } = {}) {
-  let choices = [], place = 0, search, chosen = null;
-  const list = h(".options", { role: "listbox", id: "options" });
-  const choose = (choice) => {
-    chosen = choice;
-    dialog.close();
-  };
-  const mark = (next) => {
-    place = Math.max(0, Math.min(next, choices.length - 1));
-    [...list.children].forEach((option, each) => (option.ariaSelected = String(each === place)));
+/** Resolves to `{label, is_new}`, or to null. `photo` is the frame that it is for. With `rejection`, that is offered too. */
+export function pickClass({ photo, rejection, placeholder = "Type a class's name, or a new one", newTitle = "New class" } = {}) {
+  const list = h(".options", { role: "listbox", id: "options" }), shown = photo && pictureAgain(photo);
+  const needs = () => ({ inView: shown ? [shown] : [] });
+  let options = new Map(), place = -1, search, exact;
+
+  function mark(next) {
+    place = Math.min(next, options.size - 1);
+    [...list.children].forEach((each, number) => (each.ariaSelected = String(number === place)));
     list.children[place]?.scrollIntoView({ block: "nearest" });
-  };
-  const option = (each, number) =>
-    h(".choice", { role: "option", onclick: () => choose(choices[number]) },
-      h("span.about", h("b.name", each.class_name), each.is_new ? h("span.tag", newTitle) : photoCount(each.n_photos)),
-      examples(each.examples ?? [], 3));
-  const oninput = () => {
+  }
+
+  function option({ class_name: label, is_new = false, ...about }) {
+    const notes = h("span.notes", is_new ? h("span.tag", newTitle) : photoCount(about.n_photos));
+    const element = h(".choice", { role: "option" }, h("span.about", h("b.name", label), notes), examples(about.examples ?? [], 3));
+    return control(element, () => dialog.answer({ label, is_new }), { needs });
+  }
+
+  function oninput() {
     const text = input.value.trim();
     const mine = (search = get("/classes", { text, limit: 30 }).then(({ classes }) => {
       if (mine !== search) return;
-      if (text && !classes.some((each) => sameName(each.class_name, text))) classes.push({ class_name: text, is_new: true });
-      choices = classes.map(({ class_name: label, is_new = false }) => ({ label, is_new }));
-      fill(list, classes.map(option));
-      // A slip of the finger must not found a class, so that takes an arrow key or a tap.
-      if (choices[0]?.is_new) place = -1;
-      else mark(0);
+      exact = classes.find((each) => plain(each.class_name) === plain(text))?.class_name;
+      if (text && !exact) classes.push({ class_name: text, is_new: true });
+      // A class that stays in the list keeps its element, and so counts as seen.
+      options = new Map(classes.map((each) => [each.class_name, options.get(each.class_name) ?? option(each)]));
+      fill(list, [...options.values()]);
+      // Only a name that begins with the typed words is preselected. Any other, or a new one, takes an arrow key or a tap.
+      const [first] = classes, isMeant = text && !first.is_new && plain(text).split(" ").every((word) => ` ${plain(first.class_name)}`.includes(` ${word}`));
+      mark(isMeant ? 0 : -1);
     }));
-  };
-  const onkeydown = async (event) => {
+  }
+
+  async function onkeydown(event) {
     const step = { ArrowDown: 1, ArrowUp: -1, Enter: 0 }[event.key];
     if (step === undefined) return;
     event.preventDefault();
     await search;
-    if (step || place < 0) mark(place + step);
-    else if (choices.length && !event.repeat) choose(choices[place]);
-  };
+    if (step) return mark(Math.max(0, place + step));
+    // Whoever has typed a whole name need not read it in the list.
+    if (exact && list.children[place] === options.get(exact)) return event.repeat || dialog.answer({ label: exact, is_new: false });
+    press(list.children[place], event);
+  }
+
   const input = h("input", { placeholder, "aria-label": "Class", "aria-controls": "options", oninput, onkeydown });
   const dialog = openDialog(
     "picker",
     "Choose a class",
-    h(".line", h("label.search", icon("search"), input), h("button.button", { onclick: () => dialog.close() }, "Cancel")),
+    h(".line", shown, h("label.search", icon("search"), input), button("Cancel", () => dialog.answer())),
     list,
-    !!rejection && h("button.button.danger", { onclick: () => choose({ label: rejection }) }, "Reject the photo"),
+    !!rejection && button("Reject the photo", () => dialog.answer({ label: rejection }), { kind: ".danger", needs }),
   );
   oninput();
-  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(chosen)));
+  return dialog.closed;
 }

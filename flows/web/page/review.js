@@ -1,9 +1,9 @@
 // The review queue: one photo at a time, answered by keys or taps.
 import { standing } from "./audit.js";
-import { changes, decide, rejection } from "./labels.js";
-import {
-  address, count, empty, examples, fill, frame, get, h, inTurns, keyButton as button, number, onKeys, percent, photoAddress, photoCount,
-} from "./parts.js";
+import { control, onKeys, scrollPage } from "./controls.js";
+import { changes, hold, reviewer } from "./following.js";
+import { decide, rejection } from "./labels.js";
+import { address, button, count, empty, examples, fill, get, h, number, percent, photoAddress, photoCount, picture } from "./parts.js";
 import { pickClass } from "./picker.js";
 
 const TABS = {
@@ -30,113 +30,146 @@ const NOTHING = {
 };
 
 /** A frame of a question, with only the boxes that are asked about. */
-const asked = ({ subjects }, id, size) => photoAddress(id, size, subjects.flatMap((each) => (each.id === id && each.box !== null ? each.box : [])));
+function asked({ subjects }, id) {
+  const own = subjects.filter((each) => each.id === id);
+  return { id, key: own[0]?.key, box: own.flatMap((each) => each.box ?? []) };
+}
+
+/** A question's pictures: their `element`, the leading `photo`, the `others` of its event, and what an answer `needs`. */
+function stage(question) {
+  const isCopy = question.reason === "duplicate";
+  const [photo, twin] = [question.id, isCopy && question.duplicate_of].map((id) => id && picture(asked(question, id), { size: "large" }));
+  const others = question.others.map((id) => picture(asked(question, id)));
+  const figure = (frame, caption) => frame && h("figure", frame, h("figcaption", caption));
+  return {
+    element: h(".stage", figure(photo, isCopy ? `Copy: ${question.id}` : question.id), figure(twin, `Stays: ${question.duplicate_of}`)),
+    photo,
+    others: others.length > 0 && h(
+      ".event",
+      h("p.note", `Your answer also holds for ${count(others.length, "other frame")} of this event.`),
+      h("span.examples", others),
+    ),
+    needs: () => ({ inView: [photo], seen: twin ? [twin, ...others] : others }),
+  };
+}
 
 export async function review(view, { signal }) {
-  const inTurn = inTurns(view);
-  let queue;
+  const tabs = h(".tabs"), card = h(""), figures = h("");
+  let queue, nLoads = 0, wanted = {};
 
-  const load = async (parameters) => {
-    queue = await get("/review", { reason: queue?.reason, offset: queue?.offset, wait: false, ...parameters });
-    draw();
-    if (queue.questions[1]) new Image().src = asked(queue.questions[1], queue.questions[1].id, "large");
-  };
-  const answer = inTurn(async (choiceOf) => {
-    const [question] = queue.questions;
-    const choice = question && (await choiceOf(question));
-    if (choice?.label) await decide(question.subjects, choice, question.label).finally(load);
-  });
-  const accept = () => answer((question) => ({ label: question.suggested }));
-  const keep = () => answer(({ label }) => ({ label }));
-  const reject = () => answer(() => ({ label: rejection() }));
-  const choose = (place) => answer((question) => ({ label: question.choices[place]?.class_name }));
-  const chooseOther = () => answer(() => pickClass());
-  const open = inTurn((reason) => load({ reason, offset: 0 }), { waits: true });
-  const move = inTurn((step) => load({ offset: Math.max(0, queue.offset + step) }));
+  /** Only the user's own step calls this. Of two loads that overlap, the later is shown. */
+  async function load(parameters) {
+    const mine = ++nLoads;
+    if (signal.aborted) return;
+    const found = await get("/review", { ...(wanted = { ...wanted, ...parameters }), wait: false, reviewer });
+    if (mine !== nLoads || signal.aborted) return;
+    const [question, next] = (queue = found).questions;
+    wanted = { reason: queue.reason, offset: queue.offset };
+    hold(question?.subjects.map((each) => each.key) ?? []);
+    drawCounts();
+    fill(card, question ? asking(question) : nothing());
+    if (!card.isConnected) fill(view, tabs, card, figures);
+    scrollPage(Math.min(scrollY, document.querySelector("header").offsetHeight));
+    if (next) {
+      const { id, box, key } = asked(next, next.id);
+      new Image().src = photoAddress(id, "large", box, key);
+    }
+    if (!queue.is_whole) countTheRest();
+  }
+  const open = (reason) => load({ reason, offset: 0 });
+  const move = (step) => load({ offset: Math.max(0, queue.offset + step) });
 
-  function draw() {
-    const [question] = queue.questions;
-    const tabs = Object.entries(TABS).filter(([reason]) => !ONLY_IF_ANY.includes(reason) || reason in queue.counts).map(([reason, title]) =>
-      h("button", { "aria-pressed": String(reason === queue.reason), onclick: () => open(reason) },
-        title, h("span.count", reason in queue.counts ? number(queue.counts[reason]) : "…")));
-    const nothing = () => {
-      const next = Object.keys(TABS).find((reason) => reason !== "accepted" && queue.counts[reason]);
-      const onward = next && button(".primary", `Go on to ${TABS[next].toLowerCase()}`, "", () => open(next));
-      return h(".card", empty("check", NOTHING[queue.reason], onward ?? h("p", "There is nothing else to look at.")));
-    };
-    fill(view, h(".tabs", tabs), question ? asking(question) : nothing(), standing(queue, () => open("audit")));
+  /** Among many photos, the first question comes before all have been gone through. */
+  let counting;
+  const countTheRest = () => (counting ??= get("/review", { limit: 0 }).then(({ counts, n_open }) => {
+    counting = null;
+    Object.assign(queue, { counts, n_open, is_whole: true });
+    drawCounts();
+    if (queue.questions.length) fill(card.querySelector(".place"), place());
+  }));
+  const total = (reason) => (reason in queue.counts ? number(queue.counts[reason]) : "…");
+  const place = () => `${number(queue.offset + 1)} of ${total(queue.reason)}`;
+
+  function drawCounts() {
+    fill(figures, "uncertain" in queue.counts && standing(queue, () => open("audit")));
+    fill(tabs, Object.entries(TABS).filter(([reason]) => !ONLY_IF_ANY.includes(reason) || reason in queue.counts).map(([reason, title]) =>
+      h("button", { "aria-pressed": String(reason === queue.reason), onclick: () => open(reason) }, title, h("span.count", total(reason)))));
   }
 
+  function nothing() {
+    const next = Object.keys(TABS).find((reason) => ![queue.reason, "accepted"].includes(reason) && queue.counts[reason]);
+    const onward = next && button(`Go on to ${TABS[next].toLowerCase()}`, () => open(next), { kind: ".primary" });
+    const again = button("Look again", () => open(queue.reason));
+    if (queue.counts[queue.reason]) return h(".card", empty("check", "Someone else is looking at the rest", onward, again));
+    return h(".card", empty("check", NOTHING[queue.reason], onward ?? [h("p", "There is nothing else to look at."), again]));
+  }
+
+  /** Each control belongs to this question, and leaves the page with it. */
   function asking(question) {
-    const isCopy = question.reason === "duplicate";
-    const photo = (id, caption) => h("figure", frame(asked(question, id, "large"), id), h("figcaption", caption));
-    const twin = isCopy && photo(question.duplicate_of, `Stays: ${question.duplicate_of}`);
-    const actions = isCopy
-      ? [button(".primary", "Reject the copy", "Enter", accept), button("", "Keep both", "K", keep)]
-      : [!!question.suggested && button(".primary", "Accept", "Enter", accept), !!question.label && button("", "Keep label", "K", keep)];
+    const { reason, label, suggested } = question, isCopy = reason === "duplicate";
+    const { element, photo, others, needs } = stage(question);
+    async function answer(choice) {
+      if (!choice) return;
+      await decide(question.subjects.map((each) => ({ ...each, ...choice, was: label, undecided: true })));
+      await load();
+    }
+    const answering = (text, given, keys, kind) => button(text, () => answer({ label: given }), { keys, kind, needs });
+    const choosing = (choice, at) => control(choiceOf(question, choice, at), () => answer({ label: choice.class_name }), { keys: [at + 1], needs });
     return h(
       `article.card.question${isCopy ? ".copy" : ""}`,
       { "data-id": question.id },
-      h(".stage", photo(question.id, isCopy ? `Copy: ${question.id}` : question.id), twin),
+      element,
       h(
         ".panel",
-        h(".line", h("h1", QUESTIONS[question.reason]),
-          h("span.note", `${number(queue.offset + 1)} of ${number(queue.counts[queue.reason])}`)),
+        h(".line", h("h1", QUESTIONS[reason]), h("span.note.place", place())),
         h("p.lead", explanation(question)),
-        question.others.length > 0 && h(
-          ".event",
-          h("p.note", `Your answer also holds for ${count(question.others.length, "other frame")} of this event.`),
-          h("span.examples", question.others.map((id) => frame(asked(question, id)))),
-        ),
-        !question.label && !ONLY_IF_ANY.includes(question.reason) && h("a.more", { href: address("#grid", question.alike ? { alike: question.alike } : { class: question.suggested }) },
+        others,
+        !label && !ONLY_IF_ANY.includes(reason) && h("a.more", { href: address("#grid", question.alike ? { alike: question.alike } : { class: suggested }) },
           question.alike ? "Name the whole group at once" : "See all such photos in the grid"),
-        !isCopy && h(".choices", question.choices.map((choice, place) => choiceButton(question, choice, place))),
+        !isCopy && h(".choices", question.choices.map(choosing)),
         h(
           ".actions",
-          actions,
-          button("", "Other class", "C", chooseOther),
-          !isCopy && button(".danger", "Reject", "R", reject),
-          button("", "Skip", "→", () => move(1)),
+          !!suggested && answering(isCopy ? "Reject the copy" : "Accept", suggested, ["Enter", "A"], ".primary"),
+          !!label && answering(isCopy ? "Keep both" : "Keep label", label, ["K"]),
+          button("Other class", async () => answer(await pickClass({ photo })), { keys: ["C"], needs }),
+          !isCopy && answering("Reject", rejection(), ["R"], ".danger"),
+          button("Skip", () => move(1), { keys: ["ArrowRight", "S"] }),
         ),
       ),
     );
   }
 
-  function choiceButton(question, { class_name: name, ...about }, place) {
-    const isSuggested = name === question.suggested;
-    const notes = [
-      isSuggested && h("span.tag", "Suggested"),
-      name === question.label && h("span.tag.plain", "Current label"),
-      about.probability != null && h("span.note", percent(about.probability)),
-      !about.n_photos && photoCount(0),
-    ];
-    return h(
-      `button.choice${isSuggested ? ".suggested" : ""}`,
-      { onclick: () => choose(place) },
-      h("kbd", String(place + 1)),
-      h("span.about", h("b.name", name), h("span.notes", notes)),
-      examples(about.examples.filter((id) => id !== question.id), 3),
-    );
-  }
-
   await load();
-  changes.addEventListener("undone", ({ detail }) => load({ at: detail }), { signal });
-  onKeys(signal, {
-    enter: accept, a: accept, k: keep, c: chooseOther, r: reject,
-    s: () => move(1), arrowright: () => move(1), arrowleft: () => move(-1),
-    1: () => choose(0), 2: () => choose(1), 3: () => choose(2), 4: () => choose(3),
-  });
-  // Among many photos, the labels take longer to go through than the inbox.
-  if (!("label" in queue.counts)) get("/review", { limit: 0 }).then(({ counts }) => signal.aborted || draw((queue.counts = counts)));
+  const shows = (photos) => queue.questions[0]?.subjects.some(({ key }) => photos.some((each) => each.key === key));
+  changes.addEventListener("undone", ({ detail: { photos } }) => load({ at: photos[0].key }), { signal });
+  changes.addEventListener("redone", ({ detail: { photos } }) => shows(photos) && load(), { signal });
+  changes.addEventListener("published", ({ detail }) => detail.isAwaited && !queue.questions.length && load(), { signal });
+  onKeys(signal, { arrowleft: () => queue.offset > 0 && move(-1) });
+}
+
+function choiceOf(question, { class_name: name, ...about }, place) {
+  const isSuggested = name === question.suggested;
+  const notes = [
+    isSuggested && h("span.tag", "Suggested"),
+    name === question.label && h("span.tag.plain", "Current label"),
+    about.probability != null && h("span.note", percent(about.probability)),
+    !about.n_photos && photoCount(0),
+  ];
+  return h(
+    `button.choice${isSuggested ? ".suggested" : ""}`,
+    h("kbd", String(place + 1)),
+    h("span.about", h("b.name", name), h("span.notes", notes)),
+    examples(about.examples.filter((id) => id !== question.id), 3),
+  );
 }
 
 function explanation({ reason, label, suggested, duplicate_of: twin, alike }) {
   if (reason === "unknown") {
     return `It fits none of the classes. Such photos come in groups that look alike, and this is group ${alike}. A large one may be a class that the sheet lacks.`;
   }
-  if (reason === "uncertain") return "It is from the inbox. Those that would teach the model most come first.";
-  if (reason === "audit") return "It was drawn at random. Look closely, and skip none: your answers measure the model.";
-  if (reason === "accepted") return "The model vouches for such answers, so it needs no person.";
+  if (reason === "uncertain") return ["It looks like ", h("b", suggested), ". The inbox's most instructive photos come first."];
+  if (reason === "audit") return ["It looks like ", h("b", suggested), ". It was drawn at random. Look closely, and skip none: your answers measure the model."];
+  if (reason === "accepted") return ["It looks like ", h("b", suggested), ". The model vouches for such answers, so it needs no person."];
   if (reason === "empty") return "The detector found nothing in it. Accept that, or name what it missed.";
   if (reason === "duplicate") return "These two are nearly the same, so one is enough.";
   const repeats = twin ? ` It nearly repeats ${twin}.` : "";

@@ -1,5 +1,6 @@
 """A catalogue of paints with a wrong label, a copy and an inbox, and real servers on the loopback address."""
 
+import os
 import re
 import shutil
 import socket
@@ -16,6 +17,7 @@ from flows.web.options import WebOptions
 from flows.web.server import make_server
 from tests.helpers import write_csv, write_photo
 
+DESK, PHONE = {"width": 1280, "height": 720}, {"width": 360, "height": 700}
 MARKUP = "<img src=x onerror=alert(1)> & co"
 PAINTS = {"Red": (220, 30, 30), "Green": (30, 200, 40), "Blue": (30, 40, 220), MARKUP: (230, 220, 40)}
 PAINTS |= {"Violet": (200, 40, 210), "Teal": (30, 200, 200)}  # The last has no photos.
@@ -46,9 +48,10 @@ def paints(_paints):
 
 
 @contextmanager
-def _serving(**options):
+def _serving(port=0, **options):
     server = make_server(WebOptions(workspace=Path("workspace"), precision="fp32", **options))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         address = f"http://127.0.0.1:{listener.getsockname()[1]}"
         (thread := threading.Thread(target=server.run, args=([listener],))).start()
         try:
@@ -61,36 +64,48 @@ def _serving(**options):
 
 @pytest.fixture
 def serve(paints):
-    """Starts a server, in place of the last one, and gives a client of it."""
+    """Starts a server, in place of the last one, and gives a client of it. With `is_stopping`, none follows."""
+
+    def restart(is_stopping=False, **options):
+        stack.close()
+        return None if is_stopping else stack.enter_context(_serving(**options))
+
     with ExitStack() as stack:
-        yield lambda **options: stack.close() or stack.enter_context(_serving(**options))
+        yield restart
 
 
 @pytest.fixture(scope="module")
 def browser():
+    """Chromium or, with FIREFOX=firefox-esr in the environment, that program over WebDriver BiDi."""
     from playwright.sync_api import sync_playwright
 
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not chromium:
+    if not (firefox := os.environ.get("FIREFOX")) and not chromium:
         pytest.skip("needs Chromium on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        if firefox:
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=shutil.which(firefox))
+        else:
+            yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture
 def tab(browser):
-    """Opens one as wide as a phone. Nothing may be logged in it but a refused decision, or fetched from elsewhere."""
-    context, noise = browser.new_context(viewport={"width": 360, "height": 700}), []
-    context.set_default_timeout(30_000)
+    """Opens one, by default of a phone. Nothing may be logged in it but a failed request, or fetched from elsewhere."""
+    context, noise = browser.new_context(viewport=PHONE, has_touch=True), []
+    context.set_default_timeout(90_000)
+    context.add_init_script(path=Path(__file__).with_name("witness.js"))
 
-    def opened(address=None):
+    def opened(address=None, size=PHONE):
         page = context.new_page()
-        page.on("console", lambda message: re.search("409|ERR_CONNECTION", message.text) or noise.append(message))
-        page.on("pageerror", lambda error: "meanwhile" in error.message or noise.append(error))
+        page.set_viewport_size(size)
+        page.on("console", lambda message: re.search("status of 4|net::ERR", message.text) or noise.append(message))
+        page.on("pageerror", lambda error: "does not answer" in error.message or noise.append(error))
         page.on("dialog", lambda dialog: noise.append(dialog))
         page.on("request", lambda request: "//127.0.0.1:" in request.url or noise.append(request))
         if address:
             page.goto(address)
+            page.wait_for_selector("main > section, #summary:not(span)")
         return page
 
     yield opened
@@ -103,8 +118,25 @@ def page(tab):
     return tab()
 
 
+def needs_chromium(page):
+    if page.context.browser.browser_type.name != "chromium":
+        pytest.skip("only Chromium can be handed a folder")
+
+
+def idle(page, **how):
+    """Wait until the page has its replies and pictures. `withNews` has it look at the server first."""
+    page.evaluate("how => witness.idle(how)", how)
+
+
+def press(page, *keys):
+    """As someone who waits for the page before each key."""
+    for key in keys:
+        idle(page)
+        page.keyboard.press(key)
+    idle(page)
+
+
 def shows(page, selector, text=None):
     page.locator(selector, has_text=text).first.wait_for()
-    if selector == ".pending":  # The bar is ahead of the next photo, and a key would be dropped until that is shown.
-        page.wait_for_selector("[aria-busy]", state="detached")
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    idle(page)
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -19,6 +19,7 @@ from PIL import Image
 
 import zsl
 from tests.helpers import BIN, cli, decisions, wait_for, write_photo
+from zsl.answering.gallery import Gallery
 
 N_ACTIONS = int(os.environ.get("ACTIONS", "120"))
 TOKEN = "a-long-secret"
@@ -172,6 +173,16 @@ def test_a_waiting_decision_stays_with_its_photo_and_its_class(serve, paints):
     assert "2.png" in zsl.load().review(reason="uncertain")["id"].to_pylist()
 
 
+def test_an_upload_is_kept_if_the_inbox_has_lost_its_file(serve, paints):
+    zsl.inbox(shutil.copytree(paints.folder / "inbox", "inbox"), precision="fp32")
+    client, content = serve(), Path("inbox/2.png").read_bytes()
+    Path("inbox/2.png").unlink()
+    client.post("/review/keep", files={"file": ("mine.png", content)}, data={"label": "Teal"}).raise_for_status()
+    (past,) = client.get("/review/history").json()["decisions"]
+    assert client.get("/photo", params={"id": past["id"], "key": past["key"]}).is_success
+    assert [path.read_bytes() for path in Path("workspace/additions/.photos").iterdir()] == [content]
+
+
 def test_a_waiting_decision_gives_way_to_a_later_one(serve, paints):
     client = serve()
     assert client.post("/review/decide", json={"id": "Blue/stray.png", "label": "Green"}).is_success
@@ -180,6 +191,36 @@ def test_a_waiting_decision_gives_way_to_a_later_one(serve, paints):
     assert client.post("/review/publish").json().items() >= {"n_published": 0, "n_dropped": 1}.items()
     for model, label in ((zsl.load(), "Red"), (zsl.load().add(undo=run_id), "Green")):
         assert {"id": "Blue/stray.png", "label": label} in model.labels().select(["id", "label"]).to_pylist()
+
+
+def test_keeping_a_label_conflicts_with_changing_it_and_the_rest_of_the_batch_is_kept(serve):
+    client = serve()
+    client.post("/review/decide", json={"id": "Blue/stray.png", "label": "Blue"}).raise_for_status()
+    asked = [{"id": "Blue/stray.png", "was": "Blue"}, {"id": "2.png", "was": None}, {"id": "gone.png", "was": None}]
+    kept = client.post(
+        "/review/decide-some", json=[each | {"label": "Red", "undecided": True} for each in asked]
+    ).json()
+    assert [(each["label"], each["may_overrule"]) for each in kept["conflicts"]] == [("Blue", True), (None, False)]
+    client.post("/review/decide", json={"id": "2.png", "label": "Teal"}).raise_for_status()
+    undone = client.post("/review/take-back", json={"batch": kept["batches"][0]}).json()
+    assert (undone["redo"], undone["n_overruled"]) == ([], 1)
+    assert [each["label"] for each in client.get("/review/history").json()["decisions"]] == ["Teal", "Blue"]
+
+
+def test_among_many_photos_the_first_question_comes_from_a_sample(serve, monkeypatch):
+    may_load, load = threading.Event(), Gallery._typical_photos
+    monkeypatch.setattr("zsl.answering.gallery.MANY_PHOTOS", 10)
+    monkeypatch.setattr("zsl.answering.gallery.SAMPLE", 1)
+    monkeypatch.setattr(Gallery, "_typical_photos", lambda self: may_load.wait(100) and load(self))
+    client = serve()
+    first = client.get("/review", params={"wait": False}).json()
+    may_load.set()
+    (question,) = first["questions"]
+    whole = client.get("/review", params={"at": question["key"]}).json()
+    assert (first["counts"], first["is_whole"], whole["counts"]["uncertain"]) == ({}, False, 3)
+    again = whole["questions"][0]
+    assert [each["class_name"] for each in again["choices"]] == [each["class_name"] for each in question["choices"]]
+    assert again["id"] == question["id"] and any(each["examples"] for each in question["choices"])
 
 
 def test_an_event_is_one_question_one_decision_and_one_undo(serve, paints):
@@ -228,7 +269,7 @@ def test_two_clients_leave_in_the_log_exactly_what_was_acknowledged(serve, paint
                 if draw < 0.7:
                     label = chance.choice(["Red", "Green", "Teal", "reject"])
                     reply = client.post("/review/decide", json={"id": id, "label": label, "was": was})
-                    assert reply.status_code == (200 if was == said[id][-1] else 409), reply.text
+                    assert reply.status_code == (200 if said[id][-1] in (was, label) else 409), reply.text
                     said[id] += [label] * reply.is_success
                 elif (reply := client.post("/review/undo", json={"id": id})).is_success:
                     assert reply.json()["label"] == said[id].pop()

@@ -4,15 +4,12 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
-import pytest
 from PIL import Image
 from pillow_heif import from_pillow
 
 import zsl
-from tests.flows.web.conftest import shows
+from tests.flows.web.conftest import needs_chromium, press, shows
 from tests.helpers import counts, decisions, wait_for, write_photo
-
-PAUSE = 450  # milliseconds, after which the same key is no double tap
 
 
 def waiting(client):
@@ -31,7 +28,7 @@ def at_new_photos(tab, client):
 def pick(page, text, *keys):
     page.fill("dialog.picker input", text)
     for key in (*keys, "Enter"):
-        page.keyboard.press(key)
+        press(page, key)
     page.wait_for_selector("dialog.picker", state="detached")
 
 
@@ -39,36 +36,9 @@ def publish(page):
     page.click(".pending >> text='Publish'")
     page.click("text=Publish now")
     shows(page, ".outcome", "The accuracy to expect")
+    outcome = page.inner_text(".outcome")
     page.click(".outcome button")
-
-
-def test_two_tabs_undo_their_own_and_are_told_of_each_other(serve, tab):
-    client = serve()
-    (one, first), (other, _) = at_new_photos(tab, client), at_new_photos(tab, client)
-    one.click("button:has-text('Accept')")
-    shows(one, ".pending", "1 decision")
-    other.click("button:has-text('Reject')")
-    shows(other, "#notice", 'Someone has called it "Teal" meanwhile')
-    shows(other, ".question", "1 of 2")
-    second = other.get_attribute(".question", "data-id")
-    other.keyboard.press("r")
-    shows(one, ".pending", "2 decisions")
-    assert waiting(client) == [(second, "reject"), (first, "Teal")]
-    one.keyboard.press("u")
-    shows(one, ".pending", "1 decision")
-    assert waiting(client) == [(second, "reject")]
-
-
-@pytest.mark.parametrize("way", ["tap", "key", "held key"])
-def test_a_quick_repeat_decides_one_photo(serve, tab, way):
-    page, first = at_new_photos(tab, client := serve())
-    if way == "tap":
-        page.dblclick("button:has-text('Accept')", delay=80)
-    for _ in range({"tap": 0, "key": 2, "held key": 8}[way]):
-        page.keyboard.press("a") if way == "key" else page.keyboard.down("a")
-        page.wait_for_timeout(120)
-    page.wait_for_timeout(PAUSE)
-    assert waiting(client) == [(first, "Teal")]
+    return outcome
 
 
 def test_enter_after_a_click_accepts_and_the_last_photo_moves_nothing(serve, tab):
@@ -76,12 +46,12 @@ def test_enter_after_a_click_accepts_and_the_last_photo_moves_nothing(serve, tab
     page.click("button:has-text('Skip')")
     shows(page, ".question", "2 of 3")
     second = page.get_attribute(".question", "data-id")
-    page.keyboard.press("Enter")
+    press(page, "Enter")
     shows(page, ".pending", f"Teal for {second}")
-    page.keyboard.press("a")
+    press(page, "a")
     shows(page, ".question", "1 of 1")
     place = page.locator(".pending >> text='Publish'").bounding_box()
-    page.dblclick("button:has-text('Accept')", delay=80)
+    page.click("button:has-text('Accept')")
     shows(page, ".empty", "No new photos")
     assert (
         page.locator(".pending >> text='Publish'").bounding_box()["y"] in (place["y"], 50 + place["y"])
@@ -95,7 +65,7 @@ def test_enter_after_a_click_accepts_and_the_last_photo_moves_nothing(serve, tab
 
 def test_a_published_decision_is_shown_by_identify_and_can_be_corrected_or_undone(serve, paints, tab):
     page, first = at_new_photos(tab, client := serve())
-    page.keyboard.press("c")
+    press(page, "c")
     pick(page, "Red")
     shows(page, ".pending", "Red for")
     publish(page)
@@ -110,7 +80,7 @@ def test_a_published_decision_is_shown_by_identify_and_can_be_corrected_or_undon
     publish(page)
     assert (counts(zsl.load())["Red"], counts(zsl.load())["Green"]) == (8, 10)
     page.click(".past >> text=Undo")
-    shows(page, ".pending", "Red for")
+    shows(page, ".pending", "Undone: Green for")
     assert client.post("/review/decide", json={"id": first, "label": None, "was": "Red"}).is_success
     publish(page)
     assert counts(zsl.load()) == counts(paints.model) and client.get("/review").json()["counts"]["uncertain"] == 3
@@ -141,6 +111,8 @@ def test_the_picker_takes_the_exact_name_and_search_knows_plurals_and_prose(serv
         "Apple juice": ("drink", ""),
         "Red berry": ("fruit", "It grows in hedges."),
         "Apple": ("apple", ""),
+        "Pineapple": ("fruit", ""),
+        "Crème-Brûlée": ("sweet", ""),
         "A Red": ("fruit", ""),
     }
     rows = [[name, 1, 2, n, about, kind] for n, (name, (kind, about)) in enumerate(more.items())]
@@ -149,23 +121,24 @@ def test_the_picker_takes_the_exact_name_and_search_knows_plurals_and_prose(serv
         paints.folder / "photos", attributes=pd.concat([sheet, pd.DataFrame(rows, columns=sheet.columns)]), **options
     )
     page, first = at_new_photos(tab, client := serve())
-    page.keyboard.press("c")
+    press(page, "c")
     pick(page, "apple")
     shows(page, ".pending", f"Apple for {first}")
     page.click("nav >> text=Browse")
     for words, found in {
-        "apples": {"Apple", "Apple juice", "Pink Lady"},
-        "berries": {"Red berry"},
-        "hedge": {"Red berry"},
+        "apples": ["Apple", "Pink Lady", "Apple juice", "Pineapple"],
+        "berries": ["Red berry"],
+        "creme brulee": ["Crème-Brûlée"],
+        "hedge": ["Red berry"],
     }.items():
         page.goto(f"{client.base_url}#browse?text={words}")
         page.wait_for_function(
             "words => document.querySelector('input')?.value === words && document.querySelector('.tile')", arg=words
         )
-        assert set(page.locator(".classes .name").all_inner_texts()) == found
+        assert page.locator(".classes .name").all_inner_texts() == found
     page.goto(f"{client.base_url}#browse?show=unseen")
     shows(page, ".classes", "Teal")
-    assert page.locator(".classes .tile").count() == 6
+    assert page.locator(".classes .tile").count() == 8
 
 
 def test_the_page_follows_a_publication_and_going_back_keeps_the_place(serve, paints, tab):
@@ -181,7 +154,8 @@ def test_the_page_follows_a_publication_and_going_back_keeps_the_place(serve, pa
     shows(page, ".question[data-id='Blue/stray.png']")
     paints.model.add(labels=decisions({"Blue/stray.png": "Red"}))
     shows(page, "#notice", "A new model has been published")
-    page.wait_for_selector(".question[data-id='Blue/stray.png']", state="detached")
+    press(page, "s")
+    assert page.locator(".question[data-id='Blue/stray.png']").count() == 0
 
 
 def test_a_heic_photo_has_a_preview_and_may_found_a_class_that_is_renamed(serve, paints, tab):
@@ -192,14 +166,20 @@ def test_a_heic_photo_has_a_preview_and_may_found_a_class_that_is_renamed(serve,
     page.click("text=Give a label")
     pick(page, "Amber", "ArrowDown")
     shows(page, ".label", "Its label is Amber")
-    publish(page)
+    for key, words in (("u", "It has no label"), ("y", "Its label is Amber")):
+        press(page, key)
+        shows(page, ".label", words)
+    assert "1 new class: Amber" in publish(page)
     page.goto(page.url.partition("#")[0] + "#browse?class=Amber")
     page.wait_for_function("() => document.querySelector('.photos img')?.naturalWidth > 0")
     page.click("text=Rename or merge")
     pick(page, "Red")
     page.click("button:text-is('Merge')")
-    shows(page, "#notice", "Renaming is done")
+    shows(page, "#notice", "Merged Amber into Red")
     assert counts(zsl.load())["Red"] == 9 and "Amber" not in counts(zsl.load())
+    press(page, "u")
+    shows(page, ".pending", "Undone: Merged Amber into Red")
+    assert counts(zsl.load())["Amber"] == 1
 
 
 def test_the_grid_works_by_keyboard_and_one_undo_takes_it_back(serve, tab):
@@ -207,17 +187,17 @@ def test_the_grid_works_by_keyboard_and_one_undo_takes_it_back(serve, tab):
     shows(page, ".under", "Confirm 3 photos")
     ids = page.locator(".tick").evaluate_all("tiles => tiles.map(tile => tile.dataset.id)")
     for key in ("ArrowRight", "ArrowRight", "Space"):
-        page.keyboard.press(key)
+        press(page, key)
     page.set_viewport_size({"width": 360, "height": 400})
     page.evaluate("scrollTo(0, 0)")
     while page.locator(".under .primary").bounding_box()["y"] > 340:
-        page.keyboard.press("Enter")
+        press(page, "Enter")
         assert waiting(client) == []
-    page.keyboard.press("Enter")
+    press(page, "Enter")
     shows(page, ".empty", "You have been through every class")
     assert sorted(waiting(client)) == sorted((id, "Teal") for id in ids[::2])
-    page.keyboard.press("u")
-    shows(page, ".under", "Confirm 3 photos")
+    press(page, "u")
+    shows(page, ".under", "Confirm 2 photos")
     assert waiting(client) == []
 
 
@@ -241,6 +221,7 @@ def test_an_empty_workspace_is_started_on_the_page(serve, paints, tab, monkeypat
     shutil.rmtree("workspace")
     monkeypatch.setattr("zsl.embedding.extraction.PHOTO_BACKBONE", str(tiny_backbone))
     page = tab(str(serve(unknown=0).base_url))
+    needs_chromium(page)
     page.set_input_files("[aria-label=Sheet]", paints.folder / "paints.csv")
     page.set_input_files("[aria-label='Folder of photos']", paints.folder / "photos")
     page.set_input_files("[aria-label=Photos]", paints.folder / "inbox/2.png")

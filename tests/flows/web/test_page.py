@@ -5,12 +5,12 @@ import pandas as pd
 from PIL import Image
 
 import zsl
-from tests.flows.web.conftest import shows
+from tests.flows.web.conftest import press, shows
 from tests.helpers import write_tiny_vlm
 
 
 def test_the_page_does_its_three_jobs(serve, paints, page):
-    page.goto(f"{serve(token='a-secret-word').base_url}?token=a-secret-word")
+    page.goto(f"{(client := serve(token='a-secret-word')).base_url}?token=a-secret-word")
     page.set_input_files("input[type=file]", paints.folder / "photos" / paints.markup / "0.png")
     shows(page, ".candidate[open] .name", paints.markup)
     assert page.locator(".candidate").count() == 3 and page.locator(".candidate[open] .examples img").count() == 4
@@ -19,30 +19,31 @@ def test_the_page_does_its_three_jobs(serve, paints, page):
 
     page.click("nav >> text=Review")
     shows(page, ".question[data-id='Blue/stray.png'] .suggested", "Red")
-    page.keyboard.press("r")
+    press(page, "r")
     shows(page, ".pending", "Rejected Blue/stray.png")
-    page.goto("about:blank")
-    page.goto(f"{serve().base_url}#review")  # The decision and its undo outlive the server.
+    serve(port=client.base_url.port)
+    page.reload()  # The decision and its undo outlive the server and the page.
     shows(page, ".pending", "1 decision")
-    page.keyboard.press("u")
+    press(page, "u")
     shows(page, ".question[data-id='Blue/stray.png']")
-    page.keyboard.press("Enter")
+    press(page, "Enter")
     page.click("text=Go on to new photos")
     shows(page, ".question", "1 of 3")
-    page.keyboard.press("ArrowRight")
+    press(page, "ArrowRight")
     shows(page, ".question", "2 of 3")
-    page.keyboard.press("c")
+    press(page, "c")
     page.locator("dialog input").fill("tea")
-    page.keyboard.press("Enter")
+    press(page, "Enter")
     shows(page, ".pending", "Teal for")
     page.click("text=Duplicates")
     shows(page, ".question[data-id='Green/0 again.png']")
-    page.keyboard.press("a")
+    press(page, "a")
     shows(page, ".pending", "3 decisions")
     page.click("button:text-is('Publish')")
-    page.keyboard.press("Enter")
+    press(page, "Enter")
     shows(page, ".outcome", "2 classes gained photos: Red +1, Teal +1")
-    page.keyboard.press("Escape")
+    shows(page, ".outcome", "2 classes lost photos: Blue −1, Green −1")
+    press(page, "Escape")
     page.click("text=New photos")
     shows(page, ".question", "1 of 2")
     counts = {row["class_name"]: row["n_photos"] for row in zsl.load().prototypes().to_pylist()}
@@ -56,7 +57,7 @@ def test_the_page_does_its_three_jobs(serve, paints, page):
     page.click("text=Find similar photos")
     shows(page, ".list:has(.tile)", "Photos like this one")
     page.fill("input[type=search]", "viol")
-    page.keyboard.press("Enter")
+    press(page, "Enter")
     shows(page, ".note", "cannot search photos by words")
     shows(page, ".classes .tile", "Violet")
     assert page.locator(".classes .tile").count() == 1
@@ -79,6 +80,8 @@ def test_the_page_says_none_of_these_and_asks_about_such_photos_first(serve, pai
     page.click("nav >> text=Review")
     shows(page, ".question[data-id='noise.png']", "fits none of the classes")
     assert page.locator("button", has_text="Accept").count() == 0
+    page.goto(page.url.replace("#review", "#browse?show=inbox"))
+    shows(page, ".tile[title='noise.png']", "None of these")
 
 
 def test_words_find_the_photos_that_find_does(serve, paints, page, tiny_backbone):
@@ -89,7 +92,7 @@ def test_words_find_the_photos_that_find_does(serve, paints, page, tiny_backbone
     for words in ("a red & blue #1", "zigzag"):
         page.fill("input[type=search]", words)
         with page.expect_response(lambda response: "/photos?" in response.url):
-            page.keyboard.press("Enter")
+            press(page, "Enter")
         shows(page, ".list:has(.photos .tile)", "Photos, the best fit first")
         orders.append(page.locator(".photos .tile").evaluate_all("tiles => tiles.map(tile => tile.title)"))
         assert orders[-1] == model.find(words, top=48)["id"].to_pylist()
