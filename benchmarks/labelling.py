@@ -18,9 +18,10 @@ from playwright.sync_api import Locator, Page, sync_playwright
 
 import zsl
 from benchmarks.names import show
+from tests.flows.web.conftest import idle, press
 from tests.helpers import BIN
 
-PAUSE = 450  # milliseconds, after which the same key is no double tap
+WITNESS = Path(__file__).parents[1] / "tests/flows/web/witness.js"  # With its clock, no tap is a double one.
 
 
 class User:
@@ -30,14 +31,15 @@ class User:
     def tap(self, kind: str, target: Locator) -> None:
         self.actions[kind] += 1
         target.click()
+        idle(self.page)
 
     def press(self, kind: str, key: str) -> None:
         self.actions[kind] += 1
-        self.page.keyboard.press(key)
+        press(self.page, key)
 
     def settle(self) -> None:
-        self.page.wait_for_timeout(PAUSE)
         self.page.wait_for_selector(".grid-screen > .card")
+        idle(self.page, withNews=True)
 
     def name(self, part: Locator, label: str) -> None:
         """One tap if it is offered. Otherwise opening the picker, typing, and Enter."""
@@ -61,19 +63,15 @@ class User:
             if labels[0] != part.locator("h2").inner_text():
                 self.name(part, labels[0])
         shown = parts[0].element_handle()
-        while self.page.evaluate(
-            "document.querySelector('.under .primary').getBoundingClientRect().top > innerHeight - 60"
-        ):
-            self.press("scroll", "Enter")
-        self.press("confirm", "Enter")
-        shown.wait_for_element_state("hidden")
+        while shown.is_visible():
+            self.press("scroll or confirm", "Enter")
         self.settle()
         return True
 
     def publish(self) -> None:
         self.tap("publish", self.page.locator(".pending >> text='Publish'"))
         self.press("publish", "Enter")
-        self.page.wait_for_selector("dialog.outcome")
+        self.page.wait_for_selector("dialog.outcome", timeout=0)
         self.press("publish", "Enter")
         self.settle()
 
@@ -99,6 +97,7 @@ def main() -> None:
                         viewport={"width": 1440, "height": 900}
                     )
                 )
+                user.page.add_init_script(path=WITNESS)
                 user.page.set_default_timeout(60_000)
                 user.page.goto(json.loads(server.stdout.readline())["url"] + "#grid")
                 user.settle()
@@ -106,7 +105,7 @@ def main() -> None:
                 for number in range(1, 20):
                     while user.screen():
                         pass
-                    if user.page.is_disabled(".pending >> text='Publish'"):
+                    if user.page.locator(".pending .primary:disabled").count():
                         break
                     user.publish()
                     show(number, len(zsl.load(workspace).labels()), user.actions.total())

@@ -84,23 +84,29 @@ def time_requests(client: httpx.Client, photo: Path) -> None:
     show("the new run's first screen", f"{seconds(lambda: get('/review', wait=False)):.1f} s", "")
 
 
+def build(folder: Path, n_photo: int, n_class: int) -> None:
+    workspace, n_inbox, chance = folder / "workspace", n_photo // 5, np.random.default_rng(0)
+    backbone = find_backbone(str(write_tiny_backbone(folder / "backbone", dim=N_BACKBONE)))
+    vlm = find_vlm(str(write_tiny_vlm(folder / "vlm", dim=N_VLM)))
+    widths = {backbone: N_BACKBONE, vlm: N_VLM}
+    models = {each: chance.standard_normal((n_class, dim), np.float32) for each, dim in widths.items()}
+    fill(folder / "photos", n_photo - n_inbox, n_class, models, workspace)
+    fill(folder / "inbox", n_inbox, n_class, models, workspace)
+    zsl.train(folder / "photos", backbone=backbone.name, vlm=vlm.name, workspace=workspace)
+    zsl.inbox(folder / "inbox", workspace=workspace)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=int, default=100_000)
     parser.add_argument("--classes", type=int, default=500)
+    parser.add_argument("--keep", type=Path, help="a folder in which the photos and the workspace stay for next time")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folder, chance = Path(scratch).resolve(), np.random.default_rng(0)
-        workspace, n_inbox = folder / "workspace", arguments.photos // 5
-        backbone = find_backbone(str(write_tiny_backbone(folder / "backbone", dim=N_BACKBONE)))
-        vlm = find_vlm(str(write_tiny_vlm(folder / "vlm", dim=N_VLM)))
-        widths = {backbone: N_BACKBONE, vlm: N_VLM}
-        models = {each: chance.standard_normal((arguments.classes, dim), np.float32) for each, dim in widths.items()}
-        fill(folder / "photos", arguments.photos - n_inbox, arguments.classes, models, workspace)
-        fill(folder / "inbox", n_inbox, arguments.classes, models, workspace)
-        model = zsl.train(folder / "photos", backbone=backbone.name, vlm=vlm.name, workspace=workspace)
-        zsl.inbox(folder / "inbox", workspace=workspace)
-        print(f"model.review(): {seconds(model.review):.1f} s", flush=True)
+        folder = Path(arguments.keep or scratch).resolve()
+        if not (workspace := folder / "workspace").exists():
+            build(folder, arguments.photos, arguments.classes)
+        print(f"model.review(): {seconds(zsl.load(workspace).review):.1f} s", flush=True)
 
         command = [BIN / "zsl", "web", "--port", "0", "--json", "--workspace", workspace]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
