@@ -18,7 +18,10 @@ from tests.helpers import write_photo
 N_ACTIONS, SEED = int(os.environ.get("BROWSER_ACTIONS", "25")), int(os.environ.get("SEED", "0"))
 A_WHILE, QUICKLY = 1000, (0, 60, 200, 300)  # milliseconds on the page's clock
 KEYS = ["Enter"] * 4 + [*"arrkc1234snxeuuy", "Space", "ArrowRight", "ArrowLeft", "ArrowDown", "Escape"]
-TARGETS = "main :is(button, .tick label), dialog :is(button, [role=option]), .pending button:not(.primary)"
+TARGETS = (  # The account knows no change of the classes, so Browse's buttons for those are left out.
+    "main :is(button, .tick label):not(.profile *, .wrapping *), dialog :is(button, [role=option]), "
+    ".pending button:not(.primary)"
+)
 PLACES = """selector => [...document.querySelectorAll(selector)].flatMap(each => {
     const {left, top, width, height} = each.getBoundingClientRect(), place = [left + width / 2, top + height / 2];
     return !each.disabled && each.contains(document.elementFromPoint(...place)) ? [place] : [];
