@@ -23,6 +23,7 @@ from features.hardware import (
     device_lock,
     is_out_of_memory,
 )
+from features.progress import report_batch
 from features.threads import in_threads
 
 Results = list[np.ndarray] | str  # a photo's vector (dim,) of each model, or the reason why it has none
@@ -116,7 +117,10 @@ class PhotoModels:
             ]
 
     def _results(self, computed: Iterable[Computed]) -> list[Results]:
-        batches = list(computed)
+        batches = []
+        for batch in computed:
+            batches.append(batch)
+            report_batch(len(batch[0]))
         with device_lock(self.device):
             found = [torch.cat(each).cpu().numpy() for each in zip(*(each for _, each in batches if each), strict=True)]
         for done, vectors in zip(self.passes, found, strict=False):

@@ -1,17 +1,52 @@
 """Progress bars, which show the rate and the time left of a long wait; in a log file, only now and then."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from tqdm import tqdm
+
+LONG_WAIT = 32  # photos
 
 
 def _timing() -> dict[str, float]:
     return {"mininterval": 0.5 if sys.stderr.isatty() else 20, "smoothing": 0.1, "delay": 1}
 
 
-def progress_bar(total: int, action: str = "Extracting", unit: str = "photos") -> tqdm:
-    return tqdm(total=total, desc=action, unit=f" {unit}", **_timing())
+class Bar(tqdm):
+    """`update` counts a finished job. Until then, `report_batch` moves the bar within that job."""
+
+    n_ahead = 0
+
+    def update(self, n: float | None = 1) -> bool | None:
+        n, self.n_ahead = (n or 0) - self.n_ahead, 0
+        return super().update(n)
+
+    def run_ahead(self, n: int) -> None:
+        self.n_ahead += n
+        super().update(n)
+
+
+_open_bar = ContextVar[Bar | None]("open_bar", default=None)
+
+
+@contextmanager
+def progress_bar(total: int, action: str = "Extracting", unit: str = "photos") -> Iterator[Bar]:
+    """The bar of a long wait shows at once, since the models take seconds to load."""
+    timing = _timing() | ({"delay": 0} if total >= LONG_WAIT else {})
+    with Bar(total=total, desc=action, unit=f" {unit}", **timing) as bar:
+        token = _open_bar.set(bar)
+        try:
+            yield bar
+        finally:
+            _open_bar.reset(token)
+
+
+def report_batch(n_photo: int) -> None:
+    if (bar := _open_bar.get()) is not None:
+        bar.run_ahead(n_photo)
 
 
 class DownloadBar(tqdm):

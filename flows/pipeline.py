@@ -35,6 +35,7 @@ from zsl.stages.check import opened_as_trained
 from zsl.stages.demo import with_demo
 from zsl.stages.extract import is_trained
 from zsl.storage.inbox import Inbox, Predictions
+from zsl.storage.pile import is_worth_training
 from zsl.storage.workspace import Workspace, with_absolute_paths
 
 log = logging.getLogger("zsl")
@@ -92,17 +93,25 @@ def train(**values: Any) -> Result:
         values = with_demo(values)
     options = tasks.check(TrainFlowOptions.pick(values | {"data": values.get("data") or ""}))
     workspace = Workspace(options.workspace)
+    if options.triggered and not options.unlabelled and (published := workspace.published()):
+        options = replace(options, unlabelled=published.record.settings.get("unlabelled"))
     n_early = _preview(workspace, options) if options.preview and options.data else 0
     options = replace(options, preview=False)
     extraction = tasks.extract(options) if options.data else NO_EXTRACTION
     with workspace.training_lock():
         # Judged under the lock, because the run ahead in the queue may have done this one's work.
-        if options.triggered and options.data and is_trained(workspace, options, extraction["fingerprint"]):
+        if options.triggered and _is_up_to_date(workspace, options, extraction):
             log.info("The newest run was trained on this data already.")
             workspace.mend_table()
             return {}
         result = _make_run(workspace, options) | {count: extraction[count] for count in NO_EXTRACTION}
     return result | {"extracted": result["extracted"] + n_early, "reused": result["reused"] - n_early}
+
+
+def _is_up_to_date(workspace: Workspace, options: TrainFlowOptions, extraction: Result) -> bool:
+    if options.data:
+        return is_trained(workspace, options, extraction["fingerprint"]) and not is_worth_training(workspace)
+    return bool(workspace.published()) and not is_worth_training(workspace)
 
 
 def _make_run(workspace: Workspace, options: TrainFlowOptions) -> Result:
@@ -155,16 +164,23 @@ def extract(**values: Any) -> Result | State[None]:
     # Comparing states, rather than counting new photos, makes up for a lost event or a failed training.
     if is_locked(workspace.training_lock_file) or is_trained(workspace, options, extraction["fingerprint"]):
         return extraction | {"changed": False}
-    resource = f"zsl.workspace.{hashlib.sha256(bytes(workspace.path)).hexdigest()[:12]}"
-    payload = {name: "" if (each := asdict(options)[name]) is None else each for name in HANDED_ON}
-    emit_event(DATA_CHANGED, {"prefect.resource.id": resource}, payload=payload)
+    _ask_for_training(workspace, asdict(options))
     log.info("The data has changed; asked for training.")
     return extraction | {"changed": True}
 
 
+def _ask_for_training(workspace: Workspace, values: dict[str, Any]) -> None:
+    resource = f"zsl.workspace.{hashlib.sha256(bytes(workspace.path)).hexdigest()[:12]}"
+    payload = {name: "" if (each := values.get(name)) is None else each for name in HANDED_ON}
+    emit_event(DATA_CHANGED, {"prefect.resource.id": resource}, payload=payload)
+
+
 @_flow("zsl-classify", InboxOptions)
 def classify(**values: Any) -> Result | State[None]:
-    """Classify the inbox's new and changed photos, or all of them once another run is published."""
+    """Classify the inbox's new and changed photos, or all of them once another run is published.
+
+    An inbox that has grown by half triggers training.
+    """
     if is_scan_redundant():
         return Completed(name="Skipped", message=REDUNDANT)
     options = InboxOptions.pick(values | {"inbox": values.get("inbox") or os.environ.get("ZSL_INBOX") or None})
@@ -176,7 +192,14 @@ def classify(**values: Any) -> Result | State[None]:
     elif Predictions(workspace).is_in_use():
         log.info("Another run is classifying the inbox; the next one will scan again.")
     else:
-        return tasks.classify(options)
+        result = tasks.classify(options)
+        if result["worth_training"] and not is_locked(workspace.training_lock_file):
+            # Without DATA and a sheet, the training takes the deployment's, or else the published run's.
+            settings = workspace.find().record.settings
+            kept = {name: settings[name] for name in ("backbone", "quality", "precision", "box_threshold")}
+            _ask_for_training(workspace, kept | {"workspace": str(workspace.path)})
+            log.info("The inbox has grown by half; asked for training.")
+        return result
     return {}
 
 

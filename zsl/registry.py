@@ -14,6 +14,7 @@ FRAME, FRAME_VLM, FRAME_MIDDLE = CROP_OF
 VIEWS = (*FRAME_OF, *CROP_OF)
 # A run's fits: of all its views, of the backbone's alone, and of whole frames in place of their boxes.
 WHOLE, WITHOUT_VLM, UNBOXED = "", "without_vlm.", "without_boxes."
+SMALL = "small."  # The backbone's view alone again, but taught by the whole fit on unlabelled photos.
 
 
 def outputs_among(views: Mapping[str, Each]) -> dict[str, Each]:

@@ -24,11 +24,13 @@ from zsl.embedding.embedder import Embedder
 from zsl.embedding.queries import as_table, read_queries
 from zsl.labelling.labelled import Labelled
 from zsl.options import HardwareOptions, InMemory
-from zsl.registry import BACKBONE, CROP_OF, FRAME, UNBOXED, WHOLE, WITHOUT_VLM, views_of_fit
+from zsl.registry import BACKBONE, CROP_OF, FRAME, SMALL, UNBOXED, VLM, WHOLE, WITHOUT_VLM, views_of_fit
 from zsl.storage.figures import Figures
 from zsl.storage.present import catalogue_of, levels_of
 from zsl.storage.run import Run
 from zsl.storage.tensors import unflatten
+from zsl.storage.weights import CASCADE
+from zsl.zero_shot.cascade import Cascade
 from zsl.zero_shot.conformal import Margins
 from zsl.zero_shot.spaces import Views, on_device
 
@@ -70,23 +72,32 @@ class LoadedRun:
         return margins
 
     def space(self) -> EmbeddedBy:
-        return EmbeddedBy(self.run.id, self.run.record.fitted_by, self.fit != WITHOUT_VLM, self.fit == UNBOXED)
+        return EmbeddedBy(
+            self.run.id, self.run.record.fitted_by, self.fit not in (SMALL, WITHOUT_VLM), self.fit == UNBOXED
+        )
 
     def suited_to(self, queries: Sequence[Query]) -> "LoadedRun":
         """What lacks the vision-language model's features, or boxes, is answered by the fit that was made without."""
-        tables, fits = list(filter(None, map(as_table, queries))), self.run.fits
+        tables = list(filter(None, map(as_table, queries)))
         space = feature_table.embedded_by(tables[0]) if tables and as_table(queries[0]) else None
         if space and space.training == self.space().training:
-            return LoadedRun(
-                self.run, UNBOXED if space.without_boxes else WHOLE if space.with_vlm else WITHOUT_VLM, True
-            )
+            fit = UNBOXED if space.without_boxes else WHOLE if space.with_vlm else self.small.fit
+            if self.fit in (SMALL, WITHOUT_VLM) and fit != self.fit:
+                raise ZslError(f"{tables[0]} was embedded by the full model. Give `--small` photos or their features.")
+            return LoadedRun(self.run, fit, True)
+        if self.fit in (SMALL, WITHOUT_VLM):
+            return self
         widths, views = (
             [each.shape[1] for each in queries if isinstance(each, np.ndarray)],
             list(map(feature_table.views_of, tables)),
         )
-        if WITHOUT_VLM in fits and (self.run.record.widths.get(BACKBONE) in widths or [BACKBONE] in views):
-            log.info("These features lack vlm_embedding, so the classes' names and prose are not used.")
-            return self._in_fit(WITHOUT_VLM)
+        if self._small_fit and (self.run.record.widths.get(BACKBONE) in widths or [BACKBONE] in views):
+            unused = ", so the classes' names and prose are not used"
+            log.info(
+                "These features lack vlm_embedding%s.",
+                ", so the small model answers" if self._small_fit == SMALL else unused,
+            )
+            return self.small
         if views and all(FRAME in each for each in views):
             return self
         if self.unboxed is not self:
@@ -97,7 +108,39 @@ class LoadedRun:
 
     @cached_property
     def unboxed(self) -> "LoadedRun":
-        return self._in_fit(UNBOXED) if UNBOXED in self.run.fits else self
+        return self._in_fit(UNBOXED) if self.fit == WHOLE and UNBOXED in self.run.fits else self
+
+    @cached_property
+    def _small_fit(self) -> str | None:
+        return next((fit for fit in (SMALL, WITHOUT_VLM) if fit in self.run.fits), None)
+
+    @property
+    def small(self) -> "LoadedRun":
+        """The model on the backbone alone. A run without a vision-language model is its own."""
+        if self._small_fit:
+            return self._in_fit(self._small_fit)
+        if VLM in self.run.record.widths:
+            raise ZslError(
+                f"Run {self.run.id} has no small model, as it has met too few photos. Give it labelled ones, or "
+                "unlabelled ones with `zsl train --unlabelled FOLDER`."
+            )
+        return self
+
+    def chosen(self, small: bool) -> "LoadedRun":
+        """An export of the small model answers with that one unasked."""
+        return self.small if small or self.run.record.is_small_export else self
+
+    def cascade(self) -> Cascade:
+        if self.small is self:
+            raise ZslError(
+                f"Run {self.run.id} has one model only, so there is none to hand on to. Leave out `--cascade`."
+            )
+        if not (cascade := unflatten(Cascade | None, self.run.tensors(), CASCADE)):
+            raise ZslError(
+                f"Run {self.run.id} has no threshold for `--cascade`. Train again with unlabelled photos: "
+                "`zsl train --unlabelled FOLDER`."
+            )
+        return cascade
 
     def read(self, queries: Sequence[Query], hardware: HardwareOptions, encoding: str | None = None) -> PhotoSet:
         if not self.is_embedded:

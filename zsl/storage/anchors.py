@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from zsl.data.photo_set import PhotoSet
-from zsl.registry import CROP_OF, VLM, outputs_among, views_of_fit
+from zsl.registry import BACKBONE, CROP_OF, SMALL, VLM, outputs_among, views_of_fit
 from zsl.sampling import even_sample
 from zsl.storage.record import Record
 from zsl.storage.tensors import unflatten
@@ -22,12 +22,18 @@ from zsl.zero_shot.fitting import MIN_SEEN
 from zsl.zero_shot.spaces import on_device
 
 LABELS = "anchors.labels"
+OF_SMALL = [f"{SMALL}anchors.{name}" for name in (BACKBONE, "guesses", "groups")]
 MAX_LATER = 256
 
 
 def fit_tensors(anchors: Anchors, keys: Iterable[str]) -> dict[str, Tensor]:
     views = {f"anchors.{view}": each for view, each in anchors.views.items()}
     return views | {"anchors.groups": anchors.groups, "anchors.keys": torch.from_numpy(_numbers_of(keys))}
+
+
+def small_tensors(anchors: Anchors) -> dict[str, Tensor]:
+    """The small model's own anchors. Most are unlabelled photos, filed under their guessed classes."""
+    return dict(zip(OF_SMALL, (anchors.views[BACKBONE], anchors.labels, anchors.groups), strict=True))
 
 
 def later_tensors(fitted: dict[str, Tensor], photos: PhotoSet, classes: list[str], new: set[str]) -> dict[str, Tensor]:
@@ -44,6 +50,10 @@ def later_tensors(fitted: dict[str, Tensor], photos: PhotoSet, classes: list[str
 
 
 def familiarity_of(tensors: dict[str, Tensor], fit: str, record: Record) -> Familiarity:
+    if fit == SMALL and OF_SMALL[0] in tensors:
+        vectors, guesses, groups = map(tensors.__getitem__, OF_SMALL)
+        own = Anchors({BACKBONE: vectors}, guesses, groups)
+        return Familiarity(own, None, unflatten(Standards, tensors, f"{fit}standards"))
     stored = {
         name: view for name, view in outputs_among(views_of_fit(fit, record.widths)).items() if name not in CROP_OF
     }
@@ -51,7 +61,7 @@ def familiarity_of(tensors: dict[str, Tensor], fit: str, record: Record) -> Fami
     if "everyday" in tensors and VLM in stored:
         vectors = tensors["descriptions"][:, len(record.attributes) :].float().unflatten(1, (3, -1))
         texts = Texts.of(vectors, tensors["everyday"], bool(tensors["by_prose"]))
-    if (labels := tensors.get(LABELS)) is not None and len(labels[labels >= 0].unique()) >= MIN_SEEN:
+    if fit != SMALL and (labels := tensors.get(LABELS)) is not None and len(labels[labels >= 0].unique()) >= MIN_SEEN:
         views = {
             name: torch.cat([tensors[key] for key in (f"anchors.{view}", f"later.{view}") if key in tensors])
             for name, view in stored.items()

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from torch.utils._pytree import tree_leaves
 from features.backbones.portable import PortableModel
 from zsl.prototypes import RelativeScorer
 from zsl.registry import BACKBONE, MIDDLE, VLM
+from zsl.storage.onnx_weights import is_restoring, pack_weights
 from zsl.zero_shot.classifier import Classifier
 from zsl.zero_shot.familiarity import Familiarity
 
@@ -61,15 +62,29 @@ class OnlyThePhotos(TorchFunctionMode):
         return function(*args, **kwargs)
 
 
-def write_graph(path: Path, models: dict[str, PortableModel], classifier: Classifier, familiarity: Familiarity) -> None:
+def write_graph(
+    path: Path, models: dict[str, PortableModel], classifier: Classifier, familiarity: Familiarity, packs: bool = False
+) -> None:
+    """`packs` stores the models' weights and the anchors in 8 bits. The classifier's own stay exact."""
+    anchors = familiarity.anchors.shapes if familiarity.anchors else []
+
+    def is_packed(name: str, shape: tuple[int, ...]) -> bool:
+        return packs and (name.startswith("models.") or shape in anchors or shape[::-1] in anchors)
+
     # Of two photos, because an axis of one would be taken for fixed.
     pixels = [torch.zeros(2, *each.framing.crop[::-1], 3, dtype=torch.uint8) for each in models.values()]
     whole = WholeModel(models, classifier, familiarity)
-    write_module(path, whole, dict(zip(map(INPUTS.__getitem__, models), pixels, strict=True)), OUTPUTS)
+    write_module(path, whole, dict(zip(map(INPUTS.__getitem__, models), pixels, strict=True)), OUTPUTS, is_packed)
 
 
-def write_module(path: Path, module: nn.Module, examples: dict[str, Tensor], outputs: list[str]) -> None:
-    """The module takes a list like the `examples`, each (batch, ...)."""
+def write_module(
+    path: Path,
+    module: nn.Module,
+    examples: dict[str, Tensor],
+    outputs: list[str],
+    is_packed: Callable[[str, tuple[int, ...]], bool] = lambda name, shape: False,
+) -> None:
+    """The module takes a list like the `examples`, each (batch, ...). `is_packed` is as for `pack_weights`."""
     from onnxscript.optimizer import fold_constants, remove_unused_nodes
 
     with torch.no_grad(), _quietly():
@@ -85,7 +100,8 @@ def write_module(path: Path, module: nn.Module, examples: dict[str, Tensor], out
         )
     assert program
     # ONNX Runtime optimizes the graph when it loads it, but warns of constants that it cannot fold.
-    fold_constants(program.model)
+    pack_weights(program.model.graph, is_packed)
+    fold_constants(program.model, should_fold=lambda node: False if is_restoring(node) else None)
     remove_unused_nodes(program.model)
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # They hold tracebacks, with the paths of the exporting machine.

@@ -6,14 +6,28 @@ import torch
 from torch import Tensor
 
 from zsl.encoders import encoder_named
-from zsl.registry import FRAME, VLM
+from zsl.registry import FRAME, SMALL, VLM
 from zsl.storage.record import Record
 from zsl.storage.tables import vector_column, vectors_of
-from zsl.storage.tensors import unflatten
+from zsl.storage.tensors import flatten, unflatten
 from zsl.zero_shot.classifier import Calibration, Classifier
 from zsl.zero_shot.evidence import Evidence
-from zsl.zero_shot.spaces import SPACES
+from zsl.zero_shot.guesses import Guesses
+from zsl.zero_shot.pile_space import LENGTHS, Centring
+from zsl.zero_shot.small import SmallClassifier
+from zsl.zero_shot.spaces import SPACES, Linear
 from zsl.zero_shot.terms import all_terms
+
+CASCADE = "cascade"  # the name of its tensors
+
+
+def classifier_tensors(classifier: Classifier, prefix: str) -> dict[str, Tensor]:
+    """All that was fitted. The classes' descriptions, means and table are stored apart."""
+    parts = {"evidence": classifier.evidence, "calibration": classifier.calibration, "guesses": classifier.guesses}
+    tensors = {key: each for name, part in parts.items() for key, each in flatten(part, prefix + name).items()}
+    if isinstance(classifier, SmallClassifier):
+        tensors |= {f"{prefix}head.{name}": each for name, each in classifier.head._asdict().items()}
+    return tensors
 
 
 def classifier_of(tensors: dict[str, Tensor], prefix: str, record: Record, table: pa.Table) -> Classifier:
@@ -21,12 +35,13 @@ def classifier_of(tensors: dict[str, Tensor], prefix: str, record: Record, table
     kinds = {
         "spaces": SPACES,
         "terms": all_terms(),
-        "encoder": encoder_named(record.encoder),
+        "encoder": encoder_named(None if prefix == SMALL else record.encoder),
+        "centrings": dict.fromkeys(LENGTHS, Centring),
         FRAME: {"encoder": encoder_named(None)},
     }
     evidence = unflatten(Evidence, tensors, f"{prefix}evidence", **kinds)
     descriptions = tensors["descriptions"]
-    if VLM not in evidence.spaces:
+    if VLM not in evidence.spaces and prefix != SMALL:
         descriptions = descriptions[:, : len(record.attributes) if record.encoder else 0]
     number, means = {name: place for place, name in enumerate(record.classes)}, tensors[f"{prefix}means"]
     rows = torch.tensor([number[name] for name in table["class_name"].to_pylist()], device=means.device)
@@ -36,7 +51,10 @@ def classifier_of(tensors: dict[str, Tensor], prefix: str, record: Record, table
         return known.new_full((len(number), *known.shape[1:]), elsewhere).index_copy(0, rows, known)
 
     calibration = unflatten(Calibration, tensors, f"{prefix}calibration")
-    classifier = Classifier(evidence, calibration, descriptions, by_class(table["n_photos"].to_numpy(), 0), means)
+    parts = evidence, calibration, descriptions, by_class(table["n_photos"].to_numpy(), 0), means
+    classifier = Classifier(*parts, unflatten(Guesses | None, tensors, f"{prefix}guesses"))
+    if prefix == SMALL:
+        classifier = SmallClassifier(*parts, head=Linear(*(tensors[f"{prefix}head.{name}"] for name in Linear._fields)))
     return classifier.answering_with(
         by_class(vectors_of(table["prototype"]), 0), by_class(table["bias"].to_numpy(), -np.inf)
     )

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -13,9 +13,13 @@ from zsl.data.groups import Grouping, grouping_of
 from zsl.data.photo_set import BOX, IN_FRAME, PhotoSet
 from zsl.data.sufficiency import can_learn_attributes
 from zsl.encoders import encoder_named
-from zsl.registry import BACKBONE, CROP_OF, UNBOXED, VLM, WHOLE, WITHOUT_VLM, views_of_fit
+from zsl.registry import BACKBONE, CROP_OF, SMALL, UNBOXED, VLM, WHOLE, WITHOUT_VLM, views_of_fit
 from zsl.sampling import apart, even_sample
+from zsl.storage.anchors import small_tensors
+from zsl.storage.tensors import flatten
+from zsl.storage.weights import CASCADE
 from zsl.zero_shot.anchoring import Anchoring
+from zsl.zero_shot.cascade import Cascade
 from zsl.zero_shot.cues import Texts
 from zsl.zero_shot.evidence import Recipe
 from zsl.zero_shot.familiarity import Familiarity
@@ -36,15 +40,30 @@ class Trained:
     grouping: Grouping  # of the sample
     anchoring: Anchoring  # of the sample
     texts: Texts | None
+    small_anchoring: Anchoring | None = None  # of the fit `SMALL`, whose anchors include the pile's photos
+    cascade: Cascade | None = None
+    unlabelled: dict[str, float] = field(default_factory=dict)  # what became of the pile, as in `Record`
+    _judges: dict[str, Familiarity] = field(default_factory=dict)
 
     @property
     def whole(self) -> Fit:
         return self.fits[WHOLE]
 
     def familiarity(self, fit: str) -> Familiarity:
-        views, own = views_of_fit(fit, self.sample.views), self.fits[fit]
-        found = self.anchoring.in_views(views).familiarity(self.texts if VLM in views else None)
-        return found.with_attributes(own.classifier, own.folds)
+        if fit not in self._judges:
+            views = views_of_fit(fit, self.sample.views)
+            anchoring = (
+                self.small_anchoring if fit == SMALL and self.small_anchoring else self.anchoring.in_views(views)
+            )
+            self._judges[fit] = anchoring.familiarity(self.texts if VLM in views else None)
+        own = self.fits[fit]
+        return self._judges[fit].with_attributes(own.classifier, [] if fit == SMALL else own.folds)
+
+    def small_tensors(self) -> dict[str, torch.Tensor]:
+        """What the run stores for the small model's "unknown", and for the cascade."""
+        anchoring = self.small_anchoring
+        anchors = small_tensors(anchoring.anchors) if anchoring and len(anchoring.kept) else {}
+        return anchors | flatten(self.cascade, CASCADE)
 
 
 def fit_catalogue(

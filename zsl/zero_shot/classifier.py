@@ -7,11 +7,13 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from zsl.encoders import is_described
 from zsl.prototypes import class_means, prototype_scores
 from zsl.zero_shot.evidence import Evidence
-from zsl.zero_shot.spaces import Views
+from zsl.zero_shot.guesses import Guesses
+from zsl.zero_shot.spaces import Linear, Views
 
 # Bounds a score matrix, to a size that a CPU's cache can hold.
 SCORES_PER_BATCH = 2**22
@@ -34,6 +36,7 @@ class Classifier:
     descriptions: Tensor  # (n_class, n_number), NaN where unknown: the attributes, then any texts' vectors
     n_photos: Tensor  # (n_class,)
     means: Tensor  # (n_class, dim) in the evidence's space, zero without photos
+    guesses: Guesses | None = None  # of a pile, in `evidence.pile_space`
 
     @classmethod
     def of(
@@ -45,7 +48,7 @@ class Classifier:
 
     def extended(self, views: Views, labels: Tensor) -> Self:
         """With more photos. Fits nothing."""
-        more = self.of(self.evidence, self.calibration, views, labels, self.descriptions)
+        more = Classifier.of(self.evidence, self.calibration, views, labels, self.descriptions)
         counts = self.n_photos + more.n_photos
         sums = self.means * self.n_photos[:, None] + more.means * more.n_photos[:, None]
         return replace(self, n_photos=counts, means=sums / counts.clamp(min=1)[:, None])
@@ -56,15 +59,15 @@ class Classifier:
         return self
 
     def by_names_alone(self) -> Self:
-        return replace(self, evidence=self.evidence.by_names_alone(), calibration=Calibration())
+        return replace(self, evidence=self.evidence.by_names_alone(), calibration=Calibration(), guesses=None)
 
     def calibrated(self, **changes: float) -> Self:
         return self.changed(calibration=replace(self.calibration, **changes))
 
     def changed(self, **changes: Any) -> Self:
-        """With another calibration or other photos."""
+        """With another calibration, other photos or other guesses."""
         changed = replace(self, **changes)
-        vars(changed)["_priors"] = self._priors  # They are costly, and depend on neither.
+        vars(changed)["_priors"] = self._priors  # They are costly, and depend on none of these.
         return changed
 
     @property
@@ -106,8 +109,15 @@ class Classifier:
         calibration, share = self.calibration, self._share(n_photos, self.described[classes])
         points, prior_bias = self._priors
         predicted = points[classes], prior_bias[classes]
+        means, in_pile_space = means.tensor_split([points.shape[-1]], -1)
         prototypes, bias = self.evidence.blend(predicted, means, share, n_photos, calibration.scatter)
-        return prototypes * self.scale, (bias - share * calibration.seen_penalty) * calibration.inverse_temperature
+        bias = bias - share * calibration.seen_penalty
+        if self.evidence.pile_space:
+            added = Linear(torch.zeros_like(in_pile_space), torch.zeros_like(bias))
+            added = self.guesses.linear(n_photos, in_pile_space, classes) if self.guesses else added
+            more, more_bias = Linear(*(each / calibration.inverse_temperature for each in added)).as_prototypes()
+            prototypes, bias = torch.cat([prototypes, more], -1), bias + more_bias
+        return prototypes * self.scale, bias * self._inverse_temperature
 
     def episode_table(self, classes: Tensor, means: Tensor, n_shot: int) -> tuple[Tensor, Tensor]:
         """`blend` for episodes. classes: (n_episode, n_way). means: (n_episode, n_way, dim), after `embed`."""
@@ -116,13 +126,28 @@ class Classifier:
     @property
     def scale(self) -> float:
         """From the evidence's space to that of `table`."""
-        return self.calibration.inverse_temperature**0.5
+        return self._inverse_temperature**0.5
 
-    def without_photos(self, descriptions: Tensor) -> Self:
+    @property
+    def _inverse_temperature(self) -> float:
+        return self.calibration.inverse_temperature * (self.guesses.sharpness if self.guesses else 1)
+
+    def without_photos(self, descriptions: Tensor) -> "Classifier":
         """The same model over other classes, known by their descriptions (n_class, n_number) alone."""
         counts = self.n_photos.new_zeros(len(descriptions))
+        calibration = replace(self.calibration, inverse_temperature=self._inverse_temperature)
         means = self.means.new_zeros(len(descriptions), self.means.shape[1])
-        return replace(self, descriptions=descriptions, n_photos=counts, means=means)
+        return Classifier(self.evidence, calibration, descriptions, counts, means)
+
+    def without_labels(self, descriptions: Tensor) -> Self:
+        """The model with no labelled photo in its means. If it has learnt from a pile, the classes must be its own."""
+        empty = self.without_photos(descriptions)
+        return replace(self, descriptions=descriptions, n_photos=empty.n_photos, means=empty.means)
+
+    def with_rivals(self, descriptions: Tensor) -> Self:
+        """With further classes that have no photos. descriptions: (n_rival, n_number)."""
+        n_photos, means = pad(self.n_photos, (0, len(descriptions))), pad(self.means, (0, 0, 0, len(descriptions)))
+        return replace(self, descriptions=torch.cat([self.descriptions, descriptions]), n_photos=n_photos, means=means)
 
     def embed(self, views: Views) -> Tensor:
         """Returns (n_photo, dim), in the space of `table`."""

@@ -52,6 +52,11 @@ class Anchors:
         step = len(groups) // len(self.classes)
         return Anchors({view: each[::step] for view, each in vectors.items()}, self.classes, groups[::step])
 
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """Of the matrices that `nearest` multiplies by."""
+        return [tuple(each.shape) for each in self._by_class[0].values()]
+
     @cached_property
     def _by_class(self) -> tuple[Views, Tensor]:
         """Vectors and groups, with as many rows for each class in turn. A smaller class repeats its last."""

@@ -13,6 +13,7 @@ from zsl.registry import BACKBONE, CROP_OF, FRAME, FRAME_MIDDLE, FRAME_OF, FRAME
 from zsl.zero_shot.discriminant import SeenPoints
 from zsl.zero_shot.folds import Seen
 from zsl.zero_shot.guess import Guess
+from zsl.zero_shot.pile_space import PileSpace
 from zsl.zero_shot.spaces import (
     LEAST_RADII,
     LENGTHS,
@@ -51,6 +52,7 @@ class Evidence:
     terms: dict[str, Term]
     weights: Tensor  # (2, n_term): for a class without photos, and for one with many
     guess: Guess | None = None  # of the middle view, for features that come without it
+    pile_space: PileSpace | None = None  # if the model has learnt from unlabelled photos
 
     @classmethod
     def fit(cls, seen: Seen, catalogue: Tensor, recipe: Recipe) -> Self:
@@ -79,10 +81,11 @@ class Evidence:
         return cast(BackboneSpace, self.spaces[BACKBONE]).encoder
 
     def embed(self, views: Views) -> Tensor:
-        """Returns (n_photo, dim), the spaces' points side by side.
+        """Returns (n_photo, dim): the spaces' points side by side, and then those of any pile's space."""
+        return side_by_side([self._embed(views), *([self.pile_space(views)] if self.pile_space else [])])
 
-        If no box has shown what a frame counts for, a box lies between its crop and its frame.
-        """
+    def _embed(self, views: Views) -> Tensor:
+        """If no box has shown what a frame counts for, a box lies between its crop and its frame."""
         if self.guess and MIDDLE not in views:
             views = views | {MIDDLE: self.guess(views)}
         if CROP_OF.keys().isdisjoint(self.spaces) and not CROP_OF.keys().isdisjoint(views):
@@ -91,7 +94,7 @@ class Evidence:
                 {view: views[name] for view in self.spaces if (name := names.get(view, view)) in views}
                 for names in ({}, FRAME_OF)
             )
-            return self.embed(crops).lerp(self.embed(frames), FRAME_SHARE_BY_NAMES if by_names else 0.5)
+            return self._embed(crops).lerp(self._embed(frames), FRAME_SHARE_BY_NAMES if by_names else 0.5)
         if not self.terms:
             return self.encoder.embed(views[BACKBONE])
         return side_by_side([space.points(_of(views, view)) * space.length for view, space in self.spaces.items()])

@@ -1,7 +1,7 @@
 """The one fit: choose, weigh and calibrate on folds of the seen classes, then fit on all of them."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -20,6 +20,7 @@ from zsl.zero_shot.evidence_weights import learn_weights, of_photos
 from zsl.zero_shot.folds import Fold, Seen, make_folds
 from zsl.zero_shot.guess import Guess
 from zsl.zero_shot.outcomes import Outcomes
+from zsl.zero_shot.pile import Lesson, Pile
 from zsl.zero_shot.spaces import Views, rows_of
 
 MAX_RIVALS = 2000
@@ -61,15 +62,26 @@ class Start:
 
 @dataclass(frozen=True)
 class Fit:
+    """With a pile, the classifier and the folds have all learnt from it."""
+
     classifier: Classifier  # over all classes
     recipe: Recipe  # with the settings that were chosen
     folds: list[FittedFold]  # over the seen classes, then any rivals; none if nothing could be fitted
     start: Start
     sample: Photos
     others: Callable[[], Iterable[Photos]]  # as in `fit`
+    training_rows: list[Tensor]  # of the sample, for each fold
+    pile: Pile | None = None
+    without_pile: "Fit | None" = None
+    _refitted: dict[bytes, Lesson] = field(default_factory=dict, init=False)
 
     def refitted(self, rows: Tensor) -> Classifier:
-        """The classifier that these rows of the sample give, with the weights and the calibration as they are."""
+        """The classifier that these rows of the sample give, with the weights and the calibration as they are.
+
+        A class that has no row among them is an unseen one.
+        """
+        if self.pile:
+            return self.lesson(rows).classifier
         (views, labels), final = self.sample, self.classifier
         has_rows = labels[rows].bincount(minlength=len(final.seen)) > 0
         seen = Seen(views, labels, final.descriptions).of(has_rows, rows)
@@ -79,6 +91,15 @@ class Fit:
         for more, of in self.others():
             classifier = classifier.extended(rows_of(more, has_rows[of]), of[has_rows[of]])
         return classifier
+
+    def lesson(self, rows: Tensor) -> Lesson:
+        """`refitted`, with its scores for the pile. The small model asks for the same rows, so they are kept."""
+        assert self.pile and self.without_pile
+        if (key := rows.cpu().numpy().tobytes()) not in self._refitted:
+            views, labels = self.sample
+            points = self.pile.space(rows_of(views, rows))
+            self._refitted[key] = self.pile.teach(self.without_pile.refitted(rows), points, labels[rows])
+        return self._refitted[key]
 
     @cached_property
     def outcomes(self) -> Outcomes:
@@ -93,7 +114,7 @@ class Fit:
         scored = [(_calibrated(fold, self.classifier.calibration), fold.is_seen) for fold in self.folds]
         for half in (0, 1):
             folds, calibration = self.folds, self.classifier.calibration
-            if others := _of_half(folds, 1 - half):
+            if others := _of_half((self.without_pile or self).folds, 1 - half):
                 weights = learn_weights(others, self.start.weights, int(self.classifier.seen.sum()) / 2)
                 calibration = balance([fold.with_weights(weights) for fold in others], calibration)
                 weights, calibration = self.start.toward(weights, calibration)
@@ -158,7 +179,7 @@ def fit(
     )
     for more in others():
         classifier = classifier.extended(*more)
-    return Fit(classifier, recipe, fitted, start, sample, others)
+    return Fit(classifier, recipe, fitted, start, sample, others, [fold.training for fold in folds])
 
 
 def rivals_among(unseen: Tensor) -> Tensor:

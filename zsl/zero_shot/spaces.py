@@ -47,6 +47,10 @@ class Linear(NamedTuple):
         """points: (n_photo, dim). Returns (n_photo, n_class)."""
         return points @ self.vectors.T + self.bias
 
+    def as_prototypes(self) -> tuple[Tensor, Tensor]:
+        """Prototypes and biases that give the same scores, up to a number that all classes share."""
+        return self.vectors / 2, self.bias + self.vectors.square().sum(-1) / 4
+
     def only(self, classes: Tensor) -> "Linear":
         """Zero outside the mask `classes` (n_class,)."""
         return Linear(self.vectors * classes[:, None], self.bias * classes)
