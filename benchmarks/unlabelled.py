@@ -242,7 +242,7 @@ def measure_terms(split: Split, left_out: str) -> Figures:
 
 
 def terms(bench: Bench, names: list[str]) -> None:
-    """Always on validation photos, since this table decides which terms stay. Tables lack the middle and frame views."""
+    """On validation photos, since this table decides which terms stay. Tables lack the middle and frame views."""
     bench, names = replace(bench, is_validation=True), [name for name in names if name not in UNEVEN]
 
     def measured(term: str) -> pd.DataFrame:

@@ -10,9 +10,10 @@ import numpy as np
 
 from features.errors import ZslError
 from features.photos import find_photos, printable_id
-from zsl.data.photo_set import EVENT, PhotoSet, frame_key
+from zsl.data.photo_set import EVENT, PhotoSet
 from zsl.data.readers import feature_table
 from zsl.data.splits import is_published
+from zsl.data.subjects import found_again, picture_of
 from zsl.embedding.embedder import Embedder, presumed_model
 from zsl.embedding.queries import as_table, read_queries
 from zsl.labelling.labelled import Labelled
@@ -62,8 +63,9 @@ class Sample:
 
     def without(self, labelled: Labelled) -> PhotoSet:
         """The photos that are not in DATA, and that nobody has labelled or rejected."""
-        taken = {*labelled.photos.keys, *labelled.decided}
-        return self.photos[np.array([taken.isdisjoint([key, frame_key(key)]) for key in self.photos.keys], bool)]
+        photos, in_data = found_again(self.photos, labelled.words), set(map(picture_of, labelled.data.keys))
+        is_taken = labelled.have_word(photos) | np.array([picture_of(key) in in_data for key in photos.keys], bool)
+        return photos[~is_taken]
 
 
 def sample_for(draft: Run, embedder: Embedder, has_labels: bool, given: Input | None, device: str) -> Sample:

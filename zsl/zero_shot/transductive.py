@@ -1,6 +1,5 @@
 """`--transductive`: a batch of photos is the pile that its own answers learn from."""
 
-import torch
 from torch import Tensor
 
 from features.errors import ZslError

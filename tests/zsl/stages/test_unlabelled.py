@@ -274,6 +274,6 @@ def test_small_exports(paints):
     assert zsl.load("copy").classify("inbox", top=1, unknown=0, precision="fp32").to_pylist() == [
         row | {name: pytest.approx(row[name], abs=1e-3) for name in ("probability", "familiarity")} for row in expected
     ]
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(zsl.ZslError, match="agrees with run .* on only"):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(zsl.ZslError, match=r"agrees with run .* on only"):
         patch.setattr(onnx_script.Classifier, "probabilities", lambda self, pictures: np.full((1, 4), 1.0))
         check_export(Path("onnx"), model._loaded.small)
