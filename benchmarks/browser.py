@@ -41,7 +41,7 @@ def main() -> None:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto(f"http://127.0.0.1:{server.server_port}/")
-        page.wait_for_function("document.querySelector('input').onchange", timeout=120_000)
+        page.wait_for_function("!!document.querySelector('input').onchange", timeout=120_000)
         for file in files:
             page.evaluate("document.querySelector('output').value = ''")
             page.set_input_files("input", file)

@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,21 +13,26 @@ import pandas as pd
 import zsl
 from benchmarks.names import read_catalogue, show
 from benchmarks.speed.measure import ZSL, cost_of
+from zsl.names import name_key
 from zsl.registry import BACKBONE, VLM
 from zsl.storage import onnx_script
 
-PHOTOS_AT_HAND = 8  # of each grocery product; the table has more
 LARGE_PILE = 100_000
 JITTER = 0.5  # of each feature's deviation, so that a photo's copies are no burst
 
 
-def on_photos(data: Path, results: Path, per_class: int = PHOTOS_AT_HAND) -> None:
-    """A model of the grocery sheet and a pile of features, on real photos that are not in the pile."""
-    features, sheet, _ = read_catalogue(data, "grocery")
-    pile = features[features.id.str[-6:-4].astype(int) >= PHOTOS_AT_HAND]
-    model = zsl.train(attributes=sheet, unlabelled=pile, workspace=results / "photos")
-    files = [file for folder in sorted(data.glob("grocery/photos/*")) for file in sorted(folder.iterdir())[:per_class]]
-    pictures, labels = list(map(onnx_script.read, files)), np.array([file.parent.name for file in files])
+def on_photos(data: Path, results: Path, per_class: int = 3) -> None:
+    """A model of CUB's sheet and a pile of features, on real photos that are not in the pile."""
+    features, sheet, _ = read_catalogue(data, "cub")
+    features = features.sample(frac=1, random_state=0)
+    is_asked = features.groupby("label").cumcount(ascending=False) < per_class
+    model = zsl.train(attributes=sheet, unlabelled=features[~is_asked], workspace=results / "photos")
+    pictures = [onnx_script.read(data / "cub/CUB_200_2011/images" / id) for id in features.id[is_asked]]
+    labels = features.label[is_asked].map(name_key).to_numpy()
+
+    def accuracy(answers: Iterable[str]) -> str:
+        return f"{np.mean(labels == list(map(name_key, answers))):.1%}"
+
     show("model", "accuracy", "times as fast as the full model", "")
     seconds = {}
     for title, options in {"full": {}, "--small": {"small": True}, "--cascade": {"cascade": True}}.items():
@@ -35,13 +41,13 @@ def on_photos(data: Path, results: Path, per_class: int = PHOTOS_AT_HAND) -> Non
         rows = model.classify(pictures, top=1, unknown=0, **options).to_pandas()
         seconds[title] = time.perf_counter() - started
         note = f"{(rows.answered_by == 'full').mean():.0%} handed on" if "answered_by" in rows else ""
-        show(title, f"{(rows.class_name == labels).mean():.1%}", f"{seconds['full'] / seconds[title]:.1f}", note)
+        show(title, accuracy(rows.class_name), f"{seconds['full'] / seconds[title]:.1f}", note)
     folder = model.export(results / "onnx", format="onnx", small=True)
     exported = onnx_script.Classifier(folder)
     answers = np.array([exported.classes[exported.probabilities([each]).argmax()] for each in pictures])
     show(
         "--small as ONNX",
-        f"{(answers == labels).mean():.1%}",
+        accuracy(answers),
         "",
         f"{(folder / 'model.onnx').stat().st_size / 1e6:.1f} MB",
     )

@@ -122,7 +122,7 @@ def _of_inbox(inbox: Inbox, embedder: Embedder, settings: dict | None) -> Sample
     for wanted in (models, {view: each for view, each in models.items() if view != MIDDLE}):
         if len(photos := inbox.photos(wanted, sampled)):
             return Sample(_in_memory(photos), models, n_found)
-    return Sample()
+    return Sample(n_found=n_found)
 
 
 def _of_data(data: Path | InMemory, embedder: Embedder, settings: dict | None, hardware: HardwareOptions) -> Sample:

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 MOST_LOST = 0.002  # of the accuracy on the photos that the small model keeps
-MOST_DISAGREEING = 0.04  # of those photos
+MOST_DISAGREEING = 0.06  # of those photos, if it keeps all. The less time it saves, the less it may cost.
+FEWEST_KEPT = 25  # Fewer photos without a disagreement show nothing.
 LEAST_FAMILIARITY = 0.02  # Below this, a photo may be of a class that the small model has hardly met.
 
 
@@ -30,9 +31,9 @@ class Cascade:
         answers = scores.argmax(1, keepdim=True)
         lost = (probabilities.amax(1) - probabilities.gather(1, answers)[:, 0])[order]
         n_kept = torch.arange(1, len(lost) + 1, device=lost.device)
-        is_safe = (lost.cumsum(0) <= MOST_LOST * n_kept) & ((lost > 0).cumsum(0) <= MOST_DISAGREEING * n_kept)
-        # A few photos without a disagreement show nothing.
-        most = int((n_kept * (is_safe & (n_kept >= 1 / MOST_DISAGREEING))).max())
+        is_safe = lost.cumsum(0) <= MOST_LOST * n_kept
+        is_safe &= (lost > 0).cumsum(0) <= MOST_DISAGREEING * n_kept * (n_kept / len(lost))
+        most = int((n_kept * (is_safe & (n_kept >= FEWEST_KEPT))).max())
         return cls(
             float(leads[most - 1]) if most else math.inf, 1 - most / len(lost), float((lost == 0).float().mean())
         )

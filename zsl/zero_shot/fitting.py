@@ -20,7 +20,7 @@ from zsl.zero_shot.evidence_weights import learn_weights, of_photos
 from zsl.zero_shot.folds import Fold, Seen, make_folds
 from zsl.zero_shot.guess import Guess
 from zsl.zero_shot.outcomes import Outcomes
-from zsl.zero_shot.pile import Lesson, Pile
+from zsl.zero_shot.pile import MAX_PHOTOS, Lesson, Pile
 from zsl.zero_shot.spaces import Views, rows_of
 
 MAX_RIVALS = 2000
@@ -78,7 +78,8 @@ class Fit:
     def refitted(self, rows: Tensor) -> Classifier:
         """The classifier that these rows of the sample give, with the weights and the calibration as they are.
 
-        A class that has no row among them is an unseen one.
+        A class that has no row among them is an unseen one. The other rows join any pile, without their labels: the
+        model is surer of its pile's photos than of later ones, and a threshold must hold for the inbox too.
         """
         if self.pile:
             return self.lesson(rows).classifier
@@ -98,7 +99,9 @@ class Fit:
         if (key := rows.cpu().numpy().tobytes()) not in self._refitted:
             views, labels = self.sample
             points = self.pile.space(rows_of(views, rows))
-            self._refitted[key] = self.pile.teach(self.without_pile.refitted(rows), points, labels[rows])
+            left_out = torch.ones_like(labels, dtype=torch.bool).index_fill(0, rows, False).nonzero()[:, 0]
+            unlabelled = rows_of(views, spread(left_out, MAX_PHOTOS))
+            self._refitted[key] = self.pile.teach(self.without_pile.refitted(rows), points, labels[rows], unlabelled)
         return self._refitted[key]
 
     @cached_property

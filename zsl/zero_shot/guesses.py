@@ -31,19 +31,20 @@ class Boldness:
     photos_for_half: float  # the photos in a mean that has half that weight
     hardness: float  # the factor on the scores from which the guesses are made
     shares_power: float  # how far a class gains by being common
+    labels_again: float  # how far the labelled photos, which the first scores hold already, count once more
 
     def toward(self, other: "Boldness", share: float) -> "Boldness":
         return Boldness(*(a + share * (b - a) for a, b in zip(astuple(self), astuple(other), strict=True)))
 
-    def weights(self, counts: Tensor) -> Tensor:
-        """What the cosine to a mean of so many photos counts for."""
-        return self.strength * counts / (counts + self.photos_for_half)
+    def weights(self, counts: Tensor, labelled: Tensor) -> Tensor:
+        """What the cosine to a mean of so many guesses and labelled photos counts for. Both: (..., n_class)."""
+        return self.strength * (counts + self.labels_again * labelled) / (counts + labelled + self.photos_for_half)
 
 
 # For an uneven pile, and for an even one. In an uneven pile, the few photos that a class draws may all be its
 # lookalikes', and later photos may be of the classes that it lacks.
-FOR_LATER_PHOTOS = Boldness(7, 12, 0.7, 0.07), Boldness(12, 0.1, 1, 0)
-FOR_ITS_OWN_PHOTOS = Boldness(10, 2, 1, 1), Boldness(30, 0.1, 1, 0)
+FOR_LATER_PHOTOS = Boldness(7, 12, 0.7, 0.07, 0), Boldness(12, 0.1, 1, 0, 0)
+FOR_ITS_OWN_PHOTOS = Boldness(10, 2, 1, 1, 1), Boldness(30, 0.1, 1, 0, 1)
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Guesses:
     def linear(self, n_photos: Tensor, means: Tensor, classes: Tensor | slice = slice(None)) -> Linear:
         """The scores to add. n_photos: (..., n_way), and means: (..., n_way, dim), are the labelled photos'."""
         sums = self.sums[classes] + LABEL_WEIGHT * n_photos[..., None] * means
-        weights = self.trust * self.boldness.weights(self.counts[classes] + LABEL_WEIGHT * n_photos)
+        weights = self.trust * self.boldness.weights(self.counts[classes], n_photos)
         bias = self.trust * self.offsets[classes] - weights * self.usual_cosine
         return Linear(weights[..., None] * normalize(sums, dim=-1), bias)
 
@@ -97,7 +98,7 @@ def settle(
         sums, counts = shares.T @ points, shares.sum(0)
         cosines = _cosines_without_own(points, shares, sums + labelled[:, None] * first.means)
         usual = cosines.gather(1, shares.argmax(1, keepdim=True)).mean()
-        added = boldness.weights((counts + labelled - shares).clamp_(min=0)).mul_(cosines.sub_(usual))
+        added = boldness.weights((counts - shares).clamp_(min=0), first.n_photos).mul_(cosines.sub_(usual))
         commonness = boldness.shares_power * _excess(counts + 1, [is_candidate])
     offsets = commonness + evenness * balance / boldness.hardness
     return Guesses(sums, counts, offsets, float(usual), evenness, boldness), added + offsets

@@ -22,6 +22,7 @@ class Lesson(NamedTuple):
     """A classifier that has learnt from a pile. The scores, (n_photo, n_class), are for that pile."""
 
     classifier: Classifier
+    parts: list[Views]  # the pile's photos
     first_scores: Tensor  # before it learnt
     added: Tensor  # at full trust, and without the photo's own guess
 
@@ -48,15 +49,19 @@ class Pile:
     trust: float = 1.0
     sharpness: float = 1.0
 
-    def teach(self, classifier: Classifier, labelled: Tensor, labels: Tensor) -> Lesson:
-        """labelled: (n_labelled, dim), the points in `space` of the classifier's photos. labels: (n_labelled,)."""
-        scores = RelativeScorer(*classifier.table)(classifier.embed(self.views))
+    def teach(self, classifier: Classifier, labelled: Tensor, labels: Tensor, *more: Views) -> Lesson:
+        """labelled: (n_labelled, dim), the points in `space` of the classifier's photos. labels: (n_labelled,).
+
+        `more` photos join the pile for this lesson.
+        """
+        parts, scorer = [self.views, *more], RelativeScorer(*classifier.table)
+        scores = torch.cat([scorer(classifier.embed(views)) for views in parts])
         means = class_means(labelled, labels, len(classifier.seen))
-        first = FirstGuesses(self.points, scores, classifier.n_photos, means)
+        first = FirstGuesses(torch.cat([self.points, *map(self.space, more)]), scores, classifier.n_photos, means)
         guesses, added = settle(first, evenness_of(first) if self.evenness is None else self.evenness)
         evidence = replace(classifier.evidence, pile_space=self.space)
         taught = classifier.changed(evidence=evidence, means=torch.cat([classifier.means, means], 1), guesses=guesses)
-        return Lesson(taught, scores, added).weighed(self.trust, self.sharpness)
+        return Lesson(taught, parts, scores, added).weighed(self.trust, self.sharpness)
 
 
 def photos_wanted(n_class: int) -> int:

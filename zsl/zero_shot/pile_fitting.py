@@ -16,7 +16,7 @@ from zsl.zero_shot.pile_space import PileSpace
 from zsl.zero_shot.spaces import Views
 
 TRUSTS = (1.0, 0.75, 0.5, 0.25, 0.0)
-DOUBT = 1  # the log-likelihood that the labelled photos must gain for the pile to be dropped
+DOUBT = 1  # the log-likelihood that the folds must gain to drop an even pile, or to trust an uneven one
 
 
 class Taught(NamedTuple):
@@ -45,7 +45,8 @@ def with_pile(plain: Fit, views: Views) -> Taught:
         classifier = classifier.with_rivals(rivals) if len(classifier.seen) == seen.sum() else classifier
         lessons.append(pile.teach(classifier, points[rows], among_seen[labels[rows]]))
         folds.append(replace(fold, embeddings=torch.cat([fold.embeddings, points[fold.rows]], 1)))
-    trust, sharpness = _weighing(folds, lessons) or (1.0, _as_sure_as_before(lesson))
+    trust, sharpness = _weighing(folds, lessons, lesson.guesses.evenness)
+    sharpness = min(sharpness, _as_sure_as_before(lesson.weighed(trust)))
     lesson, *lessons = (each.weighed(trust, sharpness) for each in (lesson, *lessons))
     folds = [replace(fold, classifier=each.classifier) for fold, each in zip(folds, lessons, strict=True)]
     pile = replace(pile, trust=trust, sharpness=sharpness)
@@ -54,21 +55,21 @@ def with_pile(plain: Fit, views: Views) -> Taught:
     )
 
 
-def _weighing(folds: list[FittedFold], lessons: list[Lesson]) -> tuple[float, float] | None:
-    """The trust and the sharpness with the lowest loss on the folds' test photos. None if the folds test no photo."""
+def _weighing(folds: list[FittedFold], lessons: list[Lesson], evenness: float) -> tuple[float, float]:
+    """The trust and the sharpness with the lowest loss on the folds' test photos. Both are 1 if there are none."""
     ends = [
         (*(_test_scores(fold, lesson.weighed(trust)) for trust in (0, 1)), fold.labels)
         for fold, lesson in zip(folds, lessons, strict=True)
         if len(fold.labels)
     ]
     if not ends:
-        return None
+        return 1.0, 1.0
     n_photo = len(torch.cat([fold.rows for fold in folds]).unique())
     found = {
         trust: best_inverse_temperature([(without.lerp(whole, trust), labels) for without, whole, labels in ends])
         for trust in TRUSTS
     }
-    trust = min(TRUSTS, key=lambda each: n_photo * found[each][1] + DOUBT * (1 - each))
+    trust = min(TRUSTS, key=lambda each: n_photo * found[each][1] + DOUBT * abs(each - evenness))
     return trust, found[trust][0] / found[0][0]
 
 
@@ -77,7 +78,10 @@ def _test_scores(fold: FittedFold, lesson: Lesson) -> Tensor:
 
 
 def _as_sure_as_before(lesson: Lesson) -> float:
-    """Without labels, nothing shows that the answers have improved. So on average they are no surer than before."""
+    """The sharpness at which the pile's answers are, on average, no surer than before.
+
+    The folds alone would allow more: they may test no class that has photos, or photos that have twins in the pile.
+    """
 
     def sureness(scores: Tensor) -> float:
         return float(scores.softmax(1).amax(1).mean())

@@ -47,9 +47,13 @@ class Teaching(NamedTuple):
     shares: Tensor  # (n_photo, n_class): its probabilities or, of a labelled photo, the label's weight
 
     @classmethod
-    def of(cls, lesson: Lesson, pile: Views, labelled: Views, labels: Tensor) -> Self:
+    def of(cls, lesson: Lesson, labelled: Views, labels: Tensor) -> Self:
         """The pile's photos, and then some of the labelled ones. labels: (n_labelled,)."""
-        teacher, features, scores = lesson.classifier, pile[BACKBONE], lesson.scores
+        teacher, features, scores = (
+            lesson.classifier,
+            torch.cat([each[BACKBONE] for each in lesson.parts]),
+            lesson.scores,
+        )
         shares = scores.softmax(1)
         if len(labels):
             most = min(MAX_PHOTOS, MAX_SCORES // len(teacher.known))
@@ -115,7 +119,7 @@ class SmallFit(Fit):
     def refitted(self, rows: Tensor) -> Classifier:
         views, labels = self.teacher.sample
         lesson = self.teacher.lesson(rows)
-        return _pupil(self.teacher, lesson, rows_of(views, rows), labels[rows], self.classifier.calibration)
+        return _pupil(lesson, rows_of(views, rows), labels[rows], self.classifier.calibration)
 
     def cross_calibrated(self) -> list[tuple[FittedFold, Tensor]]:
         """Its temperature was set on the pile, so every test photo may be scored."""
@@ -124,29 +128,26 @@ class SmallFit(Fit):
 
 def teach_small(taught: Taught) -> SmallFit:
     teacher, lesson = taught.fit, taught.lesson
-    assert teacher.pile
-    (views, labels), pile, known = teacher.sample, teacher.pile.views, teacher.classifier.known
-    teaching = Teaching.of(lesson, pile, views, labels)
+    (views, labels), known = teacher.sample, teacher.classifier.known
+    teaching = Teaching.of(lesson, views, labels)
     scores = teaching.held_out_scores(len(lesson.added))
     factor = _imitating_factor(scores[:, known], teaching.shares[: len(scores), known])
     calibration = Calibration(inverse_temperature=factor)
     among_seen, folds = teacher.classifier.seen.cumsum(0) - 1, []
     for fold, own, rows in zip(teacher.folds, taught.of_folds, teacher.training_rows, strict=True):
-        pupil = _pupil(teacher, own, rows_of(views, rows), among_seen[labels[rows]], calibration)
+        pupil = _pupil(own, rows_of(views, rows), among_seen[labels[rows]], calibration)
         embeddings = pupil.evidence.embed({BACKBONE: views[BACKBONE][fold.rows]})
         folds.append(replace(fold, classifier=pupil, embeddings=embeddings))
     return SmallFit(
-        teaching.pupil(lesson.classifier, calibration, views.get(BACKBONE, pile[BACKBONE][:0]), labels),
+        teaching.pupil(lesson.classifier, calibration, views.get(BACKBONE, teaching.features[:0]), labels),
         *(teacher.recipe, folds, teacher.start, teacher.sample, teacher.others, teacher.training_rows),
         teacher=teacher,
         pile_scores=(factor * scores).where(known, -torch.inf),
     )
 
 
-def _pupil(teacher: Fit, lesson: Lesson, views: Views, labels: Tensor, calibration: Calibration) -> SmallClassifier:
-    assert teacher.pile
-    teaching = Teaching.of(lesson, teacher.pile.views, views, labels)
-    return teaching.pupil(lesson.classifier, calibration, views[BACKBONE], labels)
+def _pupil(lesson: Lesson, views: Views, labels: Tensor, calibration: Calibration) -> SmallClassifier:
+    return Teaching.of(lesson, views, labels).pupil(lesson.classifier, calibration, views[BACKBONE], labels)
 
 
 def _imitating_factor(scores: Tensor, probabilities: Tensor) -> float:

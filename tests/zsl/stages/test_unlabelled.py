@@ -17,6 +17,7 @@ import zsl
 from features.backbones import find_vlm
 from features.embed import LoadedModel
 from features.texts import embed_texts
+from tests.cameras import COLOURS, Cameras
 from tests.helpers import cli, cli_json, counts, decisions, write_csv, write_paints, write_photo, write_tiny_vlm
 from zsl.stages.export_check import check_export
 from zsl.storage import onnx_script
@@ -257,6 +258,21 @@ def test_the_cascade_runs_the_second_model_only_for_the_rest(paints, extracted, 
         rows = model.classify(asked, cascade=True, top=1, precision="fp32")
         assert rows["answered_by"].to_pylist() == ["full", "small", "small"] * 2
         assert extracted == {"`--backbone`": 6, "`--vlm`": 2}
+
+
+def test_a_surveys_boxes_are_a_pile(paints, tiny_backbone, vlm):
+    survey = Cameras("survey")
+    for number in range(30):
+        for frame in range(2):
+            survey.frame(f"{number}/{frame}.jpg", list(COLOURS)[number % 4])
+    options = {"backbone": tiny_backbone, "vlm": vlm, "prompt": "{}", "precision": "fp32", "workspace": "cameras"}
+    zsl.train(attributes=write_csv("animals.csv", [["class"], *([name] for name in COLOURS)]), **options)
+    zsl.inbox("survey", boxes=(boxes := survey.boxes()), event="folder", workspace="cameras", precision="fp32")
+    first = zsl.train(workspace="cameras")
+    labelled = first.add(labels=decisions({f"{number}/0.jpg": list(COLOURS)[number % 4] for number in range(8)}))
+    assert 30 <= first.metrics["unlabelled"]["n_used"] < 60 and labelled.metrics["unlabelled"]["n_used"] >= 20
+    for options in ({"boxes": boxes}, {"boxes": boxes, "small": True}, {}):
+        assert len(labelled.classify("survey", top=1, precision="fp32", **options)) == 60
 
 
 def test_small_exports(paints):
