@@ -7,6 +7,7 @@ import numpy as np
 from features.errors import ZslError
 from zsl.answering.answered import Answered, answer, answer_data, top_ranker
 from zsl.answering.loaded_run import LoadedRun
+from zsl.data.choices import Choices
 from zsl.data.readers import open_source
 from zsl.options import EvaluateOptions, Input, ScoringOptions
 from zsl.registry import VLM
@@ -42,7 +43,7 @@ def evaluate_small_on(loaded: LoadedRun, data: Input, options: ScoringOptions) -
 
 
 def _has_both_models(loaded: LoadedRun, data: Input, options: ScoringOptions) -> bool:
-    source = open_source(data, options.encoding)
+    source = open_source(data, Choices.of(options, loaded.run.record.settings))
     return not loaded.run.record.is_small_export and (source.features is None or VLM in source.features.views)
 
 

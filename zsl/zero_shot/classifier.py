@@ -74,6 +74,10 @@ class Classifier:
     def seen(self) -> Tensor:
         return self.n_photos > 0
 
+    @property
+    def has_met_a_pile(self) -> bool:
+        return self.guesses is not None
+
     @cached_property
     def described(self) -> Tensor:
         return is_described(self.descriptions)
@@ -143,6 +147,11 @@ class Classifier:
         """The model with no labelled photo in its means. If it has learnt from a pile, the classes must be its own."""
         empty = self.without_photos(descriptions)
         return replace(self, descriptions=descriptions, n_photos=empty.n_photos, means=empty.means)
+
+    def variants(self, descriptions: Tensor, owners: list[int]) -> Self:
+        """Classes with these descriptions (n_variant, n_number), and the photos of the classes in `owners`."""
+        own = {"n_photos": self.n_photos[owners], "means": self.means[owners]}
+        return replace(self, descriptions=descriptions, guesses=self.guesses and self.guesses.at(owners), **own)
 
     def with_rivals(self, descriptions: Tensor) -> Self:
         """With further classes that have no photos. descriptions: (n_rival, n_number)."""

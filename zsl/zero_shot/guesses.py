@@ -3,7 +3,7 @@
 docs/unlabelled.md has the method. Its constants were chosen on validation photos of dogs, signs, weeds and CUB.
 """
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -59,6 +59,9 @@ class Guesses:
     boldness: Boldness
     trust: float = 1.0  # from 0 to 1
     sharpness: float = 1.0  # a factor on the whole score, which keeps the probabilities calibrated
+
+    def at(self, classes: list[int]) -> "Guesses":
+        return replace(self, sums=self.sums[classes], counts=self.counts[classes], offsets=self.offsets[classes])
 
     def linear(self, n_photos: Tensor, means: Tensor, classes: Tensor | slice = slice(None)) -> Linear:
         """The scores to add. n_photos: (..., n_way), and means: (..., n_way, dim), are the labelled photos'."""

@@ -38,6 +38,13 @@ class SmallClassifier(Classifier):
         prototypes, bias = Linear(*(each[classes] for each in self.head)).as_prototypes()
         return prototypes * self.scale, bias * self.calibration.inverse_temperature
 
+    @property
+    def has_met_a_pile(self) -> bool:
+        return True
+
+    def variants(self, descriptions: Tensor, owners: list[int]) -> Self:
+        return replace(super().variants(descriptions, owners), head=Linear(*(each[owners] for each in self.head)))
+
 
 class Teaching(NamedTuple):
     """What a teacher says of some photos."""

@@ -83,6 +83,13 @@ def test_without_labels_the_answers_are_no_surer_than_they_are_right(shop):
     assert sureness < shop.accuracy(shop.taught) + 0.02
 
 
+def test_an_answer_that_the_pile_has_changed_says_so(shop):
+    before, after = (
+        each.classify(shop.test, top=1, unknown=0, explain=True).to_pandas() for each in (shop.plain, shop.taught)
+    )
+    assert after.explanation[before.class_name != after.class_name].str.contains("unlabelled photos").mean() > 0.9
+
+
 def test_sql_gains_too(shop):
     shop.taught.embed(shop.test, output="out.parquet")
     query = f"""SELECT id, arg_max(class_name, bias - list_distance(embedding, prototype) ** 2)
