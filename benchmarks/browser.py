@@ -17,7 +17,7 @@ from playwright.sync_api import sync_playwright
 
 from zsl.storage import onnx_script
 
-MAX_PHOTOS = 81
+MAX_PHOTOS = 20
 
 
 class QuietHandler(SimpleHTTPRequestHandler):
