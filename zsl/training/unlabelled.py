@@ -25,7 +25,6 @@ from zsl.storage.pile import IN_MEMORY, inbox_size, missing_pile
 from zsl.storage.record import Record
 from zsl.storage.run import UNLABELLED, Run
 from zsl.training.fitting import Trained
-from zsl.zero_shot import metrics
 from zsl.zero_shot.pile import MAX_PHOTOS, MIN_PHOTOS
 
 EVENT_TITLE = re.compile(r"(seq|sequence|event|burst)s?[ -]?(id|name|code)?")
@@ -160,20 +159,15 @@ def recorded(record: Record, sample: Sample, trained: Trained) -> Record:
         models, widths = {BACKBONE: sample.models[BACKBONE]}, {BACKBONE: sample.photos.widths[BACKBONE]}
         record = replace(record, models=models | record.models, widths=widths | record.widths)
     unlabelled = {"n_found": sample.n_found, "n_used": 0} | trained.unlabelled
-    return replace(record, unlabelled=unlabelled, small=_comparison(trained))
+    return replace(record, unlabelled=unlabelled, small=_of_small(trained))
 
 
-def _comparison(trained: Trained) -> dict[str, float | None]:
-    """Of the small model with the full one."""
-    if not (small := trained.fits.get(SMALL) or trained.fits.get(WITHOUT_VLM)):
+def _of_small(trained: Trained) -> dict[str, float | None]:
+    """What the pile says of the small model. `measure` adds what the labels say."""
+    if trained.fits.keys().isdisjoint([SMALL, WITHOUT_VLM]):
         return {}
-    accuracy, full_accuracy = (
-        metrics.validation(each.outcomes)["seen"] if each.folds else None for each in (small, trained.whole)
-    )
     cascade = trained.cascade
     return {
-        "accuracy": accuracy,
-        "full_accuracy": full_accuracy,
         "agreement": cascade.agreement if cascade and trained.whole.pile else None,
         "share_handed_on": cascade.share_handed_on if cascade else None,
     }

@@ -142,6 +142,10 @@ def labelled(shop):
 
 def test_labelled_photos_are_no_part_of_the_pile_and_add_keeps_it(shop, labelled):
     assert labelled.metrics["unlabelled"]["n_used"] <= 360 and set(counts(labelled).values()) == {2}
+    figures = labelled.metrics
+    assert figures["headline"]["value"] == pytest.approx(shop.accuracy(labelled), abs=0.1)
+    assert figures["small"]["accuracy"] == pytest.approx(shop.accuracy(labelled, small=True), abs=0.1)
+    assert "accepted" in labelled.classify(shop.test, small=True, accept=0.8).column_names
     shutil.copytree(shop.folder / "taught", "workspace")
     added = zsl.load().add(photos=shop.given)
     assert shop.accuracy(added) == pytest.approx(shop.accuracy(labelled), abs=0.02)
@@ -210,6 +214,7 @@ def test_mistakes_get_a_message(shop):
         (lambda: shop.train(unlabelled=shop.pile.drop(columns="vlm_embedding")), "no column vlm_embedding"),
         (lambda: shop.plain.classify(shop.test, small=True), "has no small model"),
         (lambda: shop.taught.classify(shop.test, cascade=True, confidence=0.9), "does not go with `confidence`"),
+        (lambda: shop.taught.classify(shop.test, cascade=True, accept=0.9), "does not go with `accept`"),
         (lambda: shop.taught.classify(shop.test, cascade=True, small=True), "does not go with `small`"),
         (lambda: shop.taught.classify(shop.test.drop(columns="vlm_embedding"), cascade=True), "needs photos"),
     ]:
