@@ -150,8 +150,8 @@ class Classifier:
 
     def variants(self, descriptions: Tensor, owners: list[int]) -> Self:
         """Classes with these descriptions (n_variant, n_number), and the photos of the classes in `owners`."""
-        own = {"n_photos": self.n_photos[owners], "means": self.means[owners]}
-        return replace(self, descriptions=descriptions, guesses=self.guesses and self.guesses.at(owners), **own)
+        n_photos, means, guesses = self.n_photos[owners], self.means[owners], self.guesses and self.guesses.at(owners)
+        return replace(self, descriptions=descriptions, n_photos=n_photos, means=means, guesses=guesses)
 
     def with_rivals(self, descriptions: Tensor) -> Self:
         """With further classes that have no photos. descriptions: (n_rival, n_number)."""
