@@ -100,6 +100,7 @@ def train(
     data: "PathOrTable | None" = None,
     *,
     attributes: "PathOrTable | None" = None,
+    unlabelled: "PathOrTable | None" = None,
     split: StrPath | Sequence[str] | None = None,
     group: str | None = None,
     boxes: StrPath | None = None,
@@ -126,6 +127,7 @@ def train(
             Without it, the model is made from the sheet and the recorded labels. With no sheet either, the published
             run is trained again, with its DATA, its sheet and the options that you do not give.
         attributes: The sheet that describes each class: a file, or a pandas or Arrow table.
+        unlabelled: Photos without labels to learn from: a folder, a feature table, or "none". Default: the inbox's.
         split: Classes to withhold for testing: a list or a text file of names, "proposed", "standard" or "few-shot".
         group: A column of `data`, such as "site": photos that share a value stay on one side of every fold. Default: a
             column titled like group, sequence, event, site or location, else folders below a class's, else bursts by

@@ -46,7 +46,7 @@ Chosen = TypeVar("Chosen", bound=Options)
 def options_from(kind: type[Chosen], keywords: dict[str, Any]) -> Chosen:
     """A function's keywords as options. Those that take a file's path also take its content in memory."""
     given = dict(keywords)
-    for name in ("data", "attributes", "photos", "labels"):
+    for name in ("data", "attributes", "photos", "labels", "unlabelled"):
         if name in given and not isinstance(given[name], str | os.PathLike | None):
             from zsl.data.memory import as_input
 
@@ -120,6 +120,8 @@ class Model:
         head: str = ClassifyOptions.head,
         explain: bool = False,
         transductive: bool = False,
+        small: bool = False,
+        cascade: bool = False,
         unknown: float | None = ClassifyOptions.unknown,
         accept: float | None = None,
         confidence: float | None = None,
@@ -153,6 +155,8 @@ class Model:
             explain: Add the column `explanation`: what speaks for the winner against the runner-up, and the
                 nearest labelled photo of each.
             transductive: Let the whole batch of photos refine the prototypes.
+            small: Use the small model, which needs the backbone alone.
+            cascade: Let the small model answer where it is sure, and both models the rest. Adds `answered_by`.
             unknown: Answer "unknown" for photos of none of the classes, at the cost of this share of known ones. Such
                 a row has the likeliest class in `nearest_class`, and that class's `probability`. 0 turns it off.
             accept: Add the column `accepted`, for the answers that need no person. With 90% confidence, this share of
@@ -258,6 +262,7 @@ class Model:
         head: str | Sequence[str] | None = None,
         noise: float = EvaluateOptions.noise,
         transductive: bool = False,
+        small: bool = False,
         seed: int = EvaluateOptions.seed,
         data_column: Mapping[str, str] | None = None,
         labels_from: str | None = None,
@@ -280,6 +285,7 @@ class Model:
             head: How examples score a photo. Default: "prototype".
             noise: The share of example photos that belong to another class.
             transductive: Also score with the unlabelled test photos refining the prototypes.
+            small: Score the small model. `small` in the result compares it with the full one.
             seed: Fixes the episodes.
             data_column: As for `zsl.train`.
             labels_from: As for `zsl.train`.
@@ -295,19 +301,22 @@ class Model:
             path of a `report`.
         """
         options, scoring = EvaluateOptions.pick(locals()), ScoringOptions.pick(locals())
+        small = small or self._run.record.is_small_export
         if data is not None:
             if given := options.changed() - {"device"}:
                 raise ZslError(f"`--{min(given)}` is for the run's own photos. Leave it or DATA out.")
             from zsl.data.memory import as_input
             from zsl.stages.evaluate_data import evaluate_data
+            from zsl.stages.evaluate_small import evaluate_small_on
 
-            return evaluate_data(self._loaded, as_input(data, "data"), scoring)
+            return (evaluate_small_on if small else evaluate_data)(self._loaded, as_input(data, "data"), scoring)
         if given := scoring.changed() & {"among", "boxes", "event", "data_column", "labels_from"}:
             flag = min(given).replace("_", "-")
             raise ZslError(f"`--{flag}` is for your own labelled photos. Give those as DATA, or leave it out.")
         from zsl.stages.evaluate import evaluate_run
+        from zsl.stages.evaluate_small import evaluate_small
 
-        return evaluate_run(self._loaded, options)
+        return (evaluate_small if small else evaluate_run)(self._loaded, options)
 
     @host_settings_restored()
     def add(
@@ -316,6 +325,7 @@ class Model:
         attributes: "PathOrTable | None" = None,
         photos: "PathOrTable | None" = None,
         labels: "PathOrTable | None" = None,
+        unlabelled: "PathOrTable | None" = None,
         boxes: StrPath | None = None,
         box_threshold: float = ScoringOptions.box_threshold,
         undo: str | None = None,
@@ -335,6 +345,7 @@ class Model:
             photos: A folder of class folders, one class's folder, or a feature table (a file, pandas or Arrow).
             labels: Decisions: a table with the columns `id` and `label`, which is a class, "reject" or empty. In a
                 survey, `box` may name one box of the frame.
+            unlabelled: As for `zsl.train`. Default: what the run has been learning from.
             boxes: A detector's results for `photos`. A photo's label holds for its boxes.
             box_threshold: As for `classify`.
             undo: The id of an addition to take back, from `zsl.additions`.
@@ -452,13 +463,16 @@ class Model:
         return find(self._loaded, options)
 
     @host_settings_restored()
-    def export(self, output: StrPath, *, format: str = ExportOptions.format, accept: float | None = None) -> Path:
+    def export(
+        self, output: StrPath, *, format: str = ExportOptions.format, accept: float | None = None, small: bool = False
+    ) -> Path:
         """Write the model to a folder that works on any machine, without the workspace or the photos.
 
         Args:
             output: The folder to write: new, empty, or an earlier export.
             format: "zsl", which `zsl.load` opens, or "onnx", for programs without torch.
             accept: As for `classify`. The script of an ONNX export then marks the accepted answers by default.
+            small: Export the small model alone. As ONNX it has 8-bit weights, and is checked on your photos.
 
         Returns:
             The folder.

@@ -12,6 +12,7 @@ from zsl.names import listing
 from zsl.options import AddOptions, DeviceOptions, RunOptions
 from zsl.report.acceptance import acceptance_note
 from zsl.report.figures import headline_line, sample_notes
+from zsl.report.unlabelled import unlabelled_notes
 from zsl.storage.figures import Figures
 
 
@@ -50,7 +51,8 @@ def _show_published(result: Result) -> None:
 def _published(model: zsl.Model) -> Result:
     from zsl.stages.promote import added_so_far
 
-    return model.metrics | added_so_far(model._run) | {"sample_notes": sample_notes(Figures.of(model._run))}
+    notes = sample_notes(Figures.of(model._run)) + unlabelled_notes(model._run.record)
+    return model.metrics | added_so_far(model._run) | {"sample_notes": notes}
 
 
 @command(AddOptions, RunOptions, show=_show_published)

@@ -16,6 +16,7 @@ def _show(result: Result) -> None:
         f"{result['classified']} classified with run {result['run_id']}, {result['skipped']} skipped.",
         *([f"{result['n_photos'] - result['n_accepted']} still need a person."] if "n_accepted" in result else []),
         f"Predictions: {result['predictions']}",
+        *["The model can learn from these photos: run `zsl train`."] * result["worth_training"],
     )
 
 

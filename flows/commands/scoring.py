@@ -9,7 +9,7 @@ import zsl
 from flows import display
 from flows.command import Result, command, load_model
 from flows.display import say, show_table
-from zsl.options import EvaluateOptions, RunOptions, ScoringOptions
+from zsl.options import EvaluateOptions, RunOptions, ScoringOptions, SmallOptions
 from zsl.report.figures import evaluation_rows, percent
 
 MAX_ROWS_SHOWN, MAX_CLASSES_SHOWN = 5, 12
@@ -19,6 +19,8 @@ Labelled = Annotated[str | None, typer.Argument(help="Labelled photos, in any fo
 
 
 def _show_scores(result: Result) -> None:
+    if result.keys() == {"run_id", "small", "notes"}:
+        return say(*result["notes"])
     if "run_dir" in result:
         _show_classes(result)
         return display.scores(result)
@@ -69,7 +71,7 @@ def _show_comparison(result: Result) -> None:
         say(f"Left out: {result['n_left_out']} photos that one of the runs cannot be scored on.")
 
 
-@command(ScoringOptions, EvaluateOptions, RunOptions, show=_show_scores)
+@command(ScoringOptions, EvaluateOptions, SmallOptions, RunOptions, show=_show_scores)
 def evaluate(data: Labelled = None, **options: Any) -> Result:
     """Score a run on DATA or, without it, zero-shot, generalized and on few-shot episodes."""
     return load_model(options).evaluate(data, **options)

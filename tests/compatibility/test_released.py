@@ -38,8 +38,10 @@ def lost(before, now):
 def test_stored_runs_give_the_same_answers(release, tmp_path):
     now = offers.answers(offers.unpack(release, tmp_path))
     before = json.loads((release / "answers.json").read_text())
-    # Familiarity is judged anew, as the changelog says.
-    assert before.pop("unknown")["id"] == now["unknown"]["id"] and differences(before, now) == []
+    # Familiarity is judged anew, and --transductive has another method, as the changelog says.
+    for changed in ("unknown", "transductive"):
+        assert before.pop(changed)["id"] == now[changed]["id"]
+    assert differences(before, now) == []
 
 
 def test_the_stored_learned_head_is_used_and_scores_the_same(release, tmp_path):

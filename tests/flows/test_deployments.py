@@ -110,3 +110,19 @@ def test_two_dask_workers_give_the_vectors_of_one_process(served, home, tiny_bac
 def test_each_dask_worker_takes_a_gpu_of_its_own():
     assert [device_of_worker("auto", name, 2) for name in (0, 1, "host-2")] == ["cuda:0", "cuda:1", "cuda:0"]
     assert device_of_worker("cpu", 1, 2) == "cpu" and device_of_worker("auto", 1, 0) == "auto"
+
+
+def test_an_inbox_that_has_grown_triggers_one_training(served, home):
+    def scan_inbox():
+        id = served.start("zsl-classify/scheduled")
+        assert served.finish(id)["type"] == "COMPLETED"
+        return served.logs(id)
+
+    for number, colour in enumerate(np.random.default_rng(0).integers(30, 226, (50, 3))):
+        write_photo(home / f"inbox/more/{number}.png", colour, number)
+    n_runs = len(zsl.runs(home / "workspace"))
+    assert "asked for training" in scan_inbox()
+    wait_for(lambda: len(zsl.runs(home / "workspace")) > n_runs and not served.unfinished(), seconds=200, pause=1)
+    newest = zsl.load(home / "workspace", run=zsl.runs(home / "workspace")[-1]["run_id"])
+    assert newest.metrics["unlabelled"]["n_found"] >= 50 and "asked for training" not in scan_inbox()
+    shutil.rmtree(home / "inbox/more")

@@ -149,6 +149,9 @@ class Embedder:
         hardware: HardwareOptions,
     ) -> dict[str, str]:
         """Adds to `results`, by view and id. Returns the reasons for the photos that it skipped."""
+        if self.takes_middle and self.keeps_vectors and VLM in results and MIDDLE not in results:
+            # A label would bring the middle view, which costs nothing now and a second pass later.
+            return self.with_middle()._extract(items, keys, results | {MIDDLE: {}}, hardware)
         skipped, models = dict[str, str](), [self.backbone(view) for view in results]
         with progress_bar(len(items)) as bar:
             for ids in batched(items, photos_per_job(hardware.device)):

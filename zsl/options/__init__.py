@@ -33,8 +33,10 @@ PATH_OPTIONS = (
     "vlm",
     "workspace",
     "inbox",
+    "unlabelled",
     "glove",
 )
+NO_PILE = "none"  # as `--unlabelled`
 PREVIEW_PHOTOS = 5  # per class
 UNKNOWN_RATE = 0.005  # the share of known photos that the answer "unknown" costs by default
 DEFAULT_SHOTS, DEFAULT_QUERY = (1, 5), 15
@@ -267,7 +269,19 @@ class ExtractOptions(WorkspaceOptions, VlmOptions, HardwareOptions, DataOptions)
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainOptions(ExtractOptions, CatalogueOptions):
+class UnlabelledOptions(Options):
+    unlabelled: Input | None = option(
+        None, "Photos without labels to learn from: a folder, a feature table, or none. Default: the inbox's."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SmallOptions(Options):
+    small: bool = option(False, "Use the small model, which needs the backbone alone.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(UnlabelledOptions, ExtractOptions, CatalogueOptions):
     encoder: str = option(next(iter(ENCODERS)), "How attributes become prototypes.", ENCODERS)
     prompt: str = option("a photo of a {}.", "How the vision-language model is told of a class; {} is its name.")
     seed: int = _seed()
@@ -340,11 +354,12 @@ class ScoringOptions(EventOptions, LabelOptions, HardwareOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassifyOptions(AcceptOptions, UnknownOptions, ScoringOptions):
+class ClassifyOptions(SmallOptions, AcceptOptions, UnknownOptions, ScoringOptions):
     top: int = option(3, "Classes to list per photo.", least=1)
     head: str = option(WITH_ATTRIBUTES, "How classes score a photo. Learned heads need photos.", HEADS)
     explain: bool = option(False, "Say what speaks for the winner against the runner-up.")
     transductive: bool = option(False, "Let the whole batch of photos refine the prototypes.")
+    cascade: bool = option(False, "Let the small model answer where it is sure, and both models the rest.")
     by: str | None = option(None, "Answer with the values of this column of the sheet, such as family.")
     fall_back: str | None = option(None, "Where the class is in doubt, answer with its value in this column.")
     sure: float = option(0.8, "With --fall-back, the probability from which the class is named.", least=0, most=1)
@@ -362,7 +377,7 @@ class HandOffOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AddOptions(BoxOptions, LabelOptions, SheetOptions, HardwareOptions):
+class AddOptions(UnlabelledOptions, BoxOptions, LabelOptions, SheetOptions, HardwareOptions):
     attributes: Input | None = option(None, "A sheet with a row for each new class.")
     photos: Input | None = option(None, "A folder of class folders, one class's folder, or a feature table.")
     labels: Input | None = option(None, 'Decisions: a table of id, label (a class or "reject") and perhaps box.')

@@ -9,6 +9,7 @@ from zsl.options import (
     DeviceOptions,
     EventOptions,
     HardwareOptions,
+    SmallOptions,
     UnknownOptions,
     WorkspaceOptions,
     option,
@@ -51,5 +52,5 @@ class FindOptions(HardwareOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportOptions(AcceptOptions):
+class ExportOptions(SmallOptions, AcceptOptions):
     format: str = option(ZSL, "zsl is for `zsl.load` on any machine, and onnx for programs without torch.", [ZSL, ONNX])

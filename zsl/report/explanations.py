@@ -15,6 +15,7 @@ from zsl.zero_shot.wording import TEXTS
 MAX_REASONS = 4
 MIN_SHARE = 0.05  # of the strongest reason's weight
 BY_PHOTOS, BY_BATCH = "its photos look more like this one", "the other photos of this batch point to it"
+BY_PILE = "the unlabelled photos that seem to be its own look more like this one"
 
 
 def explain(
@@ -38,6 +39,7 @@ def explain(
         weights = evidence_weights(classifier, embeddings[rows], winner, rival, list(parts.values()))
         weights = torch.cat([weights, 2 * of_batch[rows, None]], 1)  # A swap counts a lead twice.
         by_photos = BY_PHOTOS if classifier.seen[winner] else f"it looks unlike the photos of {names[rival]}"
+        by_photos = BY_PILE if classifier.has_met_a_pile and not classifier.seen[winner] else by_photos
         reasons, best = [*parts, by_photos, BY_BATCH], weights.topk(min(MAX_REASONS, weights.shape[1]))
         counts = (best.values > (MIN_SHARE * best.values[:, :1]).clamp(min=1e-3)).sum(1)
         for row, order, count in zip(rows, best.indices.tolist(), counts.tolist(), strict=True):

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from zsl.names import listing
+from zsl.report.unlabelled import unlabelled_notes
 from zsl.storage.figures import AUDIT, FOLDS, Figures, interval_of
 from zsl.storage.run import Run
 
@@ -35,7 +36,9 @@ def summary(run: Run) -> dict[str, Any]:
         "validation": run.record.validation,
         "groups": run.record.groups,
         "held_back": run.record.held_back,
-        "notes": _notes(run, record) + too_few(record) + too_wide(run, figures),
+        "unlabelled": run.record.unlabelled,
+        "small": run.record.small,
+        "notes": _notes(run, record) + unlabelled_notes(run.record) + too_few(record) + too_wide(run, figures),
     }
 
 
@@ -43,7 +46,7 @@ def _notes(run: Run, figures: Figures) -> list[str]:
     notes = []
     if not run.record.has_photos and not figures.audited:
         notes.append(
-            "This model has learnt from no photos, so its accuracy is unmeasured. To measure it, run `zsl inbox "
+            "This model has had no labelled photos, so its accuracy is unmeasured. To measure it, run `zsl inbox "
             "FOLDER` and answer `zsl review --reason audit`, or give `zsl evaluate` a folder for each class."
         )
     elif run.record.has_photos and not run.record.has_test_split:

@@ -33,24 +33,26 @@ log = logging.getLogger("zsl")
 def add(run: Run, options: AddOptions) -> Run:
     """To the published run, which may be newer than `run`."""
     given = [each for each in (options.attributes, options.photos, options.labels) if each]
-    if bool(given) + bool(options.undo) + bool(options.restore) != 1:
+    if bool(given or options.unlabelled) + bool(options.undo) + bool(options.restore) != 1:
         raise ZslError(
             f"{'That is too much at once' if options.undo or options.restore else 'Nothing to add'}. Give any of "
-            "`--attributes SHEET`, `--photos FOLDER` and `--labels TABLE`, or else `--undo ID` or `--restore ID`."
+            "`--attributes SHEET`, `--photos FOLDER`, `--labels TABLE` and `--unlabelled DATA`, or else `--undo ID` "
+            "or `--restore ID`."
         )
     with Workspace.of(run).training_lock():
         parent = _published_like(run)
-        if not given:
+        if options.undo or options.restore:
             return _set_standing(parent, str(options.undo or options.restore), bool(options.restore), options.device)
         parent, standing = _in_step(parent, options.device)
         shown = (str(located(each)).replace("The table", "the table", isinstance(each, InMemory)) for each in given)
         entry = _entry(_present(parent, standing), options, " and ".join(shown))
         new = entry if entry.rows or entry.statements else None
-        if not new and [each.id for each in standing.entries] == parent.record.entries:
+        if not (new or options.unlabelled) and [each.id for each in standing.entries] == parent.record.entries:
             raise ZslError(
                 f"{entry.given}: run {parent.id} has all of this already. Give new classes, photos or decisions."
             )
-        return answer_again(publish_with(parent, standing, new, options.device), options.device)
+        run = publish_with(parent, standing, new, options.device, unlabelled=options.unlabelled)
+        return answer_again(run, options.device)
 
 
 def rename(run: Run, old: str, new: str, device: str, tell: Tell = silent) -> Run:

@@ -24,6 +24,7 @@ from zsl.labelling.sheet_names import with_logged_classes
 from zsl.labelling.standing import check_before_extraction
 from zsl.options import NO_VLM, CatalogueOptions, DataOptions, ExtractOptions, TrainOptions, absolute
 from zsl.registry import BACKBONE, VLM
+from zsl.storage.pile import check_pile
 from zsl.storage.workspace import Workspace, with_absolute_paths
 
 log = logging.getLogger("zsl")
@@ -53,6 +54,7 @@ def checked(options: Training, given: Collection[str] = ()) -> Training:
     without both, and the run's own copies are trained on.
     """
     workspace, vlm = Workspace(options.workspace), None
+    check_pile(options.unlabelled, workspace)
     if not (options.data or options.attributes) and (published := workspace.published()):
         record, own = published.record, {*given, *options.changed(), "workspace", "device"} - {"data", "attributes"}
         own |= LABELLING if own & LABELLING else set()

@@ -9,6 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from features.errors import ZslError
+from zsl.answering.cascade import cascade_table
 from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.ranker import Ranker, announce
 from zsl.answering.surveys import REJECTED, Kinds, answer_survey
@@ -34,6 +35,8 @@ DEFAULT_GAP = "60"  # seconds
 
 
 def classify(loaded: LoadedRun, queries: Sequence[Query], options: ClassifyOptions) -> pa.Table:
+    if options.cascade:
+        return cascade_table(loaded, queries, options)
     ranker = Ranker(loaded.suited_to(queries), options)
     announce(ranker.acceptance)
     return ranker.table(ranker.loaded.read(queries, options, options.encoding))
@@ -49,6 +52,7 @@ def classify_and_write(
     def path(given: str | os.PathLike[str] | None, *endings: str) -> Path | None:
         return outputs.output_path(given, *endings, inputs=[*queries, options.boxes], run=loaded.run)
 
+    loaded = loaded.chosen(options.small)
     file, events = path(output, ".parquet", ".csv", ".json"), path(wanted.events, ".parquet", ".csv")
     report, folder = path(wanted.report, ".html"), outputs.sorting_folder(wanted.sort, queries, loaded.run)
     is_json = bool(file and file.suffix.lower() == ".json")
@@ -57,6 +61,8 @@ def classify_and_write(
         raise ZslError(f"Two of `--output`, `--events` and `--sort` would write {twice[0]}. Give each its own file.")
     if not (options.boxes or options.event or events or report or folder or is_json or has_videos(queries)):
         return outputs.kept(classify(loaded, queries, options), file)
+    if options.cascade:
+        raise ZslError("`--cascade` answers single photos in a table. For a survey, use `--small` or leave it out.")
     loaded = loaded if options.boxes else loaded.suited_to(queries)
     frames, kinds = list_frames(loaded.embedder, queries, options), Kinds(loaded)
     if folder and not all(frames.files):

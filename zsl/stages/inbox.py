@@ -28,6 +28,7 @@ from zsl.options.using import InboxOptions
 from zsl.registry import FAST
 from zsl.storage.inbox import Inbox, Predictions
 from zsl.storage.migrate.keys import with_present_keys
+from zsl.storage.pile import is_worth_training
 from zsl.storage.run import Run
 from zsl.storage.stores import CONTENTS, photos_named, stored_contents
 from zsl.storage.workspace import Workspace, with_absolute_paths
@@ -76,6 +77,7 @@ def classify_inbox(options: InboxOptions, progress: Progress | None = None) -> d
         "classified": n_classified,
         "skipped": len(done.skipped),
         "skipped_photos": done.skipped,
+        "worth_training": is_worth_training(workspace),
     } | ({"n_accepted": _n_accepted(predictions)} if options.accept else {})
 
 

@@ -107,4 +107,7 @@ class Start:
                 extract(options, progress=progress)
             train(options)
             if self.inbox.exists() and has_photos(self.inbox):
-                classify_inbox(InboxOptions.pick(self.shared | {"inbox": self.inbox}), progress)
+                scan = InboxOptions.pick(self.shared | {"inbox": self.inbox})
+                if classify_inbox(scan, progress)["worth_training"]:
+                    train(options)
+                    classify_inbox(scan, progress)

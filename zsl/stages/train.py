@@ -56,7 +56,7 @@ def fit_run(draft: Run, options: TrainOptions, margin: float | None = None) -> N
     else:
         _take_inputs(draft, Workspace.of(draft).find(), options)
     standing = standing_for(draft)
-    learn(draft, standing, None, options.device)
+    learn(draft, standing, None, options.device, unlabelled=options.unlabelled)
     if published and margin is not None and (why := reason_to_hold_back(published, draft, standing.followed, margin)):
         draft.write_record(replace(draft.record, held_back=why))
         log.warning("Run %s is held back: %s. To publish it: zsl promote %s", draft.id, why, draft.id)
@@ -65,7 +65,7 @@ def fit_run(draft: Run, options: TrainOptions, margin: float | None = None) -> N
 def _take_inputs(draft: Run, published: Run, options: TrainOptions) -> None:
     """For a training whose DATA or sheet is not at hand."""
     record, own = published.record, {"encoder", "seed", "device"}
-    if changed := options.changed() - own - {"data", "workspace"} & set(record.settings):
+    if changed := options.changed() - own - {"data", "workspace", "unlabelled"} & set(record.settings):
         raise ZslError(
             f"`--{min(changed)}` needs the DATA and the sheet of run {published.id}, which are not at hand. Give them."
         )

@@ -1,12 +1,13 @@
 """The inbox: a folder of photos without labels, their stored vectors, and the published run's answers for them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -24,6 +25,8 @@ from zsl.storage.workspace import Workspace
 FORMAT_VERSION = 1
 SETTINGS, SURVEY, UNJUDGED = "inbox.json", "predictions/.survey", "predictions/.unjudged"
 MAX_READS = 5  # of stores that an extraction rewrites meanwhile
+
+Choice = Callable[[np.ndarray], np.ndarray]  # from photos' keys to some of their rows
 
 
 @dataclass(frozen=True)
@@ -68,12 +71,12 @@ class Inbox:
         }
         write_json(self.workspace.path / SETTINGS, settings)
 
-    def photos(self, models: dict[str, ModelSettings]) -> PhotoSet:
+    def photos(self, models: dict[str, ModelSettings], choose: Choice | None = None) -> PhotoSet:
         """Those that have these models' views, in memory and in the order of their ids. There may be none.
 
-        This extracts nothing, loads no model and does not wait for an extraction.
+        This extracts nothing, loads no model and does not wait for an extraction. `choose` bounds what is read.
         """
-        return with_present_keys(self._stored(models), self.workspace.path)
+        return with_present_keys(self._stored(models, choose), self.workspace.path)
 
     def unjudged(self) -> PhotoSet:
         """A survey's subjects that meet no model: its frames without a box, and the boxes of passers-by."""
@@ -84,7 +87,7 @@ class Inbox:
         names = {view: self.stores.get(_identity(model), "none") for view, model in models.items()}
         return {view: StoreReader(self.workspace.features / name) for view, name in names.items()}
 
-    def _stored(self, models: dict[str, ModelSettings]) -> PhotoSet:
+    def _stored(self, models: dict[str, ModelSettings], choose: Choice | None) -> PhotoSet:
         if self.survey:
             file, widths = self.workspace.path / SURVEY, self.survey["widths"]
             is_usable = widths and file.exists() and set(map(_identity, models.values())) <= set(self.survey["models"])
@@ -95,7 +98,7 @@ class Inbox:
                 for store in stores.values():
                     store.load()
                 photos = stored_photos(stores, self.folder)
-                rows = photos.ids.argsort()
+                rows = choose(photos.keys) if choose else photos.ids.argsort()
                 return PhotoSet.of(
                     photos.ids[rows], photos.take(rows), keys=photos.keys[rows], files=photos.files[rows]
                 )

@@ -38,6 +38,9 @@ class Record:
     has_photos: bool = False  # whether it had photos of two classes or more to learn from
     groups: dict[str, Any] = field(default_factory=dict)  # what the folds kept together
     box_kinds: dict[str, str] = field(default_factory=dict)  # the classes whose boxes are a "person" or a "vehicle"
+    unlabelled: dict[str, Any] = field(default_factory=dict)  # how many photos its pile had, and what became of them
+    small: dict[str, Any] = field(default_factory=dict)  # how its small model compares with the full one
+    is_small_export: bool = False  # whether it answers with the small model unasked
     has_test_split: bool = False
     encoder: str | None = None  # None without attributes to learn from
     chosen: dict[str, float] = field(default_factory=dict)  # on the validation folds

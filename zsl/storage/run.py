@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from features.errors import ZslError
 from features.files import PARTIAL, DamagedError, read_json, write_json
 from features.photos import digest, stamp
-from zsl.registry import UNBOXED, WHOLE, WITHOUT_VLM
+from zsl.registry import SMALL, UNBOXED, WHOLE, WITHOUT_VLM
 from zsl.storage.record import RECORD_VERSION, Record
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ FORMAT_VERSION = 1
 RECORD = "run.json"
 CATALOGUE, PHOTOS = INPUTS = ("catalogue.safetensors", "photos.parquet")
 FIT, DESCRIPTIONS, MEANS = WEIGHTS = ("fit.safetensors", "descriptions.safetensors", "model.safetensors")
+UNLABELLED = "unlabelled.parquet"
 PROTOTYPES = "prototypes.parquet"
 ATTRIBUTES = "attributes.parquet"
 PREDICTIONS, VALIDATION = "predictions.parquet", "validation.parquet"
@@ -39,7 +40,12 @@ REPORT = "report.html"
 CHANGING = (RECORD, METRICS, REPORT)  # These have no checksum, nor do heads.
 REMEDY = "Train again, or `zsl promote` another run."
 # The table of each of a run's fits, by the prefix of its tensors.
-TABLES = {WHOLE: PROTOTYPES, WITHOUT_VLM: "prototypes-without-vlm.parquet", UNBOXED: "prototypes-without-boxes.parquet"}
+TABLES = {
+    WHOLE: PROTOTYPES,
+    WITHOUT_VLM: "prototypes-without-vlm.parquet",
+    UNBOXED: "prototypes-without-boxes.parquet",
+    SMALL: "prototypes-small.parquet",
+}
 
 Content = TypeVar("Content")
 ReadTexts = Callable[[list[str], str], "np.ndarray"]  # from texts and a device to unit vectors
@@ -163,7 +169,7 @@ class Run:
         """Record the checksums of a finished draft's files, and share with its parent those that are the same."""
         files = sorted(path for path in self.folder.iterdir() if path.is_file() and path.name not in CHANGING)
         checksums = {path.name: _checksum(path, stamp(path)) for path in files}
-        for name in (DESCRIPTIONS, ATTRIBUTES):
+        for name in checksums.keys() & {DESCRIPTIONS, ATTRIBUTES, UNLABELLED}:
             if parent and parent.record.checksums.get(name) == checksums[name]:
                 with suppress(ZslError):
                     parent.share(name, self)

@@ -243,9 +243,13 @@ def is_workspaces_own(path: Path) -> bool:
 def with_absolute_paths(options: Chosen) -> Chosen:
     """For options that are stored or handed to another process. Names such as "cub" stay as they are."""
     paths: dict[str, Any] = {"workspace": str(Workspace(options.workspace).path)}
-    for name in ("data", "attributes", "split", "backbone", "vlm", "boxes", "inbox_boxes"):
+    for name in ("data", "attributes", "split", "backbone", "vlm", "boxes", "inbox_boxes", "unlabelled"):
         value = getattr(options, name, None)
-        if not isinstance(value, str) or not value or (name == "vlm" and value.lower() in (AUTO, NO_VLM)):
+        if (
+            not isinstance(value, str)
+            or not value
+            or (name in ("vlm", "unlabelled") and value.lower() in (AUTO, NO_VLM))
+        ):
             continue
         if absolute(value).exists() and not (name == "split" and absolute(value).is_dir()):
             paths[name] = str(absolute(value))

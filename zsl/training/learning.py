@@ -20,6 +20,7 @@ from zsl.labelling.brought import embedder_for
 from zsl.labelling.labelled import Labelled
 from zsl.labelling.standing import Standing
 from zsl.names import listing
+from zsl.options import Input
 from zsl.registry import WHOLE
 from zsl.storage import run as files
 from zsl.storage.anchors import LABELS, fit_tensors, later_tensors
@@ -27,10 +28,12 @@ from zsl.storage.run import Run
 from zsl.storage.scores import FOLD_ANSWERS
 from zsl.storage.tables import write_table
 from zsl.storage.tensors import flatten, read_tensors, write_tensors
-from zsl.storage.weights import prototype_table
+from zsl.storage.weights import classifier_tensors, prototype_table
 from zsl.training.estimates import contests_of, write_estimates
 from zsl.training.fitting import fit_catalogue, stream
 from zsl.training.measuring import may_keep_folds, measure
+from zsl.training.teaching import taught_by
+from zsl.training.unlabelled import Sample, recorded, sample_for
 from zsl.zero_shot.classifier import Classifier
 from zsl.zero_shot.conformal import Margins
 
@@ -39,7 +42,14 @@ log = logging.getLogger("zsl")
 MAX_GROWTH = 0.03  # of the labels, up to which a fit is kept and only the classes' means move
 
 
-def learn(draft: Run, standing: Standing, new: Entry | None, device: str, parent: Run | None = None) -> None:
+def learn(
+    draft: Run,
+    standing: Standing,
+    new: Entry | None,
+    device: str,
+    parent: Run | None = None,
+    unlabelled: Input | None = None,
+) -> None:
     """Give the draft the `new` entry, which stands once it is published. `parent` has a fit that may be kept."""
     if standing.has_labels_to_rename:
         assert not new  # A run records one entry, so `add` publishes the new names first.
@@ -64,10 +74,11 @@ def learn(draft: Run, standing: Standing, new: Entry | None, device: str, parent
     boxed = labelled.fitted[labelled.fitted.metadata.get(BOX, np.full(len(labelled.fitted), "")) != ""]
     kinds = kinds_of_classes(boxed.labels, (kind_of(Box.of(cell).detection) for cell in boxed.metadata.get(BOX, ())))
     draft.write_record(replace(draft.record, has_test_split=bool(tested), box_kinds=kinds, **changes))  # type: ignore[arg-type]
-    if parent and _may_keep_fit(parent, labelled):
+    sample = sample_for(draft, embedder, bool(len(labelled.fitted)), unlabelled, device)
+    if parent and _may_keep_fit(parent, labelled) and sample.is_that_of(parent, catalogue.names):
         _keep_fit(draft, parent, labelled, catalogue, compute_device(device))
     else:
-        _fit(draft, labelled, catalogue, compute_device(device))
+        _fit(draft, labelled, catalogue, sample, compute_device(device))
     measure(draft, labelled, compute_device(device))
 
 
@@ -107,10 +118,10 @@ def _keep_fit(draft: Run, parent: Run, labelled: Labelled, catalogue: Catalogue,
     descriptions, classifiers = torch.as_tensor(catalogue.descriptions(), device=device), {}
     for fit in parent.fits:
         kept = parent.classifier(device, fit)
-        classifiers[fit] = kept.without_photos(descriptions[:, : kept.descriptions.shape[1]])
+        classifiers[fit] = kept.without_labels(descriptions[:, : kept.descriptions.shape[1]])
         for photos in stream(labelled.fitted, catalogue, fit, device):
             classifiers[fit] = classifiers[fit].extended(*photos)
-    for name in (files.FIT, FOLD_ANSWERS):
+    for name in (files.FIT, FOLD_ANSWERS, *filter(parent.has, [files.UNLABELLED])):
         parent.share(name, draft)
     draft.write_metrics(parent.metrics())
     later = (each for each in labelled.entries if each.id not in parent.record.fitted_entries)
@@ -119,7 +130,7 @@ def _keep_fit(draft: Run, parent: Run, labelled: Labelled, catalogue: Catalogue,
     _write_classes(draft, catalogue, classifiers, anchors)
 
 
-def _fit(draft: Run, labelled: Labelled, catalogue: Catalogue, device: torch.device) -> None:
+def _fit(draft: Run, labelled: Labelled, catalogue: Catalogue, sample: Sample, device: torch.device) -> None:
     record = draft.record
     trained = fit_catalogue(
         catalogue,
@@ -129,7 +140,9 @@ def _fit(draft: Run, labelled: Labelled, catalogue: Catalogue, device: torch.dev
         device,
         record.settings["group"],
     )
-    whole, tensors = trained.whole, dict[str, Tensor]()
+    trained = taught_by(trained, sample.without(labelled))
+    record = recorded(record, sample, trained)
+    whole, tensors = trained.whole, trained.small_tensors()
     fits, own_anchors = trained.fits, dict[str, Tensor]()
     contests = {prefix: contests_of(fit) for prefix, fit in fits.items()}
     judges = {prefix: trained.familiarity(prefix) for prefix in fits}
@@ -139,12 +152,9 @@ def _fit(draft: Run, labelled: Labelled, catalogue: Catalogue, device: torch.dev
     if trained.texts:
         tensors |= {"everyday": torch.tensor(catalogue.everyday), "by_prose": torch.tensor(catalogue.names_are_codes)}
     for prefix, fit in fits.items():
-        standards = judges[prefix].standards
-        parts = {"evidence": fit.classifier.evidence, "calibration": fit.classifier.calibration, "standards": standards}
+        tensors |= classifier_tensors(fit.classifier, prefix) | flatten(judges[prefix].standards, f"{prefix}standards")
         if own := contests[prefix]:
-            parts |= {"margins": Margins.of(own)}
-        for name, part in parts.items():
-            tensors |= flatten(part, prefix + name)
+            tensors |= flatten(Margins.of(own), f"{prefix}margins")
     write_tensors(draft.folder / files.FIT, tensors)
     draft.write_record(
         replace(
@@ -160,6 +170,7 @@ def _fit(draft: Run, labelled: Labelled, catalogue: Catalogue, device: torch.dev
             | whole.classifier.evidence.named_weights(),
         )
     )
+    sample.keep_in(draft)
     _write_classes(draft, catalogue, {prefix: fit.classifier for prefix, fit in fits.items()}, own_anchors)
     write_estimates(draft, trained, contests)
     if not record.has_test_split:

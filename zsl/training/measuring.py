@@ -17,7 +17,7 @@ from zsl.data.photo_set import PhotoSet
 from zsl.labelling.labelled import Labelled
 from zsl.labelling.reviewed import chosen_keys
 from zsl.options import UNKNOWN_RATE
-from zsl.registry import BACKBONE, WHOLE, WITHOUT_VLM
+from zsl.registry import BACKBONE, SMALL, WHOLE, WITHOUT_VLM
 from zsl.report.findings import class_figures
 from zsl.sampling import apart, places_in_class
 from zsl.storage.figures import FOLDS
@@ -57,7 +57,7 @@ def measure(draft: Run, labelled: Labelled, device: torch.device) -> None:
     figures = _of_folds(answers, estimates, loaded.classifier(device))
     of_folds = {"zero_shot": figures["zero_shot"]["accuracy"]}
     of_folds |= {key: figures["generalized"][key] for key in ("seen", "harmonic")}
-    draft.write_record(replace(draft.record, validation=of_folds))
+    draft.write_record(replace(draft.record, validation=of_folds, small=_with_accuracies(draft, answers)))
     predictions, trade_off = validation.select(OUTCOMES), estimates["trade_off"]
     if draft.record.has_test_split:
         predictions, trade_off, figures = _of_test_photos(loaded, device)
@@ -125,6 +125,13 @@ def _of_folds(answers: pa.Table, estimates: dict[str, Any], classifier: Classifi
         zero_shot = dict.fromkeys(zero_shot) | {"n_classes": n_unseen}
         evidence = {name: part | {"zero_shot": None} for name, part in evidence.items()}
     return {"zero_shot": zero_shot, "generalized": generalized, "evidence": evidence, "tested": about}
+
+
+def _with_accuracies(draft: Run, answers: pa.Table) -> dict[str, Any]:
+    """The record of the small model, with both models' accuracy on the classes that have photos."""
+    fits = {"accuracy": SMALL if SMALL in draft.fits else WITHOUT_VLM, "full_accuracy": WHOLE}
+    found = {key: _seen_estimate(_scored(answers, fit).filter(pc.field("seen"))).value for key, fit in fits.items()}
+    return draft.record.small and draft.record.small | found
 
 
 def _seen_estimate(rows: pa.Table) -> Estimate:

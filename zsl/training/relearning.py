@@ -6,6 +6,7 @@ from pathlib import Path
 
 from zsl.data.entries import Entry
 from zsl.labelling.standing import Standing
+from zsl.options import Input
 from zsl.report.page import report_run
 from zsl.storage.label_log import keep_copies
 from zsl.storage.run import Run
@@ -24,7 +25,13 @@ def silent(step: str, share: float) -> None:
 
 
 def publish_with(
-    parent: Run, standing: Standing, new: Entry | None, device: str, spent: Iterable[Path] = (), tell: Tell = silent
+    parent: Run,
+    standing: Standing,
+    new: Entry | None,
+    device: str,
+    spent: Iterable[Path] = (),
+    tell: Tell = silent,
+    unlabelled: Input | None = None,
 ) -> Run:
     """Learn from the parent's inputs, the standing entries and the `new` one, which takes the run's id."""
     workspace = Workspace.of(parent)
@@ -33,7 +40,7 @@ def publish_with(
         changes = {"run_id": draft.id, "parent": parent.id, "is_disposable": True, "held_back": None, "checksums": {}}
         draft.write_record(replace(parent.record, **changes))  # type: ignore[arg-type]
         tell("Learning from all labels", 0.1)
-        learn(draft, standing, new and replace(new, id=draft.id), device, parent)
+        learn(draft, standing, new and replace(new, id=draft.id), device, parent, unlabelled)
         tell("Measuring the new model", 0.6)
         score_run(draft, device)
         report_run(draft)

@@ -5,7 +5,7 @@ back, and the sheet's rows without photos join in.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
@@ -67,12 +67,7 @@ def _contests(fold: FittedFold, scored: Tensor, n_seen: int, unseen: Tensor) -> 
 
 
 def _with_rivals(classifier: Classifier, n_seen: int, unseen: Tensor) -> Classifier:
-    if len(classifier.seen) == n_seen + len(unseen):
-        return classifier
-    n_photos, means = pad(classifier.n_photos, (0, len(unseen))), pad(classifier.means, (0, 0, 0, len(unseen)))
-    return replace(
-        classifier, descriptions=torch.cat([classifier.descriptions, unseen]), n_photos=n_photos, means=means
-    )
+    return classifier if len(classifier.seen) == n_seen + len(unseen) else classifier.with_rivals(unseen)
 
 
 def _with_held_out_photos(classifier: Classifier, fold: FittedFold) -> Classifier:

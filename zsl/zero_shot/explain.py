@@ -1,7 +1,6 @@
 """What speaks for one class against another, in the model that answered."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -20,9 +19,8 @@ def evidence_weights(
     swapped = torch.zeros(len(parts) + 2, len(ours), dtype=torch.bool, device=ours.device)
     for row, places in enumerate(parts, start=1):
         swapped[row, places] = True
-    variants = classifier.without_photos(torch.cat([theirs.where(swapped, ours), ours.where(swapped, theirs)]))
     owners = [winner] * (len(parts) + 1) + [rival] * (len(parts) + 2) + [winner]
-    variants = replace(variants, n_photos=classifier.n_photos[owners], means=classifier.means[owners])
+    variants = classifier.variants(torch.cat([theirs.where(swapped, ours), ours.where(swapped, theirs)]), owners)
     as_winner, as_rival = variants.scores(embeddings).chunk(2, dim=1)
     leads = as_winner - as_rival
     return leads[:, :1] - leads[:, 1:]
