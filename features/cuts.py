@@ -16,7 +16,7 @@ from features.pictures import picture_of_vector, vector_key
 from features.progress import progress_bar
 from features.reuse import stored_vectors
 from features.store import Entry, Store, batched, write_shard
-from features.video import frames_of
+from features.video import frames_of, is_video
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 MARGIN, LEAST_SIDE = 1.4, 96
 MAX_SHORT_SIDE = 512  # No backbone looks closer.
 FILES_PER_JOB, DECODING_THREADS = 64, 4
+TOO_SHORT = "it ends before a frame that was asked for"
 
 Area = tuple[float, float, float, float]  # left, top, width and height, as shares of the upright picture
 
@@ -62,6 +63,17 @@ def cut_out(picture: "Image", area: Area | None) -> "Image":
     return picture
 
 
+def picture_at(file: Path, frame: int | None, enough_side: int | None = None) -> "Image":
+    """Return a photo, or a frame of a video, by default its first."""
+    from features.decode import BrokenPhoto, decode
+
+    if not is_video(file):
+        return decode(file, enough_side)
+    for _, picture in frames_of(file, [frame or 0]):
+        return picture
+    raise BrokenPhoto(TOO_SHORT)
+
+
 def _pictures(cuts: list[Cut]) -> "dict[Cut, Image] | str":
     """Of one file, or the reason why there are none."""
     from features.decode import BrokenPhoto, decode
@@ -72,7 +84,7 @@ def _pictures(cuts: list[Cut]) -> "dict[Cut, Image] | str":
         found = {cut: cut_out(picture, cut.area) for number, picture in frames for cut in cuts if cut.frame == number}
     except BrokenPhoto as error:
         return str(error)
-    return found if len(found) == len(cuts) else "it ends before a frame that was asked for"
+    return found if len(found) == len(cuts) else TOO_SHORT
 
 
 def embed_cuts(

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from PIL import ExifTags, Image
 
@@ -10,8 +11,14 @@ from features.decode import FORMATS, register_heif
 Tag = ExifTags.Base
 
 
-def taken(path: Path) -> tuple[datetime, str] | None:
-    """By the camera's own clock. None if the file does not say. No pixel is decoded."""
+class Taken(NamedTuple):
+    time: datetime  # by the camera's own clock
+    camera: str  # its make, model and serial number
+    zone: str  # the clock's offset from UTC, such as "+02:00". Few cameras know it.
+
+
+def taken(path: Path) -> Taken | None:
+    """Return what the EXIF says, or None if it has no time. No pixel is decoded."""
     register_heif()
     try:
         with Image.open(path, formats=FORMATS) as image:
@@ -20,4 +27,8 @@ def taken(path: Path) -> tuple[datetime, str] | None:
         time = datetime.strptime(str(tags[Tag.DateTimeOriginal])[:19], "%Y:%m:%d %H:%M:%S")
     except Exception:  # Damaged files make decoders raise almost anything.
         return None
-    return time, " ".join(str(tags.get(tag, "")).strip("\0 ") for tag in (Tag.Make, Tag.Model, Tag.BodySerialNumber))
+    *camera, zone = (
+        str(tags.get(tag, "")).strip("\0 ")
+        for tag in (Tag.Make, Tag.Model, Tag.BodySerialNumber, Tag.OffsetTimeOriginal)
+    )
+    return Taken(time, " ".join(camera), zone)
