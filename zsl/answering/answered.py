@@ -1,8 +1,6 @@
 """Labelled photos as a run answers them, for `evaluate DATA` and `compare`."""
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +9,7 @@ from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.ranker import Ranker
 from zsl.answering.surveys import Kinds, answer_survey
 from zsl.data.boxes import frames_of
+from zsl.data.cameras import with_file_times
 from zsl.data.choices import Choices
 from zsl.data.photo_set import PhotoSet
 from zsl.data.readers import open_source
@@ -86,13 +85,13 @@ def _answer_frames(ranker: Ranker, source: Source) -> Answered:
     frames = with_all_columns(_in_classes(loaded, source, frames[frames.labels != ""]), source)
     if not len(frames):
         raise ZslError(f"{source.path} holds no labelled photo. Put each class's photos in a folder named after it.")
-    survey = read_survey(loaded.embedder, frames, options, kinds.judged)
+    survey = read_survey(loaded.embedder, with_file_times(frames) if options.event else frames, options, kinds.judged)
     log_skipped(survey.skipped, is_complete=True)
-    ranks, judged = defaultdict[str, dict[int | None, list[dict[str, Any]]]](lambda: defaultdict(list)), survey.rows
-    for row in answer_survey(Ranker(loaded, replace(options, unknown=0)), survey, kinds, {}).to_pylist():
-        ranks[row["id"]][row.get("box")].append(row)
-    frames = frames[np.array([id in ranks for id in frames.ids], bool)]
-    best = [min(ranks[id].values(), key=lambda rows: rows[0]["familiarity"] is None) for id in frames.ids]
+    answered, judged = answer_survey(Ranker(loaded, replace(options, unknown=0)), survey, kinds, {}).frames, survey.rows
+    frames = frames[np.array([bool(each.answers) for each in answered], bool)]
+    best = [
+        min((a.ranks for a in e.answers), key=lambda rows: "familiarity" not in rows[0]) for e in answered if e.answers
+    ]
     names = list(dict.fromkeys([*ranker.names, kinds.empty, *(rows[0]["class_name"] for rows in best)]))
     number, more = {name_key(name): place for place, name in enumerate(names)}, len(names) - len(ranker.names)
     trained_on = set(judged.ids[were_fitted(judged, loaded.labelled.fitted)]) if len(judged) else set()
@@ -105,7 +104,7 @@ def _answer_frames(ranker: Ranker, source: Source) -> Answered:
         labels=np.array([number.get(name_key(label), -1) for label in frames.labels], int),
         answers=np.array([np.resize([number[name_key(row["class_name"])] for row in rows], TOP) for rows in best]),
         probability=np.array([rows[0]["probability"] for rows in best]),
-        familiarity=np.array([1 if (each := rows[0]["familiarity"]) is None else each for rows in best]),
+        familiarity=np.array([rows[0].get("familiarity", 1) for rows in best]),
         is_trained_on=np.array([id in trained_on for id in frames.ids], bool),
         files=frames.files,
     )

@@ -29,6 +29,11 @@ FINER = {
     PERSON: "man|woman|child|hiker|walker|cyclist|rider|ranger|hunter|poacher|staff|worker|visitor",
     VEHICLE: "car|truck|lorry|van|bus|tractor|quad|atv|motorcycle|motorbike|bicycle|bike",
 }
+# The titles of columns that say what a class is.
+WHAT = re.compile(
+    r"((detector|detection|observation|object) ?)?(kind|type|category|group|class|label|species|taxon)"
+    r"|(scientific|latin|common|english) ?name"
+)
 
 
 class Box(NamedTuple):
@@ -108,12 +113,12 @@ def kinds_of_classes(labels: Iterable[str], kinds: Iterable[str]) -> dict[str, s
 
 
 def classes_of_kind(catalogue: Catalogue, learnt: Mapping[str, str], kind: str) -> list[str]:
-    """By their boxes, their names, or a cell of the sheet that says so."""
+    """By their boxes, their names, or a column that says what they are. A wolf whose threat is "humans" is none."""
     return [
         name
         for name, each in catalogue.classes.items()
         if kind in (learnt.get(name), kind_by_name(name))
-        or not SPELLINGS[kind].isdisjoint(map(name_key, each.cells.values()))
+        or any(name_key(cell) in SPELLINGS[kind] and WHAT.fullmatch(name_key(t)) for t, cell in each.cells.items())
     ]
 
 

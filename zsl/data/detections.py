@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +12,9 @@ from typing import Any, NamedTuple
 
 from features.cuts import Area
 from features.errors import ZslError
+from features.pictures import picture_key
 from features.video import is_video
+from zsl.data.cards import is_telling
 from zsl.data.documents import check_writable, parse_json
 from zsl.data.sheets.grid import read_text
 from zsl.names import name_key
@@ -97,7 +100,7 @@ class Detections:
             if any(self.content["images"][each] != self.content["images"][first] for each in others):
                 raise ZslError(f'{self.path} has two entries for "{self.content["images"][first]["file"]}". Keep one.')
             claims[first].append((_n_shared([own[::-1], paths[first][::-1]]), id))
-        matched, elsewhere = {}, None
+        fits = {}
         for place, claimants in claims.items():
             (most, id), *rivals = sorted(claimants, reverse=True)
             if rivals and rivals[0][0] == most:
@@ -105,21 +108,41 @@ class Detections:
                     f'{self.path}: "{self.content["images"][place]["file"]}" may be {files[id]} or '
                     f"{files[rivals[0][1]]}. Give only the folder that the detector saw, or run it on both."
                 )
-            matched[id] = place
-            if depth and most == len(paths[place]) - depth:
-                elsewhere = self.content["images"][place]["file"], files[id], most
-        if elsewhere:
-            self._doubt_folder(*elsewhere)
+            fits[id] = place, most - (len(paths[place]) - depth)
+        # A photo that shares less of the common folder than others do is another camera's, with the same name.
+        n_kept = max((n_shared for _, n_shared in fits.values()), default=0)
+        matched = {id: place for id, (place, n_shared) in fits.items() if n_shared == n_kept}
+        n_folders = sum(map(is_telling, {each[depth] for each in paths if len(each) > depth + 1}))
+        for id, place in list(matched.items())[:: max(1, len(matched) - 1)]:
+            kept, lost = paths[place][depth - n_kept : -1], paths[place][: depth - n_kept]
+            self._check_folder(self.content["images"][place]["file"], files[id], kept, lost, n_folders)
         return matched
 
-    def _doubt_folder(self, entry: str, file: str, n_shared: int) -> None:
-        """Cameras number their files alike. Only the root of a survey can have had another name."""
-        if n_shared == 1 and not PureWindowsPath(entry).anchor:
+    def _check_folder(self, entry: str, file: str, kept: Parts, lost: Parts, n_folders: int) -> None:
+        """Refuse an entry that is of another camera's photo, since cameras name their files and folders alike.
+
+        The two paths end in the folders `kept`, and the entry has the folders `lost` above those. `n_folders` counts
+        the folders into which the entries part. Only the root of a survey may have had another name.
+        """
+        spelt = [part for part in entry.replace("\\", "/").split("/") if part not in ("", ".", "..")]
+        beside = Path(*Path(file).parts[: -len(kept) - 2], *spelt[-len(kept) - 2 :]) if lost else ""
+        # Unlike pathlib, this takes a name that is too long for one that is not there.
+        own = next(filter(os.path.isfile, [self.path.parent / entry.replace("\\", "/"), beside]), None)
+        if own and Path(file).is_file():
+            is_same = Path(own).samefile(file) or picture_key(Path(own)) == picture_key(Path(file))
+            reason = "" if is_same else f"it is {own}, which is another picture"
+        elif not any(map(is_telling, lost)):
+            reason = ""
+        elif any(map(is_telling, kept)) and (n_folders > 1 or PureWindowsPath(entry).anchor):
+            reason = ""
+            log.info('%s: "%s" is taken to be %s.', self.path, entry, file)
+        else:
+            reason = "their cameras' folders differ"
+        if reason:
             raise ZslError(
-                f'{self.path} names "{entry}", and none of its paths fits a photo such as {file}. Give the results of '
-                "these photos or, if their folder was renamed, its old name."
+                f'{self.path} names "{entry}", and none of its paths fits a photo such as {file}: {reason}. Give the '
+                "results of these photos or, if their folder was renamed, write its new name in that file."
             )
-        log.warning('%s: "%s" is taken to be %s, though their folders differ.', self.path, entry, file)
 
     def _detected(self, place: int) -> Detected | str:
         image, kinds = self.content["images"][place], self.content["detection_categories"]

@@ -1,8 +1,10 @@
 """Reading a survey: its frames with their columns and times, their boxes, and the boxes' views."""
 
 import logging
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,17 +15,17 @@ from features.photos import ENDINGS as PHOTO_ENDINGS
 from features.photos import find_photos, printable_id, stamp, text_digest
 from features.pictures import KEY_LENGTH, picture_key
 from features.video import ENDINGS as VIDEO_ENDINGS
-from features.video import can_read_videos, is_video, sampled_frames
-from zsl.data.boxes import Box, as_subjects, box_rows, kind_of, numbered
+from features.video import INSTALL, can_read_videos, clip_of, is_video
+from zsl.data.boxes import Box, as_subjects, box_rows, boxes_of, kind_of, numbered
 from zsl.data.choices import Choices
 from zsl.data.detections import Detected, Detection, Detections
-from zsl.data.events import events_of
-from zsl.data.groups import with_exif_times
+from zsl.data.events import with_events
+from zsl.data.frames import DOUBT, FAILURE, column, file_id
 from zsl.data.memory import Query
-from zsl.data.photo_set import EVENT, PhotoSet
+from zsl.data.photo_set import PhotoSet
 from zsl.data.readers import feature_table, open_listing
 from zsl.data.source import Source
-from zsl.data.subjects import picture_of
+from zsl.data.subjects import file_key
 from zsl.data.times import with_times
 from zsl.embedding.boxes import with_box_views
 from zsl.embedding.embedder import REMEDY, Embedder
@@ -33,18 +35,25 @@ from zsl.options import ScoringOptions, absolute
 log = logging.getLogger("zsl")
 
 STAMP = "Stamp"
+UNREADABLE = "it is no readable photo"
+CUT_SHORT = "the video is cut short, and the rest of it has no answer"
 
 
 @dataclass(frozen=True)
-class Survey:
-    frames: PhotoSet  # the photos and videos, each with its event
+class EmbeddedSurvey:
+    frames: PhotoSet  # the photos and videos, each with its camera, its event and any failure
     rows: PhotoSet  # what the model is to judge, with views: boxes, frames of videos, and photos
-    skipped: dict[str, str]  # by id, why a frame has no answer
-    detections: Detections | None = None
+    # What meets no model, without views: frames that have no box or have failed, and the boxes of passers-by.
+    unjudged: PhotoSet
+    has_boxes: bool = False
+    detections: Detections | None = None  # The inbox keeps neither this nor the next.
     detected: dict[str, Detected] = field(default_factory=dict)  # by id
     n_extracted: int = 0
-    # What the detector answers alone, without views or keys: frames without a box, and the boxes of passers-by.
-    unjudged: PhotoSet = field(default_factory=lambda: PhotoSet.of([], {}))
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """By id, why a frame or a part of a video has no answer."""
+        return {id: why for id, why in zip(self.frames.ids, column(self.frames, FAILURE), strict=True) if why}
 
 
 def has_videos(queries: Sequence[Query]) -> bool:
@@ -53,7 +62,7 @@ def has_videos(queries: Sequence[Query]) -> bool:
         path if is_video(path) else path.is_dir() and next(find_photos(path, VIDEO_ENDINGS), None) for path in paths
     )
     if (has_any := any(found)) and not can_read_videos() and not any(map(is_video, paths)):
-        log.warning('The videos are left out, as they need PyAV. Install it with: pip install "av>=14"')
+        log.warning("The videos are left out, as they need PyAV. %s", INSTALL)
         return False
     return has_any
 
@@ -65,7 +74,9 @@ def list_frames(embedder: Embedder, queries: Sequence[Query], options: ScoringOp
         if table := as_table(query):
             photos = read_queries(embedder, [query], options, options.encoding)
             source = Source(table, columns=feature_table.columns_of(table, photos))
-            parts.append(with_all_columns(photos, with_times(source, Choices.of(options).titles("time"))))
+            photos = with_all_columns(photos, with_times(source, Choices.of(options).titles("time")))
+            is_named = len(queries) > 1 and isinstance(query, Path)  # Two cameras' tables may have the same ids.
+            parts.append(photos.having(ids=[f"{query}/{id}" for id in photos.ids]) if is_named else photos)
         elif isinstance(query, Path) and (frames := _at(query, len(queries) > 1, Choices.of(options))) is not None:
             parts.append(frames)
         else:
@@ -75,18 +86,22 @@ def list_frames(embedder: Embedder, queries: Sequence[Query], options: ScoringOp
         problem = "`--boxes` needs the photos' files" if options.boxes else "Events cannot mix files with other inputs"
         raise ZslError(f"{problem}. Give photos, their folder, or a table that names them.")
     frames = PhotoSet.join(parts)
-    return frames[np.sort(np.unique(frames.ids, return_index=True)[1])]
+    real = cache(os.path.realpath)  # A photo that two inputs name counts once.
+    places = (os.path.split(file) for file in frames.files)
+    names = [f"{real(up)}/{name}" if name else id for id, (up, name) in zip(frames.ids, places, strict=True)]
+    return frames[np.sort(np.unique(np.array(names, object), return_index=True)[1])]
 
 
 def _at(given: Path, with_folder: bool, choices: Choices) -> PhotoSet | None:
     path = given.expanduser().absolute()
     if path.is_file() and path.name.lower().endswith(PHOTO_ENDINGS + VIDEO_ENDINGS):
         return PhotoSet.of([printable_id(given.as_posix())], {}, files=str(path))
-    source = open_listing(path.resolve(), choices)
+    source = open_listing(path.resolve(), replace(choices, takes_videos=can_read_videos()))
     if path.is_dir():
         ids = sorted(each.id for each in find_photos(path, PHOTO_ENDINGS + VIDEO_ENDINGS * can_read_videos()))
     elif source and source.photos:
-        path, ids, with_folder = source.photos, source.photo_ids(), False
+        path, ids = source.photos, source.photo_ids()
+        given = path if given.expanduser().is_absolute() else Path(os.path.relpath(path))
     else:
         return None
     if not ids:
@@ -108,68 +123,81 @@ def read_survey(
     frames: PhotoSet,
     options: ScoringOptions,
     judged_kinds: set[str],
-    needs_times: bool = False,
     progress: Progress | None = None,
-) -> Survey:
-    """An empty frame meets no model, nor does a person or a vehicle unless it is among the `judged_kinds`."""
-    if needs_times or (options.event or "")[:1].isdigit():
-        frames = with_exif_times(frames, n_probed=len(frames))
-    frames = frames.knowing({EVENT: events_of(frames, options.event)})
+) -> EmbeddedSurvey:
+    """An empty frame meets no model, nor does a person or a vehicle unless it is among the `judged_kinds`.
+
+    frames: with their times, if they are to be joined into events.
+    """
+    frames = with_events(frames, options.event)
     if frames.views:
-        return Survey(frames, frames, {})
-    models = embedder.backbones()
-    if options.boxes:
-        detections = Detections.read(absolute(options.boxes), options.box_threshold)
-        detected, skipped = detections.of(dict(zip(frames.ids, frames.files, strict=True)))
-        boxes = {
-            id: [box for box in numbered(each.boxes) if kind_of(box.detection) in {"", *judged_kinds}]
-            for id, each in detected.items()
-        }
-        rows, broken, n_extracted = with_box_views(
-            box_rows(frames, boxes), embedder.workspace, models, options, progress
-        )
-        others = {
-            id: [box for box in numbered(each.boxes) if box not in boxes[id]]
-            for id, each in detected.items()
-            if id not in broken
-        }
-        is_blank = np.array([id in detected and not detected[id].boxes for id in frames.ids], bool)
-        unjudged = PhotoSet.join([box_rows(frames, others), frames[is_blank]])
+        return EmbeddedSurvey(replace(frames, views={}), frames, replace(frames, views={})[:0])
+    detections = Detections.read(absolute(options.boxes), options.box_threshold) if options.boxes else None
+    detected, failed = detections.of(dict(zip(frames.ids, frames.files, strict=True))) if detections else ({}, {})
+    boxes = {id: numbered(each.boxes) for id, each in detected.items()}
+    failed = _look_into_videos(frames, boxes, are_sampled=not detections) | failed
+    judged = {id: [b for b in own if kind_of(b.detection) in {"", *judged_kinds}] for id, own in boxes.items()}
+    models, wanted = embedder.backbones(), box_rows(frames, judged)
+    rows, broken, n_extracted = with_box_views(wanted, embedder.workspace, models, options, progress)
+    failed |= {
+        file_id(id, box): broken[id] for id, box in zip(wanted.ids, boxes_of(wanted), strict=True) if id in broken
+    }
+    if detections:
         rows = embedder.checked(rows, lambda view: "The model")
-        return Survey(frames, rows, skipped | broken, detections, detected, n_extracted, unjudged)
-    is_photo = np.array([not is_video(file) for file in frames.files], bool)
-    clips, skipped = _sampled(frames[~is_photo])
-    rows, broken, _ = with_box_views(clips, embedder.workspace, models, options)
-    parts = [rows.in_views(list(models))] if len(rows) else []
-    if len(photos := frames[is_photo]):
-        read = embedder.embed(dict(zip(photos.ids, map(Path, photos.files), strict=True)), options)
-        kept = set(read.ids)
-        parts.append(
-            replace(photos[np.array([id in kept for id in photos.ids], bool)], views=read.views, keys=read.keys)
-        )
-    return Survey(frames, PhotoSet.join(parts or [rows]), skipped | broken)
+    else:
+        photos = _embedded(embedder, asked := _among(frames, lambda id, file: not is_video(file)), options)
+        failed |= dict.fromkeys(set(asked.ids) - set(photos.ids), UNREADABLE)
+        rows = PhotoSet.join([photos, rows.in_views(list(models))] if len(rows) else [photos])
+    others = {id: [b for b in own if b not in judged[id]] for id, own in boxes.items() if id not in broken}
+    answered = {file_id(*each) for each in zip(rows.ids, boxes_of(rows), strict=True)}
+    answered |= {id for id, own in others.items() if own}
+    unjudged = PhotoSet.join([box_rows(frames, others), _among(frames, lambda id, file: id not in answered)])
+    doubts = [str(detected[id].doubt or "") if id in detected else "" for id in frames.ids]
+    frames = frames.knowing({FAILURE: [failed.get(id, "") for id in frames.ids], DOUBT: doubts})
+    return EmbeddedSurvey(frames, rows, unjudged, bool(detections), detections, detected, n_extracted)
+
+
+def _among(frames: PhotoSet, is_wanted: Callable[[str, str], bool]) -> PhotoSet:
+    return frames[np.array(list(map(is_wanted, frames.ids, frames.files)), bool)]
+
+
+def _embedded(embedder: Embedder, photos: PhotoSet, options: ScoringOptions) -> PhotoSet:
+    """Return the photos that can be read, with their views."""
+    if not len(photos):
+        return photos
+    read = embedder.embed(dict(zip(photos.ids, map(Path, photos.files), strict=True)), options)
+    kept = set(read.ids)
+    return replace(_among(photos, lambda id, file: id in kept), views=read.views, keys=read.keys)
+
+
+def _look_into_videos(frames: PhotoSet, boxes: dict[str, list[Box]], are_sampled: bool) -> dict[str, str]:
+    """Leave each video the `boxes` of the frames that it has, or give it sampled frames. Returns the failures."""
+    from features.decode import BrokenPhoto
+
+    failed = {}
+    for id, file in zip(frames.ids, frames.files, strict=True):
+        if not is_video(file):
+            continue
+        try:
+            clip = clip_of(Path(file))
+        except BrokenPhoto as error:
+            boxes[id], failed[id] = [], str(error)
+            continue
+        own = [Box(0, Detection(None, frame=number)) for number in clip.sampled] if are_sampled else boxes.get(id, [])
+        boxes[id] = [box for box in own if (box.detection.frame or 0) < clip.n_frame]
+        if clip.is_cut_short or len(boxes[id]) < len(own):
+            failed[id] = CUT_SHORT
+    return failed
 
 
 def with_picture_keys(rows: PhotoSet, earlier: PhotoSet | None = None) -> PhotoSet:
     """Unjudged rows with their subjects' keys and their files' stamps. Files that `earlier` has so are not read."""
     stamps = {file: stamp(Path(file)) for file in rows.files}
     known = zip(earlier.files, earlier.metadata[STAMP], earlier.keys, strict=True) if earlier else ()
-    pictures = {file: picture_of(key) for file, then, key in known if stamps.get(file) == then}
+    pictures = {file: file_key(key) for file, then, key in known if stamps.get(file) == then}
     for file in stamps.keys() - pictures.keys():
         try:
             pictures[file] = picture_key(Path(file))
         except OSError:
             pictures[file] = text_digest(printable_id(file))[:KEY_LENGTH]  # The detector has answered it all the same.
     return as_subjects(rows, pictures).knowing({STAMP: [stamps[file] for file in rows.files]})
-
-
-def _sampled(videos: PhotoSet) -> tuple[PhotoSet, dict[str, str]]:
-    from features.decode import BrokenPhoto
-
-    boxes, skipped = {}, {}
-    for id, file in zip(videos.ids, videos.files, strict=True):
-        try:
-            boxes[id] = [Box(0, Detection(None, frame=number)) for number in sampled_frames(Path(file))]
-        except BrokenPhoto as error:
-            skipped[id] = str(error)
-    return box_rows(videos, boxes), skipped
