@@ -10,6 +10,7 @@ import io
 import json
 import logging
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -67,6 +68,12 @@ def accuracy(data: Path, workspace: Path) -> Iterator[list[object]]:
         )
         model = zsl.train(table, attributes=sheet, boxes=boxes, vlm="auto", workspace=workspace)
         found += answers(model, "trained on boxes", frames[frames.fold == fold])
+    # This row uses more than the others do: all the frames that it is tested on, without their labels.
+    shutil.rmtree(own := workspace / "with the inbox", ignore_errors=True)
+    zsl.train(attributes=sheet, vlm="auto", workspace=own)
+    shutil.copytree(workspace / "features", own / "features", dirs_exist_ok=True)
+    zsl.inbox(photos, workspace=own, **ways["boxes and events"])
+    found += answers(zsl.train(attributes=sheet, workspace=own), "the sheet and the unlabelled frames", frames)
     for (title, way), rows in pd.concat(found).groupby(["title", "way"], sort=False):
         rows = rows.assign(answer=rows.nearest_class.fillna(rows.class_name))
         animals, empty = rows[rows.label != "Empty"], rows[rows.label == "Empty"]
