@@ -17,7 +17,7 @@ from zsl.report.figures import EVIDENCE_HEADER, evidence_rows, figure_rows, grou
 
 Result = dict[str, Any]
 
-HAND_OFFS = ("events", "report", "sort")
+HAND_OFFS = ("events", "report", "sort", "camtrap_dp")
 MAX_COLUMNS_SHOWN = 40
 MAX_TEXT_SHOWN = 80  # characters
 

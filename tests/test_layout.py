@@ -16,7 +16,8 @@ LAYERS = [
     *([f"zsl.{name}"] for name in ("report", "papers", "storage", "data", "zero_shot", "few_shot")),
     ["zsl.encoders"],
     ["zsl.heads"],
-    [f"zsl.{name}" for name in ("prototypes", "distances", "episodes", "sampling", "options", "registry", "names")],
+    [f"zsl.{name}" for name in ("prototypes", "distances", "episodes", "sampling", "options", "registry", "names")]
+    + ["zsl.search_words"],
     ["features"],
 ]
 MATHEMATICS = ("zsl.zero_shot", "zsl.few_shot", "zsl.encoders", "zsl.heads")

@@ -135,6 +135,8 @@ class Model:
         report: StrPath | None = None,
         sort: StrPath | None = None,
         link: bool = False,
+        camtrap_dp: StrPath | None = None,
+        deployments: StrPath | None = None,
         data_column: Mapping[str, str] | None = None,
         labels_from: str | None = None,
         encoding: str | None = None,
@@ -171,9 +173,11 @@ class Model:
             box_threshold: The detector's confidence above which a box counts.
             event: Judge frames together: a column's title, "folder", or a gap in seconds. Rows gain `event`.
             events: A .csv or .parquet file to write a row for each event and class to.
-            report: An .html file to plot the sightings in.
+            report: An .html file to list and plot the sightings in.
             sort: A folder to copy the photos into, with a folder for each class.
             link: With `sort`, make symbolic links in place of copies.
+            camtrap_dp: A folder to write the sightings to, as a Camtrap DP package.
+            deployments: With `camtrap_dp`, a table of each camera's coordinates, start, end and time zone.
             data_column: As for `zsl.train`.
             labels_from: As for `zsl.train`.
             encoding: As for `zsl.train`.

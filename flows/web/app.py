@@ -8,7 +8,7 @@ from fastapi.staticfiles import StaticFiles
 
 import zsl
 from features.errors import TransientError, ZslError
-from flows.web import auditing, browsing, classifying, deciding, publishing, reviewing, starting
+from flows.web import auditing, browsing, classifying, deciding, publishing, reviewing, sightings, starting
 from flows.web.guard import Guard
 from flows.web.jobs import reason_of
 from flows.web.options import WebOptions
@@ -25,7 +25,7 @@ def make_app(options: WebOptions) -> FastAPI:
     app.state.published = published = Published(options)
     published.warm_up()
     app.add_middleware(Guard, options=options)
-    for routes in (auditing, classifying, reviewing, deciding, publishing, browsing, starting):
+    for routes in (auditing, classifying, reviewing, deciding, publishing, browsing, sightings, starting):
         app.include_router(routes.router)
     app.mount("/page", StaticFiles(directory=PAGE))
 

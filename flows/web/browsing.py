@@ -1,24 +1,21 @@
 """Routes for looking at classes, photos and the report."""
 
-import io
-from collections import Counter
-from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, HTTPException, Query, Response
 from fastapi.responses import HTMLResponse
-from PIL import ImageDraw
 
-from features.cuts import Area
-from features.decode import BrokenPhoto, decode
+from features.decode import BrokenPhoto
 from features.photos import stamp
+from flows.web.drawing import Size, View, drawn
 from flows.web.messages import Classes, ClassRow, Overview, Photos
 from flows.web.published import Current
 from zsl.answering.gallery import Gallery
 from zsl.data.decisions import KEY_PREFIX
 from zsl.data.photo_set import ORIGINS
+from zsl.data.tallies import is_tally
 from zsl.names import name_key
 from zsl.options.using import FindOptions
 from zsl.report.page import run_page
@@ -28,9 +25,7 @@ from zsl.storage.run import Run
 
 router = APIRouter(tags=["browse"])
 
-SIDES = {"small": 256, "large": 1024}  # the short side of a photo of the usual shape
 LEAST_FIT = 0.13  # In SigLIP, the best photo for a thing that is absent has a lower cosine to its name.
-BOX_COLOUR = "#ffd21f"
 # The report has a policy of its own. This one gives it an origin from which the interface is out of reach.
 REPORT_POLICY = "sandbox allow-scripts allow-downloads; frame-ancestors 'none'"
 
@@ -41,7 +36,7 @@ Limit = Annotated[int, Query(ge=1, le=200)]
 def card(gallery: Gallery, name: str) -> dict[str, Any]:
     return {
         "class_name": name,
-        "n_photos": gallery.cards.n_photos.get(name, 0),
+        "n_photos": gallery.n_frames.get(name) or gallery.cards.n_photos.get(name, 0),
         "examples": gallery.examples(name),
     }
 
@@ -55,7 +50,9 @@ def overview(published: Current) -> Overview:
         run_id=gallery.run.id,
         title=title_of(gallery.run),
         n_classes=len(gallery.cards.matching("")),
-        n_photos=Counter(gallery.known.origins),
+        n_photos=gallery.n_photos(),
+        n_events=len(gallery.survey.names) if gallery.survey else None,
+        n_frames=gallery.survey.n_frames if gallery.survey else None,
         n_without_photos=sum(not gallery.cards.n_photos[name] for name in gallery.cards.matching("")),
         finds_text=record.has_vlm,
     )
@@ -110,34 +107,26 @@ def photos(
 def photo(
     published: Current,
     id: str,
-    size: Literal["small", "large"] = "small",
+    size: Size = "small",
     box: Annotated[list[int] | None, Query(description="The boxes to draw. Default: all.")] = None,
     key: Annotated[str, Query(description="The subject's, in case another photo has taken its id.")] = "",
+    view: Annotated[View, Query(description="crop is a close-up of the first of the boxes.")] = "boxes",
+    frame: Annotated[int | None, Query(ge=0, description="Of a video. Default: that of the id.")] = None,
     if_none_match: Annotated[str | None, Header(include_in_schema=False)] = None,
 ) -> Response:
     """A stored photo, drawn anew as a JPEG with any boxes. The file itself, with its place and date, is never sent."""
-    file, areas = published.file_of(id, box or [], key.removeprefix(KEY_PREFIX))
+    file, areas, own_frame = published.file_of(id, box or [], "" if is_tally(key) else key.removeprefix(KEY_PREFIX))
     if not file:
         raise HTTPException(404, "There is no such photo.")
     headers = {"ETag": f'"{stamp(Path(file))}:{hash(tuple(areas))}"', "Cache-Control": "private, max-age=60"}
     if if_none_match == headers["ETag"]:
         return Response(status_code=304, headers=headers)
     try:
-        return Response(drawn(Path(file), size, areas), headers=headers, media_type="image/jpeg")
+        return Response(
+            drawn(Path(file), size, areas, view, own_frame if frame is None else frame), 200, headers, "image/jpeg"
+        )
     except BrokenPhoto as error:
         raise HTTPException(404, "The photo is gone or damaged.") from error
-
-
-def drawn(file: Path, size: str, areas: Sequence[Area] = ()) -> bytes:
-    picture, content = decode(file, SIDES[size]), io.BytesIO()
-    picture.thumbnail((SIDES[size] * 3 // 2,) * 2)
-    for area in areas:
-        left, top, width, height = (share * side for share, side in zip(area, picture.size * 2, strict=True))
-        corners = left - 3, top - 3, left + width + 3, top + height + 3
-        ImageDraw.Draw(picture).rectangle(corners, outline=BOX_COLOUR, width=2)
-    picture.info.clear()
-    picture.save(content, "JPEG", quality=85)
-    return content.getvalue()
 
 
 @router.get("/report", response_class=HTMLResponse)

@@ -11,7 +11,7 @@ from fastapi import APIRouter, Query, Response, UploadFile
 
 from features.decode import BrokenPhoto
 from features.errors import ZslError
-from flows.web.browsing import drawn
+from flows.web.drawing import drawn
 from flows.web.messages import Classified, Health
 from flows.web.published import Current
 from zsl.data.decisions import KEY_PREFIX

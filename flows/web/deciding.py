@@ -70,7 +70,7 @@ def decide_some(published: Current, decisions: Annotated[list[OneDecision], Body
 
 def _asked(decision: OneDecision) -> Asked:
     was = decision.was if "was" in decision.model_fields_set else ANY
-    return Asked(decision.id, decision.label, decision.is_new, decision.box, decision.key, was, decision.undecided)
+    return Asked._make(getattr(decision, name) for name in Asked._fields)._replace(was=was)
 
 
 def _refused(asked: Asked, error: ZslError) -> Refused:

@@ -1,5 +1,7 @@
 """The JSON that the interface takes and gives. The OpenAPI description is made from these."""
 
+from typing import Any
+
 from pydantic import BaseModel, Field
 
 
@@ -12,6 +14,8 @@ class Overview(Health):
     n_classes: int
     n_without_photos: int
     n_photos: dict[str, int] = Field(description="By origin: training, test, added or inbox.")
+    n_events: int | None = Field(description="If the inbox is a survey.")
+    n_frames: int | None
     finds_text: bool = Field(description="Whether the run can find photos by a text.")
 
 
@@ -72,6 +76,7 @@ class Photo(Shown):
     origin: str
     label: str | None = Field(description="A waiting decision counts.")
     predicted: str
+    event: str | None
     is_unknown: bool = Field(description="Whether it fits none of the classes. `predicted` is then the nearest.")
 
 
@@ -93,6 +98,8 @@ class Question(Shown):
     duplicate_of: str | None
     others: list[str] = Field(description="The other frames of its event that seem to show the same.")
     subjects: list[Shown] = Field(description="Each photo or box that is asked about, in this frame and the others.")
+    event: str | None
+    stills: list[dict[str, Any]] = Field([], description="With boxes or events: every frame of it, with its boxes.")
     choices: list[Choice] = Field(description="The suggested class, the label and other likely classes.")
 
 
@@ -103,6 +110,10 @@ class OneDecision(Shown):
     )
     is_new: bool = Field(False, description="Whether the label may be a new class.")
     undecided: bool = Field(False, description="With `was`: a decision to keep that label is a conflict too.")
+    n_animals: int | None = Field(
+        None, ge=1, le=100_000, description="With `key`: this frame's event has so many of the class."
+    )
+    is_missed: bool | None = Field(None, description="With `n_animals`: whether they are animals that have no box.")
 
 
 class Decision(OneDecision):
@@ -189,6 +200,8 @@ class Grid(Health):
 
 class Past(Shown):
     name: str = Field(description="The photo's id at the time.")
+    event: str | None = Field(description="That of the inbox which it is in.")
+    count: int = Field(description="The number of a count or of missed animals, and else 0.")
     time: int = Field(description="In microseconds since 1970.")
     label: str | None
     before: str | None

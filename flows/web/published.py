@@ -28,7 +28,7 @@ from zsl.data.entries import statements_of
 from zsl.data.labels import Statement
 from zsl.data.memory import Query
 from zsl.data.photo_set import ADDED, PhotoSet
-from zsl.data.subjects import picture_of
+from zsl.data.subjects import file_key, picture_of
 from zsl.embedding.queries import read_queries
 from zsl.labelling.desk import Desk
 from zsl.options import ClassifyOptions, ModelSettings
@@ -157,13 +157,17 @@ class Published:
             return ready
         return latest.gallery.result()
 
-    def file_of(self, id: str, boxes: list[int], key: str = "") -> tuple[str, list[Area]]:
-        """A known photo's path, or "", and these of its boxes. The last gallery mostly spares a look at the runs."""
+    def fresh_gallery(self) -> Gallery:
+        """That of the inbox as it is now, however long it takes."""
+        return self._build().gallery.result()
+
+    def file_of(self, id: str, boxes: list[int], key: str = "") -> tuple[str, list[Area], int | None]:
+        """As `Gallery.file_of`, with "" for no path. The last gallery mostly spares a look at the runs."""
         if found := (self._ready and self._ready.file_of(id, boxes, key)) or self.gallery().file_of(id, boxes, key):
-            file, areas = found
-            return file if Path(file).is_file() else str(self.kept_copy(picture_of(key)) or file), areas
+            file, areas, frame = found
+            return file if Path(file).is_file() else str(self.kept_copy(file_key(key)) or file), areas, frame
         uploads = (each.subject for each in statements_of(self.gallery().desk.known.waiting()) if each.id == id)
-        return str(self.kept_copy(picture_of(key or next(uploads, ""))) or ""), []
+        return str(self.kept_copy(picture_of(key or next(uploads, ""))) or ""), [], None
 
     def _build(self) -> Building:
         loaded, inbox = self.loaded(), stamp(Predictions(self.workspace).file)

@@ -12,8 +12,10 @@ from flows.web.auditing import sample_of, standing_of
 from flows.web.browsing import Limit, Offset, card
 from flows.web.messages import Grid, Holding, Queue
 from flows.web.published import Current, Published
+from zsl.answering.event_view import EventView
 from zsl.answering.gallery import Gallery
-from zsl.answering.questions import questions, undecided
+from zsl.answering.questions import in_step, questions, undecided
+from zsl.answering.survey_review import clearest_of_each, pooled_likeliest
 from zsl.options.using import ACCEPTED, AUDIT, DUPLICATE, LABEL, NO_BOX, UNCERTAIN, UNKNOWN
 
 router = APIRouter(prefix="/review", tags=["review"])
@@ -69,7 +71,7 @@ def queue(
     """The undecided photos of one reason, the most urgent first. Default: the first reason that has any."""
     may_hurry = not wait and reason not in (LABEL, DUPLICATE)
     gallery, rows, is_whole, is_sample = _open_rows(published, reason, may_hurry, may_sample=at is None)
-    audit, (rows, subjects) = sample_of(gallery, rows), questions(rows)
+    audit, (rows, subjects) = sample_of(gallery, rows), questions(in_step(rows, gallery))
     rows = pa.concat_tables([rows, audit])
     reasons = [UNKNOWN, LABEL, UNCERTAIN, DUPLICATE] if is_whole else [UNKNOWN, UNCERTAIN]
     reasons += [e for e in (NO_BOX, AUDIT, ACCEPTED) if reason == e or pc.index(rows["reason"], e).as_py() >= 0]
@@ -102,11 +104,16 @@ def queue(
 
 def _question(gallery: Gallery, row: dict[str, Any], subjects: list[dict[str, Any]]) -> dict[str, Any]:
     row = row | {"subjects": subjects, "others": sorted({each["id"] for each in subjects} - {row["id"]})}
+    survey, words = gallery.survey, gallery.desk.words()
+    if row["reason"] != DUPLICATE and (row["event"] or row["box"] is not None):
+        view, events = EventView(gallery.desk, words), survey.events(words, [row["event"]]) if survey else []
+        row["stills"] = view.stills(events[0]) if events else view.stills_of([row["id"], *row["others"]])
     if row["reason"] in (DUPLICATE, NO_BOX):
         return row | {"choices": []}
-    likeliest = gallery.likeliest(row["key"], N_CHOICES)
+    pooled = pooled_likeliest(row, survey, words) if survey and row["reason"] != LABEL else {}
+    likeliest = pooled or gallery.likeliest(row["key"], N_CHOICES)
     # A labelled photo has drawn its own class toward itself, so only its held-out probability is fair.
-    probabilities = (likeliest if row["reason"] not in (LABEL, UNKNOWN) else {}) | {
+    probabilities = pooled or (likeliest if row["reason"] not in (LABEL, UNKNOWN) else {}) | {
         row["suggested"]: row["probability"]
     }
     names = list(dict.fromkeys(filter(None, [row["suggested"], row["label"], *likeliest])))[:N_CHOICES]
@@ -125,6 +132,7 @@ def grid(
 ) -> dict[str, Any]:
     """The inbox's undecided photos that the model gives to each of these classes, the most typical first."""
     gallery, rows, *_ = _open_rows(published, None, may_hurry=True, may_sample=False)
+    rows = clearest_of_each(in_step(rows, gallery), gallery.desk.known) if gallery.survey else rows
     with published.holds.dealing(reviewer) as (held, own):
         free = _without(rows, held)
         screen = _screenful(gallery, free, names, alike, limit)
@@ -138,7 +146,7 @@ def _screenful(
 ) -> dict[str, Any]:
     inbox = rows.filter(pc.equal(rows["reason"], UNCERTAIN))
     counts = Counter(inbox["suggested"].to_pylist())
-    order = [name for name in gallery.grid_order if name in counts]
+    order = [name for name in dict.fromkeys([*gallery.grid_order, *counts]) if name in counts]
     filling = [name for name, n in zip(order, accumulate(map(counts.__getitem__, order)), strict=True) if n <= limit]
 
     def group(name: str | None, own: pa.Table) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zsl.answering.surveys import REJECTED
+from zsl.data.frames import State
 from zsl.data.labels import Words, word_on
 from zsl.data.photo_set import PhotoSet
 
@@ -11,7 +11,7 @@ from zsl.data.photo_set import PhotoSet
 def with_checked(answers: pa.Table, photos: PhotoSet, words: Words) -> pa.Table:
     """With the column `checked`. A photo that has a word gets one row, of that label, as a survey's frame does."""
     found = ((id, word_on(words, key)) for id, key in zip(photos.ids, photos.keys, strict=True)) if words else ()
-    labels = {id: word.label or REJECTED for id, word in found if word}
+    labels = {id: word.label or State.REJECTED.value for id, word in found if word}
     answers = answers.filter(~pc.field("id").isin(pa.array(labels, pa.string())))
     answers = answers.append_column("checked", pa.repeat(False, len(answers)))
     same = {"rank": 1, "probability": 1.0, "accepted": True, "checked": True}

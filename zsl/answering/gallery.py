@@ -1,10 +1,12 @@
 """What the page shows of one run and its photos. Several threads may use a gallery at once."""
 
 import threading
+from collections import Counter
 from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
@@ -14,13 +16,16 @@ from features.cuts import Area
 from features.hardware import compute_device
 from zsl.answering.accepted_rows import with_accepted_apart
 from zsl.answering.class_cards import ClassCards
+from zsl.answering.inbox_survey import InboxSurvey
 from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.photo_index import PhotoIndex
 from zsl.answering.photo_search import ranked
 from zsl.answering.review import needs_a_look, review_table
+from zsl.answering.survey_review import first_of_each, with_predictions
 from zsl.data.boxes import box_at
 from zsl.data.decisions import KEY_PREFIX
-from zsl.data.photo_set import ADDED, INBOX, TRAINING
+from zsl.data.photo_set import ADDED, BOX, EVENT, INBOX, TRAINING
+from zsl.data.subjects import picture_of
 from zsl.labelling.desk import Desk
 from zsl.options.using import UNCERTAIN, FindOptions
 from zsl.registry import outputs_among
@@ -37,7 +42,7 @@ class Gallery:
         self._unknown, self.accept = unknown, accept
         self.index = index = PhotoIndex(loaded, compute_device(device))
         self.run, self.known = loaded.run, index.known
-        self.desk = Desk(index.subjects)
+        self.desk, self.survey = Desk(index.subjects), InboxSurvey.of(loaded, unknown, device)
         self.cards = ClassCards(self.run, loaded.labelled.catalogue, index.classifier)
         self._locks, self._searching = {INBOX: threading.Lock(), TRAINING: threading.Lock()}, threading.Lock()
         self._queues: dict[str, pa.Table] = {}
@@ -48,7 +53,7 @@ class Gallery:
         if len(self.known) < MANY_PHOTOS:
             self._load_vectors()
         elif len((sample := index.of_inbox_sample(SAMPLE)).known):
-            self._sample, self._first_questions = sample, review_table(sample, unknown, [INBOX])
+            self._sample, self._first_questions = sample, review_table(sample, unknown, [INBOX], self.survey)
 
     def _load_vectors(self) -> None:
         """One thread reads them, and the others wait for it."""
@@ -67,6 +72,22 @@ class Gallery:
     def first_questions(self) -> pa.Table | None:
         """The review of a sample of the inbox, for as long as that of the whole inbox is being worked out."""
         return None if INBOX in self._queues else self._first_questions
+
+    def n_photos(self) -> Counter[str]:
+        """By origin. A frame counts once, however many boxes it has."""
+        return Counter(self.known.origins[self._leads])
+
+    @cached_property
+    def n_frames(self) -> Counter[str]:
+        """By class, if there are boxes."""
+        known = self.known
+        rows = np.flatnonzero(known.are(TRAINING, ADDED) & (BOX in known.metadata))
+        return Counter(label for label, _ in {(known.labels[row], picture_of(known.keys[row])) for row in rows})
+
+    @cached_property
+    def _leads(self) -> np.ndarray:
+        """A mask (n_photo,) of each frame's first box."""
+        return first_of_each(self.known.ids) if BOX in self.known.metadata else np.ones(len(self.known), bool)
 
     def _typical_photos(self) -> dict[str, list[str]]:
         """For each class, the ids of the photos nearest its mean, so that a wrongly labelled one is not shown."""
@@ -96,7 +117,7 @@ class Gallery:
         self._load_vectors()
         with self._locks[origins[0]]:
             if origins[0] not in self._queues:
-                rows = needs_a_look(review_table(self.index, self._unknown, origins))
+                rows = needs_a_look(review_table(self.index, self._unknown, origins, self.survey))
                 self._queues[origins[0]] = (
                     with_accepted_apart(rows, self.index, self.accept) if INBOX in origins else rows
                 )
@@ -135,14 +156,14 @@ class Gallery:
         words = self.desk.words()
         return {id: label for id, key in keys.items() if (label := self.desk.shown(key, words))}
 
-    def file_of(self, id: str, boxes: Collection[int], key: str = "") -> tuple[str, list[Area]] | None:
-        """A known photo's path, and the areas of these boxes in it, by default of all."""
+    def file_of(self, id: str, boxes: Collection[int], key: str = "") -> tuple[str, list[Area], int | None] | None:
+        """A known photo's path, the areas of these boxes in it, by default of all, and its number in a video."""
         photos = self.desk.known.photos
         if not (rows := self.desk.known.frame(id, key)):
             return None
         own = (box_at(photos, row) for row in rows)
         areas = (box.detection.area for box in own if not boxes or box.number in boxes)
-        return photos.files[rows[0]], list(dict.fromkeys(filter(None, areas)))
+        return photos.files[rows[0]], list(dict.fromkeys(filter(None, areas))), box_at(photos, rows[0]).detection.frame
 
     def likeliest(self, key: str, top: int) -> dict[str, float]:
         """A stored subject's classes, with their probabilities."""
@@ -160,6 +181,8 @@ class Gallery:
         among = torch.as_tensor(known.are(*origins), device=index.device)
         if label is not None:
             among &= index.labels == self.cards.number.get(label, -2)
+        if BOX in known.metadata and (label is not None or not search):  # A search may want any of a frame's boxes.
+            among[among.clone()] = torch.as_tensor(first_of_each(known.ids[among.numpy()]), device=index.device)
         if not (total := int(among.sum())):
             return 0, []
         with self._searching:
@@ -168,7 +191,7 @@ class Gallery:
         views = rows_of(index.views, rows[page])
         predicted = index.classifier.scores(index.classifier.embed(views)).argmax(1).tolist()
         is_unknown = (index.loaded.judge(views, index.classifier.known) <= (self._unknown or -1)).tolist()
-        return total, [
+        found = [
             {
                 "id": known.ids[row],
                 "box": box_at(known, row).shown,
@@ -178,6 +201,8 @@ class Gallery:
                 "label": self.desk.shown(keys[row], words),
                 "predicted": index.names[number],
                 "is_unknown": unknown,
+                "event": known.metadata_of(row).get(EVENT),
             }
             for (place, row), number, unknown in zip(list(enumerate(rows))[page], predicted, is_unknown, strict=True)
         ]
+        return total, with_predictions(found, self.survey, words) if self.survey else found

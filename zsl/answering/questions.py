@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from zsl.answering.gallery import Gallery
 from zsl.answering.review import SHOWS
+from zsl.answering.survey_review import as_answered
 from zsl.data.decisions import KEY_PREFIX
 from zsl.data.entries import statements_of
 from zsl.data.labels import word_on
@@ -25,6 +26,11 @@ def undecided(rows: pa.Table, desk: Desk) -> pa.Table:
     keys = (known.photos.keys[row] for picture in pictures for row in known.rows_of_picture(picture))
     answered = [KEY_PREFIX + key for key in keys if (word := word_on(words, key)) and word.is_decision]
     return rows.filter(pc.invert(pc.is_in(rows["key"], pa.array(answered, pa.string()))))
+
+
+def in_step(rows: pa.Table, gallery: Gallery) -> pa.Table:
+    """The undecided rows as a survey's table has them now. An audit's sample must be taken before this."""
+    return as_answered(rows, gallery.survey, gallery.desk.words()) if gallery.survey else rows
 
 
 def questions(rows: pa.Table) -> tuple[pa.Table, dict[tuple[str, str], Subjects]]:
@@ -50,11 +56,11 @@ def as_asked(gallery: Gallery, photos: list[Asked]) -> list[Asked]:
     """
     known, first = gallery.desk.known, photos[0]
     is_open = [each.box is None and len(known.frame(each.id)) > 1 for each in photos]
-    if not any(is_open) or not (first.key or len(photos) > 1):
+    if first.is_tally or not any(is_open) or not (first.key or len(photos) > 1):
         return photos
     key, ids = (first.key or "").removeprefix(KEY_PREFIX), {each.id for each in photos}
     leads = {KEY_PREFIX + known.photos.keys[row] for row in known.rows(first.id, first.box, key, first.label or "")}
-    rows, every = questions(undecided(gallery.queue()[0], gallery.desk))
+    rows, every = questions(in_step(undecided(gallery.queue()[0], gallery.desk), gallery))
     fitting = [
         (every[row["id"], row["key"]], row["suggested"])
         for row in rows.select(["id", "key", "suggested"]).to_pylist()

@@ -1,7 +1,6 @@
 """The photos that a person should look at, the most urgent first."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +14,12 @@ from features.hardware import compute_device
 from zsl.answering.accepted_rows import accepted_last, audit_rows, inbox_acceptance
 from zsl.answering.audit import draw
 from zsl.answering.held_out import with_fold_answers
+from zsl.answering.inbox_survey import InboxSurvey
 from zsl.answering.loaded_run import LoadedRun
 from zsl.answering.photo_index import PhotoIndex
 from zsl.answering.ranker import announce
-from zsl.answering.surveys import Kinds, subjects_of
+from zsl.answering.survey_review import judged_in_events
+from zsl.answering.surveys import Kinds
 from zsl.data.boxes import box_at, kind_of
 from zsl.data.decisions import KEY_PREFIX
 from zsl.data.groups import grouping_of
@@ -29,7 +30,6 @@ from zsl.labelling.reviewed import confirmed_keys
 from zsl.options.using import AUDIT, DUPLICATE, LABEL, NO_BOX, UNCERTAIN, UNKNOWN, ReviewOptions
 from zsl.registry import outputs_among
 from zsl.sampling import apart
-from zsl.zero_shot.events import pooled_events
 from zsl.zero_shot.review import HeldOut, centred, duplicates, held_out, lack_of_knowledge, lookalikes, most_instructive
 from zsl.zero_shot.spaces import rows_of
 
@@ -63,7 +63,8 @@ def review(loaded: LoadedRun, options: ReviewOptions) -> pa.Table:
             f"Run {loaded.run.id} has no photos to review. Train on a folder or a file, or run `zsl inbox FOLDER`."
         )
     is_audit = options.reason == AUDIT
-    table = review_table(index, options.unknown, [INBOX] if is_audit else ORIGINS).drop_columns(SHOWS.name)
+    survey = InboxSurvey.of(loaded, options.unknown, options.device)
+    table = review_table(index, options.unknown, [INBOX] if is_audit else ORIGINS, survey).drop_columns(SHOWS.name)
     if options.accept:
         table = accepted_last(table, index, options.accept)
     if is_audit:
@@ -72,7 +73,9 @@ def review(loaded: LoadedRun, options: ReviewOptions) -> pa.Table:
     return (table.filter(pc.field("reason") == options.reason) if options.reason else table)[: options.top]
 
 
-def review_table(index: PhotoIndex, rate: float | None, origins: Collection[str] = ORIGINS) -> pa.Table:
+def review_table(
+    index: PhotoIndex, rate: float | None, origins: Collection[str] = ORIGINS, survey: InboxSurvey | None = None
+) -> pa.Table:
     """Unknown photos, doubted labels, the inbox, near-duplicates, other labels and blank events.
 
     A photo that has a decision returns only if the model doubts its label, and until a person confirms it.
@@ -82,7 +85,7 @@ def review_table(index: PhotoIndex, rate: float | None, origins: Collection[str]
     )
     sections = _of_labelled(index, labelled) if len(labelled) else []
     if len(inbox):
-        best, probability, familiarity = _judged(index, inbox)
+        best, probability, familiarity = _judged(index, inbox, survey)
         is_unknown = familiarity <= (rate or -1)
         if not is_unknown.all():
             sections.insert(1, _of_inbox(index, *(each[~is_unknown] for each in (inbox, best, probability))))
@@ -153,20 +156,14 @@ def _of_labelled(index: PhotoIndex, rows: Tensor) -> list[Section]:
     ]
 
 
-def _judged(index: PhotoIndex, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _judged(index: PhotoIndex, rows: Tensor, survey: InboxSurvey | None) -> tuple[Tensor, Tensor, Tensor]:
     """The inbox's likeliest classes, their probabilities and the familiarity, each (n_row,), as in its predictions."""
-    familiarity = index.loaded.judge(rows_of(index.views, rows), index.classifier.known)
-    photos = replace(index.known, views={})[rows.cpu().numpy()]
-    if not any(photos.metadata.get(EVENT, ())):
-        probability, best = index.of_scores(lambda scores: scores.softmax(1).max(1), rows)
+    if survey:
+        found = judged_in_events(index.known[rows.cpu().numpy()], survey, index.loaded.labelled.words, index.names)
+        best, probability, familiarity = (torch.as_tensor(each, device=index.device) for each in found)
         return best, probability, familiarity
-    kinds, masks = Kinds(index.loaded).candidates(photos, index.device)
-    (scores,) = index.of_scores(lambda scores: [scores], rows)
-    logs = scores.where(masks[kinds], -torch.inf).log_softmax(1).cpu().numpy()
-    pooled = pooled_events(logs, familiarity.cpu().numpy(), subjects_of(photos, kinds))
-    scores, familiarity = (torch.as_tensor(each, device=index.device) for each in pooled)
-    probability, best = scores.softmax(1).max(1)
-    return best, probability, familiarity
+    probability, best = index.of_scores(lambda scores: scores.softmax(1).max(1), rows)
+    return best, probability, index.loaded.judge(rows_of(index.views, rows), index.classifier.known)
 
 
 def _of_inbox(index: PhotoIndex, rows: Tensor, best: Tensor, probability: Tensor) -> Section:

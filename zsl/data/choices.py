@@ -81,6 +81,7 @@ class Choices:
     labels_from: str | None = None
     used: frozenset[Path] = frozenset()  # files that other options name, such as the sheet
     takes_one_class: bool = False  # whether a folder of loose photos is a class
+    takes_videos: bool = False  # whether a table or a package may name videos too
     are_inherited: bool = False  # from a run, so that DATA need not have the columns
     in_doubt: "Choices | None" = None  # a run's choices, for DATA that is refused without them
     classes: frozenset[str] = frozenset()  # the keys of a run's classes: a doubt is settled so as to give them again

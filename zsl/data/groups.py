@@ -81,19 +81,19 @@ def _time_of(file: str) -> str:
     return f"{found[0].isoformat()} {found[1]}" if file and (found := taken(Path(file))) else ""
 
 
-def has_times(files: np.ndarray, n_probed: int = PHOTOS_TO_PROBE) -> bool:
-    return any(map(_time_of, files[:: 1 + len(files) // (n_probed + 1)]))
+def has_times(files: np.ndarray) -> bool:
+    return any(map(_time_of, files[:: 1 + len(files) // (PHOTOS_TO_PROBE + 1)]))
 
 
-def times_of(files: np.ndarray, n_probed: int = PHOTOS_TO_PROBE) -> list[str]:
+def times_of(files: np.ndarray) -> list[str]:
     """The time in ISO form, a space and the camera. Empty where that is not known."""
-    return list(map(_time_of, files)) if has_times(files, n_probed) else [""] * len(files)
+    return list(map(_time_of, files)) if has_times(files) else [""] * len(files)
 
 
-def with_exif_times(photos: PhotoSet, n_probed: int = PHOTOS_TO_PROBE) -> PhotoSet:
+def with_exif_times(photos: PhotoSet) -> PhotoSet:
     """Return the photos with the times in their EXIF, where no table has given one."""
     given = photos.metadata.get(TAKEN, np.full(len(photos), "", object))
-    found = times_of(np.where(given == "", photos.files, ""), n_probed)
+    found = times_of(np.where(given == "", photos.files, ""))
     return photos.knowing({TAKEN: [own or exif for own, exif in zip(given, found, strict=True)]})
 
 

@@ -14,6 +14,7 @@ from zsl.names import name_key
 # The origins of statements. A decision has that of its photo: `TRAINING`, or `ADDED` if the workspace keeps the photo.
 GIVEN = "given"  # `add` was handed the photo with this label.
 UNJUDGED = "unjudged"  # a decision on what meets no model: a frame without a box, or the box of a passer-by
+COUNTED, MISSED = "counted", "missed"  # a person's count for an event, and animals that have no box
 DATA = "data"  # A training found the picture in DATA.
 UNDO = "undo"
 REJECT = "reject"
@@ -33,6 +34,7 @@ class Statement:
     metadata: dict[str, str] = field(default_factory=dict, compare=False)  # of a photo outside DATA, with its box
     data: str = ""  # the path of the DATA that `in_data` is from
     for_picture: bool = False  # of a box: whether it left all the frame's main boxes with this label
+    count: int = 0  # how many of the class were counted or missed
 
     @property
     def brings_photo(self) -> bool:

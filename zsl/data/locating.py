@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from features.photos import ENDINGS, is_hidden
+from features.video import ENDINGS as VIDEO_ENDINGS
 from zsl.data.folders import is_derived, is_tools, part_of, subfolders
 from zsl.data.sheets.naming import title_key
 from zsl.names import name_key
@@ -88,24 +89,24 @@ def in_folders(fits: Fits, cells: Sequence[str]) -> Fits:
 class Finder:
     """The photos in and below some folders, which are listed only if a name is no path from its own file's folder."""
 
-    def __init__(self, *roots: Path) -> None:
-        self.roots = roots
+    def __init__(self, *roots: Path, takes_videos: bool = False) -> None:
+        self.roots, self._endings = roots, ENDINGS + VIDEO_ENDINGS * takes_videos
         self._listings: dict[str, dict[str, str]] = {}
 
     @staticmethod
-    def beside(file: Path) -> "Finder":
+    def beside(file: Path, takes_videos: bool = False) -> "Finder":
         """Return a finder for a file's folder and neighbours such as ../images, or for all those of annotations/."""
         home, hint = file.parent, file.stem.rpartition("_")[2]
         if is_derived(home.name) or name_key(home.name) in ("meta", "metadata"):
-            return Finder(home.parent)
+            return Finder(home.parent, takes_videos=takes_videos)
         near = (each for each in subfolders(home.parent) if each.name == hint or is_tools(each.name))
-        return Finder(home, *(each for each in near if each != home))
+        return Finder(home, *(each for each in near if each != home), takes_videos=takes_videos)
 
     @cached_property
     def by_name(self) -> dict[str, list[Path]]:
         """By the key of a photo's name, with and without its ending."""
         found = defaultdict(list)
-        for folder, names in (each for root in self.roots for each in _walk(root, frozenset())):
+        for folder, names in (each for root in self.roots for each in _walk(root, frozenset(), self._endings)):
             paths = {name: folder / name for name in names}
             for key, name in _by_key(names).items():
                 found[key].append(paths[name])
@@ -126,14 +127,14 @@ class Finder:
         return {part for folder in folders for part in _folder_parts(folder)[self._depth :]}
 
     def count(self) -> int:
-        return sum(len(photos) for key, photos in self.by_name.items() if is_photo(key))
+        return sum(len(photos) for key, photos in self.by_name.items() if key.endswith(self._endings))
 
     def is_at(self, home: Path, name: str) -> Path | None:
         """Return the photo of which `name` is the path from `home`, but for its letter case and ending."""
         above, _, file = name.replace("\\", "/").rpartition("/")
         folder = os.path.normpath(os.path.join(home, above))  # noqa: PTH118, as pathlib takes ten times as long
         if folder not in self._listings:
-            names = _listed(Path(folder))[1]
+            names = _listed(Path(folder), self._endings)[1]
             self._listings[folder] = _by_key(names) | dict(zip(names, names, strict=True))
         found = self._listings[folder].get(file) or self._listings[folder].get(name_key(file))
         return Path(folder, found) if found else None
@@ -222,19 +223,20 @@ def _by_key(names: list[str]) -> dict[str, str]:
     return stems | {name_key(name): name for name in names}
 
 
-def _listed(folder: Path) -> tuple[list[Path], list[str]]:
+def _listed(folder: Path, endings: tuple[str, ...]) -> tuple[list[Path], list[str]]:
     """Return a folder's folders and its photos' names. One that cannot be listed has none."""
     try:
         with os.scandir(folder) as entries:
             shown = sorted((each.name, each.is_dir()) for each in entries if not is_hidden(each.name))
     except (OSError, ValueError):
         return [], []
-    return [folder / name for name, is_dir in shown if is_dir], [n for n, is_dir in shown if is_photo(n) and not is_dir]
+    names = [name for name, is_dir in shown if name.lower().endswith(endings) and not is_dir]
+    return [folder / name for name, is_dir in shown if is_dir], names
 
 
-def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[tuple[Path, list[str]]]:
+def _walk(folder: Path, ancestors: frozenset[Path], endings: tuple[str, ...]) -> Iterator[tuple[Path, list[str]]]:
     if (real := folder.resolve()) not in ancestors:
-        below, names = _listed(folder)
+        below, names = _listed(folder, endings)
         yield folder, names
         for each in below:
-            yield from _walk(each, ancestors | {real})
+            yield from _walk(each, ancestors | {real}, endings)

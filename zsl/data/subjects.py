@@ -35,6 +35,11 @@ def picture_of(key: str) -> str:
     return key.partition("#")[0]
 
 
+def file_key(key: str) -> str:
+    """The key of the file that a subject is in. A video has a picture for each frame."""
+    return picture_of(key).partition("@")[0]
+
+
 def by_picture(keys: Iterable[str]) -> dict[str, list[str]]:
     found = defaultdict(list)
     for key in dict.fromkeys(keys):

@@ -14,10 +14,12 @@ from zsl.data.boxes import Box, box_at
 from zsl.data.decisions import KEY_PREFIX, Decision
 from zsl.data.entries import Entry, name_after, statements_of
 from zsl.data.labels import GIVEN, UNDO, Statement, Words, not_undone, word_on
-from zsl.data.photo_set import ADDED, BOX, INBOX, TEST, TRAINING, Arrays, PhotoSet
-from zsl.data.subjects import picture_of
+from zsl.data.photo_set import ADDED, BOX, EVENT, INBOX, TEST, TRAINING, Arrays, PhotoSet
+from zsl.data.subjects import file_key, picture_of
+from zsl.data.tallies import is_tally
 from zsl.labelling.decisions import Decider, Said, rejection
 from zsl.labelling.known import Known
+from zsl.labelling.tallying import count_of, tally
 from zsl.names import name_key
 from zsl.options import ModelSettings
 from zsl.search_words import search_key
@@ -51,6 +53,12 @@ class Asked(NamedTuple):
     key: str | None = None
     was: object = ANY  # the label that was shown, or None
     undecided: bool = False  # whether it was shown as waiting for a decision
+    n_animals: int | None = None  # With it, the event has so many of the class, and the subject keeps its label.
+    is_missed: bool | None = None  # whether those have no box
+
+    @property
+    def is_tally(self) -> bool:
+        return self.n_animals is not None or is_tally(self.key or "")
 
 
 class TakenBack(NamedTuple):
@@ -125,7 +133,14 @@ class Desk:
         every = [each._replace(name=each.name and labels[key]) for (_, key), each in latest.items()]
         returned = {self.known.photos.keys[e.row] for asked, own in said if asked.label is None for e in own}
         statements = [replace(e, label=None) if e.subject in returned else e for e in decider.statements(every)]
+        statements += [self._tally(decider, asked) for asked, _ in said if asked.is_tally]
         return self._keep(said[0][0], statements, decider.views_of(statements))
+
+    def _tally(self, decider: Decider, asked: Asked) -> Statement:
+        name = decider.name_of(Decision("The page", asked.id, asked.label or self.rejection))
+        return tally(
+            decider, asked.id, (asked.key or "").removeprefix(KEY_PREFIX), name, asked.n_animals, asked.is_missed
+        )
 
     def _decider(self, new: Iterable[str | None]) -> Decider:
         names = [" ".join((name or "").split()) for name in new]
@@ -135,9 +150,15 @@ class Desk:
 
     def _said(self, decider: Decider, asked: Asked) -> list[Said]:
         photos, key = self.known.photos, (asked.key or "").removeprefix(KEY_PREFIX)
+        if asked.is_tally:
+            statement = self._tally(decider, asked)
+            self._check_unchanged(asked, statement.subject, statement.label or "", decider.words)
+            return []
         if frame := self.known.frame(asked.id):
             picture, file = picture_of(photos.keys[frame[0]]), Path(photos.files[frame[0]])
-            is_replaced = photos.origins[frame[0]] == INBOX and file.is_file() and picture_key(file) != picture
+            is_replaced = (
+                photos.origins[frame[0]] == INBOX and file.is_file() and picture_key(file) != file_key(picture)
+            )
             if is_replaced or picture_of(key) not in ("", picture):
                 raise Conflict("Another photo has taken this one's name. Look again once the inbox has been scanned.")
             if key and not self.known.rows(asked.id, asked.box, key, ""):
@@ -250,7 +271,7 @@ class Desk:
                 continue
             label, box = self.shown(each.subject, before), self._named(each)[1]
             is_new, was = label not in (None, self.rejection, *classes), self.shown(each.subject, after)
-            redo.append(Asked(each.id, label, is_new, box, KEY_PREFIX + each.subject, was))
+            redo.append(Asked(each.id, label, is_new, box, KEY_PREFIX + each.subject, was, False, *count_of(each)))
         return TakenBack(undo.batch, redo, len(overruled))
 
     def _named(self, statement: Statement) -> tuple[str, int | None]:
@@ -258,6 +279,11 @@ class Desk:
         if rows := self.known.copies(statement.subject):
             return self.known.photos.ids[rows[0]], box_at(self.known.photos, rows[0]).shown
         return statement.id, Box.of(statement.metadata.get(BOX, "")).shown
+
+    def _event_of(self, statement: Statement) -> str | None:
+        """The event of the inbox that a statement's frame is in."""
+        rows = self.known.rows_of_picture(statement.subject) or self.known.frame(statement.id)
+        return next(filter(None, (self.known.photos.metadata_of(row).get(EVENT) for row in rows)), None)
 
     def _take_back(self, id: str, statements: Sequence[Statement]) -> Made:
         """No file is deleted, as a publication may be reading it."""
@@ -282,6 +308,8 @@ class Desk:
                 "box": box,
                 "key": KEY_PREFIX + each.subject,
                 "name": each.id,
+                "event": self._event_of(each),
+                "count": each.count,
                 "time": each.time,
                 "batch": str(each.time) if each.time in batches else None,
                 "label": self._label_at(each.subject, each.time, waiting),

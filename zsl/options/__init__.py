@@ -371,9 +371,15 @@ class ClassifyOptions(SmallOptions, AcceptOptions, UnknownOptions, ScoringOption
 @dataclass(frozen=True, kw_only=True)
 class HandOffOptions(Options):
     events: str | None = option(None, "Write a row for each event and class to this .csv or .parquet file.")
-    report: str | None = option(None, "Plot the sightings by class, site and hour in this .html file.")
+    report: str | None = option(None, "List and plot the sightings in this .html file.")
     sort: str | None = option(None, "Copy the photos into a folder for each class, below this one.")
     link: bool = option(False, "With --sort, make symbolic links in place of copies.")
+    camtrap_dp: str | None = option(None, "Write the sightings as a Camtrap DP package in this folder.")
+    deployments: str | None = option(
+        None,
+        "With --camtrap-dp, a table of each camera's coordinates, start, end and time zone. Default: deployments.csv "
+        "in that folder, or else with the photos.",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

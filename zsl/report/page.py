@@ -1,10 +1,8 @@
 """Reports: each is one HTML file that needs no network. A run's is made from its tables alone."""
 
-import re
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from features.files import write_bytes
@@ -25,8 +23,6 @@ from zsl.report.figures import (
 from zsl.storage.figures import Figures
 from zsl.storage.present import levels_of
 from zsl.storage.run import PROTOTYPES, REPORT, Run
-
-SITE = re.compile(r"(camera )?(site|location|station|camera|deployment) ?(id|name)?")
 
 
 def report_run(run: Run) -> None:
@@ -73,7 +69,7 @@ def run_page(run: Run, has_links: bool = False) -> bytes:
 
 def report_evaluation(path: Path, title: str, run: Run, figures: dict[str, Any], files: dict[str, str]) -> None:
     """The page of `evaluate DATA`, with the photos' `files` by id."""
-    _write_page(
+    write_page(
         path,
         "evaluation.html",
         title=title,
@@ -87,47 +83,12 @@ def report_evaluation(path: Path, title: str, run: Run, figures: dict[str, Any],
     )
 
 
-def report_survey(path: Path, run: Run, sightings: pa.Table) -> None:
-    rows = [row for row in sightings.to_pylist() if row["count"]]
-    site = next((title for title in sightings.column_names if SITE.fullmatch(title)), None)
-    # A folder that holds one event is no site, so the one above it is taken.
-    sites = [
-        (row[site] if site else row["folder"] if row["folder"] != row["event"] else row["folder"].rpartition("/")[0])
-        or ""
-        for row in rows
-    ]
-    names, timed = [row["class_name"] for row in rows], [row for row in rows if row["start"]]
-    hours = [f"{row['start'].hour}" for row in timed]
-    drawn = [
-        ("Sightings by class", rows and plots.sightings(names), "Nothing was seen."),
-        (
-            "By site",
-            len(set(sites)) > 1 and plots.sightings_by(names, sites, sorted(set(sites)), "Site"),
-            "The photos have no column site, and no folder for each.",
-        ),
-        (
-            "By hour of the day",
-            timed
-            and plots.sightings_by(
-                [row["class_name"] for row in timed], hours, list(map(str, range(24))), "Hour, by the camera's clock"
-            ),
-            "The photos have no time in their EXIF.",
-        ),
-    ]
-    counts = {
-        "n_events": len(sightings["event"].unique()),
-        "n_sightings": len(rows),
-        "n_checked": sum(row["checked"] for row in rows),
-    }
-    _write_page(path, "survey.html", title="Sightings", record=run.record, plots=drawn, **counts)
-
-
 def _advice(notes: list[str], has_links: bool) -> list[str]:
     """On the page, without the sentences that name a command or an option."""
     return [(without_commands(note) if has_links else note).replace("`", "") for note in notes]
 
 
-def _write_page(path: Path, template: str, **values: Any) -> None:
+def write_page(path: Path, template: str, **values: Any) -> None:
     write_bytes(path, _page(template, **values))
 
 

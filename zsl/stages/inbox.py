@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,12 +14,13 @@ from features.extract import Extraction, Progress, update
 from features.photos import ENDINGS as PHOTO_ENDINGS
 from features.photos import find_photos, stamp
 from features.store import Store, StoreReader
-from features.video import is_video
+from features.video import ENDINGS as VIDEO_ENDINGS
+from zsl.data.cameras import with_file_times
 from zsl.data.photo_set import PhotoSet
 from zsl.data.readers.label_table import TABLE_ENDINGS
 from zsl.embedding.embedder import Embedder, log_skipped
 from zsl.embedding.extraction import locked_stores
-from zsl.embedding.surveys import Survey, list_frames, read_survey, with_picture_keys
+from zsl.embedding.surveys import EmbeddedSurvey, has_videos, list_frames, read_survey, with_picture_keys
 from zsl.labelling.standing import open_logs
 from zsl.labelling.words import words_with_waiting
 from zsl.options import AUTO, ClassifyOptions, absolute
@@ -147,10 +147,10 @@ def _scan_survey(
     """A new frame may change its event's answers, so all are scored again, from their stored vectors."""
     predictions, options = Predictions(inbox.workspace), with_absolute_paths(options)
     own = {name: getattr(options, name) for name in SURVEY_OPTIONS}
-    files = [photo.mark for photo in find_photos(inbox.folder, PHOTO_ENDINGS + TABLE_ENDINGS)]
+    files = [photo.mark for photo in find_photos(inbox.folder, PHOTO_ENDINGS + VIDEO_ENDINGS + TABLE_ENDINGS)]
     scoring = f"{_scoring(run, options)}, {own}"
     fingerprint = f"{sum(files):x} {options.boxes and stamp(Path(options.boxes))}"
-    if inbox.survey and predictions.state() == (scoring, fingerprint):
+    if inbox.has_frames and predictions.state() == (scoring, fingerprint):
         return Extraction(0, len(predictions.scored(scoring)), {}, fingerprint), 0
     from zsl.answering.loaded_run import LoadedRun
     from zsl.answering.ranker import Ranker, announce
@@ -158,16 +158,16 @@ def _scan_survey(
 
     loaded = LoadedRun(run) if options.boxes else LoadedRun(run).unboxed
     chosen = ClassifyOptions.pick(vars(options) | {"unknown": options.unknown or 0})
-    survey, table = Survey(PhotoSet.of([], {}), PhotoSet.of([], {}), {}), ANSWERS.empty_table()
-    if next(find_photos(inbox.folder), None):
+    nothing = PhotoSet.of([], {})
+    survey, table = EmbeddedSurvey(nothing, nothing, nothing), ANSWERS.empty_table()
+    if has_videos([inbox.folder]) or next(find_photos(inbox.folder), None):
         frames, kinds = list_frames(embedder, [inbox.folder], chosen), Kinds(loaded)
-        frames = frames[np.array([not is_video(id) for id in frames.ids], bool)]
-        survey = read_survey(embedder, frames, chosen, kinds.judged, progress=progress)
+        survey = read_survey(embedder, with_file_times(frames), chosen, kinds.judged, progress)
         survey = replace(survey, unjudged=with_picture_keys(survey.unjudged, inbox.unjudged()))
-        table = answer_survey(ranker := Ranker(loaded, chosen), survey, kinds, words_with_waiting(run, None))
+        table = answer_survey(ranker := Ranker(loaded, chosen), survey, kinds, words_with_waiting(run, None)).table()
         announce(ranker.acceptance)
         table = table.append_column("run_id", pa.repeat(run.id, len(table)))
-    inbox.keep_survey(embedder.models, survey.rows, survey.unjudged, own)
+    inbox.keep_survey(embedder.models, survey.frames, survey.rows, survey.unjudged, own)
     ids = table["id"].unique()
     predictions.write(table, pa.table([ids, pa.repeat("", len(ids))], schema=CONTENTS), scoring, fingerprint)
     return Extraction(survey.n_extracted, len(ids) - survey.n_extracted, survey.skipped, fingerprint), len(ids)

@@ -24,6 +24,7 @@ from zsl.storage.workspace import Workspace
 
 FORMAT_VERSION = 1
 SETTINGS, SURVEY, UNJUDGED = "inbox.json", "predictions/.survey", "predictions/.unjudged"
+FRAMES = "predictions/.frames"
 MAX_READS = 5  # of stores that an extraction rewrites meanwhile
 
 Choice = Callable[[np.ndarray], np.ndarray]  # from photos' keys to some of their rows
@@ -49,6 +50,15 @@ class Inbox:
         except (ValueError, KeyError, TypeError) as error:
             raise ZslError(f"{file} is damaged. Delete it, and run `zsl inbox FOLDER`.") from error
 
+    @property
+    def has_frames(self) -> bool:
+        """Whether it is a survey whose frames are listed. One that release 0.3 scanned needs another scan for that."""
+        return bool(self.survey) and (self.workspace.path / FRAMES).exists()
+
+    def frames(self) -> PhotoSet:
+        """A survey's photos and videos, with their cameras, times, events and failures."""
+        return read_photos(self.workspace.path / FRAMES, {})
+
     def keep(self, models: dict[str, ModelSettings], stores: Sequence[Store]) -> None:
         """Make this the workspace's inbox, with a store for each of the models."""
         names = {_identity(model): store.folder.name for model, store in zip(models.values(), stores, strict=True)}
@@ -57,11 +67,17 @@ class Inbox:
             write_json(self.workspace.path / SETTINGS, settings)
 
     def keep_survey(
-        self, models: dict[str, ModelSettings], rows: PhotoSet, unjudged: PhotoSet, options: dict[str, Any]
+        self,
+        models: dict[str, ModelSettings],
+        frames: PhotoSet,
+        rows: PhotoSet,
+        unjudged: PhotoSet,
+        options: dict[str, Any],
     ) -> None:
         """Make this the workspace's inbox, with these boxes or frames for the review."""
         write_photos(self.workspace.path / SURVEY, rows)
         write_photos(self.workspace.path / UNJUDGED, unjudged)
+        write_photos(self.workspace.path / FRAMES, frames)
         survey = options | {"models": list(map(_identity, models.values())), "widths": rows.widths}
         settings = {
             "format_version": FORMAT_VERSION,

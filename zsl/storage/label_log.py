@@ -16,7 +16,7 @@ from features.photos import stamp
 from features.pictures import picture_key
 from zsl.data.entries import Entry, Row, still_waiting
 from zsl.data.labels import Statement
-from zsl.data.subjects import picture_of
+from zsl.data.subjects import file_key
 from zsl.options import ModelSettings
 from zsl.storage.bundles import read_bundle, write_bundle
 from zsl.storage.migrate.entries import Converter, OldEntry
@@ -189,10 +189,10 @@ def keep_copies(workspace: Workspace, statements: Iterable[Statement], draft: Ru
 
 def copy_of(workspace: Workspace, statement: Statement) -> Path:
     # Hidden, or a workspace that lies in the photo folder would pass for a class.
-    return workspace.additions / ".photos" / f"{picture_of(statement.subject)}{Path(statement.file).suffix.lower()}"
+    return workspace.additions / ".photos" / f"{file_key(statement.subject)}{Path(statement.file).suffix.lower()}"
 
 
 def file_of(workspace: Workspace, statement: Statement) -> Path | None:
     """A file that has this very picture, if there is one."""
     files = [copy_of(workspace, statement), Path(statement.file)] if statement.file else []
-    return next((file for file in files if file.is_file() and picture_key(file) == picture_of(statement.subject)), None)
+    return next((file for file in files if file.is_file() and picture_key(file) == file_key(statement.subject)), None)

@@ -37,9 +37,9 @@ def output_path(
     return path
 
 
-def sorting_folder(sort: str | None, inputs: Iterable[object], run: Run) -> Path | None:
+def folder_for_photos(flag: str, given_folder: str | None, inputs: Iterable[object], run: Run) -> Path | None:
     """Copies inside an input would be taken for new photos, and among the training photos for labels."""
-    if not (folder := output_path(sort, inputs=inputs, run=run)):
+    if not (folder := output_path(given_folder, inputs=inputs, run=run)):
         return None
     for given in [*inputs, run.record.settings["data"]]:
         if (
@@ -47,9 +47,9 @@ def sorting_folder(sort: str | None, inputs: Iterable[object], run: Run) -> Path
             and given
             and folder.resolve().is_relative_to(local_path(given).resolve())
         ):
-            raise ZslError(f"{folder} lies inside {given}. Give `--sort` a folder beside it.")
+            raise ZslError(f"{folder} lies inside {given}. Give `--{flag}` a folder beside it.")
     if folder.is_file():
-        raise ZslError(f"{folder} is a file. Give `--sort` a folder.")
+        raise ZslError(f"{folder} is a file. Give `--{flag}` a folder.")
     return folder
 
 

@@ -3,7 +3,7 @@ import { forgetWhatIsUndone, lastDone, lastSaid, lastUndone, redo, undo } from "
 import { ask, openDialog } from "./dialogs.js";
 import { changes, isWorking, server, start } from "./following.js";
 import { save } from "./labels.js";
-import { button, count, fill, h, listed, notify } from "./parts.js";
+import { button, count, fill, h, listed, notify, survey } from "./parts.js";
 
 const heading = h("b"), note = h("p.note", { "aria-live": "polite" }), progress = h("progress");
 // What they would do is part of their words, so they are inert for a moment when that changes.
@@ -49,7 +49,7 @@ function showOutcome({ n_published: n, n_dropped: dropped, gained, lost, new_cla
   const share = (each) => (each == null ? "unmeasured" : `${Math.round(100 * each)}%`);
   const moved = (verb, sign, numbers) => {
     const classes = Object.entries(numbers).sort((one, other) => other[1] - one[1]).map(([name, by]) => `${name} ${sign}${by}`);
-    return classes.length > 0 && h("p", `${count(classes.length, "class", "classes")} ${verb} photos: ${listed(classes, 20)}.`);
+    return classes.length > 0 && h("p", `${count(classes.length, "class", "classes")} ${verb} ${survey.isOn ? "examples" : "photos"}: ${listed(classes, 20)}.`);
   };
   const dialog = openDialog(
     "outcome",

@@ -166,6 +166,7 @@ function showPhoto(photo, tile) {
     h(
       ".actions",
       h("a.button.primary", { href: address("#browse", { like: id }), onclick: () => dialog.close() }, "Find similar photos"),
+      !!photo.event && h("a.button", { href: address("#sightings", { event: photo.event }) }, "Open its event"),
       button("Close", () => dialog.close()),
     ),
   );

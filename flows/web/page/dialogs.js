@@ -1,5 +1,5 @@
 // Questions and large pictures, over the screen.
-import { button, h, picture } from "./parts.js";
+import { address, button, h, picture } from "./parts.js";
 
 /** A dialog that leaves the page when it is closed. `closed` resolves to what `answer` was given, or else to null. */
 export function openDialog(name, label, ...children) {
@@ -26,6 +26,7 @@ export async function ask(question, words, yes, { no = "Cancel", photo } = {}) {
 /** One photo, as large as the screen allows. `more` goes beside the button that closes it. */
 export function enlarge(photo, ...more) {
   const closing = button("Close", () => dialog.answer(), { keys: ["E", "Enter"] });
-  const dialog = openDialog("viewer.large", photo.id, picture(photo, { size: "large" }), h("p.note", photo.id), h(".actions", more, closing));
+  const close = photo.box != null && picture(photo, { src: address("/photo", { id: photo.id, key: photo.key, box: photo.box, size: "large", view: "crop" }) });
+  const dialog = openDialog("viewer.large", photo.id, h(".pair", close, picture(photo, { size: "large" })), h("p.note", photo.id), h(".actions", more, closing));
   return dialog;
 }

@@ -3,14 +3,14 @@ import { control, isInView, onKeys, press, scrollPage } from "./controls.js";
 import { enlarge } from "./dialogs.js";
 import { changes, hold, reviewer } from "./following.js";
 import { decide, rejection } from "./labels.js";
-import { button, count, empty, examples, fill, get, h, icon, photoCount, picture } from "./parts.js";
+import { button, count, empty, examples, fill, get, h, icon, photoCount, picture, survey } from "./parts.js";
 import { pickClass } from "./picker.js";
 
 // The user's ticks and choices, by class and subject. They outlive a visit to another screen.
 const unticked = new Set(), chosen = new Map();
 const placeOf = ({ suggested }, { key }) => `${key} ${suggested?.class_name}`;
 
-export async function grid(view, { parameters, signal }) {
+export async function grid(view, { parameters, signal, overview }) {
   const { alike } = parameters;
   // What is unticked in a class that has been passed waits until the model has learnt more.
   const passed = new Set(), earlier = new Map();
@@ -76,7 +76,7 @@ export async function grid(view, { parameters, signal }) {
   const amount = h("span");
   const confirming = button(amount, confirm, { kind: ".primary", keys: ["Enter"], needs: () => ({ seen: tickedFrames() }) });
   function showCount() {
-    fill(amount, `Confirm ${count(tickedFrames().length, "photo")}`);
+    fill(amount, `Confirm ${count(tickedFrames().length, survey.question())}`);
     confirming.disabled = !tickedFrames().length;
   }
 
@@ -118,8 +118,8 @@ export async function grid(view, { parameters, signal }) {
     }
     function show(choice) {
       const label = (part.choice = choice)?.label, card = cards.find((each) => each.class_name === label);
-      const size = total > photos.length ? `${photos.length} of ${count(total, "photo")}` : count(total, "photo");
-      const title = label === rejection() ? "Rejected" : label ?? "Unknown photos that look alike";
+      const size = total > photos.length ? `${photos.length} of ${count(total, survey.question())}` : count(total, survey.question());
+      const title = label === rejection() ? "Rejected" : label ?? `Unknown ${survey.question()}s that look alike`;
       const has = !!card && (card.n_photos ? h("span.note", `It has ${card.n_photos} already.`) : photoCount(0));
       fill(heading, h("", h("h2.name", title), h("span.note", `${size} here. `), has), examples(card?.examples ?? [], 5));
       const keyed = (key, text, action, kind) => (part.byKey[key.toLowerCase()] = button([text, h("kbd", key)], action, { kind, needs }));
@@ -147,7 +147,7 @@ export async function grid(view, { parameters, signal }) {
     if (!parts.length) {
       const [title, words] = passed.size && !alike
         ? ["You have been through every class", "Publish, and the model sorts the other photos again."]
-        : [page.n_held ? "Someone else is looking at the rest" : "No photos are waiting here", h("a", { href: "#review" }, "See what else there is to review.")];
+        : [page.n_held ? "Someone else is looking at the rest" : `No ${survey.question()}s are waiting here`, h("a", { href: "#review" }, "See what else there is to review.")];
       return fill(view, h(".card", empty("check", title, h("p", words), choice, button("Look again", startOver))));
     }
     const keys = h("span.keys", " Arrows move, Space ticks, E enlarges, and X unticks from there on. Enter scrolls on, and at the end confirms.");
@@ -189,6 +189,7 @@ export async function grid(view, { parameters, signal }) {
   }
   const hasFocus = (tile) => tile?.box === document.activeElement;
 
+  await overview;
   await load(parameters.class);
   const shows = (photos) => allTiles().some(({ photo }) => photos.some((each) => each.key === photo.key));
   changes.addEventListener("undone", ({ detail: { photos } }) => {

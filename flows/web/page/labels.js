@@ -3,7 +3,7 @@ import { record } from "./actions.js";
 import { wasSeen } from "./controls.js";
 import { ask } from "./dialogs.js";
 import { server } from "./following.js";
-import { button, count, fill, formOf, h, listed, notify, picture, post } from "./parts.js";
+import { button, count, fill, formOf, h, listed, notify, picture, post, survey } from "./parts.js";
 import { pickClass } from "./picker.js";
 
 export { record } from "./actions.js";
@@ -14,7 +14,7 @@ export const labelInWords = (label) => (label === rejection() ? "rejected" : lab
 
 function inWords(decisions) {
   const ids = [...new Set(decisions.map((each) => each.id))], labels = [...new Set(decisions.map((each) => each.label))];
-  const what = ids.length === 1 ? ids[0] : count(ids.length, "photo");
+  const what = ids.length === 1 ? ids[0] : count(ids.length, survey.photo());
   if (labels.length === 1 && labels[0] === rejection()) return `Rejected ${what}`;
   return `${listed(labels.map((label) => (label ? labelInWords(label) : "No label")), 3)} for ${what}`;
 }
@@ -43,13 +43,14 @@ function overrules(photo, present, mine, question) {
 
 /**
  * One action. Each decision has its subject's `id`, `box` and `key`, a `label`, and as `was` the label that was shown. It
- * may have `is_new`, and `undecided` if the subject was shown as waiting for a decision.
+ * may have `is_new`, and `undecided` if the subject was shown as waiting for a decision. `words` say what it does.
  */
-export function decide(decisions) {
+export function decide(decisions, words) {
   const seen = new Set([...document.querySelectorAll("[data-photo][data-state=shown]")].filter(wasSeen).map((each) => each.dataset.photo));
   const unseen = decisions.find((each) => !seen.has(each.id));
   if (unseen) throw new Error(`${unseen.id} has not been on the screen, so nothing was saved.`);
-  return save(decisions.map(({ id, box, key, label, is_new, was = null, undecided }) => ({ id, box, key, label, is_new, was, undecided })));
+  return save(decisions.map(({ id, box, key, label, is_new, was = null, undecided, n_animals, is_missed }) =>
+    ({ id, box, key, label, is_new, was, undecided, n_animals, is_missed })), { words });
 }
 
 /** The frame of a file that the user has chosen. The server draws the formats that the browser cannot. */

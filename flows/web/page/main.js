@@ -6,11 +6,12 @@ import { changes, follow, hold, server } from "./following.js";
 import { grid } from "./grid.js";
 import { history } from "./history.js";
 import { identify, identifyFiles } from "./identify.js";
-import { count, empty, fill, get, h, notify, waiting } from "./parts.js";
+import { count, empty, fill, get, h, notify, survey, waiting } from "./parts.js";
 import { review } from "./review.js";
+import { sightings } from "./sightings.js";
 import { receiveAtStart, setUp } from "./start.js";
 
-const screens = { identify, review, grid, browse, history };
+const screens = { identify, review, grid, sightings, browse, history };
 const main = document.querySelector("main");
 // Browse's lists stay as they were left, until another screen is opened or the run changes.
 const left = new Map();
@@ -21,7 +22,9 @@ async function showOverview() {
   const nPhotos = Object.values(overview.n_photos).reduce((sum, n) => sum + n, 0);
   document.title = `${overview.title} · zsl`;
   fill(document.getElementById("title"), overview.title);
-  fill(document.getElementById("summary"), `${count(overview.n_classes, "class", "classes")} · ${count(nPhotos, "photo")}`);
+  survey.isOn = overview.n_events !== null;
+  const size = survey.isOn ? count(overview.n_events, "event") : count(nPhotos, "photo");
+  fill(document.getElementById("summary"), `${count(overview.n_classes, "class", "classes")} · ${size}`);
   return overview;
 }
 

@@ -97,11 +97,14 @@ export const clearProblem = () => document.querySelector("#notice .bad") && clea
 export const number = (n) => n.toLocaleString("en");
 export const count = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
 export const percent = (share) => (share > 0.99 ? ">99%" : share < 0.01 ? "<1%" : `${Math.round(100 * share)}%`);
-export const photoAddress = (id, size, box, key) => address("/photo", { id, size, box, key });
+/** A small picture of a frame with boxes is a close-up. */
+export const photoAddress = (id, size, box, key) => address("/photo", { id, size, box, key, view: size === "large" ? null : "crop" });
+/** Whether the inbox is a survey, and the words for one of its pictures and for what a question is about. */
+export const survey = { isOn: false, photo: () => (survey.isOn ? "frame" : "photo"), question: () => (survey.isOn ? "event" : "photo") };
 export const fileName = (id) => id.split("/").at(-1);
 export const listed = (names, most = 8) => names.slice(0, most).join(", ") + (names.length > most ? ` and ${number(names.length - most)} more` : "");
 export const classAddress = (name) => address("#browse", { class: name });
-export const photoCount = (n) => (n ? h("span.note", count(n, "photo")) : h("span.tag.warm", "No photos yet"));
+export const photoCount = (n) => (n ? h("span.note", count(n, survey.photo())) : h("span.tag.warm", "No photos yet"));
 export const waiting = (text) => h(".waiting", h(".spinner"), text);
 export const empty = (name, title, ...more) => h(".empty", icon(name), h("h2", title), more);
 

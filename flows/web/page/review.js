@@ -3,8 +3,9 @@ import { standing } from "./audit.js";
 import { control, onKeys, scrollPage } from "./controls.js";
 import { changes, hold, reviewer } from "./following.js";
 import { decide, rejection } from "./labels.js";
-import { address, button, count, empty, examples, fill, get, h, number, percent, photoAddress, photoCount, picture } from "./parts.js";
+import { address, button, count, empty, examples, fill, get, h, number, percent, photoAddress, photoCount, picture, survey } from "./parts.js";
 import { pickClass } from "./picker.js";
+import { eventViewer } from "./viewer.js";
 
 const TABS = {
   unknown: "Unknown", label: "Doubtful labels", uncertain: "New photos", duplicate: "Duplicates", empty: "No box", audit: "Sample", accepted: "Accepted",
@@ -29,33 +30,43 @@ const NOTHING = {
   accepted: "No answer is accepted",
 };
 
+const inWords = (text) => text.replaceAll("photo", survey.question());
+
 /** A frame of a question, with only the boxes that are asked about. */
 function asked({ subjects }, id) {
   const own = subjects.filter((each) => each.id === id);
   return { id, key: own[0]?.key, box: own.flatMap((each) => each.box ?? []) };
 }
 
-/** A question's pictures: their `element`, the leading `photo`, the `others` of its event, and what an answer `needs`. */
-function stage(question) {
+/** A question's pictures: their `element`, the leading `photo`, words on the `others` of its event, and an answer's `needs` and `subjects`. */
+function stage(question, signal) {
+  if (question.stills.length) return eventStage(question, signal);
   const isCopy = question.reason === "duplicate";
   const [photo, twin] = [question.id, isCopy && question.duplicate_of].map((id) => id && picture(asked(question, id), { size: "large" }));
-  const others = question.others.map((id) => picture(asked(question, id)));
   const figure = (frame, caption) => frame && h("figure", frame, h("figcaption", caption));
   return {
     element: h(".stage", figure(photo, isCopy ? `Copy: ${question.id}` : question.id), figure(twin, `Stays: ${question.duplicate_of}`)),
-    photo,
-    others: others.length > 0 && h(
-      ".event",
-      h("p.note", `Your answer also holds for ${count(others.length, "other frame")} of this event.`),
-      h("span.examples", others),
-    ),
-    needs: () => ({ inView: [photo], seen: twin ? [twin, ...others] : others }),
+    photo: () => photo,
+    needs: () => ({ inView: [photo], seen: twin ? [twin] : [] }),
+    subjects: () => question.subjects,
   };
 }
 
-export async function review(view, { signal }) {
+function eventStage({ stills, subjects, others, event }, signal) {
+  const viewer = eventViewer(stills, { asked: subjects, signal }), boxes = subjects.filter((each) => each.box !== null);
+  const what = [boxes.length > 0 && count(boxes.length, "box", "boxes"), count(others.length + 1, "frame")].filter(Boolean).join(" in ");
+  const link = event && h("a", { href: address("#sightings", { event }) }, "Correct one box, the count or a missed animal");
+  return {
+    ...viewer,
+    others: h("p.note.event", `Your answer holds for ${what}. `, link),
+    needs: () => viewer.needs(subjects),
+    subjects: () => subjects.filter(viewer.isReadable),
+  };
+}
+
+export async function review(view, { signal, overview }) {
   const tabs = h(".tabs"), card = h(""), figures = h("");
-  let queue, nLoads = 0, wanted = {};
+  let queue, nLoads = 0, wanted = {}, leaving = new AbortController();
 
   /** Only the user's own step calls this. Of two loads that overlap, the later is shown. */
   async function load(parameters) {
@@ -67,6 +78,8 @@ export async function review(view, { signal }) {
     wanted = { reason: queue.reason, offset: queue.offset };
     hold(question?.subjects.map((each) => each.key) ?? []);
     drawCounts();
+    leaving.abort();
+    leaving = new AbortController();
     fill(card, question ? asking(question) : nothing());
     if (!card.isConnected) fill(view, tabs, card, figures);
     scrollPage(Math.min(scrollY, document.querySelector("header").offsetHeight));
@@ -93,24 +106,24 @@ export async function review(view, { signal }) {
   function drawCounts() {
     fill(figures, "uncertain" in queue.counts && standing(queue, () => open("audit")));
     fill(tabs, Object.entries(TABS).filter(([reason]) => !ONLY_IF_ANY.includes(reason) || reason in queue.counts).map(([reason, title]) =>
-      h("button", { "aria-pressed": String(reason === queue.reason), onclick: () => open(reason) }, title, h("span.count", total(reason)))));
+      h("button", { "aria-pressed": String(reason === queue.reason), onclick: () => open(reason) }, inWords(title), h("span.count", total(reason)))));
   }
 
   function nothing() {
     const next = Object.keys(TABS).find((reason) => ![queue.reason, "accepted"].includes(reason) && queue.counts[reason]);
-    const onward = next && button(`Go on to ${TABS[next].toLowerCase()}`, () => open(next), { kind: ".primary" });
+    const onward = next && button(`Go on to ${inWords(TABS[next]).toLowerCase()}`, () => open(next), { kind: ".primary" });
     const again = button("Look again", () => open(queue.reason));
     if (queue.counts[queue.reason]) return h(".card", empty("check", "Someone else is looking at the rest", onward, again));
-    return h(".card", empty("check", NOTHING[queue.reason], onward ?? [h("p", "There is nothing else to look at."), again]));
+    return h(".card", empty("check", inWords(NOTHING[queue.reason]), onward ?? [h("p", "There is nothing else to look at."), again]));
   }
 
   /** Each control belongs to this question, and leaves the page with it. */
   function asking(question) {
     const { reason, label, suggested } = question, isCopy = reason === "duplicate";
-    const { element, photo, others, needs } = stage(question);
+    const { element, photo, others, needs, subjects } = stage(question, AbortSignal.any([signal, leaving.signal]));
     async function answer(choice) {
       if (!choice) return;
-      await decide(question.subjects.map((each) => ({ ...each, ...choice, was: label, undecided: true })));
+      await decide(subjects().map((each) => ({ ...each, ...choice, was: label, undecided: true })));
       await load();
     }
     const answering = (text, given, keys, kind) => button(text, () => answer({ label: given }), { keys, kind, needs });
@@ -122,16 +135,16 @@ export async function review(view, { signal }) {
       h(
         ".panel",
         h(".line", h("h1", QUESTIONS[reason]), h("span.note.place", place())),
-        h("p.lead", explanation(question)),
+        h("p.lead", reason === "unknown" ? inWords(explanation(question)) : explanation(question)),
         others,
         !label && !ONLY_IF_ANY.includes(reason) && h("a.more", { href: address("#grid", question.alike ? { alike: question.alike } : { class: suggested }) },
-          question.alike ? "Name the whole group at once" : "See all such photos in the grid"),
+          question.alike ? "Name the whole group at once" : inWords("See all such photos in the grid")),
         !isCopy && h(".choices", question.choices.map(choosing)),
         h(
           ".actions",
           !!suggested && answering(isCopy ? "Reject the copy" : "Accept", suggested, ["Enter", "A"], ".primary"),
           !!label && answering(isCopy ? "Keep both" : "Keep label", label, ["K"]),
-          button("Other class", async () => answer(await pickClass({ photo })), { keys: ["C"], needs }),
+          button("Other class", async () => answer(await pickClass({ photo: photo() })), { keys: ["C"], needs }),
           !isCopy && answering("Reject", rejection(), ["R"], ".danger"),
           button("Skip", () => move(1), { keys: ["ArrowRight", "S"] }),
         ),
@@ -139,6 +152,7 @@ export async function review(view, { signal }) {
     );
   }
 
+  await overview;
   await load();
   const shows = (photos) => queue.questions[0]?.subjects.some(({ key }) => photos.some((each) => each.key === key));
   changes.addEventListener("undone", ({ detail: { photos } }) => load({ at: photos[0].key }), { signal });

@@ -14,6 +14,7 @@ from features.errors import ZslError
 from zsl.data.choices import NO_CHOICES, Choices
 from zsl.data.crops import Box
 from zsl.data.documents import parse_json
+from zsl.data.frames import ZONE
 from zsl.data.locating import Finder, lies_in
 from zsl.data.photo_set import TAKEN
 from zsl.data.readers.annotations import SHARES, Annotation, lost_photos, source_of
@@ -27,6 +28,7 @@ from zsl.names import listing
 PACKAGE = "datapackage.json"
 KINDS = ("human", "vehicle", "blank")  # The other types of observation say nothing without a scientific name.
 CORNERS = ("bboxX", "bboxY", "bboxWidth", "bboxHeight")
+OWN_ID, CLASS_TAG = "zsl-", "class:"  # how the observations that zsl writes begin, and the tag that names their class
 NA = ("", "NA", "NaN", "nan")
 REMEDY = "Download each to a folder beside the package, named by its fileName or its mediaID."
 
@@ -67,13 +69,13 @@ def _opened(given: Path, choices: Choices) -> Iterator[Package | None]:
     files = given.glob("[dD]*") if given.is_dir() else filter(Path.is_file, [given])
     file = next((each for each in files if each.name.lower() == PACKAGE), None)
     try:
-        yield _package(file, choices.encoding) if file else None
+        yield _package(file, choices.encoding, choices.takes_videos) if file else None
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         problem = f"an entry lacks {error}" if isinstance(error, KeyError) else error
         raise ZslError(f"{file} is not a whole Camtrap DP 1.0 package ({problem}). Export it again.") from error
 
 
-def _package(file: Path, encoding: str | None) -> Package | None:
+def _package(file: Path, encoding: str | None, takes_videos: bool) -> Package | None:
     content = parse_json(file, read_text(file, encoding), "Export the package again.")
     resources = {each.get("name"): each for each in content["resources"]}
     if "observations" not in resources:  # a data package of something else
@@ -85,11 +87,12 @@ def _package(file: Path, encoding: str | None) -> Package | None:
             "deploymentid": each["deploymentID"],
             "eventid": each.get("eventID") or events.get(id, ""),
             TAKEN: taken_at(each["timestamp"], each["deploymentID"]),
+            ZONE: f"{datetime.fromisoformat(each['timestamp']):%z}",
         }
         for id, each in media.items()
     }
     tables = frozenset({file, *(table for each in resources.values() for table in _files(file, each))})
-    return Package(file, tables, media, _photos(file, media), seen, columns)
+    return Package(file, tables, media, _photos(file, media, takes_videos), seen, columns)
 
 
 def _files(package: Path, resource: dict[str, Any]) -> list[Path]:
@@ -142,15 +145,15 @@ def _whole_photos(package: Package, labels: dict[Path, str], warnings: list[str]
     ids = {medium: photo.relative_to(root).as_posix() for medium, photo in package.photos.items()}
     columns: dict[str, Callable[[], dict[str, str]]] = {
         title: {id: package.columns[medium][title] for medium, id in ids.items()}.copy
-        for title in ("deploymentid", "eventid", TAKEN)
+        for title in ("deploymentid", "eventid", TAKEN, ZONE)
     }
     by_id = {id: labels.get(package.photos[medium], "") for medium, id in ids.items()}
     return Source(package.file, photos=root, labels=by_id, columns=columns, warnings=warnings)
 
 
-def _photos(package: Path, media: dict[str, Record]) -> dict[str, Path]:
+def _photos(package: Path, media: dict[str, Record], takes_videos: bool) -> dict[str, Path]:
     """A medium that is a URL is looked for among the files. Cameras repeat names, so no file may stand for two."""
-    found, finder = dict[str, Path](), Finder(package.parent)
+    found, finder = dict[str, Path](), Finder(package.parent, takes_videos=takes_videos)
     for title in ("filePath", "fileName", "mediaID"):
         names = {id: each[title] for id, each in media.items() if title in each and id not in found}
         fits = finder.fits(package, dict.fromkeys(names.values())) if names else {}
@@ -175,6 +178,10 @@ def _by_medium(media: dict[str, Record], observations: list[Record]) -> tuple[di
     for each in observations:
         kind = each.get("observationType", "")
         ids, each = {each.get("mediaID", "")}, each | {"label": each.get("scientificName") or kind * (kind in KINDS)}
+        if is_own := each.get("observationID", "").startswith(OWN_ID):  # None of zsl's overrules another.
+            if each.get("observationLevel") == "event":
+                continue  # It sums up those of its photos.
+            each["label"] = each.get("observationTags", "").removeprefix(CLASS_TAG).partition("|")[0] or each["label"]
         if is_of_event := each.get("observationLevel") == "event" or "mediaID" not in each:
             start, end = ((each["deploymentID"], _time(each[title])) for title in ("eventStart", "eventEnd"))
             ids |= {id for *_, id in times[bisect(times, start) : bisect(times, end, key=lambda row: row[:2])]}
@@ -182,7 +189,7 @@ def _by_medium(media: dict[str, Record], observations: list[Record]) -> tuple[di
         events |= dict.fromkeys(ids, each["eventID"]) if "eventID" in each else {}
         for id in ids if each["label"] or kind != "unclassified" else ():
             is_nameless = not each["label"] and kind != "animal"  # An animal without a name still is no blank.
-            by_rank[id, each.get("classificationMethod") == "machine", is_nameless, is_of_event].append(each)
+            by_rank[id, is_own or each.get("classificationMethod") == "machine", is_nameless, is_of_event].append(each)
     seen = defaultdict[str, list[Record]](list)
     for rank in sorted(by_rank, reverse=True):  # the best last
         id, own = rank[0], by_rank[rank]

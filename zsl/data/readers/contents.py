@@ -37,7 +37,8 @@ NO_LABELS = re.compile(r'"classifier": "zsl, run |\A(?!.*"classifications")(?=.*
 class Contents:
     def __init__(self, root: Path, choices: Choices, used: Collection[Path] = ()) -> None:
         """The files that another reader has `used` are not opened."""
-        self.root, self.finder, self.ids = root, Finder(root), sorted(find_other_files(root))
+        self.root, self.ids = root, sorted(find_other_files(root))
+        self.finder = Finder(root, takes_videos=choices.takes_videos)
         self.others: dict[Path, rules.LeftOver] = {}  # name photos, and are no tables that zsl can read
         self.sidecars: dict[str, dict[Path, list[Path]]] = {}  # by ending: each file with the photos it may be of
         self.faults: list[ZslError] = []  # of the tables at the top, where labels are expected

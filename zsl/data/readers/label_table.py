@@ -70,7 +70,7 @@ def _given_table(file: Path, choices: Choices) -> PhotoTable | None:
         return None
     if is_parquet(file) and not choices.data_column and set(PATH_HEADERS).isdisjoint(column_names(file)):
         return None  # It is a faulty table of features.
-    if table := photo_table.read(file, Finder.beside(file), choices):
+    if table := photo_table.read(file, Finder.beside(file, choices.takes_videos), choices):
         choices.check_titles(file, table.columns)
     return table
 
