@@ -1,19 +1,22 @@
-"""Writes docs/reference.md from the docstrings of the public names: `make reference`."""
+"""Writes docs/reference/api.md from the docstrings of the public names: `make reference`."""
 
 import inspect
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import zsl
 
-PAGE = Path(__file__).with_name("reference.md")
+PAGE = Path(__file__).parent / "reference/api.md"
 INTRODUCTION = """# Python reference
 
 `make reference` writes this page from the docstrings. [Python](python.md) has examples.
 
-`StrPath` is a `str` or a path object. `PathOrTable` is that, a pandas `DataFrame` or an Arrow table.
+Each argument is also an option of the command of the same name: `box_threshold` is `--box-threshold`. An argument that several functions share is explained once.
+
+`StrPath` is a `str` or a path object. `PathOrTable` is a `StrPath`, a pandas `DataFrame` or an Arrow table.
 """
 
 
@@ -40,22 +43,38 @@ def documented(value: Any) -> tuple[str, dict[str, str], str]:
     return text.strip(), {name: " ".join(meaning.split()) for name, meaning in found}, " ".join(returned.split())
 
 
-def _row(parameter: inspect.Parameter, meaning: str) -> str:
+def _item(parameter: inspect.Parameter, meaning: str) -> str:
     kind = inspect.formatannotation(parameter.annotation).strip("'").replace("str | os.PathLike[str]", "StrPath")
     kind = re.sub(r"(\w+\.)+", "", kind.replace("StrPath | pd.DataFrame | pa.Table", "PathOrTable"))
-    kind = "ArrayLike" if "_SupportsArray" in kind else "any of these" if "Image" in kind else kind
+    kind = "ArrayLike" if "_SupportsArray" in kind else "Any" if "Image" in kind else kind
     default = getattr(parameter.default, "__name__", repr(parameter.default))
-    cells = [f"`{parameter.name}`", kind, "" if parameter.default is parameter.empty else f"`{default}`", meaning]
-    return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
+    details = kind if parameter.default is parameter.empty else f"{kind} = {default}"
+    return f"- `{parameter.name}: {details}`. {meaning}"
+
+
+def _shared(names_by_owner: dict[str, list[str]]) -> str:
+    """A sentence for each function that explains some of these arguments, with a link to it."""
+    sentences = []
+    for owner, names in names_by_owner.items():
+        listed = ", ".join(f"`{name}`" for name in names)
+        sentences.append(f"As for [`{owner}`](#{owner.replace('.', '').lower()}): {listed}.")
+    return " ".join(sentences)
 
 
 def page() -> str:
-    parts = [INTRODUCTION]
-    for name, value in public_objects():
+    parts, objects = [INTRODUCTION], dict(public_objects())
+    owners = {short: name for name in objects for short in (name, name.partition(".")[2])}
+    for name, value in objects.items():
         text, meanings, returned = documented(value)
         parts += [f"{'##' if name.startswith('zsl.') else '###'} `{name}`\n", f"{text}\n"]
-        if rows := [_row(each, meanings[each.name]) for each in parameters_of(value)]:
-            parts.append("\n".join(["| argument | type | default | meaning |", "| --- | --- | --- | --- |", *rows, ""]))
+        items, shared = [], defaultdict(list)
+        for each in parameters_of(value):
+            if found := re.fullmatch(r"As for `([\w.]+)`\.", meanings[each.name]):
+                shared[owners[found[1]]].append(each.name)
+            else:
+                items.append(_item(each, meanings[each.name]))
+        parts += ["\n".join([*items, ""])] if items else []
+        parts += [f"{_shared(shared)}\n"] if shared else []
         parts += [f"Returns: {returned}\n"] if returned else []
     return "\n".join(parts)
 
