@@ -81,7 +81,7 @@ def run_line(line, on_the_page):
 
 def answer_and_publish(client, truth_of, n_question):
     for _ in range(n_question):
-        question = client.get("/review", params={"reason": "uncertain"}).raise_for_status().json()["questions"][0]
+        question = client.get("/review").raise_for_status().json()["questions"][0]
         decision = {"id": question["id"], "label": truth_of(question["id"]), "others": question["others"]}
         client.post("/review/decide", json=decision).raise_for_status()
     client.post("/review/publish").raise_for_status()
