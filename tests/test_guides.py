@@ -79,7 +79,7 @@ def run_line(line, on_the_page):
 
 
 def label_and_publish(client, labels):
-    """labels: pairs of id and class. The tiny models know no names, so the review's own order would reach few classes."""
+    """labels: pairs of id and class. The review's own order would miss classes, as the tiny models know no names."""
     assert client.get("/review").raise_for_status().json()["questions"]
     for id, label in labels:
         client.post("/review/decide", json={"id": id, "label": label}).raise_for_status()
