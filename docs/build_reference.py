@@ -14,7 +14,8 @@ INTRODUCTION = """# Python reference
 
 `make reference` writes this page from the docstrings. [Python](python.md) has examples.
 
-Each argument is also an option of the command of the same name: `box_threshold` is `--box-threshold`. An argument that several functions share is explained once.
+Each argument is also an option of the command of the same name: `box_threshold` is `--box-threshold`.
+An argument that several functions share is explained once.
 
 `StrPath` is a `str` or a path object. `PathOrTable` is a `StrPath`, a pandas `DataFrame` or an Arrow table.
 """
