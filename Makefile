@@ -40,7 +40,7 @@ bytecode: $(VENV)/.installed-dev
 reference: $(VENV)/.installed
 	$(VENV)/bin/python docs/build_reference.py
 
-# Rewrites the tables of docs/results.md. DATA is CUB in any form.
+# Rewrites the tables of docs/evidence/cub.md. DATA is CUB in any form.
 results: $(VENV)/.installed
 	$(VENV)/bin/python -m benchmarks.results "$${DATA:-cub}" $(if $(ATTRIBUTES),--attributes "$$ATTRIBUTES")
 

@@ -1,4 +1,4 @@
-# The deployments, for `prefect deploy --all` and for `zsl serve`. docs/operating.md explains them.
+# The deployments, for `prefect deploy --all` and for `zsl serve`. docs/reference/operating.md explains them.
 name: zsl
 
 # Runs start in the folder that you deploy from, so relative paths do too. With no pull step, a worker

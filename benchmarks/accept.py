@@ -1,4 +1,4 @@
-"""Whether `--accept`, the audit, the figures and the review's doubts hold: the tables of docs/accepting.md.
+"""Whether `--accept`, the audit, the figures and the review's doubts hold: the tables of docs/evidence/accepting.md.
 
 python -m benchmarks.accept DATA [--catalogues weeds signs …] [--trials random unseen …] [--draws 20] [--results FOLDER]
 

@@ -1,4 +1,4 @@
-"""Runs the page of docs/shipping.md in Chromium, and compares its answers with those of the export's script.
+"""Runs the page of docs/reference/exports.md in Chromium, and compares its answers with those of the export's script.
 
 npm install --prefix FOLDER onnxruntime-web
 python -m benchmarks.browser EXPORT PHOTOS FOLDER
@@ -35,7 +35,7 @@ def main() -> None:
     with TemporaryDirectory() as scratch, sync_playwright() as playwright:
         site = Path(shutil.copytree(arguments.export, Path(scratch, "site")))
         (site / "node_modules").symlink_to(arguments.npm_folder.resolve() / "node_modules")
-        manual = (Path(__file__).parents[1] / "docs/shipping.md").read_text()
+        manual = (Path(__file__).parents[1] / "docs/reference/exports.md").read_text()
         (site / "index.html").write_text(re.findall(r"```html\n(.*?)```", manual, re.DOTALL)[0])
         server = ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=site))
         threading.Thread(target=server.serve_forever, daemon=True).start()

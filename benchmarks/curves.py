@@ -1,6 +1,6 @@
-"""Accuracy from 0 to 16 photos per class, beside five simple peers: the plot and the tables of docs/curves.md.
+"""Accuracy from 0 to 16 photos per class, beside five simple peers: the plot and the tables of docs/evidence/curves.md.
 
-python -m benchmarks.curves DATA [--catalogues grocery dogs …] [--results FOLDER] [--plot docs/curves.png]
+python -m benchmarks.curves DATA [--catalogues grocery dogs …] [--results FOLDER] [--plot docs/pictures/curves.png]
 
 DATA is as for benchmarks.learning. Each draw's figures are kept in FOLDER, so that a stopped run goes on.
 This scores the test photos: choose nothing by it.

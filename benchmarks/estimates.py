@@ -1,6 +1,6 @@
-"""Whether a run's estimates, sets and advice hold: the tables and the plot of docs/accuracy.md.
+"""Whether a run's estimates, sets and advice hold: the tables and the plot of docs/evidence/estimates.md.
 
-python -m benchmarks.estimates DATA [--catalogues grocery dogs cub] [--cuts 15] [--plot docs/estimates.png]
+python -m benchmarks.estimates DATA [--catalogues grocery dogs cub] [--cuts 15] [--plot docs/pictures/estimates.png]
 
 DATA is as for benchmarks.names. Each cut is a random catalogue, trained with names and without.
 """

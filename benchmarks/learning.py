@@ -1,4 +1,4 @@
-"""Whether `add` gives what `train` would, and what it costs: the tables of docs/additions.md.
+"""Whether `add` gives what `train` would, and what it costs: the tables of docs/evidence/labelling.md.
 
 python -m benchmarks.learning DATA [--only photos cost traps]
 

@@ -1,4 +1,4 @@
-"""Names alone, the sheet alone and both, on three real catalogues: the tables of docs/names.md.
+"""Names alone, the sheet alone and both, on three real catalogues: the tables of docs/evidence/names.md.
 
 python -m benchmarks.names DATA [--variants plain codes shuffled] [--catalogues grocery dogs cub]
 
@@ -112,7 +112,7 @@ def main() -> None:
     parser.add_argument("--catalogues", nargs="+", choices=CATALOGUES, default=CATALOGUES)
     parser.add_argument("--variants", nargs="*", choices=VARIANTS, default=VARIANTS)
     parser.add_argument("--workspace", type=Path, help="where the runs go; by default a temporary folder")
-    parser.add_argument("--plot", type=Path, help="where the picture of docs/names.md goes")
+    parser.add_argument("--plot", type=Path, help="where the picture of docs/evidence/names.md goes")
     arguments, rows = parser.parse_args(), []
     with quick_trainings(arguments.workspace) as workspace:
         show("catalogue", "sheet", "split", "names alone", "`--vlm none`", "default")

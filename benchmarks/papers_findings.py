@@ -1,6 +1,6 @@
 """Test the three findings of Snell et al. on Omniglot, at a small budget. Prints a table and draws a plot.
 
-python benchmarks/papers_findings.py OMNIGLOT --workspace DIR --plot docs/findings.png
+python benchmarks/papers_findings.py OMNIGLOT --workspace DIR --plot docs/pictures/findings.png
 """
 
 import argparse

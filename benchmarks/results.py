@@ -1,4 +1,4 @@
-"""Rewrites the tables of docs/results.md: `make results DATA=…`. This scores the test splits; choose nothing by it.
+"""Rewrites the tables of docs/evidence/cub.md: `make results DATA=…`. It scores test splits; choose nothing by it.
 
 The last two tables extract features of their own, and are left as they stand if DATA is a feature table.
 """
@@ -20,7 +20,7 @@ from zsl.options import TrainOptions
 from zsl.registry import ENCODERS, HEADS
 from zsl.storage.workspace import Workspace
 
-PAGE = Path(__file__).parents[1] / "docs/results.md"
+PAGE = Path(__file__).parents[1] / "docs/evidence/cub.md"
 BASELINES = ("weighted", "kernel", "eszsl", "linear")
 RESNET = "timm/resnet50.a1_in1k"
 N_RANDOM_SPLITS, PHOTOS_PER_CLASS = 3, 10

@@ -1,4 +1,4 @@
-"""Whether `zsl review` finds swapped labels, and whether its questions teach more than random ones: docs/review.md.
+"""Whether `zsl review` finds swapped labels, and teaches more than random questions: docs/evidence/labelling.md.
 
 python -m benchmarks.review DATA [--catalogues grocery dogs cub] [--seeds 4]
 

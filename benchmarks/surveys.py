@@ -1,4 +1,4 @@
-"""Boxes and events on a real camera-trap survey, and a large made-up one: the tables of docs/surveys.md.
+"""Boxes and events on a real camera-trap survey, and a large made-up one: the tables of docs/evidence/surveys.md.
 
 python -m benchmarks.surveys DATA [--only accuracy scale] [--frames 25000 50000 100000]
 

@@ -1,4 +1,4 @@
-"""What "unknown", grouped folds and coarser answers do on real catalogues: the tables of docs/accuracy.md.
+"""What "unknown", grouped folds and coarser answers do on real catalogues: the tables of docs/evidence/unknown.md.
 
 python -m benchmarks.unknown DATA [--only far sheet near traps fall-back pictures]
 

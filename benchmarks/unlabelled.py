@@ -1,4 +1,4 @@
-"""What a pile of unlabelled photos earns and costs, and how the small model fares: the tables of docs/unlabelled.md.
+"""What a pile of unlabelled photos earns and costs, and how the small model fares: docs/evidence/unlabelled.md.
 
 python -m benchmarks.unlabelled DATA [--tables gains safety small terms photos cost] [--catalogues …] [--validation]
 

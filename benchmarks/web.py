@@ -1,4 +1,4 @@
-"""How quick `zsl web` and `zsl review` are with many photos: the table of docs/review.md.
+"""How quick `zsl web` and `zsl review` are with many photos: the table of docs/evidence/speed.md.
 
 python -m benchmarks.web [--photos 100000] [--classes 500]
 

@@ -1,4 +1,4 @@
-"""The rules of docs/methods.md#layout."""
+"""The rules of CONTRIBUTING.md#layout."""
 
 import ast
 import re

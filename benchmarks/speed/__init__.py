@@ -1,1 +1,1 @@
-"""Speed and memory, each beside a peer in the same run. docs/speed.md has the method."""
+"""Speed and memory, each beside a peer in the same run. docs/evidence/speed.md has the method."""

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/speed.md. Run it with `make bench`, on an idle machine."""
+"""Prints the tables of docs/evidence/speed.md. Run it with `make bench`, on an idle machine."""
 
 import argparse
 import tempfile

@@ -57,7 +57,7 @@ def test_every_argument_is_typed_and_documented_and_the_reference_is_current():
 
 def test_the_examples_run():
     names = {}
-    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL):
+    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/reference/python.md").read_text(), re.DOTALL):
         exec(code, names)
     assert names["classifier"].score(names["features"], names["labels"]) > 0.8
     names = runpy.run_path(str(ROOT / "examples/own_network.py"))

@@ -1,6 +1,6 @@
 """Kernel ridge regression over weighted attributes, in a space that does not pull photos toward seen classes.
 
-The constants were chosen on folds of seen classes, and docs/results.md says what each part adds.
+The constants were chosen on folds of seen classes, and docs/evidence/cub.md says what each part adds.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""An export's folder. docs/shipping.md describes the files."""
+"""An export's folder. docs/reference/exports.md describes the files."""
 
 import ctypes
 import json

@@ -1,4 +1,4 @@
-"""A run's folder. docs/formats.md describes the files. What needs Arrow or torch imports it when it is called."""
+"""A run's folder. docs/reference/formats.md has the files. What needs Arrow or torch imports it when called."""
 
 import os
 import shutil

@@ -1,6 +1,6 @@
 """The probability from which answers are right often enough, by Learn then Test (Angelopoulos et al., 2021).
 
-docs/accepting.md has the method, and what it assumes.
+docs/evidence/accepting.md has the method, and what it assumes.
 """
 
 from dataclasses import dataclass

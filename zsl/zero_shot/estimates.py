@@ -1,4 +1,4 @@
-"""The accuracy to expect on a catalogue's own classes. docs/accuracy.md has the method."""
+"""The accuracy to expect on a catalogue's own classes. docs/evidence/estimates.md has the method."""
 
 import math
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""Pooling the evidence of an event's frames. docs/surveys.md has the method."""
+"""Pooling the evidence of an event's frames. docs/evidence/surveys.md has the method."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Telling photos of none of the classes from those of known ones. docs/accuracy.md has the method."""
+"""Telling photos of none of the classes from those of known ones. docs/evidence/unknown.md has the method."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

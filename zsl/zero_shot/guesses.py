@@ -1,6 +1,7 @@
 """Guessing the classes of unlabelled photos, and what those guesses add to each class's scores.
 
-docs/unlabelled.md has the method. Its constants were chosen on validation photos of dogs, signs, weeds and CUB.
+docs/evidence/unlabelled.md has the method.
+Its constants were chosen on validation photos of dogs, signs, weeds and CUB.
 """
 
 from dataclasses import astuple, dataclass, replace

@@ -51,7 +51,7 @@ def test_an_unknown_photo_is_never_accepted(shop):
 def test_the_sql_recipe_accepts_the_same_answers(shop):
     world, model, new, _ = shop
     model.embed(new, accept=0.95, output="embeddings.parquet")
-    query = re.search(r"```sql\n(.*?)```", (ROOT / "docs/accepting.md").read_text(), re.DOTALL)[1]
+    query = re.search(r"```sql\n(.*?)```", (ROOT / "docs/guides/shipping.md").read_text(), re.DOTALL)[1]
     found = duckdb.sql(query.replace("workspace/", f"{world.workspace}/")).df().set_index("id")
     expected = model.classify(new, accept=0.95, top=1).to_pandas().set_index("id").loc[found.index]
     assert expected.accepted.any() and (found.accepted != expected.accepted).sum() <= 1
