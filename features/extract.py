@@ -16,8 +16,8 @@ from features.listing import Listing, Unchanged
 from features.photos import Photo
 from features.pictures import vector_key
 from features.progress import progress_bar
+from features.stocktaking import Stocktaking, photos_of
 from features.store import Entry, Shard, Skip, Store, batched, write_shard
-from features.survey import Survey, photos_of
 
 # The most work that a kill can lose.
 PHOTOS_PER_JOB, PHOTOS_PER_JOB_ON_GPU = 128, 4096
@@ -121,7 +121,7 @@ def update(
 
 
 def _bring_up_to_date(
-    stores: Sequence[Store], listing: Listing, fill: Callable[[Sequence[Survey]], int], only: Container[str] | None
+    stores: Sequence[Store], listing: Listing, fill: Callable[[Sequence[Stocktaking]], int], only: Container[str] | None
 ) -> tuple[int, str, bool]:
     """Returns how many photos were extracted, the fingerprint, and whether none was left for later."""
     store = stores[0]
@@ -131,19 +131,21 @@ def _bring_up_to_date(
     }
     unchanged = list(map(listing.unchanged_in, stores))
     with ExitStack() as stack:
-        surveys: list[Survey] = []
+        stocktakings: list[Stocktaking] = []
         for each, own in zip(stores, unchanged, strict=True):
             each.settled, each.skipped = {}, dict(remembered)
-            surveys.append(stack.enter_context(closing(Survey(each, listing.photos(~own.photos), own.shards))))
+            stocktakings.append(
+                stack.enter_context(closing(Stocktaking(each, listing.photos(~own.photos), own.shards)))
+            )
             if only is not None:
-                surveys[-1].postpone_all_but(only)
-            surveys[-1].borrow()
-        extracted, is_whole = fill(surveys), not any(survey.n_postponed for survey in surveys)
+                stocktakings[-1].postpone_all_but(only)
+            stocktakings[-1].borrow()
+        extracted, is_whole = fill(stocktakings), not any(stocktaking.n_postponed for stocktaking in stocktakings)
         skipped = {id: skip for each in reversed(stores) for id, skip in each.skipped.items()}
         for each in stores:
             each.skip(skipped)
-        for survey, own in zip(surveys, unchanged, strict=True):
-            _verify(survey, listing, own)
+        for stocktaking, own in zip(stocktakings, unchanged, strict=True):
+            _verify(stocktaking, listing, own)
     if is_whole and all(skip.stamp for skip in skipped.values()):
         for each in stores:
             each.settled = {each.state(listing.digest): each.fingerprint()}
@@ -159,29 +161,31 @@ def _settled_fingerprint(stores: Sequence[Store], listing: Listing) -> str | Non
     return fingerprints[0] if all(fingerprints) else None
 
 
-def _work(surveys: Sequence[Survey]) -> Iterator[tuple[list[Store], Iterator[Photo]]]:
+def _work(stocktakings: Sequence[Stocktaking]) -> Iterator[tuple[list[Store], Iterator[Photo]]]:
     """The pending photos, grouped by the stores that lack them, so that the loaded models seldom change."""
-    for size in range(len(surveys), 0, -1):
-        for lacking in combinations(surveys, size):
-            yield [each.store for each in lacking], _lacked_by(lacking, surveys)
+    for size in range(len(stocktakings), 0, -1):
+        for lacking in combinations(stocktakings, size):
+            yield [each.store for each in lacking], _lacked_by(lacking, stocktakings)
 
 
-def _lacked_by(lacking: Sequence[Survey], surveys: Sequence[Survey]) -> Iterator[Photo]:
-    others = [each for each in surveys if each is not lacking[0]]
+def _lacked_by(lacking: Sequence[Stocktaking], stocktakings: Sequence[Stocktaking]) -> Iterator[Photo]:
+    others = [each for each in stocktakings if each is not lacking[0]]
     return (photo for photo in lacking[0].pending() if all(each.lacks(photo) == (each in lacking) for each in others))
 
 
-def _fill(surveys: Sequence[Survey], precision: str, device: str, run_jobs: RunJobs, progress: Progress | None) -> int:
+def _fill(
+    stocktakings: Sequence[Stocktaking], precision: str, device: str, run_jobs: RunJobs, progress: Progress | None
+) -> int:
     """Run the models on the pending photos. Returns how many of these got their vectors."""
-    n_pending, extracted = sum(1 for _, photos in _work(surveys) for _ in photos), 0
+    n_pending, extracted = sum(1 for _, photos in _work(stocktakings) for _ in photos), 0
     if not n_pending:
         return 0
-    first, stores = surveys[0].store, {survey.store.folder: survey.store for survey in surveys}
+    first, stores = stocktakings[0].store, {stocktaking.store.folder: stocktaking.store for stocktaking in stocktakings}
     # A cluster shares out small jobs more evenly, and its devices are not this machine's.
     size = photos_per_job(device) if run_jobs is run_here else PHOTOS_PER_JOB
     jobs = (
         Job(photos, first.root, {store.folder: store.backbone for store in lacking}, precision, device, texts)
-        for lacking, pending in _work(surveys)
+        for lacking, pending in _work(stocktakings)
         for photos in batched(pending, size)
         for texts in [[first.texts[photo.id] for photo in photos] if first.texts else None]
     )
@@ -200,14 +204,14 @@ def _fill(surveys: Sequence[Survey], precision: str, device: str, run_jobs: RunJ
     return extracted
 
 
-def _verify(survey: Survey, listing: Listing, unchanged: Unchanged) -> None:
+def _verify(stocktaking: Stocktaking, listing: Listing, unchanged: Unchanged) -> None:
     """Check, from the shards that were written, that each photo has exactly one vector."""
-    store, left = survey.store, set(unchanged.shards)
+    store, left = stocktaking.store, set(unchanged.shards)
     n_unchanged = sum(shard.rows for shard in store.shards if shard in left)
     for shard in filterfalse(left.__contains__, store.shards):
         rows = listing.rows_of(photos := list(store.photos(shard.file)))
         was_merged = (rows >= 0) & unchanged.photos[rows]  # out of a small shard that had not changed
         n_unchanged += int(was_merged.sum())
-        survey.tick_off(id for id, _ in compress(photos, ~was_merged))
-    if not survey.each_has_one_vector(n_unchanged):
+        stocktaking.tick_off(id for id, _ in compress(photos, ~was_merged))
+    if not stocktaking.each_has_one_vector(n_unchanged):
         raise TransientError(f"{store.folder} does not hold exactly one vector per photo. Extract again.")

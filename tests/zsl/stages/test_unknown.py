@@ -218,7 +218,7 @@ def test_the_report_has_the_levels_and_no_zero_shot_headline_without_unseen_clas
     page = aisles[0].report().read_text()
     levels = page.partition('id="levels"')[2].partition("</table>")[0]
     assert "Aisle" in levels and "maker" not in levels
-    assert "Zero-shot, among" not in page and "Seen classes, among all" in page and "Answered &#34;unknown" in page
+    assert "Zero-shot, among" not in page and "Accuracy on new photos" in page and "Answered &#34;unknown" in page
     assert (
         "Zero-shot, among" not in cli("evaluate", "--episodes", 2, "--workspace", aisles[0].run_dir.parents[1]).stdout
     )

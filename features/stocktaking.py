@@ -42,7 +42,7 @@ def photos_of(store: Store) -> Iterator[Photo]:
     return find_photos(store.root)
 
 
-class Survey:
+class Stocktaking:
     """Brings the store in line with the photos on disk, as far as that needs no backbone."""
 
     def __init__(self, store: Store, photos: Iterable[Photo], unchanged: Sequence[Shard] = ()) -> None:
