@@ -33,7 +33,7 @@ def reason_to_hold_back(published: Run, draft: Run, followed: dict[str, str], ma
     if (n_lost := sum(max(0, n - now[name_key(name)]) for name, n in before.items())) > MAX_SHARE_LOST * before.total():
         return f"it has lost {n_lost:,} of {before.total():,} training photos"
     is_tested = published.record.has_test_split and draft.record.has_test_split
-    common = {name_key(name) for name, n in before.items() if n or is_tested}
+    common = {name_key(name) for name, n in before.items() if is_tested or bool(n) == bool(now[name_key(name)])}
     try:
         old, new = _on_common_ground(published, draft, PREDICTIONS if is_tested else VALIDATION, followed, common)
     except ZslError:
