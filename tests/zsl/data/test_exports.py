@@ -35,6 +35,8 @@ def test_photos_under_test_are_scored_and_never_fitted(tmp_path, tiny_backbone):
         part = {"0": "test", "1": "val"}.get(photo.stem, "train")
         (folder := Path("data", part, photo.parent.name)).mkdir(parents=True, exist_ok=True)
         photo.rename(folder / photo.name)
+    for photo in Path("data/test").glob("*/*"):  # To the tiny backbone, two photos of one paint may be copies.
+        Image.open(photo).point(lambda value: value + 4).save(photo)
     options = {"attributes": "paints.csv", "backbone": tiny_backbone}
 
     def tested(model):
