@@ -8,7 +8,8 @@ import uuid
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from itertools import count
+from pathlib import Path, PurePath
 from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
@@ -20,6 +21,7 @@ log = logging.getLogger("zsl")
 PARTIAL = ".partial-"
 URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+:)/(/?)")  # A `Path` keeps one slash of the two.
 
+AnyPath = TypeVar("AnyPath", bound=PurePath)
 Content = TypeVar("Content")
 
 
@@ -56,6 +58,12 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         if partial.exists():
             partial.unlink()
+
+
+def numbered(path: AnyPath) -> Iterator[AnyPath]:
+    """Yield the path, and then the names to try if it is taken: "a (2).jpg", "a (3).jpg" and so on."""
+    yield path
+    yield from (path.with_stem(f"{path.stem} ({number})") for number in count(2))
 
 
 def write_bytes(path: Path, content: bytes) -> None:

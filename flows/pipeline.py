@@ -109,9 +109,8 @@ def train(**values: Any) -> Result:
 
 
 def _is_up_to_date(workspace: Workspace, options: TrainFlowOptions, extraction: Result) -> bool:
-    if options.data:
-        return is_trained(workspace, options, extraction["fingerprint"]) and not is_worth_training(workspace)
-    return bool(workspace.published()) and not is_worth_training(workspace)
+    has_run = is_trained(workspace, options, extraction["fingerprint"]) if options.data else bool(workspace.published())
+    return has_run and not is_worth_training(workspace)
 
 
 def _make_run(workspace: Workspace, options: TrainFlowOptions) -> Result:

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import settings
 
 import zsl
-from tests import helpers
+from tests import cameras, helpers
 
 settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -150,3 +150,20 @@ def blurred(tmp_path_factory):
     """A world whose classes overlap, so that there is room to improve, and a model of it."""
     world = helpers.World(tmp_path_factory.mktemp("blurred"), n_class=40, n_unseen=10, blur=2.5, quirk=0.6)
     return world, zsl.train(**world.options(split=world.split))
+
+
+@pytest.fixture(scope="module")
+def boxed_home(tmp_path_factory, tiny_backbone):
+    """A folder with labelled frames, their boxes, and a workspace that was trained on them."""
+    frames = cameras.labelled((folder := tmp_path_factory.mktemp("survey")) / "photos")
+    zsl.train(frames.folder, boxes=frames.boxes(), backbone=tiny_backbone, workspace=folder / "workspace")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def unerring(tmp_path_factory, tiny_backbone):
+    """A workspace whose model cannot err on made-up surveys."""
+    from tests import made_up_surveys  # It imports torch, which must wait until the threads are set.
+
+    with made_up_surveys.unerring_backbone():
+        yield made_up_surveys.train(tmp_path_factory.mktemp("unerring"), tiny_backbone)

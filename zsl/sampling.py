@@ -1,12 +1,22 @@
 """Dealing photos into parts, and samples that bound the work on a large catalogue and leave a small one whole."""
 
 from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+
+def rows_by_value(values: Iterable[str]) -> dict[str, list[int]]:
+    """The rows that have each value, in the order in which the values first come."""
+    rows = defaultdict(list)
+    for row, value in enumerate(values):
+        rows[value].append(row)
+    return dict(rows)
 
 
 def places_in_class(

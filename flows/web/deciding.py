@@ -24,6 +24,7 @@ from flows.web.published import Current, Published
 from zsl.answering.questions import as_asked
 from zsl.data.decisions import KEY_PREFIX
 from zsl.labelling.desk import ANY, Asked, Conflict, DecidedMeanwhile, Unknown
+from zsl.labelling.history import history_of
 
 router = APIRouter(tags=["decide"])
 
@@ -155,5 +156,5 @@ def history(
     limit: Limit = 48,
 ) -> dict[str, Any]:
     """The decisions, waiting and published, the newest first."""
-    total, decisions = published.reading(lambda gallery: gallery.desk.history(slice(offset, offset + limit), text))
+    total, decisions = published.reading(lambda gallery: history_of(gallery.desk, slice(offset, offset + limit), text))
     return {"total": total, "decisions": decisions}

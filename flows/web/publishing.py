@@ -15,7 +15,7 @@ from zsl.names import name_key
 from zsl.options import AddOptions, InMemory
 from zsl.stages import add
 from zsl.storage.figures import Figures
-from zsl.storage.run import PROTOTYPES, Run
+from zsl.storage.run import Run
 from zsl.training.relearning import Tell
 
 router = APIRouter(tags=["publish"])
@@ -106,5 +106,4 @@ def _changing(
 
 def _standing(run: Run) -> tuple[dict[str, int], float | None]:
     """Each class's photos, and the accuracy on new photos."""
-    counts = run.table(PROTOTYPES).select(["class_name", "n_photos"]).to_pydict()
-    return dict(zip(*counts.values(), strict=True)), headline.value if (headline := Figures.of(run).headline) else None
+    return run.n_photos(), headline.value if (headline := Figures.of(run).headline) else None

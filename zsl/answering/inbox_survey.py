@@ -14,11 +14,12 @@ from zsl.data.frames import Answer, column
 from zsl.data.labels import Words
 from zsl.data.photo_set import EVENT, PhotoSet
 from zsl.data.sightings import Event
-from zsl.data.subjects import file_key
+from zsl.data.subjects import file_key, picture_of
 from zsl.data.tallies import picture_tallied
 from zsl.data.vectors import Vectors
 from zsl.embedding.surveys import EmbeddedSurvey
 from zsl.options import ClassifyOptions
+from zsl.sampling import rows_by_value
 from zsl.storage.inbox import Inbox
 from zsl.storage.workspace import Workspace
 
@@ -35,7 +36,7 @@ class InboxSurvey:
         self.kinds, self._lock = Kinds(loaded), threading.Lock()
         rows = replace(rows, views={view: Vectors.of(each) for view, each in rows.take().items()})
         self._parts = (inbox.frames() if self.is_whole else _frames_among(rows), rows, unjudged)
-        self._rows_of = [_rows_by_event(each) for each in self._parts]
+        self._rows_of = [rows_by_value(column(each, EVENT)) for each in self._parts]
         self.names, self.n_frames = list(self._rows_of[0]), len(self._parts[0])
         self._events_of = defaultdict[str, set[str]](set)  # by a file's key
         for part in (rows, unjudged):
@@ -78,17 +79,10 @@ class InboxSurvey:
     def answers(self, words: Words, names: Collection[str] | None = None) -> dict[tuple[str, str, int | None], Answer]:
         """Return the answers of these events, or of all, by their event, picture and box."""
         return {
-            (event.name, answer.key.partition("#")[0], answer.box.shown): answer
+            (event.name, picture_of(answer.key), answer.box.shown): answer
             for event in self.events(words, names)
             for _, answer in event.shown
         }
-
-
-def _rows_by_event(photos: PhotoSet) -> dict[str, list[int]]:
-    rows = defaultdict(list)
-    for row, event in enumerate(column(photos, EVENT)):
-        rows[event].append(row)
-    return dict(rows)
 
 
 def _frames_among(rows: PhotoSet) -> PhotoSet:

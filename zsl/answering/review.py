@@ -41,6 +41,7 @@ COLUMNS = pa.schema(
 )
 # Boxes of an event that agree in this further column seem to show the same thing, and the page asks of them together.
 SHOWS = pa.field("shows", pa.string())
+WITH_SHOWS = COLUMNS.append(SHOWS)
 # The review asks about hard photos, so the model often differs from an answer. Below these log odds, that can wait.
 DOUBT_OF_AN_ANSWER = 2.3
 
@@ -91,7 +92,7 @@ def review_table(
             sections.insert(1, _of_inbox(index, *(each[~is_unknown] for each in (inbox, best, probability))))
         if is_unknown.any():
             sections.insert(0, _of_unknown(index, inbox[is_unknown], best[is_unknown]))
-    tables = [COLUMNS.append(SHOWS).empty_table(), *(_table(index, section) for section in sections)]
+    tables = [WITH_SHOWS.empty_table(), *(_table(index, section) for section in sections)]
     table, labelled_now = (
         pa.concat_tables(tables + [_of_blank_events(index)] * (INBOX in origins)),
         index.loaded.labelled,
@@ -110,7 +111,7 @@ def _of_blank_events(index: PhotoIndex) -> pa.Table:
     photos = index.subjects.photos
     unjudged = photos[len(index.subjects.judged) :]
     if not len(unjudged := unjudged[unjudged.are(INBOX)]):
-        return COLUMNS.append(SHOWS).empty_table()
+        return WITH_SHOWS.empty_table()
     with_box = (
         set(photos.metadata[EVENT][photos.are(INBOX) & (photos.metadata[BOX] != "")]) if BOX in photos.metadata else ()
     )
@@ -120,7 +121,7 @@ def _of_blank_events(index: PhotoIndex) -> pa.Table:
     rows = [
         same | {"id": id, "file": file, "key": KEY_PREFIX + key, "event": event} for id, file, key, event in columns
     ]
-    return pa.Table.from_pylist(rows, COLUMNS.append(SHOWS))
+    return pa.Table.from_pylist(rows, WITH_SHOWS)
 
 
 def needs_a_look(table: pa.Table) -> pa.Table:
@@ -200,4 +201,4 @@ def _table(index: PhotoIndex, section: Section) -> pa.Table:
         [box.shown for box in boxes],
         [f"{kind_of(box.detection)} {best}" for box, best in zip(boxes, section.best.tolist(), strict=True)],
     ]
-    return pa.table(dict(zip([*COLUMNS.names, SHOWS.name], columns, strict=True))).cast(COLUMNS.append(SHOWS))
+    return pa.table(dict(zip(WITH_SHOWS.names, columns, strict=True))).cast(WITH_SHOWS)

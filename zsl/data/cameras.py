@@ -14,7 +14,7 @@ import numpy as np
 
 from features.video import clip_of, is_video
 from zsl.data.cards import CARD_FILE, card_of
-from zsl.data.frames import CAMERA, LENGTH, SITE, ZONE, column, time_of
+from zsl.data.frames import CAMERA, LENGTH, SITE, ZONE, column, in_one_spelling, time_of
 from zsl.data.photo_set import TAKEN, PhotoSet
 from zsl.names import name_key
 
@@ -106,8 +106,7 @@ def with_cameras(frames: PhotoSet, events: Sequence[str]) -> PhotoSet:
 def _cells(frames: PhotoSet, pattern: re.Pattern[str]) -> list[str]:
     """Return the first column of such a title, names before codes, with each value in one spelling."""
     titles = sorted(filter(pattern.fullmatch, frames.metadata), key=lambda title: (title.endswith("id"), title))
-    spelling = dict[str, str]()
-    return [spelling.setdefault(name_key(cell), cell) for cell in column(frames, next(iter(titles), ""))]
+    return in_one_spelling(frames, next(iter(titles), ""))
 
 
 def _folder(id: str, file: str, event: str, label: str) -> str:

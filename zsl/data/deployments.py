@@ -14,6 +14,7 @@ from zsl.data.cards import card_of
 from zsl.data.frames import Frame
 from zsl.data.sheets.formats import read_grids
 from zsl.data.sheets.grid import Form, Grid, Row, text_of
+from zsl.data.times import typed_time
 from zsl.names import listing, name_key
 
 ID, START, END, ZONE, FOLDER = "deploymentID", "deploymentStart", "deploymentEnd", "timezone", "folder"
@@ -192,7 +193,7 @@ def _number(text: str, kind: type, least: float, most: float) -> object:
 
 def _moment(text: str, is_end: bool) -> datetime:
     """A deployment that ends on a day without a time lasts through that day."""
-    moment = datetime.fromisoformat(re.sub(r"^(\d{4})[:/](\d\d)[:/](\d\d)", r"\1-\2-\3", text))
+    moment = typed_time(text)
     return datetime.combine(moment, time(23, 59, 59)) if is_end and len(text) <= len("2031-04-28") else moment
 
 

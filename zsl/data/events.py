@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from features.errors import ZslError
 from features.video import is_video
 from zsl.data.cameras import stretches, with_cameras
-from zsl.data.frames import CAMERA, LENGTH, SET_BACK, column, time_of
+from zsl.data.frames import CAMERA, LENGTH, SET_BACK, column, in_one_spelling, time_of
 from zsl.data.photo_set import EVENT, TAKEN, PhotoSet
 from zsl.names import listing, name_key, suggestion
 
@@ -38,7 +38,7 @@ def with_events(frames: PhotoSet, event: str | None) -> PhotoSet:
     event = (event or "").strip()
     is_column = name_key(event) in frames.metadata
     is_folder = not is_column and event.lower() == BY_FOLDER
-    given = _folders(frames) if is_folder else _values(frames, name_key(event))
+    given = _folders(frames) if is_folder else in_one_spelling(frames, name_key(event))
     frames = with_cameras(frames, given)
     stretch, set_back = stretches(frames)
     series = list(zip(column(frames, CAMERA), stretch, strict=True))
@@ -61,11 +61,6 @@ def _can_be_timed(frames: PhotoSet) -> bool:
 def _folders(frames: PhotoSet) -> list[str]:
     """A folder of videos is a camera's card, and each of them is an event."""
     return ["" if is_video(id) else folder_of(id) or "." for id in frames.ids]
-
-
-def _values(frames: PhotoSet, title: str) -> list[str]:
-    spelling = dict[str, str]()
-    return [spelling.setdefault(name_key(cell), cell) for cell in column(frames, title)]
 
 
 def _seconds(frames: PhotoSet, event: str) -> float:

@@ -8,6 +8,7 @@ from typing import Any
 
 from zsl.data.boxes import Box
 from zsl.data.photo_set import EVENT, TAKEN, PhotoSet
+from zsl.names import name_key
 
 # Of a survey's metadata, beside those of `photo_set`.
 CAMERA, SITE = "Camera", "Site"
@@ -109,6 +110,12 @@ def time_of(taken: str) -> datetime | None:
 def column(frames: PhotoSet, title: str) -> list[str]:
     """Return a column of the metadata, which is blank if the frames lack it."""
     return list(frames.metadata[title]) if title in frames.metadata else [""] * len(frames)
+
+
+def in_one_spelling(frames: PhotoSet, title: str) -> list[str]:
+    """Return a column of the metadata, with each value as it is first spelt."""
+    spelling = dict[str, str]()
+    return [spelling.setdefault(name_key(cell), cell) for cell in column(frames, title)]
 
 
 def file_id(id: str, box: Box) -> str:

@@ -9,10 +9,15 @@ from zsl.data.photo_set import TAKEN
 from zsl.data.source import Source
 
 
+def typed_time(text: str) -> datetime:
+    """Return a time that starts with its year, as ISO, EXIF or slashes write it. Any other raises `ValueError`."""
+    return datetime.fromisoformat(re.sub(r"^(\d{4})[:/](\d\d)[:/](\d\d)", r"\1-\2-\3", text))
+
+
 def taken_at(cell: str, camera: str = "") -> str:
     """Return a time as a photo's metadata holds it, by the clock that it was written by. "" if it is no such time."""
     try:
-        time = datetime.fromisoformat(re.sub(r"^(\d{4})[:/](\d\d)[:/](\d\d)", r"\1-\2-\3", cell))
+        time = typed_time(cell)
     except ValueError:
         return ""
     return f"{time.replace(tzinfo=None, microsecond=0).isoformat()} {camera}"

@@ -38,9 +38,8 @@ class Decider:
         self.waiting, self.time = known.waiting(), known.label_log.next_time()
         self.words = known.words(self.waiting)
         names = [*classes, *self.labelled.catalogue.names]
-        if BOX in self.photos.metadata or len(self.photos) > len(
-            known.judged
-        ):  # What a detector answers is a label too.
+        # What a detector answers is a label too.
+        if BOX in self.photos.metadata or len(self.photos) > len(known.judged):
             names = [spelling_of_empty([self.labelled.run.record.empty_label]) or EMPTY, *FINER, *names]
         self.spelling = {name_key(name): name for name in names}
 

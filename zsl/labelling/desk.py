@@ -13,8 +13,8 @@ from features.pictures import picture_key
 from zsl.data.boxes import Box, box_at
 from zsl.data.decisions import KEY_PREFIX, Decision
 from zsl.data.entries import Entry, name_after, statements_of
-from zsl.data.labels import GIVEN, UNDO, Statement, Words, not_undone, word_on
-from zsl.data.photo_set import ADDED, BOX, EVENT, INBOX, TEST, TRAINING, Arrays, PhotoSet
+from zsl.data.labels import UNDO, Statement, Words, not_undone, word_on
+from zsl.data.photo_set import ADDED, BOX, INBOX, TEST, TRAINING, Arrays, PhotoSet
 from zsl.data.subjects import file_key, picture_of
 from zsl.data.tallies import is_tally
 from zsl.labelling.decisions import Decider, Said, rejection
@@ -22,7 +22,6 @@ from zsl.labelling.known import Known
 from zsl.labelling.tallying import count_of, tally
 from zsl.names import name_key
 from zsl.options import ModelSettings
-from zsl.search_words import search_key
 from zsl.storage.label_log import copy_of
 
 ANY = object()  # in place of a label that was shown
@@ -189,9 +188,10 @@ class Desk:
         if not (word := word_on(words, subject)) or not word.is_decision:
             return False
         waiting = statements_of(self.known.waiting())
-        return self._label_at(subject, word.time - 1, waiting) == self.shown(subject, words)
+        return self.label_at(subject, word.time - 1, waiting) == self.shown(subject, words)
 
-    def _label_at(self, subject: str, time: int, waiting: Sequence[Statement]) -> str | None:
+    def label_at(self, subject: str, time: int, waiting: Sequence[Statement]) -> str | None:
+        """A subject's label as the page would have shown it at this time."""
         own = [each for each in waiting if picture_of(each.subject) == picture_of(subject)]
         return self.shown(subject, self.known.words_on({picture_of(subject)}, own, time))
 
@@ -269,21 +269,16 @@ class Desk:
             if (word := word_on(before, each.subject)) and word.time > each.time:
                 overruled.add(picture_of(each.subject))
                 continue
-            label, box = self.shown(each.subject, before), self._named(each)[1]
+            label, box = self.shown(each.subject, before), self.named(each)[1]
             is_new, was = label not in (None, self.rejection, *classes), self.shown(each.subject, after)
             redo.append(Asked(each.id, label, is_new, box, KEY_PREFIX + each.subject, was, False, *count_of(each)))
         return TakenBack(undo.batch, redo, len(overruled))
 
-    def _named(self, statement: Statement) -> tuple[str, int | None]:
+    def named(self, statement: Statement) -> tuple[str, int | None]:
         """The id and the box by which a statement's subject is known now."""
         if rows := self.known.copies(statement.subject):
             return self.known.photos.ids[rows[0]], box_at(self.known.photos, rows[0]).shown
         return statement.id, Box.of(statement.metadata.get(BOX, "")).shown
-
-    def _event_of(self, statement: Statement) -> str | None:
-        """The event of the inbox that a statement's frame is in."""
-        rows = self.known.rows_of_picture(statement.subject) or self.known.frame(statement.id)
-        return next(filter(None, (self.known.photos.metadata_of(row).get(EVENT) for row in rows)), None)
 
     def _take_back(self, id: str, statements: Sequence[Statement]) -> Made:
         """No file is deleted, as a publication may be reading it."""
@@ -292,38 +287,6 @@ class Desk:
         subject, waiting = undos[0].subject, statements_of(self.known.waiting())
         label = self.shown(subject, self.known.words_on({picture_of(subject)}, [*waiting, *undos]))
         return Made(id, label, self._keep(Asked(id, label), undos, {}))
-
-    def history(self, page: slice, text: str = "") -> tuple[int, list[dict[str, Any]]]:
-        """How many decisions have these words in their label or file's name, and a page of them, the newest first."""
-        waiting = statements_of(self.known.waiting())
-        every = [each for each in [*statements_of(self.known.labelled.entries), *waiting] if each.origin != GIVEN]
-        every = sorted(every, key=lambda each: each.time)[::-1]
-        words, batches = self.words(), {each.time for each in waiting}
-        last = {each.subject: each for each in reversed(every)}
-
-        def past(each: Statement) -> dict[str, Any]:
-            (id, box), word = self._named(each), word_on(words, each.subject)
-            return {
-                "id": id,
-                "box": box,
-                "key": KEY_PREFIX + each.subject,
-                "name": each.id,
-                "event": self._event_of(each),
-                "count": each.count,
-                "time": each.time,
-                "batch": str(each.time) if each.time in batches else None,
-                "label": self._label_at(each.subject, each.time, waiting),
-                "before": self._label_at(each.subject, each.time - 1, waiting),
-                "stands": last[each.subject] is each and not (word and word.time > each.time),
-            }
-
-        def has_words(each: Statement) -> bool:
-            label = self._label_at(each.subject, each.time, waiting) if each.label is None else each.label or "rejected"
-            said = search_key(f"{each.id} {label or 'no label'}")
-            return all(word in said for word in wanted)
-
-        every = list(filter(has_words, every)) if (wanted := search_key(text).split()) else every
-        return len(every), list(map(past, every[page]))
 
 
 def pictures_changed(waiting: Iterable[Statement], words: Words) -> set[str]:

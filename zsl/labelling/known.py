@@ -16,6 +16,7 @@ from zsl.data.subjects import LEAST_OVERLAP, by_picture, found_again, overlap, p
 from zsl.labelling.labelled import Labelled
 from zsl.labelling.standing import log_of_run
 from zsl.labelling.words import said_by_data
+from zsl.sampling import rows_by_value
 from zsl.storage.inbox import Inbox
 from zsl.storage.workspace import Workspace
 
@@ -69,17 +70,11 @@ class Known:
 
     @cached_property
     def _frames(self) -> dict[str, list[int]]:
-        rows = defaultdict(list)
-        for row, id in enumerate(self.photos.ids):
-            rows[id].append(row)
-        return dict(rows)
+        return rows_by_value(self.photos.ids)
 
     @cached_property
     def _pictures(self) -> dict[str, list[int]]:
-        rows = defaultdict(list)
-        for row, key in enumerate(self.photos.keys):
-            rows[picture_of(key)].append(row)
-        return dict(rows)
+        return rows_by_value(map(picture_of, self.photos.keys))
 
     @cached_property
     def _said(self) -> dict[str, list[Statement]]:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from zsl.names import listing
 from zsl.report.unlabelled import unlabelled_notes
-from zsl.storage.figures import AUDIT, FOLDS, Figures, interval_of
+from zsl.storage.figures import AUDIT, FOLDS, Figures, around, interval_of
 from zsl.storage.run import Run
 
 EVIDENCE_HEADER = ("evidence", "zero-shot", "seen classes", "harmonic mean")
@@ -147,10 +147,6 @@ def too_wide(run: Run, figures: dict[str, Any]) -> list[str]:
     return [f"The zero-shot figure is too uncertain to decide on: anywhere from {low:.0%} to {high:.0%}. {remedy}"]
 
 
-def _around(value: float | None, ci95: float | None) -> list[float] | None:
-    return None if value is None or ci95 is None else [max(0, value - ci95), min(1, value + ci95)]
-
-
 def span(interval: list[float] | None) -> str:
     return " to ".join(map(percent, interval or []))
 
@@ -183,7 +179,7 @@ def figure_rows(result: dict[str, Any]) -> list[Figure]:
 
     def add(name: str, value: float | None, ci95: float | None, meaning: str, ends: list[float] | None = None) -> None:
         if value is not None:
-            rows.append(Figure(name, percent(value), span(ends or _around(value, ci95)), meaning))
+            rows.append(Figure(name, percent(value), span(ends or around(value, ci95)), meaning))
 
     zero_shot, generalized, headline = result["zero_shot"], result["generalized"], result["headline"]
     if headline:

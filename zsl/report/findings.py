@@ -15,7 +15,7 @@ from features.decode import BrokenPhoto, decode
 from zsl.data.levels import CLASS, Level
 from zsl.data.sheets.attributes import columns_of, wording
 from zsl.names import name_key
-from zsl.storage.run import ATTRIBUTES, PREDICTIONS, PROTOTYPES, Run
+from zsl.storage.run import ATTRIBUTES, PREDICTIONS, Run
 from zsl.storage.tables import vectors_of
 from zsl.zero_shot.metrics import accuracy, precision_and_recall
 
@@ -64,7 +64,7 @@ def most_confused(matrix: dict[str, dict[str, int]]) -> list[str]:
 
 def firm_scores(run: Run) -> list[dict[str, Any]]:
     """The figures of the classes that were tested on enough photos to mean something."""
-    counts = dict(zip(*run.table(PROTOTYPES).select(["class_name", "n_photos"]).to_pydict().values(), strict=True))
+    counts = run.n_photos()
     rows = (row for row in class_figures(run)["per_class"] if row["n_tested"] >= MIN_TESTED)
     return [row | {"n_photos": counts.get(row["class_name"], 0)} for row in rows]
 

@@ -149,9 +149,11 @@ def _among_all(generalized: dict[str, Any], n_classes: dict[str, int]) -> tuple[
 
 
 def interval_of(generalized: dict[str, Any], figure: str) -> list[float] | None:
-    value, ci95 = generalized[figure], generalized[f"{figure}_ci95"]
-    around = None if value is None or ci95 is None else [max(0, value - ci95), min(1, value + ci95)]
-    return generalized.get(f"{figure}_interval") or around
+    return generalized.get(f"{figure}_interval") or around(generalized[figure], generalized[f"{figure}_ci95"])
+
+
+def around(value: float | None, ci95: float | None) -> list[float] | None:
+    return None if value is None or ci95 is None else [max(0, value - ci95), min(1, value + ci95)]
 
 
 def _in_tens(count: float) -> int:

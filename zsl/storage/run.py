@@ -83,6 +83,11 @@ class Run:
 
         return self.read(name, lambda path: pq.ParquetFile(path).read())
 
+    def n_photos(self) -> dict[str, int]:
+        """By class, the photos that it has learnt from."""
+        table = self.table(PROTOTYPES)
+        return dict(zip(table["class_name"].to_pylist(), table["n_photos"].to_pylist(), strict=True))
+
     def catalogue(self) -> "Catalogue":
         """As the sheet and DATA gave it, without the log."""
         from zsl.storage.inputs import read_catalogue

@@ -7,14 +7,13 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from features.errors import ZslError
-from features.files import locked, read_json, replacing, write_json
+from features.files import locked, numbered, read_json, replacing, write_json
 from features.photos import digest, is_hidden
 from features.pictures import picture_key
 from zsl.data.frames import Frame, State
@@ -124,10 +123,9 @@ def _place(folder: Path, wanted: PurePosixPath, source: Written, taken: dict[str
         raise ZslError(
             f"{folder / wanted.parent} leads outside {folder} by a link. Remove the link, or sort into another folder."
         )
-    names = (str(wanted.with_stem(f"{wanted.stem} ({number})") if number > 1 else wanted) for number in count(1))
     name = next(
         each
-        for each in names
+        for each in map(str, numbered(wanted))
         if each not in taken and (not os.path.lexists(folder / each) or _digest(folder / each) == source.digest)
     )
     taken[name] = source.source

@@ -4,11 +4,10 @@ import json
 import os
 import shutil
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
-from features.files import check_version, locked, replacing, write_bytes
+from features.files import check_version, locked, numbered, replacing, write_bytes
 
 FORMAT_VERSION = 1
 
@@ -29,9 +28,8 @@ class Uploads:
 
     def write(self, wanted: Path, content: BinaryIO) -> None:
         """A name that is taken gets a number."""
-        names = (wanted.with_stem(f"{wanted.stem} ({number})") if number > 1 else wanted for number in count(1))
         with locked(self._lock):
-            path = next(each for each in names if not os.path.lexists(each))
+            path = next(each for each in numbered(wanted) if not os.path.lexists(each))
             with self._list.open("ab") as listing:
                 listing.write(self._line(path))
             with replacing(path) as partial, partial.open("wb") as copy:

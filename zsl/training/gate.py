@@ -8,7 +8,7 @@ from features.errors import ZslError
 from zsl.data.renames import are_related
 from zsl.names import listing, name_key
 from zsl.report.figures import percent
-from zsl.storage.run import PREDICTIONS, PROTOTYPES, VALIDATION, Run
+from zsl.storage.run import PREDICTIONS, VALIDATION, Run
 from zsl.zero_shot import metrics
 
 LEAST_SHARED = 0.25  # of the published run's scored photos, for a comparison on the shared ones alone
@@ -19,8 +19,8 @@ Accuracies = dict[str, float | None]
 
 def reason_to_hold_back(published: Run, draft: Run, followed: dict[str, str], margin: float) -> str | None:
     """`followed` has the new names of the published run's classes. One of other classes and paths is no yardstick."""
-    before, now = Counter[str](), _n_photos(draft)
-    for name, count in _n_photos(published).items():
+    before, now = Counter[str](), draft.n_photos()
+    for name, count in published.n_photos().items():
         before[followed.get(name, name)] += count
     paths = [{run.record.settings[name] for name in ("data", "attributes")} - {"", None} for run in (published, draft)]
     if not are_related(before, now) and paths[0].isdisjoint(paths[1]):
@@ -43,10 +43,6 @@ def reason_to_hold_back(published: Run, draft: Run, followed: dict[str, str], ma
             kind = "test" if is_tested else "validation"
             return f"{kind} accuracy on {classes} classes fell from {percent(was)} to {percent(value)}"
     return None
-
-
-def _n_photos(run: Run) -> dict[str, int]:
-    return dict(zip(*run.table(PROTOTYPES).select(["class_name", "n_photos"]).to_pydict().values(), strict=True))
 
 
 def _on_common_ground(

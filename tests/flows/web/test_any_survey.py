@@ -16,16 +16,10 @@ import zsl
 from flows.web.app import make_app
 from flows.web.jobs import BACKGROUND
 from flows.web.options import WebOptions
-from tests.made_up_surveys import ANIMALS, MadeUpSurvey, events_in, train, unerring_backbone
+from tests.made_up_surveys import ANIMALS, MadeUpSurvey, events_in
 
+pytest.importorskip("av")
 SURVEYS = int(os.environ.get("SURVEYS", "3"))
-
-
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory, tiny_backbone):
-    pytest.importorskip("av")
-    with unerring_backbone():
-        yield train(tmp_path_factory.mktemp("unerring"), tiny_backbone)
 
 
 class Checker:
@@ -110,7 +104,7 @@ class Checker:
 
 
 @pytest.mark.parametrize("seed", range(SURVEYS))
-def test_the_table_is_the_truth_before_and_after_decisions(seed, trained, monkeypatch):
+def test_the_table_is_the_truth_before_and_after_decisions(seed, unerring, monkeypatch):
     def check():
         zsl.load().classify("card", **survey.options, events="seen.csv", precision="fp32")
         assert events_in("seen.csv") == survey.truth()
@@ -119,7 +113,7 @@ def test_the_table_is_the_truth_before_and_after_decisions(seed, trained, monkey
 
     for figures in ("few_shot_rows", "shots_curve"):
         monkeypatch.setattr(f"zsl.training.scoring.{figures}", lambda *_: [])
-    shutil.copytree(trained, "workspace")
+    shutil.copytree(unerring, "workspace")
     survey, publishes = MadeUpSurvey("card", seed), seed % 4 == 0
     zsl.inbox("card", **survey.options, precision="fp32")
     client = TestClient(make_app(WebOptions(precision="fp32", unknown=0)), "http://127.0.0.1")

@@ -17,7 +17,7 @@ from flows.web.app import make_app
 from flows.web.options import WebOptions
 from tests.cameras import Cameras
 from tests.flows.web.conftest import _serving, idle, press, shows
-from tests.made_up_surveys import COLOURS, train, unerring_backbone
+from tests.made_up_surveys import COLOURS
 
 LAPTOP = {"width": 1366, "height": 650}
 FRAMES = [
@@ -27,15 +27,9 @@ FRAMES = [
 ]
 
 
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory, tiny_backbone):
-    with unerring_backbone():
-        yield train(tmp_path_factory.mktemp("unerring"), tiny_backbone)
-
-
 @pytest.fixture
-def boxes(trained):
-    shutil.copytree(trained, "workspace")
+def boxes(unerring):
+    shutil.copytree(unerring, "workspace")
     cameras = Cameras("card")
     with patch("tests.cameras.COLOURS", COLOURS):
         for name, seconds, *subjects in FRAMES:

@@ -20,16 +20,9 @@ from zsl.data.subjects import Subject, matched
 from zsl.training import relearning
 
 
-@pytest.fixture(scope="module")
-def home(tmp_path_factory, tiny_backbone):
-    cameras = labelled((folder := tmp_path_factory.mktemp("survey")) / "photos")
-    zsl.train(cameras.folder, boxes=cameras.boxes(), backbone=tiny_backbone, workspace=folder / "workspace")
-    return folder
-
-
 @pytest.fixture
-def card(home):
-    shutil.copytree(home / "workspace", "workspace")
+def card(boxed_home):
+    shutil.copytree(boxed_home / "workspace", "workspace")
     (cameras := Cameras("card")).chance = np.random.default_rng(1)
     return cameras
 

@@ -16,7 +16,7 @@ from PIL import Image
 import zsl
 from tests.cameras import Cameras, tag
 from tests.helpers import CUB, decisions, killed_at, write_csv
-from tests.made_up_surveys import COLOURS, MadeUpSurvey, events_in, train, unerring_backbone, write_video
+from tests.made_up_surveys import COLOURS, MadeUpSurvey, events_in, write_video
 from zsl.data.cameras import with_file_times
 from zsl.data.events import with_events
 from zsl.data.photo_set import EVENT, TAKEN, PhotoSet
@@ -26,16 +26,10 @@ from zsl.storage import sorting
 NOON = datetime(2026, 5, 1, 12)
 
 
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory, tiny_backbone):
-    with unerring_backbone():
-        yield train(tmp_path_factory.mktemp("unerring"), tiny_backbone)
-
-
 @pytest.fixture
-def model(trained):
+def model(unerring):
     with patch("tests.cameras.COLOURS", COLOURS):
-        yield zsl.load(shutil.copytree(trained, "workspace"))
+        yield zsl.load(shutil.copytree(unerring, "workspace"))
 
 
 def camera(folder, *frames, seed=0):

@@ -16,21 +16,14 @@ from PIL import Image
 
 import zsl
 from features import cuts, decode, embed
-from tests.cameras import COLOURS, Cameras, labelled
+from tests.cameras import COLOURS, Cameras
 from tests.helpers import cli, cli_json, counts, decisions, write_tiny_backbone, write_tiny_vlm
 from zsl.zero_shot.events import pooled
 
 
-@pytest.fixture(scope="module")
-def home(tmp_path_factory, tiny_backbone):
-    cameras = labelled((folder := tmp_path_factory.mktemp("survey")) / "photos")
-    zsl.train(cameras.folder, boxes=cameras.boxes(), backbone=tiny_backbone, workspace=folder / "workspace")
-    return folder
-
-
 @pytest.fixture
-def model(home):
-    return zsl.load(shutil.copytree(home / "workspace", "workspace"))
+def model(boxed_home):
+    return zsl.load(shutil.copytree(boxed_home / "workspace", "workspace"))
 
 
 @pytest.fixture
@@ -130,12 +123,12 @@ def test_a_faulty_file_of_boxes_is_named(model, card, change, message):
         model.classify("card", boxes=path)
 
 
-def test_without_boxes_it_says_so_and_answers_from_the_frame(model, home, caplog):
-    assert firsts(model.classify(home / "photos/Jay/0.jpg", unknown=0))[0][2] == "Jay"
+def test_without_boxes_it_says_so_and_answers_from_the_frame(model, boxed_home, caplog):
+    assert firsts(model.classify(boxed_home / "photos/Jay/0.jpg", unknown=0))[0][2] == "Jay"
     assert "answers from the whole frame alone" in caplog.text
     assert (
-        model.classify(model.embed(home / "photos/Jay"))["class_name"]
-        == model.classify(home / "photos/Jay")["class_name"]
+        model.classify(model.embed(boxed_home / "photos/Jay"))["class_name"]
+        == model.classify(boxed_home / "photos/Jay")["class_name"]
     )
     with patch("zsl.storage.onnx_graph.write_module") as write:  # The exporter itself takes seconds.
         model.export("onnx", format="onnx")
@@ -264,13 +257,13 @@ def test_evaluate_scores_each_frame_with_the_empty_ones(model):
     assert {row["class_name"]: row["accuracy"] for row in figures["per_class"]} == {"Fox": 0.5, "Blank": 1, "Jay": 1}
 
 
-def test_a_sheet_and_added_boxes_give_what_train_does_also_for_another_backbone(home, tiny_backbone, card):
+def test_a_sheet_and_added_boxes_give_what_train_does_also_for_another_backbone(boxed_home, tiny_backbone, card):
     sheet, options = pd.DataFrame({"class": list(COLOURS)}), {"backbone": tiny_backbone, "vlm": write_tiny_vlm("vlm")}
-    boxes = {"boxes": home / "photos.json"}
+    boxes = {"boxes": boxed_home / "photos.json"}
     start = zsl.train(attributes=sheet, **options)
     assert len(firsts(start.classify("card", boxes=card.boxes()))) == len(CARD)
-    added = start.add(photos=home / "photos", **boxes)
-    trained = zsl.train(home / "photos", attributes=sheet, workspace="whole", **boxes, **options)
+    added = start.add(photos=boxed_home / "photos", **boxes)
+    trained = zsl.train(boxed_home / "photos", attributes=sheet, workspace="whole", **boxes, **options)
     one, other = (each.classify("card", boxes=card.boxes(), unknown=0)["probability"] for each in (added, trained))
     np.testing.assert_allclose(one, other, atol=1e-3)
     changed = zsl.train(attributes=sheet, **options | {"backbone": write_tiny_backbone("other", 1, dim=16)})

@@ -61,6 +61,7 @@ def test_near_copies_leave_the_cues_weights_finite(seed):
 
 def test_an_unknown_photo_has_one_row_with_its_nearest_class(model):
     (row,), (plain, *_) = (model.classify(noise(1), unknown=rate).to_pylist() for rate in (0.005, 0))
+    assert list(plain) == ["id", "rank", "class_name", "probability", "familiarity", "nearest_class"]
     assert plain["nearest_class"] is None and row["familiarity"] < 0.005
     assert row == plain | {"class_name": "unknown", "nearest_class": plain["class_name"]}
 
