@@ -21,6 +21,7 @@ from tests.helpers import World, decide_at_the_desk, prototypes_of, write_csv, w
 from zsl.data.class_texts import ClassText, phrase, spoken
 from zsl.data.sheets.attributes import Attribute
 from zsl.options import HardwareOptions, TrainOptions
+from zsl.registry import MIDDLE
 from zsl.stages.add import publish_waiting
 from zsl.stages.train import fit_run
 from zsl.storage.run import Run
@@ -245,9 +246,10 @@ def test_a_model_without_photos_takes_photos(tmp_path, tiny_backbone, vlm):
     model = zsl.train(attributes="paints.csv", vlm=vlm, backbone=tiny_backbone)
     assert len(model.classify("photos", top=1)) == 48
     with patch("features.embed.load_models", wraps=load_models) as loaded:
-        answers = model.add(photos="photos").classify("photos", top=1).to_pylist()
+        answers = (added := model.add(photos="photos")).classify("photos", top=1).to_pylist()
     assert [call.args[0].name for call in loaded.mock_calls] == [str(tiny_backbone)]
-    assert [model.middle for model in loaded.call_args.args[3:]] == [True]
+    # The first `classify` has stored the middle view, so no second model is loaded for it.
+    assert loaded.call_args.args[3:] == () and MIDDLE in added._run.record.models
     assert np.mean([row["id"].startswith(row["class_name"]) for row in answers]) > 0.3
 
 

@@ -132,7 +132,7 @@ def test_without_boxes_it_says_so_and_answers_from_the_frame(model, boxed_home, 
     )
     with patch("zsl.storage.onnx_graph.write_module") as write:  # The exporter itself takes seconds.
         model.export("onnx", format="onnx")
-    _, whole, pixels, _ = write.call_args.args
+    _, whole, pixels, _, _ = write.call_args.args
     assert whole(list(pixels.values()))[0].sum(1).tolist() == pytest.approx([1, 1])
 
 
