@@ -15,7 +15,6 @@ INTRODUCTION = """# Python reference
 `make reference` writes this page from the docstrings. [Python](python.md) has examples.
 
 Each argument is also an option of the command of the same name: `box_threshold` is `--box-threshold`.
-An argument that several functions share is explained once.
 
 `StrPath` is a `str` or a path object. `PathOrTable` is a `StrPath`, a pandas `DataFrame` or an Arrow table.
 """
@@ -48,9 +47,11 @@ def _item(parameter: inspect.Parameter, meaning: str) -> str:
     kind = inspect.formatannotation(parameter.annotation).strip("'").replace("str | os.PathLike[str]", "StrPath")
     kind = re.sub(r"(\w+\.)+", "", kind.replace("StrPath | pd.DataFrame | pa.Table", "PathOrTable"))
     kind = "ArrayLike" if "_SupportsArray" in kind else "Any" if "Image" in kind else kind
-    default = getattr(parameter.default, "__name__", repr(parameter.default))
-    details = kind if parameter.default is parameter.empty else f"{kind} = {default}"
-    return f"- `{parameter.name}: {details}`. {meaning}"
+    name, default = parameter.name, parameter.default
+    written = name if default is parameter.empty else f"{name}={getattr(default, '__name__', repr(default))}"
+    if kind == type(default).__name__:  # The default shows the type.
+        return f"- `{written}`. {meaning}"
+    return f"- `{written}` (`{kind.removesuffix(' | None')}`). {meaning}"
 
 
 def _shared(names_by_owner: dict[str, list[str]]) -> str:
