@@ -40,7 +40,8 @@ def additions(**options: Any) -> Result:
 
 
 def _show_published(result: Result) -> None:
-    lines = [*result["added"], *[f"decisions on {result['n_decisions']} photos"] * bool(result["n_decisions"])]
+    lines = [f"rows or photos of {listing(result['added'])}"] * bool(result["added"])
+    lines += [f"decisions on {result['n_decisions']} photos"] * bool(result["n_decisions"])
     say(f"Published run {result['run_id']}. Added so far:", *(f"  {line}" for line in lines or ["nothing"]))
     say(f"Accuracy on new photos: {headline_line(result['headline'])}.")
     if earlier := result["earlier_audit"]:

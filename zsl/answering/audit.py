@@ -16,7 +16,7 @@ from zsl.answering.held_out import fair_guesses
 from zsl.answering.loaded_run import LoadedRun
 from zsl.data.photo_set import EVENT, PhotoSet
 from zsl.labelling.reviewed import labels_by_key
-from zsl.registry import FRAME_OF
+from zsl.registry import BACKBONE, FRAME_OF
 from zsl.storage.audits import Audit, Member, read_audits, write_audit
 from zsl.storage.figures import ANSWERS_TO_OUTRANK_FOLDS, AUDIT, BOXED, Accuracy
 from zsl.storage.scores import FOLD_ANSWERS, update_figures
@@ -34,9 +34,12 @@ MIN_ANSWERS = 5  # for an accuracy
 
 def suited_to_inbox(loaded: LoadedRun, inbox: PhotoSet) -> tuple[LoadedRun, str]:
     """The fit that answers these photos, and its name in `Figures.trials`."""
-    has_boxes = not set(FRAME_OF.values()).isdisjoint(inbox.views)
-    own = loaded if has_boxes else loaded.unboxed
-    return own, trials_name(own, has_boxes)
+    own = loaded if _has_boxes(inbox) else loaded.unboxed
+    return own, trials_name(own, _has_boxes(inbox))
+
+
+def _has_boxes(photos: PhotoSet) -> bool:
+    return not set(FRAME_OF.values()).isdisjoint(photos.views)
 
 
 def trials_name(loaded: LoadedRun, has_boxes: bool) -> str:
@@ -96,7 +99,10 @@ def record_audits(loaded: LoadedRun, device: torch.device) -> None:
     if audits := [each for each in audits if each.fit.startswith(BOXED) or not fit.startswith(BOXED)]:
         best = max(audits, key=lambda each: each.accept is not None and _is_telling(each, said))
         members = _answered_anew(own, _reached(best, said), [labelled, inbox], device)
-        trials = {fit: _trials(members, said).stored()}
+        trials, figures["audited_precision"] = {fit: _trials(members, said).stored()}, best.accept
+        if loaded.small_fit:
+            name = trials_name(loaded.small, _has_boxes(inbox if len(inbox) else labelled))
+            trials[name] = _small_trials(loaded.small, members, said, [labelled, inbox], device).stored()
     if uniform := [each for each in audits if each.accept is None]:
         best = max(uniform, key=lambda each: _is_telling(each, said))
         reached, keys = _reached(best, said), {*labelled.keys, *inbox.keys}
@@ -165,6 +171,16 @@ def _trials(members: list[Member], said: dict[str, str]) -> Trials:
         for key, answer, _, is_asked in members
     ]
     return Trials.of(np.array([each.probability for each in members]), np.array(verdicts))
+
+
+def _small_trials(
+    small: LoadedRun, members: list[Member], said: dict[str, str], places: list[PhotoSet], device: torch.device
+) -> Trials:
+    """The full model doubted the photos that nobody was asked about, so the small model's answers count as wrong."""
+    places = [photos for photos in places if BACKBONE in photos.views]
+    present = {key for photos in places for key in photos.keys}
+    members = [each._replace(is_asked=True) for each in members if each.key in present]
+    return _trials(_answered_anew(small, members, places, device), said)
 
 
 def _accuracy(members: list[Member], said: dict[str, str], run_id: str) -> dict[str, Any] | None:

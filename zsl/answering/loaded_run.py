@@ -91,11 +91,11 @@ class LoadedRun:
             [each.shape[1] for each in queries if isinstance(each, np.ndarray)],
             list(map(feature_table.views_of, tables)),
         )
-        if self._small_fit and (self.run.record.widths.get(BACKBONE) in widths or [BACKBONE] in views):
+        if self.small_fit and (self.run.record.widths.get(BACKBONE) in widths or [BACKBONE] in views):
             unused = ", so the classes' names and prose are not used"
             log.info(
                 "These features lack vlm_embedding%s.",
-                ", so the small model answers" if self._small_fit == SMALL else unused,
+                ", so the small model answers" if self.small_fit == SMALL else unused,
             )
             return self.small
         if views and all(FRAME in each for each in views):
@@ -111,14 +111,14 @@ class LoadedRun:
         return self._in_fit(UNBOXED) if self.fit == WHOLE and UNBOXED in self.run.fits else self
 
     @cached_property
-    def _small_fit(self) -> str | None:
+    def small_fit(self) -> str | None:
         return next((fit for fit in (SMALL, WITHOUT_VLM) if fit in self.run.fits), None)
 
     @property
     def small(self) -> "LoadedRun":
         """The model on the backbone alone. A run without a vision-language model is its own."""
-        if self._small_fit:
-            return self._in_fit(self._small_fit)
+        if self.small_fit:
+            return self._in_fit(self.small_fit)
         if VLM in self.run.record.widths:
             raise ZslError(
                 f"Run {self.run.id} has no small model, as it has met too few photos. Give it labelled ones, or "

@@ -39,6 +39,7 @@ PATH_OPTIONS = (
 NO_PILE = "none"  # as `--unlabelled`
 PREVIEW_PHOTOS = 5  # per class
 UNKNOWN_RATE = 0.005  # the share of known photos that the answer "unknown" costs by default
+PRECISIONS = (0.8, 0.85, 0.9, 0.95, 0.97, 0.98, 0.99)  # of `--accept`, for which an export carries thresholds
 DEFAULT_SHOTS, DEFAULT_QUERY = (1, 5), 15
 
 

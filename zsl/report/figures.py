@@ -24,7 +24,7 @@ class Figure(NamedTuple):
 
 def summary(run: Run) -> dict[str, Any]:
     """What `train`, `run` and `evaluate` return."""
-    record, left_out = Figures.of(run), ("format_version", "details", "tested")
+    record, left_out = Figures.of(run), ("format_version", "details", "tested", "audited_precision")
     figures = {key: value for key, value in run.metrics().items() if key not in left_out}
     figures = {"refused": dict.fromkeys(["all", "seen", "unseen"])} | figures | record.shown()
     return {
@@ -75,7 +75,7 @@ def sample_notes(figures: Figures) -> list[str]:
     if headline and headline.source == FOLDS and figures.n_chosen > MAX_CHOSEN * (headline.n_photos or 0):
         notes.append(
             f"The review chose {figures.n_chosen:,} of the {headline.n_photos:,} tested photos, so they are no fair "
-            "sample. For the accuracy on your own photos, answer `zsl review --reason audit`."
+            "sample. For the accuracy on your own photos, answer `zsl review --reason audit`, without `--accept`."
         )
     return notes
 

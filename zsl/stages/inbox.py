@@ -53,6 +53,22 @@ ANSWERS = pa.schema(
 
 def classify_inbox(options: InboxOptions, progress: Progress | None = None) -> dict[str, Any]:
     """Afterwards the predictions hold each readable photo of the inbox once. Whatever a kill leaves, this goes on."""
+    result = _scan(options, progress)
+    if options.accept and result["classified"]:
+        _announce(Workspace(options.workspace), result["run_id"], options.accept)
+    return result
+
+
+def _announce(workspace: Workspace, run_id: str, accept: float) -> None:
+    from zsl.answering.loaded_run import LoadedRun
+    from zsl.answering.ranker import acceptance_of, announce
+
+    loaded, inbox = LoadedRun(workspace.find(run_id)), Inbox.of(workspace)
+    has_boxes = bool(inbox and inbox.survey and inbox.survey["boxes"])
+    announce(acceptance_of(loaded if has_boxes else loaded.unboxed, accept, has_boxes))
+
+
+def _scan(options: InboxOptions, progress: Progress | None = None) -> dict[str, Any]:
     workspace = Workspace(options.workspace)
     predictions = Predictions(workspace)
     workspace.find()  # before the lock makes a folder
@@ -103,7 +119,7 @@ def answer_again(run: Run, device: str) -> Run:
     )
     try:
         if inbox.survey:
-            classify_inbox(options)
+            _scan(options)
         else:
             with predictions.lock():
                 stores = inbox.readers(run.record.models)
@@ -153,7 +169,7 @@ def _scan_survey(
     if inbox.has_frames and predictions.state() == (scoring, fingerprint):
         return Extraction(0, len(predictions.scored(scoring)), {}, fingerprint), 0
     from zsl.answering.loaded_run import LoadedRun
-    from zsl.answering.ranker import Ranker, announce
+    from zsl.answering.ranker import Ranker
     from zsl.answering.surveys import Kinds, answer_survey
 
     loaded = LoadedRun(run) if options.boxes else LoadedRun(run).unboxed
@@ -164,8 +180,7 @@ def _scan_survey(
         frames, kinds = list_frames(embedder, [inbox.folder], chosen), Kinds(loaded)
         survey = read_survey(embedder, with_file_times(frames), chosen, kinds.judged, progress)
         survey = replace(survey, unjudged=with_picture_keys(survey.unjudged, inbox.unjudged()))
-        table = answer_survey(ranker := Ranker(loaded, chosen), survey, kinds, words_with_waiting(run, None)).table()
-        announce(ranker.acceptance)
+        table = answer_survey(Ranker(loaded, chosen), survey, kinds, words_with_waiting(run, None)).table()
         table = table.append_column("run_id", pa.repeat(run.id, len(table)))
     inbox.keep_survey(embedder.models, survey.frames, survey.rows, survey.unjudged, own)
     ids = table["id"].unique()
@@ -204,11 +219,11 @@ def _classify(
     if len(new := photos_named(stores, present["id"].filter(pc.invert(is_answered)).combine_chunks())):
         from zsl.answering.checked import with_checked
         from zsl.answering.loaded_run import LoadedRun
-        from zsl.answering.ranker import Ranker, announce
+        from zsl.answering.ranker import Ranker
 
         new = embedder.checked(new, lambda view: f'The model "{embedder.backbone(view).name}"')
         chosen = ClassifyOptions(top=options.top, unknown=options.unknown, accept=options.accept, device=options.device)
-        announce((ranker := Ranker(LoadedRun(run).suited_to([]), chosen)).acceptance)
+        ranker = Ranker(LoadedRun(run).suited_to([]), chosen)
         answers = with_checked(
             ranker.table(new), with_present_keys(new, Workspace.of(run).path), words_with_waiting(run, None)
         )

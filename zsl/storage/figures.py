@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 from features.errors import ZslError
+from zsl.options import PRECISIONS
 from zsl.registry import WHOLE
 from zsl.storage.run import PROTOTYPES, Run
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from zsl.zero_shot.acceptance import Trials
 
 AUDIT, TEST_PHOTOS, FOLDS = "audit", "test photos", "folds"
-USUAL_PRECISION, EXPORTED_PRECISIONS = 0.95, (0.8, 0.85, 0.9, 0.95, 0.97, 0.98, 0.99)
+USUAL_PRECISION = 0.95
 ANSWERS_FOR_HEADLINE = 30  # A smaller audit says less than most folds do.
 ANSWERS_TO_OUTRANK_FOLDS = 100
 BOXED = "boxed."  # before a fit's name, for boxes that are answered by a run which has met none
@@ -60,6 +61,7 @@ class Figures:
     copies: list[str] = field(default_factory=list)  # the test photos that repeat a training photo
     lacking: dict[str, int] = field(default_factory=dict)  # by class, the photos that it needs to be measured
     trials: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)  # by fit, then by source
+    precision: float = USUAL_PRECISION  # that is reported unasked: the one that the audit was drawn for
 
     @classmethod
     def of(cls, run: Run) -> Self:
@@ -80,6 +82,7 @@ class Figures:
             is_outdated,
             **{key: tested[key] for key in ("n_chosen", "copies", "lacking") if key in tested},
             trials=stored["details"].get("trials", {}),
+            precision=stored.get("audited_precision") or USUAL_PRECISION,
         )
 
     @property
@@ -94,7 +97,7 @@ class Figures:
         return {key: each and asdict(each) for key, each in parts.items()} | {
             "n_unseen": self.n_unseen,
             "is_outdated": self.is_outdated,
-            "accept": asdict(self.acceptance(USUAL_PRECISION)),
+            "accept": asdict(self.acceptance(self.precision)),
         }
 
     def acceptance(self, precision: float, fit: str = WHOLE) -> Acceptance:
@@ -114,7 +117,7 @@ class Figures:
 
     def for_scripts(self, accept: float | None, fit: str) -> dict[str, Any]:
         """What a program without zsl needs: the default precision, and by precision the threshold or None."""
-        precisions = sorted({*EXPORTED_PRECISIONS, accept or USUAL_PRECISION})
+        precisions = sorted({*PRECISIONS, accept or USUAL_PRECISION})
         return {"accept": accept, "thresholds": {f"{p:g}": self.acceptance(p, fit).threshold for p in precisions}}
 
     def _evidence(self, precision: float, fit: str) -> "tuple[str, Trials]":

@@ -9,6 +9,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import bdtr
 
+from zsl.options import PRECISIONS
+
 RISK = 0.1  # that a threshold which passes is too low
 # The tests begin this far into the answers that promise to be right often enough. At the very top, one error would end
 # them, and near the end they have too little margin.
@@ -43,6 +45,14 @@ class Trials:
         return len(self.probabilities)
 
     def threshold(self, precision: float) -> float | None:
+        """The lowest probability that is proven for this precision, or for a higher one of `PRECISIONS`.
+
+        Each precision's tests begin at another place, so a lower precision alone could accept fewer answers.
+        """
+        found = (self._proven(each) for each in (precision, *(each for each in PRECISIONS if each > precision)))
+        return min((each for each in found if each is not None), default=None)
+
+    def _proven(self, precision: float) -> float | None:
         """The lowest probability that passes its test, as all before it did. None if the first test fails.
 
         Which thresholds are tested, and in what order, does not depend on which answers are right.

@@ -82,7 +82,7 @@ def test_chosen_labels_prove_nothing_and_an_audit_does(survey):
     open_ones = survey.is_right(second).drop(easy.index)
     assert min(rows["probability"].to_pylist()) > open_ones.probability.quantile(0.1)
     third = survey.answer(rows := second.review(reason="audit", accept=0.9))
-    assert third.acceptance(0.9)["source"] == "audit"
+    assert third.acceptance(0.9)["source"] == "audit" and third.metrics["accept"] == third.acceptance(0.9)
     new = survey.is_right(third, accept=0.9).drop([*easy.index, *rows["id"].to_pylist()])
     assert new.accepted.mean() > 0.3 and new.is_right[new.accepted].mean() > 0.9
     review = third.review(accept=0.9).to_pandas()

@@ -5,6 +5,7 @@ import shutil
 from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import duckdb
 import numpy as np
@@ -19,8 +20,11 @@ from features.embed import LoadedModel
 from features.texts import embed_texts
 from tests.cameras import COLOURS, Cameras
 from tests.helpers import cli, cli_json, counts, decisions, write_csv, write_paints, write_photo, write_tiny_vlm
+from zsl.data.photo_set import PhotoSet
 from zsl.stages.export_check import check_export
 from zsl.storage import onnx_script
+from zsl.storage.inbox import Inbox
+from zsl.storage.workspace import Workspace
 
 N_CLASS = 30
 
@@ -198,6 +202,20 @@ def test_the_small_model_of_a_sheet_answers_from_the_backbone_alone(shop):
     assert "agrees with the full one on" in cli("evaluate", "--small", "--workspace", shop.folder / "taught").stdout
     strangers = alone.assign(embedding=list(np.random.default_rng(1).normal(size=(len(alone), 48))))
     assert shop.taught.classify(strangers, top=1)["class_name"].to_pylist().count("unknown") > len(alone) / 2
+
+
+def test_an_audit_proves_a_threshold_for_the_small_model_too(shop):
+    views = {view: np.stack(shop.pile[view]).astype(np.float32) for view in ("embedding", "vlm_embedding")}
+    with (
+        patch.object(Inbox, "of", return_value=Inbox(Workspace(), Path("inbox"))),
+        patch.object(Inbox, "photos", return_value=PhotoSet.of(list(shop.pile.id), views).keyed()),
+    ):
+        first = shop.train(unlabelled=shop.pile.drop(columns="label"))
+        assert not any(first.classify(shop.test, small=True, accept=0.9)["accepted"].to_pylist())
+        ids = first.review(reason="audit", accept=0.9)["id"].to_pylist()
+        second = first.add(labels=decisions(shop.pile.set_index("id").label[ids].to_dict()))
+    rows = second.classify(shop.test, top=1, small=True, accept=0.9).to_pandas()
+    assert rows.accepted.mean() > 0.3 and (rows.class_name == shop.test.label.to_numpy())[rows.accepted].mean() > 0.9
 
 
 def test_the_cascade_gives_each_models_own_answers(shop, labelled):

@@ -67,6 +67,12 @@ def test_a_further_mistake_never_lowers_the_threshold(seed, count):
     assert (after.threshold(0.95) or 2) >= (before.threshold(0.95) or 2)
 
 
+def test_asking_for_less_never_accepts_fewer():
+    # The doubtful answers are far worse than they promise, and the tests of 0.9 begin among them.
+    found = trials([*np.linspace(1, 0.96, 150), *np.linspace(0.89, 0.86, 450)], [True] * 150 + [False, True] * 225)
+    assert found.threshold(0.95) <= 0.96 and found.threshold(0.9) <= found.threshold(0.95)
+
+
 def test_unchecked_answers_prove_nothing_and_stay_few():
     sure = np.linspace(1, 0.99, 400)
     assert Trials.of(sure, np.array([RIGHT] * 40 + [UNCHECKED] * 360)).threshold(0.95) is None
