@@ -27,7 +27,7 @@ import zsl
 from benchmarks.names import quick_trainings, read_catalogue, show
 from zsl.data.photo_set import EVENT, PhotoSet
 from zsl.names import name_key
-from zsl.storage.inbox import Inbox
+from zsl.storage.inbox import Choice, Inbox
 from zsl.storage.workspace import Workspace
 
 CATALOGUES = ("weeds", "signs", "traps", "grocery", "dogs", "cub")
@@ -84,9 +84,16 @@ def as_inbox(draw: Draw) -> Iterator[None]:
     views = {view: np.stack(draw.pool[view]).astype(np.float32) for view in VIEWS}
     photos = PhotoSet.of(list(draw.pool.id), views).keyed().knowing({EVENT: list(draw.pool.get("sequence", []))})
     stand_in = Inbox(Workspace(draw.workspace), draw.workspace)
+
+    def stored(models: dict[str, Any], choose: Choice | None = None) -> PhotoSet:
+        if not set(models) <= set(VIEWS):
+            return PhotoSet.of([], {})
+        return (photos[choose(photos.keys)] if choose else photos).in_views(list(models))
+
     with (
         patch.object(Inbox, "of", return_value=stand_in),
-        patch.object(Inbox, "photos", side_effect=lambda models: photos.in_views(list(models))),
+        patch.object(Inbox, "photos", side_effect=stored),
+        patch("zsl.training.unlabelled.inbox_size", return_value=len(photos)),
     ):
         yield
 

@@ -149,7 +149,7 @@ def reproduced(result: Result) -> None:
 
 def runs(result: Result) -> None:
     if not result["runs"]:
-        return say("There is no run yet. Train one with `zsl run DATA`.")
+        return say("There is no run yet. Train one with `zsl train`.")
 
     def row(run: Result) -> list[object]:
         state = "published" if run["published"] else f"held back: {run['held_back']}" if run["held_back"] else ""

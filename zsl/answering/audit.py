@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from features.errors import ZslError
-from zsl.answering.held_out import fair_guesses
+from zsl.answering.held_out import fair_guesses, fold_answers
 from zsl.answering.loaded_run import LoadedRun
 from zsl.data.photo_set import EVENT, PhotoSet
 from zsl.labelling.reviewed import labels_by_key
@@ -176,9 +176,13 @@ def _trials(members: list[Member], said: dict[str, str]) -> Trials:
 def _small_trials(
     small: LoadedRun, members: list[Member], said: dict[str, str], places: list[PhotoSet], device: torch.device
 ) -> Trials:
-    """The full model doubted the photos that nobody was asked about, so the small model's answers count as wrong."""
+    """The small model repeats the full model on the pile that it was taught on, so only its folds' answers count.
+
+    The full model doubted the photos that nobody was asked about, so those count as wrong.
+    """
     places = [photos for photos in places if BACKBONE in photos.views]
-    present = {key for photos in places for key in photos.keys}
+    present = {key for photos in places for key in photos.keys if not said.get(key)}
+    present |= fold_answers(small.run, small.fit).keys()
     members = [each._replace(is_asked=True) for each in members if each.key in present]
     return _trials(_answered_anew(small, members, places, device), said)
 

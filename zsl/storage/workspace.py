@@ -88,7 +88,7 @@ class Workspace:
         if not run and faults:
             raise ZslError(f"{faults[-1]}, and no other run is published. {REMEDY}")
         if not run:
-            raise ZslError(f"{self.path} has no finished run. Train one with `zsl run DATA`, or set `--workspace`.")
+            raise ZslError(f"{self.path} has no finished run. Train one with `zsl train`, or set `--workspace`.")
         for fault in faults:
             log.warning("Using run %s, because %s.", run.id, fault)
         held = (

@@ -35,6 +35,11 @@ class Lesson(NamedTuple):
     def scores(self) -> Tensor:
         return self.guesses.sharpness * (self.first_scores + self.guesses.trust * self.added)
 
+    def of_pile_alone(self) -> "Lesson":
+        """Without the photos that joined the pile for this lesson."""
+        own = slice(len(next(iter(self.parts[0].values()))))
+        return Lesson(self.classifier, self.parts[:1], self.first_scores[own], self.added[own])
+
     def weighed(self, trust: float, sharpness: float = 1.0) -> "Lesson":
         guesses = replace(self.guesses, trust=trust, sharpness=sharpness)
         return self._replace(classifier=self.classifier.changed(guesses=guesses))

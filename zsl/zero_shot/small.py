@@ -124,8 +124,9 @@ class SmallFit(Fit):
     pile_scores: Tensor = field(kw_only=True)  # (n_photo, n_class), each by a model that had not seen the photo
 
     def refitted(self, rows: Tensor) -> Classifier:
+        """The other rows stay out of the pile. A pupil repeats its teacher on the photos that it was taught on."""
         views, labels = self.teacher.sample
-        lesson = self.teacher.lesson(rows)
+        lesson = self.teacher.lesson(rows).of_pile_alone()
         return _pupil(lesson, rows_of(views, rows), labels[rows], self.classifier.calibration)
 
     def cross_calibrated(self) -> list[tuple[FittedFold, Tensor]]:

@@ -204,6 +204,13 @@ def test_the_small_model_of_a_sheet_answers_from_the_backbone_alone(shop):
     assert shop.taught.classify(strangers, top=1)["class_name"].to_pylist().count("unknown") > len(alone) / 2
 
 
+def test_the_small_model_is_not_measured_on_photos_that_it_was_taught_on(shop):
+    """Its backbone sees only noise, which is wide enough to learn the teacher's answers by heart."""
+    noisy = shop.photos[:180].assign(embedding=list(np.random.default_rng(2).normal(size=(180, 256))))
+    small = shop.train(noisy[:90], unlabelled=noisy[90:]).metrics["small"]
+    assert small["accuracy"] < 0.15 < small["full_accuracy"]
+
+
 def test_an_audit_proves_a_threshold_for_the_small_model_too(shop):
     views = {view: np.stack(shop.pile[view]).astype(np.float32) for view in ("embedding", "vlm_embedding")}
     with (
@@ -212,7 +219,7 @@ def test_an_audit_proves_a_threshold_for_the_small_model_too(shop):
     ):
         first = shop.train(unlabelled=shop.pile.drop(columns="label"))
         assert not any(first.classify(shop.test, small=True, accept=0.9)["accepted"].to_pylist())
-        ids = first.review(reason="audit", accept=0.9)["id"].to_pylist()
+        ids = first.review(reason="audit", top=200)["id"].to_pylist()
         second = first.add(labels=decisions(shop.pile.set_index("id").label[ids].to_dict()))
     rows = second.classify(shop.test, top=1, small=True, accept=0.9).to_pandas()
     assert rows.accepted.mean() > 0.3 and (rows.class_name == shop.test.label.to_numpy())[rows.accepted].mean() > 0.9
