@@ -20,15 +20,16 @@ from zsl.options import PHOTO_BACKBONE
 from zsl.storage.tables import vectors_of
 
 # Vectors, classes, and whether there are vectors of both models.
-SIZES = ((200_000, 10_000, False), (1_200_000, 20_000, False), (1_200_000, 20_000, True))
+SIZES = ((60_000, 1_000, True), (200_000, 10_000, False), (1_200_000, 20_000, False), (1_200_000, 20_000, True))
 N_SEEN, N_TAUGHT = 1000, 3  # From this many seen classes on, embedding a vector costs the most that it can.
 ROWS_PER_PRODUCT, N_CALLS = 4096, 30
 N_PRODUCT_ROWS = 100_000  # that `torch.mm` is timed on, before and after
 CLASSIFY = """
 import sys, time, torch, zsl, zsl.stages.classify
-zsl.stages.classify.LoadedRun.judge = lambda self, views, allowed: torch.ones(len(next(iter(views.values()))))
+if sys.argv[4] == "bare":  # Even `unknown=0` works out the column `familiarity`.
+    zsl.stages.classify.LoadedRun.judge = lambda self, views, allowed: torch.ones(len(next(iter(views.values()))))
 model, started = zsl.load(sys.argv[1]), time.perf_counter()
-model.classify(sys.argv[2], output=sys.argv[3], unknown=0, device="cpu")
+model.classify(sys.argv[2], output=sys.argv[3], device="cpu")
 print(time.perf_counter() - started)
 """
 
@@ -42,14 +43,14 @@ def one_picture(photos: Path, folder: Path) -> Table:
     )
     picture = Image.open(photos / next(find_photos(photos)).id).convert("RGB")
     embed = load_models(find_backbone(PHOTO_BACKBONE), "auto", "cpu")
-    works = lambda: model.classify(picture, unknown=0, device="cpu"), lambda: embed([picture])
+    works = lambda: model.classify(picture, device="cpu"), lambda: embed([picture])
     ours, bare = np.median([list(map(seconds, works)) for _ in range(N_CALLS + 1)][1:], axis=0)
     yield ["one picture in memory", "milliseconds", "the backbone alone", "ratio"]
     yield ["`model.classify`", f"{1000 * ours:.0f}", f"{1000 * bare:.0f}", f"{ours / bare:.2f}"]
 
 
 def many_vectors(folder: Path, sizes: tuple[tuple[int, int, bool], ...] = SIZES) -> Table:
-    yield ["vectors", "their width", "classes", "`torch.mm`", "`model.classify`", "ratio", "peak memory"]
+    yield ["vectors", "their width", "classes", "`torch.mm`", 'without "unknown"', "default", "ratio", "peak memory"]
     for n_vector, n_class, with_vlm in sizes:
         with TemporaryDirectory(dir=folder) as own:
             yield timed_row(Path(own), prepared(Path(own), n_vector, n_class, with_vlm))
@@ -72,13 +73,14 @@ def prepared(folder: Path, n_vector: int, n_class: int, with_vlm: bool) -> int:
 def timed_row(folder: Path, n_vector: int) -> list[str]:
     prototypes = torch.tensor(vectors_of(zsl.load(folder / "workspace").prototypes()["prototype"]))
     before = _seconds_per_vector(prototypes)
-    cost = cost_of(
-        sys.executable, "-c", CLASSIFY, *(folder / each for each in ("workspace", "asked.parquet", "out.parquet"))
-    )
-    bare, ours = n_vector * (before + _seconds_per_vector(prototypes)) / 2, float(cost.output)
+    files = [folder / each for each in ("workspace", "asked.parquet", "out.parquet")]
+    costs = [cost_of(sys.executable, "-c", CLASSIFY, *files, way) for way in ("bare", "default")]
+    product = n_vector * (before + _seconds_per_vector(prototypes)) / 2
+    bare, default = (float(each.output) for each in costs)
     return [
         *(f"{each:,}" for each in (n_vector, *prototypes.T.shape)),
-        *(f"{bare:.1f} s", f"{ours:.1f} s", f"{ours / bare:.2f}", f"{cost.gibibytes:.1f} GiB"),
+        *(f"{each:.1f} s" for each in (product, bare, default)),
+        *(f"{default / bare:.2f}", f"{costs[1].gibibytes:.1f} GiB"),
     ]
 
 
