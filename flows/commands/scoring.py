@@ -73,7 +73,7 @@ def _show_comparison(result: Result) -> None:
 
 @command(ScoringOptions, EvaluateOptions, SmallOptions, RunOptions, show=_show_scores)
 def evaluate(data: Labelled = None, **options: Any) -> Result:
-    """Score a run on DATA or, without it, zero-shot, generalized and on few-shot episodes."""
+    """Measure the model on the labelled photos in DATA or, without DATA, on the photos that it was given."""
     return load_model(options).evaluate(data, **options)
 
 

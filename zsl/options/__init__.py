@@ -278,7 +278,7 @@ class UnlabelledOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class SmallOptions(Options):
-    small: bool = option(False, "Use the small model, which needs the backbone alone.")
+    small: bool = option(False, "Use the small model, which is quicker and runs only the smaller pretrained model.")
 
 
 @dataclass(frozen=True, kw_only=True)
