@@ -10,7 +10,8 @@ import argparse
 import json
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -27,8 +28,10 @@ import zsl
 from benchmarks.names import quick_trainings, read_catalogue, show
 from zsl.data.photo_set import EVENT, PhotoSet
 from zsl.names import name_key
+from zsl.registry import WHOLE
 from zsl.storage.inbox import Choice, Inbox
 from zsl.storage.workspace import Workspace
+from zsl.training.fitting import Trained
 
 CATALOGUES = ("weeds", "signs", "traps", "grocery", "dogs", "cub")
 VIEWS = ("embedding", "vlm_embedding")
@@ -260,6 +263,11 @@ TRIALS: dict[str, tuple[str, Callable[[Draw], Found], Callable[[pd.DataFrame], d
 }
 
 
+def full_model_alone(trained: Trained, taught: object) -> Trained:
+    """Only the trial "figures" asks the smaller fits anything, and their folds take a third of the time."""
+    return replace(trained, fits={WHOLE: trained.whole})
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -273,7 +281,8 @@ def main() -> None:
         results.mkdir(exist_ok=True)
         for number, trial, name in product(range(arguments.draws), arguments.trials, arguments.catalogues):
             if not (file := results / f"{trial}-{name}-{number}.json").exists():
-                with TemporaryDirectory() as workspace:
+                sparing = patch("zsl.training.teaching._with_small", full_model_alone)
+                with TemporaryDirectory() as workspace, nullcontext() if trial == "figures" else sparing:
                     found = TRIALS[trial][1](draw_of(arguments.data, name, number, Path(workspace)))
                 file.write_text(json.dumps(found))
         for trial in arguments.trials:
