@@ -137,7 +137,8 @@ def train(
         column: Roles by column, in place of the guessed ones: "number", "yes/no", "category", "list", "range", "text",
             "ignored", "name" (what to call the class for a text model) or "class" (the column that names the classes).
         missing: Values that mean "not known" in the sheet, such as -999.
-        data_column: Roles by column in a table of photos: "label", "file", "folder", "group", "time" or "ignored".
+        data_column: Roles by column in a table of photos: "label", "file", "folder", "group", "time", "split",
+            "present" or "ignored".
         labels_from: What gives the classes, whatever else lies beside the photos: "folders" or "annotations".
         encoding: The encoding of the text files, such as "cp1252" or "utf-16". Default: UTF-8.
         workspace: The folder for features and runs. Default: $ZSL_WORKSPACE or ./workspace.

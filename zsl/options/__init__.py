@@ -19,7 +19,7 @@ NAME_PLACE = re.compile(r"\{(name)?\}")  # in a prompt
 DATA_HELP = 'A photo folder, annotated boxes, a table of features, texts or labels, a CUB or xlsa17 folder, or "cub".'
 QUALITIES = ("standard", "best")
 COLUMN_ROLES = ("number", "yes/no", "category", "list", "range", "text", "ignored", "name", "class")
-DATA_ROLES = ("label", "file", "folder", "group", "time", "ignored")
+DATA_ROLES = ("label", "file", "folder", "group", "time", "split", "present", "ignored")
 FOLDERS, ANNOTATIONS = LABEL_SOURCES = ("folders", "annotations")
 PATH_OPTIONS = (
     "data",
