@@ -18,7 +18,7 @@ from zsl.data.choices import Doubt
 from zsl.data.events import folder_of
 from zsl.data.groups import check_column, check_enough, grouping_of, with_columns, with_places
 from zsl.data.photo_set import BOX, IN_FRAME, TEST, TRAINING, PhotoSet
-from zsl.data.readers.photo_folder import in_class_folders, inner_folders
+from zsl.data.readers.photo_folder import doubts_of_top_folders, in_class_folders, inner_folders
 from zsl.data.sheets.formats import files_of
 from zsl.data.sheets.hints import Hints
 from zsl.data.sheets.sheet import Sheet, read_sheet
@@ -64,6 +64,7 @@ def join(
     check_column(source, options.group)
     if source.has_folder_labels:
         photos = in_class_folders(photos, sheet.descriptions if sheet else (), source.path, source.warnings.append)
+        source.warnings.extend([] if sheet else doubts_of_top_folders(source, photos))  # A sheet names the classes.
     photos = with_places(with_columns(photos, source, options.group))
     check_enough(photos, options.group)
     warnings = source.warnings + (sheet.warnings if sheet else []) + _loose_photos(source, photos)

@@ -1,7 +1,8 @@
 """The four rules that a reading of DATA or of a sheet must pass. Readers say what they found; the rules judge it.
 
 1. No evidence is left over: `check_nothing_is_left_over`, by `could_contradict`, `doubts_of_folders` and
-   `leads_to_labels`.
+   `leads_to_labels`. Nor is a column: `check_marks_are_read`, by `marks_among`. Nor is a level of folders:
+   `check_top_folders_are_classes`.
 2. A row means one photo: `one_photo_each`.
 3. One column is the label: `label_column`.
 4. A sheet's rows are classes: `check_rows_are_classes`.
@@ -10,11 +11,14 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
+from operator import and_
 from pathlib import Path
 from typing import NamedTuple
 
-from zsl.data.choices import Doubt, Remedy
+from zsl.data.choices import FOR_FOLDERS, Doubt, Remedy
 from zsl.data.codes import are_codes
+from zsl.data.folders import is_tools, part_of
 from zsl.data.locating import Fits, in_folders, shared
 from zsl.data.sheets.naming import BINOMIAL, CODE, most, title_key
 from zsl.names import listing, name_key
@@ -25,6 +29,8 @@ MAX_SHARE_OF_NAMES = 0.8  # distinct names to rows, below which names repeat
 MAX_REMEDIES = 12
 MIN_ROWS_PER_PHRASE = 3  # from which phrases recur as classes do, and unlike captions
 FLAGS, TICKS = {"", "0", "1", "0.0", "1.0"}, {"1", "1.0", "true", "yes", "x"}
+DENIALS = {"0", "0.0", "-1", "-1.0", "false", "no", "absent"}
+MAX_PARTS = 8  # values in a column that divides photos into training and test
 
 # These patterns match a `title_key`. The titles of labels are in the order of their likelihood.
 LABEL_TITLES = ["label", "labels", "class", "class name", "classname", "label name", "category", "species", "breed"]
@@ -38,6 +44,15 @@ GROUP_TITLE = re.compile(
     r"((camera|trap|study) ?)?(group|seq|sequence|event|site|location|deployment)s?[ -]?(id|name|code)?"
 )
 SPLIT_TITLES = ("split", "set", "subset", "data set", "dataset", "partition")
+PART_TITLE = re.compile(r"((is|in|for) )?((?P<train>train(ing)?)|test(ing)?|hold ?out)( (image|photo|set))?")
+PRESENCE_TITLE = re.compile(
+    r"((is|labels?|class|species) )?(conf(idence)?|score|prob(ability)?|presen(t|ce)|positive|occurrence status|"
+    r"(?P<absent>absen(t|ce)|negative))"
+)
+VERSION_FOLDER = re.compile(
+    r"(colou?r(ed)?|gr[ae]y( ?scale)?|rgb|infrared|thermal|depth|raw|originals?|segmented|masked|cropped|resized|"
+    r"augmented|(pre|un)?processed)( (images?|photos?|data ?set|data))?"
+)
 CAPTION_TITLE = re.compile(r"text|captions?|alt|prompt")
 NOTES_TITLE = re.compile(r"(note|comment|remark|description)s?")
 ABOUT_THE_FILE = re.compile(
@@ -86,6 +101,18 @@ class Column(NamedTuple):
         values = listing((cell[:40] for cell, _ in Counter(filter(None, self.cells)).most_common()), 4)
         where = f"{listing(self.titles)} ({values})" if self.key else f"the columns {listing(self.titles)}"
         return Remedy(f"the labels are in {where}", tuple(f"{title}=label" for title in self.titles))
+
+
+class Mark(NamedTuple):
+    """A column that keeps some rows from training: those for testing, or those that deny their label."""
+
+    title: str
+    role: str  # "split" or "present"
+    rows: list[bool]
+
+    def remedy(self) -> Remedy:
+        what = "which photos are for testing" if self.role == "split" else "whether a row's label holds"
+        return Remedy(f'"{self.title}" says {what}', (f"{self.title}={self.role}",))
 
 
 class LeftOver(NamedTuple):
@@ -166,6 +193,91 @@ def check_nothing_is_left_over(left: Sequence[LeftOver], n_photo: int, reading: 
         [*remedies[:MAX_REMEDIES], *(each._replace(is_usual=True) for each in keep)],
         is_plainly_wrong=any(each.shows_folders_wrong for each in left),
     )
+
+
+def marked_rows(title: str, cells: Sequence[str], role: str) -> list[bool]:
+    """Return the rows that a column keeps for testing, with the role "split", or else those that deny their label.
+
+    A title such as "is_train" or "absent" turns the meaning of yes and no around.
+    """
+    key, words = title_key(title), {cell: cell.lower() for cell in set(cells)}
+    if role == "present":
+        denials = TICKS | {"absent"} if (match := PRESENCE_TITLE.fullmatch(key)) and match["absent"] else DENIALS
+        marked = {cell for cell, word in words.items() if word in denials}
+    else:
+        flags = (DENIALS if match["train"] else TICKS) if (match := PART_TITLE.fullmatch(key)) else set()
+        marked = {cell for cell, word in words.items() if word in flags or part_of(title_key(cell)) == "test"}
+    return [cell in marked for cell in cells]
+
+
+def marks_among(columns: Mapping[str, Sequence[str]]) -> list[Mark]:
+    """Rule 1: return the columns whose titles or cells show that they may keep some rows from training."""
+    found = []
+    for title, cells in columns.items():
+        key, values = title_key(title), {cell.lower(): cell for cell in set(cells) - {""}}
+        are_flags = values.keys() <= TICKS | DENIALS | {"present"}
+        if PRESENCE_TITLE.fullmatch(key) and (are_flags or all(re.fullmatch(r"[01](\.\d+)?", v) for v in values)):
+            found.append(Mark(title, "present", marked_rows(title, cells, "present")))
+        elif len(values) <= MAX_PARTS:
+            parts = [part_of(title_key(cell)) for cell in values.values()]
+            mark = Mark(title, "split", marked_rows(title, cells, "split"))
+            # A note that says "test" beside a few photos is no split.
+            is_split = most(parts) and ("train" in parts or names_many(sum(mark.rows), len(cells)))
+            found += [mark] * bool(not all(mark.rows) and (is_split or (are_flags and PART_TITLE.fullmatch(key))))
+    return [mark for mark in found if any(mark.rows)]
+
+
+def check_marks_are_read(place: str, marks: Sequence[Mark], in_use: Mapping[str, Sequence[bool]]) -> None:
+    """Rule 1. `in_use` has, by role, the rows that are trained on ("split") and those that give a label ("present")."""
+    problems = {
+        "split": 'the column "{}" keeps {:,} of the rows for testing, but their photos would be trained on',
+        "present": 'the column "{}" denies the label in {:,} of the rows, but their photos would get that label',
+    }
+    if found := [(mark, n_row) for mark in marks if (n_row := sum(map(and_, mark.rows, in_use[mark.role])))]:
+        remedies, titles = [mark.remedy() for mark, _ in found], [mark.title for mark, _ in found]
+        read = Remedy(", and ".join(each.when for each in remedies), tuple(each.data_column[0] for each in remedies))
+        unread = Remedy(f"zsl need not read {listing(titles)}", tuple(f"{t}=ignored" for t in titles), is_usual=True)
+        problem = "; ".join(problems[mark.role].format(mark.title, n_row) for mark, n_row in found)
+        raise Doubt(f"{place}: {problem}.", [read, unread])
+
+
+def check_top_folders_are_classes(place: Path, photos: Iterable[tuple[str, str]], below: Sequence[Remedy]) -> list[str]:
+    """Rule 1, for photos as their ids and top folders. `below` is how to take the classes from further down.
+
+    Where the same folders recur in the top folders, either level may be the classes. zsl stops if the top folders are
+    versions of one set of photos. Otherwise it returns a warning, since each class may have a folder for each site.
+    """
+    stems = defaultdict[str, set[tuple[str, str]]](set)  # by top folder: each photo's inner folder and stem
+    inner_of = cache(_inner_folder)
+    for id, top in photos:
+        folder, _, name = id.rpartition("/")
+        stems[top].add((inner_of(folder, top), name.rpartition(".")[0]))
+    n_tops = Counter(inner for own in stems.values() for inner in {inner for inner, _ in own} - {""})
+    recurring = sorted(inner for inner, count in n_tops.items() if count > 1)
+    if len(recurring) < 2 or not most(n_tops[inner] > 1 for own in stems.values() for inner, _ in own):
+        return []
+    # Cameras number the photos of each folder alike, so only a name that is unique in its top folder shows a copy.
+    unique = Counter(photo for own in stems.values() for photo in _with_unique_stems(own))
+    are_copies = any(most(unique[photo] > 1 for photo in own) for own in stems.values())
+    problem = f"{place}: the folders {listing(recurring, 3)} recur in {listing(sorted(stems), 3)}"
+    by_sheet = "To take those inner folders as the classes throughout, name them in a sheet: `--attributes SHEET`."
+    if are_copies or most(VERSION_FOLDER.fullmatch(name_key(top)) for top in stems):
+        problem += ", which seem to be versions of the same photos, and no classes."
+        raise Doubt(f"{problem} {by_sheet}", [*below, FOR_FOLDERS], is_plainly_wrong=True, data=place)
+    if len({re.sub(r"[\d\W_]+", "", inner) for inner in recurring}) == 1:  # Sequences and days are numbered.
+        return []
+    return [f"{problem}, which are taken as the classes. {by_sheet} Or confirm the top ones: `--labels-from folders`."]
+
+
+def _inner_folder(folder: str, top: str) -> str:
+    """Return the first folder below the top one that could be a class, or ""."""
+    parts = folder.split("/")
+    return next((name for name in parts[parts.index(top) + 1 :] if not (part_of(name) or is_tools(name))), "")
+
+
+def _with_unique_stems(photos: Collection[tuple[str, str]]) -> list[tuple[str, str]]:
+    counts = Counter(stem for _, stem in photos)
+    return [(inner, stem) for inner, stem in photos if inner and counts[stem] == 1]
 
 
 def count_named(fits: Fits) -> int:

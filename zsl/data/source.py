@@ -87,6 +87,8 @@ class Source:
         """Changes when the photos' classes or parts do, though the photos do not."""
         if self.labels is not None:
             return repr((sorted(self.labels.items()), sorted(self.test_ids)))
+        if self.test_ids:
+            return repr((self.split_folders, sorted(self.test_ids)))
         if self.split_folders:
             return repr(self.split_folders)
         return repr(self.sheet.descriptions) if self.sheet else repr(self.texts.labels) if self.texts else ""

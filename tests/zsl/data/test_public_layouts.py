@@ -8,8 +8,9 @@ import pytest
 import zsl
 from tests.zsl.data.exports import write_files
 from tests.zsl.data.test_rules import FOLDERS, ROWS, SEEN, labels, lines, refusal, write_flat, write_survey
+from zsl.data.choices import Choices
 from zsl.data.decisions import read_decisions
-from zsl.data.readers import contents
+from zsl.data.readers import contents, open_source
 
 PLACED = [[*path.split("/")[::-1], label] for path, label in ROWS]
 CLASSES = sorted(set(SEEN.values()))
@@ -167,3 +168,107 @@ def test_credits_checksums_and_tags_are_no_reason_to_stop():
 def test_a_decision_without_a_box_may_come_from_r():
     write_files({"d.csv": '"id","box","label"\n"a.jpg",2,"fox"\n"b.jpg",NA,"deer"\n'})
     assert [each.box for each in read_decisions(Path("d.csv"), None)] == [2, None]
+
+
+FLAT = {f"f00d{n}.jpg": ["cat", "dog"][n % 2] for n in range(6)}
+
+
+def write_table_of_flat(*rows):
+    write_files({f"data/images/{name}": "" for name in FLAT} | {"data/t.csv": lines(*rows)})
+
+
+def trained_and_tested(data, remedy):
+    source = open_source(data, Choices().following(remedy))
+    ids = source.photo_ids()
+    found = [(id, Path(id).name, label) for id, label in zip(ids, source.labels_of(ids), strict=True) if label]
+    return [{name: label for id, name, label in found if source.is_test(id) == is_test} for is_test in (False, True)]
+
+
+@pytest.mark.parametrize("data", ["data", "data/t.csv"])
+def test_open_images_rows_of_absent_classes_are_no_labels(data):
+    rows = ([name[:-4], "verification", x, int(x == own)] for name, own in FLAT.items() for x in ("cat", "dog"))
+    write_table_of_flat(["ImageID", "Source", "LabelName", "Confidence"], *rows)
+    assert trained_and_tested(data, refusal(data).remedies[0]) == [FLAT, {}]
+    assert '"Confidence" denies the label in 6 of the rows' in str(refusal(data, data_column="LabelName=label"))
+
+
+@pytest.mark.parametrize(
+    ("title", "yes", "no"),
+    [
+        ("score", "0.9", "0.0"),
+        ("is_present", "True", "False"),
+        ("absent", 0, 1),
+        ("occurrenceStatus", "present", "absent"),
+    ],
+)
+def test_a_column_that_denies_labels_needs_a_role(title, yes, no):
+    write_table_of_flat(["file", "label", title], *([*row, [yes, no][n == 5]] for n, row in enumerate(FLAT.items())))
+    read, unread = refusal().remedies
+    assert trained_and_tested("data", read) == [dict(list(FLAT.items())[:5]), {}]
+    assert trained_and_tested("data", unread) == [FLAT, {}]
+
+
+@pytest.mark.parametrize("data", ["data", "data/t.csv"])
+def test_the_test_photos_of_a_vertex_import_are_not_trained_on(data):
+    parts = ["training", "training", "validation", "UNASSIGNED", "test", "test"]
+    write_table_of_flat(*([part, f"gs://b/images/{n}", x] for part, (n, x) in zip(parts, FLAT.items(), strict=True)))
+    trained, tested = trained_and_tested(data, refusal(data).remedies[0])
+    assert trained | tested == FLAT and list(tested) == list(FLAT)[4:]
+    assert '"column 1" keeps 2 of the rows for testing' in str(refusal(data, data_column="column 3=label"))
+
+
+@pytest.mark.parametrize("has_folders", [False, True])
+@pytest.mark.parametrize(
+    ("title", "train", "test"), [("Usage", "Training", "PublicTest"), ("is_train", 1, 0), ("holdout", "no", "yes")]
+)
+def test_a_column_that_keeps_photos_for_testing_needs_a_role(title, train, test, has_folders):
+    paths = {f"{label}/" * has_folders + name: label for name, label in FLAT.items()}
+    rows = ([*row, [train, test][n > 3]] for n, row in enumerate(paths.items()))
+    write_files({f"data/{path}": "" for path in paths} | {"data/t.csv": lines(["file", "label", title], *rows)})
+    trained, tested = trained_and_tested("data", refusal().remedies[0])
+    assert trained | tested == FLAT and list(tested) == list(FLAT)[4:]
+
+
+@pytest.mark.parametrize(
+    ("title", "cells"),
+    [("confidence", [0.5, 1] * 3), ("score", range(6)), ("night", [0, 1] * 3), ("notes", ["test", *[""] * 5])],
+)
+def test_other_columns_keep_no_row_from_training(title, cells):
+    write_table_of_flat(
+        ["file", "label", title], *([*row, cell] for row, cell in zip(FLAT.items(), cells, strict=True))
+    )
+    assert list(labels().values()) == list(FLAT.values())
+    if title != "notes":
+        with pytest.raises(zsl.ZslError, match="keeps no photo for testing"):
+            labels("data", f"{title}=split")
+
+
+def write_levels(tops, inner, name):
+    files = (
+        f"data/{top}/{each}/{name.format(top=top, inner=each, n=n)}.jpg" for top in tops for each in inner for n in "12"
+    )
+    write_files(dict.fromkeys(files, ""))
+
+
+def classes(data="data", **options):
+    return [each["class_name"] for each in zsl.check(data, vlm="none", **options)["classes"]]
+
+
+@pytest.mark.parametrize(
+    ("tops", "name"), [(["color", "grayscale", "segmented"], "{n}"), (["Farbe", "Grau"], "{inner} {n}")]
+)
+def test_versions_of_the_same_photos_are_no_classes(tops, name):
+    write_levels(tops, inner := ["healthy", "rust", "scab"], name)
+    first, *_, last = refusal().remedies
+    assert classes(first.data) == inner and classes(labels_from=last.labels_from) == tops
+    write_files({"sheet.csv": lines(["name", "spots"], *zip(inner, range(3), strict=True))})
+    assert classes(attributes="sheet.csv") == inner
+
+
+@pytest.mark.parametrize(
+    ("inner", "n_warning"), [(["north", "south"], 1), (["seq 1", "seq 2"], 0), (["train", "val"], 0)]
+)
+def test_folders_that_recur_in_the_classes_may_be_sites(inner, n_warning):
+    write_levels(["deer", "fox"], inner, "IMG_{n}")
+    assert classes() == ["deer", "fox"]
+    assert sum("recur in" in each for each in zsl.check("data", vlm="none")["warnings"]) == n_warning

@@ -46,7 +46,7 @@ def open_export(given: Path, choices: Choices = NO_CHOICES) -> Source | None:
     if feature_table.is_feature_table(given):
         return None
     source = _settled(given, choices, lambda own: _read(given, own, (*ANNOTATED, label_table)))
-    return source if source and (source.labels or source.split_folders) else None
+    return source if source and (source.labels or source.split_folders or source.test_ids) else None
 
 
 def open_listing(given: Path, choices: Choices = NO_CHOICES) -> Source | None:
@@ -78,6 +78,8 @@ def _read(given: Any, choices: Choices, readers: tuple[Any, ...]) -> Source | No
         if source := reader.read_source(given, choices):
             if choices.labels_from == ANNOTATIONS and reader not in ANNOTATED:
                 raise ZslError(f"{given} holds no COCO, YOLO, VOC or Camtrap DP. Leave `--labels-from` out.")
+            if reader is not label_table and choices.titles("split", "present") and not choices.are_inherited:
+                raise ZslError(f"{given} is no table of photos' files, which the roles split and present are for.")
             if is_folder and reader in ANNOTATED:
                 keep = FOR_FOLDERS if source.has_folder_labels else FOR_ANNOTATIONS
                 contents = Contents(given, choices, source.used)

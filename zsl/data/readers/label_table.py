@@ -1,9 +1,10 @@
 """Photos whose classes a table gives, such as Hugging Face's `metadata.csv`, or else the folders that they lie in."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 from features.errors import ZslError
@@ -35,8 +36,8 @@ def read_source(given: Path, choices: Choices = NO_CHOICES) -> Source | None:
         return None if is_parquet(given) else _read_folder(given, choices)
     if not (table := _usable_table(given, choices)):
         return None
-    if column := _label_of(table, choices):
-        return _source(given, [(table, column)])
+    if column := _label_of(table, choices, remedies_for([table], choices)[: rules.MAX_REMEDIES]):
+        return _labelled(given, [(table, column)], choices)
     raise _no_label(given, [table], choices)
 
 
@@ -100,14 +101,14 @@ def _read_folder(root: Path, choices: Choices) -> Source:
         table.check_rows(keep)
     offered = [*remedies_for(tables, choices), *keep]
     if labelled := [(table, column) for table in chosen if (column := _label_of(table, choices, offered))]:
-        source = _source(root, labelled)
+        source = _labelled(root, labelled, choices)
         source.warnings.extend(fault.with_flags() for fault in contents.faults)
         keep = remedies_for([labelled[0][0]], choices, tables)[:1]
     else:
         source = photo_folder.read_source(root)
         if not keep and choices.labels_from != FOLDERS:
             _check_has_no_labels(contents, choices)
-        source = _with_groups(source, tables, choices)
+        source = _with_tests(_with_groups(source, tables, choices), root, tables, choices)
     is_said = choices.labels_from or any(_said_label(table, choices) for table, _ in labelled)
     return check_explained(source, contents, choices, keep, bool(is_said))
 
@@ -118,6 +119,16 @@ def _with_groups(source: Source, tables: list[PhotoTable], choices: Choices) -> 
     own = [table for table in tables if any(key in said or rules.GROUP_TITLE.fullmatch(key) for key in table.title_of)]
     own = [table for table in own if not table.is_own and table.is_settled]
     return replace(source, columns=_listed(Path(str(source.path)), own).columns) if own else source
+
+
+def _with_tests(source: Source, root: Path, tables: list[PhotoTable], choices: Choices) -> Source:
+    """Return class folders with the photos for testing that a column with the role "split" names."""
+    photos = set[Path]()
+    for table in tables:
+        if rows := table.marked("split", choices):
+            table.check_rows()
+            photos |= {photo for own in compress(table.fits, rows) for photo in own if photo.is_relative_to(root)}
+    return replace(source, test_ids=frozenset(photo.relative_to(root).as_posix() for photo in photos))
 
 
 def _label_tables(tables: list[PhotoTable], has_classes: bool, choices: Choices) -> list[PhotoTable]:
@@ -208,7 +219,32 @@ def _listed(given: Path, tables: list[PhotoTable]) -> Source:
     return _source(given, [(table, Column((), [""] * len(table.places))) for table in tables])
 
 
-def _source(given: Path, labelled: Labelled) -> Source:
+def _labelled(given: Path, labelled: Labelled, choices: Choices) -> Source:
+    """Return the photos with the labels that their rows do not deny."""
+    held: Labelled = []
+    for table, column in labelled:
+        denied = table.marked("present", choices) or [False] * len(table.places)
+        cells = ["" if is_denied else cell for cell, is_denied in zip(column.cells, denied, strict=True)]
+        held.append((table, column._replace(cells=cells)))
+        _check_marks(given, *held[-1], choices)
+    return _source(given, held, choices)
+
+
+def _check_marks(given: Path, table: PhotoTable, column: Column, choices: Choices) -> None:
+    if marks := [mark for mark in table.unread_marks(choices) if mark.title not in column.titles]:
+        root = _root(given, (photo for photos in table.fits for photo in photos))
+        folders = tuple(f"{root / name}{os.sep}" for name, is_test in split_folders(root).items() if is_test)
+        labelled = [bool(photos and cell) for photos, cell in zip(table.fits, column.cells, strict=True)]
+        rows = zip(labelled, table.tested(choices), table.fits, strict=True)
+        trained = [has_label and not (is_test or str(own[0]).startswith(folders)) for has_label, is_test, own in rows]
+        rules.check_marks_are_read(table.place, marks, {"split": trained, "present": labelled})
+
+
+def _root(given: Path, photos: Iterable[Path]) -> Path:
+    return given if given.is_dir() else Path(os.path.commonpath({photo.parent for photo in photos}))
+
+
+def _source(given: Path, labelled: Labelled, choices: Choices = NO_CHOICES) -> Source:
     """With columns that have no titles, the photos are listed and not labelled."""
     rows: dict[Path, tuple[PhotoTable, int, str]] = {}
     test, warnings = set(), []
@@ -217,13 +253,14 @@ def _source(given: Path, labelled: Labelled) -> Source:
         if given.is_dir():
             table.fits = [own if own and str(own[0]).startswith(f"{given}{os.sep}") else [] for own in table.fits]
         warnings += _lost(table, labels)
+        tested = table.tested(choices)
         for row, photos in enumerate(table.fits):
             for photo in photos if labels[row] or not column.titles else ():
                 _check_same(rows.setdefault(photo, (table, row, labels[row])), (table, row, labels[row]))
-                test |= {photo} if table.in_test[row] else set()
+                test |= {photo} if tested[row] else set()
     if not rows:
         raise ZslError(f"{given} holds no photo that belongs to a class. Fill in {listing(labelled[0][1].titles)}.")
-    root = given if given.is_dir() else Path(os.path.commonpath({photo.parent for photo in rows}))
+    root = _root(given, rows)
     ids, parts = {photo: photo.relative_to(root).as_posix() for photo in rows}, split_folders(root)
     tables = [table for table, _ in labelled]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from features.errors import ZslError
 from zsl.data import rules
-from zsl.data.choices import Choices, Remedy
+from zsl.data.choices import FOR_FOLDERS, Choices, Remedy
 from zsl.data.readers.contents import Contents, texts_in
 from zsl.data.readers.label_cells import classes_in
 from zsl.data.readers.photo_folder import passed_over
@@ -65,8 +65,12 @@ def remedies_for(
             # Rows have several of these marks, as findings do, so each column is a question of its own.
             columns[:1] = [Column((title,), table.columns[title]) for title in columns[0].titles]
         rivals = [each for each in among or tables if each is not table and not each.is_own]
-        for column in columns:
+        marks = [mark for mark in table.unread_marks(choices) if mark.title not in table.folder_titles]
+        # Such a column is seldom the label, so it is offered last.
+        for column in sorted(columns, key=lambda each: any(mark.title == each.titles[0] for mark in marks)):
             remedy, key = column.remedy(), name_key(column.titles[0])
+            for also in (mark.remedy() for mark in marks if mark.title not in column.titles):
+                remedy = Remedy(f"{remedy.when}, and {also.when}", remedy.data_column + also.data_column)
             if not table.files[1:] and any(
                 key in map(name_key, each.others(choices)) and _overlap(table, each) for each in rivals
             ):
@@ -110,13 +114,20 @@ def _left_over(source: Source, contents: Contents, choices: Choices) -> Iterator
         rows = [row for row, photos in enumerate(table.fits) if len(photos) == 1]
         labels = [label_of.get(table.fits[row][0], "") for row in rows]
         columns = [_on_rows(column, rows) for column in columns]
-        has_tests = any(table.in_test[row] and table.fits[row][0] in trained for row in rows)
-        is_open = has_tests or not (table.is_settled if columns else table.is_whole)
+        marks, tested = table.unread_marks(choices), table.tested(choices)
+        splits = [tested, *(mark.rows for mark in marks if mark.role == "split")]
+        has_tests = any(split[row] and table.fits[row][0] in trained for split in splits for row in rows)
+        denials = [table.marked("present", choices), *(m.rows for m in marks if is_titled and m.role == "present")]
+        has_denials = any(any(each or ()) for each in denials)
+        is_open = has_tests or has_denials or not (table.is_settled if columns else table.is_whole)
         if is_open or rules.could_contradict(columns, labels, table.others(choices), source.has_folder_labels):
             yield LeftOver(
                 table.place,
                 table.n_named,
-                remedies_for([table], choices, contents.tables),
+                [
+                    *(_splits_of(table, marks, choices) if has_tests and source.has_folder_labels else ()),
+                    *remedies_for([table], choices, contents.tables),
+                ],
                 _why_unusable(table) or "To test on the photos that it says, move them to a folder test/." * has_tests,
                 source.has_folder_labels
                 and any(each.key in ("label", "species") and rules.cuts_across(each, labels) for each in columns),
@@ -129,6 +140,15 @@ def _left_over(source: Source, contents: Contents, choices: Choices) -> Iterator
         if not all((name := label_of.get(photos[0])) and _says(file, name) for file, photos in probes):
             remedies = remedies_for(list(filter(None, [contents.table_of_sidecars(ending, choices)])), choices)
             yield LeftOver(f"{probes[0][0]}, with the other {ending} files,", len(photos_of), remedies)
+
+
+def _splits_of(table: PhotoTable, marks: Sequence[rules.Mark], choices: Choices) -> list[Remedy]:
+    """Return the ways to keep the folders as the classes, and to take the photos for testing from a table."""
+    titled = (title for title in table.others(choices) if name_key(title) in rules.SPLIT_TITLES)
+    found = [rules.Mark(title, "split", rules.marked_rows(title, table.columns[title], "split")) for title in titled]
+    remedies = (mark.remedy() for mark in [*found, *marks] if mark.role == "split" and any(mark.rows))
+    own = [Remedy(f"{FOR_FOLDERS.when}, and {each.when}", each.data_column, FOLDERS) for each in remedies]
+    return own * table.is_settled
 
 
 def _doubts_of_folders(

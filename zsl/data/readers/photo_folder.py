@@ -12,7 +12,7 @@ from zsl.data.choices import Doubt, Remedy
 from zsl.data.events import folder_of
 from zsl.data.folders import has_class_folders, has_photos, is_derived, is_tools, part_of, split_folders, subfolders
 from zsl.data.photo_set import PhotoSet
-from zsl.data.rules import MAX_REMEDIES
+from zsl.data.rules import MAX_REMEDIES, check_top_folders_are_classes
 from zsl.data.source import Source
 from zsl.names import listing, name_key, spellings
 
@@ -37,6 +37,15 @@ def inner_folders(root: object) -> list[Remedy]:
         if not is_derived(folder.name) and has_class_folders(folder):
             found.append(Remedy(f'the class folders are those in "{folder.name}"', data=folder))
     return found[:MAX_REMEDIES]
+
+
+def doubts_of_top_folders(source: Source, photos: PhotoSet) -> list[str]:
+    """Return a warning, or stop, if the classes may lie below the top folders that label these photos."""
+    if not isinstance(source.path, Path) or source.choices.labels_from:
+        return []
+    below = [] if source.split_folders else inner_folders(source.path)  # One part alone would lose the others.
+    labelled = ((id, top) for id, top in zip(photos.ids, photos.labels, strict=True) if top)
+    return check_top_folders_are_classes(source.path, labelled, below)
 
 
 def passed_over(root: Path, read: Collection[Path], others: Iterable[str]) -> list[str]:

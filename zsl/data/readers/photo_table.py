@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from operator import gt
 from pathlib import Path
 
 from features.errors import ZslError
@@ -34,6 +35,7 @@ OWN_TITLES = (
     *({"id", *more} for more in (("score", "origin"), ("class name", "checked"), ("label", "predicted"))),
     {"event", "class name", "n photos"},
 )
+SIDE_ROLES = ("folder", "group", "time", "split", "present", "ignored")  # all but the file and the label
 FOLDER_TITLE = re.compile(r"(relative ?)?(path|folder|dir|directory)")
 LIST_TITLE = "list"  # of the column that has the name of each row's file or worksheet
 WORKSHEET = re.compile(r', worksheet "(.*)"$')
@@ -88,8 +90,25 @@ class PhotoTable:
 
     def others(self, choices: Choices) -> dict[str, list[str]]:
         """Return the columns that have no role yet."""
-        taken = {name_key(self.file_title), *choices.titles("file", "folder", "group", "time", "ignored")}
+        taken = {name_key(self.file_title), *choices.titles("file", *SIDE_ROLES)}
         return {title: cells for title, cells in self.columns.items() if name_key(title) not in taken}
+
+    def marked(self, role: str, choices: Choices) -> list[bool] | None:
+        """Return the rows that the columns with the role "split" or "present" mark, or None if there is no such."""
+        titles = [self.title_of[key] for key in choices.titles(role) if key in self.title_of]
+        found = [rules.marked_rows(title, self.columns[title], role) for title in titles]
+        for title, rows in zip(titles, found, strict=True):
+            if role == "split" and not (any(rows) or choices.are_inherited):
+                raise ZslError(f'{self.place}: "{title}" keeps no photo for testing. Write "test" in those rows.')
+        return [any(row) for row in zip(*found, strict=True)] if found else None
+
+    def tested(self, choices: Choices) -> list[bool]:
+        return self.marked("split", choices) or self.in_test
+
+    def unread_marks(self, choices: Choices) -> list[rules.Mark]:
+        """Return the columns without a role that may keep rows from training, unless they are read by their titles."""
+        marks = [] if self.is_own else rules.marks_among(self.others(choices))
+        return [mark for mark in marks if mark.role != "split" or any(map(gt, mark.rows, self.tested(choices)))]
 
     def check_rows(self, remedies: Sequence[Remedy] = ()) -> None:
         """Refuse a table whose rows do not each mean one photo at most."""
@@ -256,7 +275,7 @@ def _header_and_files(grid: Grid, home: Path, finder: Finder, choices: Choices) 
         return found
     sample = top + grid.rows[MAX_TITLE_ROWS :: 1 + len(grid.rows) // N_SAMPLED]
     ranks = {titled[key][1]: -rank for rank, key in reversed(list(enumerate(FILE_HEADERS))) if key in titled}
-    taken = {titled[key][1] for key in choices.titles("label", "folder", "group", "time", "ignored") if key in titled}
+    taken = {titled[key][1] for key in choices.titles("label", *SIDE_ROLES) if key in titled}
     distinct = {
         at: {text_of(row.cells[at]) for row in sample if at in row.cells}
         for at in sorted({at for row in sample for at in row.cells} - taken)
