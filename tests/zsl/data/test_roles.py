@@ -275,3 +275,10 @@ def test_the_command_prints_each_role_with_its_reason(moths, capsys):
     display.check(zsl.check(moths, attributes=write_csv("sheet.csv", with_column("item_id", range(10, 20)))))
     printed = " ".join(capsys.readouterr().out.split())
     assert "item_id ignored 10 0 it only numbers the rows" in printed and "4 attribute columns" in printed
+
+
+@pytest.mark.parametrize(("title", "n_warning"), [("Scientific name", 0), ("scientificName", 0), ("also called", 1)])
+def test_scientific_names_are_kept_for_packages_and_not_said_to_be_left_out(title, n_warning):
+    sheet = read(with_column(title, [f"{name}us major" for name in NAMES]))
+    assert title not in sheet.kinds and sheet.cells["Goat"][title] == "Goatus major"
+    assert len(sheet.warnings) == n_warning

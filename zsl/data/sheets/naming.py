@@ -12,6 +12,7 @@ CODE = re.compile(r"((?P<opaque>code|\b(sku|alpha|abbr\w*))|\b(handle|slug|u?uid
 NAME = re.compile(r"names?\b|\b(alias(es)?|synonyms?|called|aka|tit(le|el|re)|nom(bre|e)?|naam|label|vernacular)\b|名")
 IN_ENGLISH = re.compile(r"(com(mon)?|engl\w+) ?name|^((species|label|title|name) )?(eng?|engl\w+|anglais|common)$|英")
 IN_LATIN = re.compile(r"\b(latin\w*|sci ?name|scientific\w*|binomial|botanical)\b|学名")
+SCIENTIFIC_TITLE = re.compile(r"(scientific|latin|binomial) ?(name)?|taxon")  # matches a whole `name_key`
 LESS_KNOWN = re.compile(r"\b(french|german|spanish|dutch|deutsch\w*|nom|fr|de|es|nl|other|also|alias|synonym|local)\b")
 TRAIT = re.compile(
     r"\b(colou?r|shape|size|material|pattern|habitat|diet|food|country|region|origin|range|status|brand|maker|vendor"

@@ -9,7 +9,7 @@ from zsl.data.sheets.cells.words import CROSSES, DITTOS, ERRORS, TICKS, meaning_
 from zsl.data.sheets.column import Column, Reading, filled_down
 from zsl.data.sheets.grid import Cell, text_of
 from zsl.data.sheets.hints import Hints
-from zsl.data.sheets.naming import ENGLISH, WORDS, is_name_title, rank_of, standing
+from zsl.data.sheets.naming import ENGLISH, SCIENTIFIC_TITLE, WORDS, is_name_title, rank_of, standing
 from zsl.data.sheets.roles import SECOND_NAME, Guess, guess_role
 from zsl.data.sheets.shapes.table import Table
 from zsl.names import listing, name_key, suggestion
@@ -122,6 +122,8 @@ def _with_marks(table: Table, column: Column, whole: Column, reading: Reading) -
 
 def _doubts(place: str, column: Column, guess: Guess, reading: Reading, words: set[str]) -> list[str]:
     about, flag = f'{place}: column "{column.title}"', f'--column "{column.title}='
+    if guess.role == "ignored" and SCIENTIFIC_TITLE.fullmatch(name_key(column.title)):
+        return []  # It is no attribute, but it is not left out: a Camtrap DP package names the classes by it.
     if guess.role == "ignored" and column.cells:
         return [f'{about} is left out, because {guess.reason}. To use it, give it a role: {flag}ROLE".']
     if guess.doubt:
