@@ -97,7 +97,8 @@ def _at(given: Path, with_folder: bool, choices: Choices) -> PhotoSet | None:
     if path.is_file() and path.name.lower().endswith(PHOTO_ENDINGS + VIDEO_ENDINGS):
         return PhotoSet.of([printable_id(given.as_posix())], {}, files=str(path))
     source = open_listing(path.resolve(), replace(choices, takes_videos=can_read_videos()))
-    if path.is_dir():
+    are_elsewhere = source and source.photos and not source.photos.is_relative_to(path.resolve())  # as a package's are
+    if path.is_dir() and not are_elsewhere:
         ids = sorted(each.id for each in find_photos(path, PHOTO_ENDINGS + VIDEO_ENDINGS * can_read_videos()))
     elif source and source.photos:
         path, ids = source.photos, source.photo_ids()

@@ -1,4 +1,8 @@
-"""A survey as a Camtrap DP 1.0 package. What neither the photos nor the table of deployments tell stays blank."""
+"""A survey as a Camtrap DP 1.0 package. What neither the photos nor the table of deployments tell stays blank.
+
+The package holds no photo and no link to one. Any frame may show a person whom the detector missed, and tools that zip
+or upload a folder follow links.
+"""
 
 import json
 import logging
@@ -9,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -22,7 +27,8 @@ from zsl.data import deployments as table
 from zsl.data.catalogue import Catalogue
 from zsl.data.deployments import Deployment, Deployments, zone_of
 from zsl.data.frames import SET_BACK, ZONE, Answer, Frame, State
-from zsl.data.readers.camtrap import CLASS_TAG, CORNERS, OWN_ID, PACKAGE
+from zsl.data.readers.camtrap import CLASS_TAG, CORNERS, MEDIA, MEDIA_FOLDER, OWN_ID, PACKAGE
+from zsl.data.sheets.naming import SCIENTIFIC_TITLE
 from zsl.data.sightings import Event, Sighting
 from zsl.names import listing, name_key
 from zsl.storage.tables import write_table
@@ -30,7 +36,7 @@ from zsl.storage.tables import write_table
 log = logging.getLogger("zsl")
 
 STANDARD = "https://raw.githubusercontent.com/tdwg/camtrap-dp/1.0.1"
-SOURCE, LINKS, DEPLOYMENTS = "zsl", "media", "deployments.csv"
+SOURCE, DEPLOYMENTS = "zsl", "deployments.csv"
 MEDIA_COLUMNS = [
     *("mediaID", "deploymentID", "captureMethod", "timestamp", "filePath", "filePublic", "fileName", "fileMediatype"),
     *("exifData", "favorite", "mediaComments"),
@@ -50,7 +56,7 @@ TYPES = {
     State.REJECTED: "unknown",
     State.FAILED: "unclassified",
 }
-SCIENTIFIC = re.compile(r"(scientific|latin|binomial) ?(name)?|taxon")
+UNFIT = re.compile(r"%|\.{2,}|[\x00-\x1f\udc80-\udcff]")  # in a path
 USERS_PART = ("contributors", "project")  # of datapackage.json, which the standard asks for and zsl cannot know
 
 Record = dict[str, Any]
@@ -80,7 +86,7 @@ def files_in(folder: Path | None) -> list[Path]:
 
 def check_folder(folder: Path) -> None:
     """Refuse a folder that holds anything that a package would replace, unless zsl wrote it."""
-    own = (path for path in [*files_in(folder), folder / LINKS] if path.name != DEPLOYMENTS)
+    own = (path for path in files_in(folder) if path.name != DEPLOYMENTS)
     if not _earlier(folder) and (other := next(filter(os.path.lexists, own), None)):
         raise ZslError(f"{folder} holds {other.name}, which zsl did not write. Give `--camtrap-dp` another folder.")
 
@@ -109,18 +115,18 @@ def write_package(
     own = {camera: Deployment(camera or "camera") for camera in dict.fromkeys(frame.camera for frame in frames)}
     placed = given.of(frames) if given else [own[frame.camera] for frame in frames]
     media = {frame.id: Medium(frame, each) for frame, each in zip(frames, placed, strict=True)}
-    observer = Observer(media, catalogue, run_id)
+    observer, (home, paths) = Observer(media, catalogue, run_id), _file_paths(frames)
     tables = {
         "deployments": (table.COLUMNS, _deployments(given.rows if given else list(own.values()), list(media.values()))),
-        "media": (MEDIA_COLUMNS, list(map(_medium, media.values()))),
+        "media": (MEDIA_COLUMNS, list(map(_medium, media.values(), paths))),
         "observations": (OBSERVATION_COLUMNS, [each for event in events for each in observer.of(event)]),
     }
     files = {name: f"{name}.csv" for name in tables}
     if (target := folder / DEPLOYMENTS).exists() and not (_earlier(folder) and _is_standard(target)):
         files["deployments"] = f"package-{DEPLOYMENTS}"  # The user's own table stays as it is.
     description = _earlier(folder) | _description(files, *(rows for _, rows in tables.values()))
+    description[MEDIA_FOLDER] = os.path.relpath(home, folder.resolve())
     write_json(folder / PACKAGE, description)  # First, so that a killed run's files are known as zsl's.
-    _link(folder, list(media.values()))
     for name, (titles, rows) in tables.items():
         write_table(folder / files[name], pa.table({t: [_cell(row.get(t)) for row in rows] for t in titles}))
     _say_what_lacks(folder / files["deployments"], tables["deployments"][1], list(media.values()), observer)
@@ -164,7 +170,7 @@ def _deployments(rows: list[Deployment], media: list[Medium]) -> list[Record]:
     ]
 
 
-def _medium(medium: Medium) -> Record:
+def _medium(medium: Medium, path: str) -> Record:
     frame = medium.frame
     kind = mimetypes.guess_type(frame.file)[0] or ""
     usual = f"{'video' if is_video(frame.file) else 'image'}/{Path(frame.file).suffix[1:].lower()}"
@@ -172,7 +178,7 @@ def _medium(medium: Medium) -> Record:
         "mediaID": medium.id,
         "deploymentID": medium.deployment.id,
         "timestamp": medium.at(frame.start),
-        "filePath": _link_of(medium),
+        "filePath": path,
         "filePublic": False,
         "fileName": PurePosixPath(frame.id).name,
         "fileMediatype": kind if kind.startswith(("image/", "video/")) else usual,
@@ -180,21 +186,15 @@ def _medium(medium: Medium) -> Record:
     }
 
 
-def _link_of(medium: Medium) -> str:
-    return f"{LINKS}/{medium.id}{Path(medium.frame.file).suffix.lower()}"
-
-
-def _link(folder: Path, media: list[Medium]) -> None:
-    """The standard allows no path that leaves the package, so it has a link to each file."""
-    try:
-        (folder / LINKS).mkdir(exist_ok=True)
-        for path in filter(Path.is_symlink, list((folder / LINKS).iterdir())):
-            path.unlink()
-        for each in media:
-            if not (path := folder / _link_of(each)).exists():
-                path.symlink_to(Path(each.frame.file).resolve())
-    except OSError as error:
-        raise ZslError(f"{folder / LINKS} cannot hold links: {error.strerror}. Choose another disk.") from error
+def _file_paths(frames: Sequence[Frame]) -> tuple[Path, list[str]]:
+    """Return the folder that holds all the frames' files, and each frame's `filePath`."""
+    real = cache(os.path.realpath)
+    files = [Path(real(up), name) for up, name in (os.path.split(frame.file) for frame in frames)]
+    home = Path(os.path.commonpath({file.parent for file in files}))
+    paths = (file.relative_to(home).as_posix() for file in files)
+    # The standard allows no ".." anywhere in a path, and the table must be UTF-8.
+    escaped = (UNFIT.sub(lambda match: "".join(f"%{byte:02X}" for byte in os.fsencode(match[0])), p) for p in paths)
+    return home, [MEDIA + path for path in escaped]
 
 
 class Observer:
@@ -248,7 +248,7 @@ class Observer:
         """Return a class's scientific name if the sheet has one. A group's name is taken as it is."""
         row = self._catalogue.classes.get(name) if name == label else None
         cells = {name_key(title): cell for title, cell in row.cells.items() if cell} if row else {}
-        if found := next((cell for title, cell in cells.items() if SCIENTIFIC.fullmatch(title)), None):
+        if found := next((cell for title, cell in cells.items() if SCIENTIFIC_TITLE.fullmatch(title)), None):
             return found
         if {"genus", "species"} <= cells.keys() and name_key(cells["species"]) != name_key(name):
             return f"{cells['genus']} {cells['species'].split()[-1]}"

@@ -268,6 +268,20 @@ def test_a_package_has_the_sightings_and_is_read_back_to_the_same_labels(model):
     assert pd.read_csv("again.csv").event.nunique() == before.total()
 
 
+def test_a_package_holds_no_photo_and_is_read_back_where_the_photos_are(model):
+    cameras = camera("card", ("north/1..%2E.jpg", 0, "Fox"), ("south/2.jpg", 0, "person"), ("south/3.jpg", 900))
+    model.classify("card", boxes=cameras.boxes(), camtrap_dp="package", unknown=0)
+    assert {path.suffix for path in Path("package").rglob("*")} == {".csv", ".json"}
+    assert {(each["filePath"], each["filePublic"]) for each in records("media.csv")} == {
+        (f"media/{name}.jpg", "false") for name in ("north/1%2E%2E%252E", "south/2", "south/3")
+    }
+    assert sorted(open_source(Path("package")).labels.values()) == ["Blank", "Fox", "person"]
+    assert len(seen(model, "package")) == 3
+    Path("card").rename("moved")
+    with pytest.raises(zsl.ZslError, match='write their folder as "zslMediaFolder"'):
+        open_source(Path("package"))
+
+
 def test_a_package_invents_nothing_and_keeps_what_its_user_fills_in(model, caplog):
     boxes = camera("card", ("north/1.jpg", 0, "Fox")).boxes()
     model.classify("card", boxes=boxes, camtrap_dp="package")

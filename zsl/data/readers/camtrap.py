@@ -9,13 +9,15 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from features.errors import ZslError
+from features.video import is_video
 from zsl.data.choices import NO_CHOICES, Choices
 from zsl.data.crops import Box
 from zsl.data.documents import parse_json
 from zsl.data.frames import ZONE
-from zsl.data.locating import Finder, lies_in
+from zsl.data.locating import Finder, is_photo, lies_in
 from zsl.data.photo_set import TAKEN
 from zsl.data.readers.annotations import SHARES, Annotation, lost_photos, source_of
 from zsl.data.readers.photo_table import MAX_ROWS
@@ -29,8 +31,11 @@ PACKAGE = "datapackage.json"
 KINDS = ("human", "vehicle", "blank")  # The other types of observation say nothing without a scientific name.
 CORNERS = ("bboxX", "bboxY", "bboxWidth", "bboxHeight")
 OWN_ID, CLASS_TAG = "zsl-", "class:"  # how the observations that zsl writes begin, and the tag that names their class
+# A package of zsl's holds no files. Its paths begin with MEDIA, and a key of its description says where that folder is.
+MEDIA, MEDIA_FOLDER = "media/", "zslMediaFolder"
 NA = ("", "NA", "NaN", "nan")
 REMEDY = "Download each to a folder beside the package, named by its fileName or its mediaID."
+OWN_REMEDY = f'If the photos have moved, write their folder as "{MEDIA_FOLDER}" in {PACKAGE}.'
 
 Record = dict[str, str]
 
@@ -46,6 +51,7 @@ class Package(NamedTuple):
     photos: dict[str, Path]
     seen: dict[str, list[Record]]
     columns: dict[str, Record]
+    remedy: str  # for a photo that is not there
 
 
 def read_source(given: Path, choices: Choices = NO_CHOICES) -> Source | None:
@@ -57,11 +63,11 @@ def read_listing(given: Path, choices: Choices = NO_CHOICES) -> Source | None:
     """Return the package's photos with their deployments, events and times, and without labels."""
     with _opened(given, choices) as package:
         if package and not package.photos and not given.is_dir():
-            raise ZslError(f"{package.file} has no photo at hand. {REMEDY}")
+            raise ZslError(f"{package.file} has no photo at hand. {package.remedy}")
         if not (package and package.photos):
             return None
         lost = [(each["filePath"], "") for id, each in package.media.items() if id not in package.photos]
-        return _whole_photos(package, {}, lost_photos(package.file, lost, set(), REMEDY))
+        return _whole_photos(package, {}, lost_photos(package.file, lost, set(), package.remedy))
 
 
 @contextmanager
@@ -92,7 +98,11 @@ def _package(file: Path, encoding: str | None, takes_videos: bool) -> Package | 
         for id, each in media.items()
     }
     tables = frozenset({file, *(table for each in resources.values() for table in _files(file, each))})
-    return Package(file, tables, media, _photos(file, media, takes_videos), seen, columns)
+    home = content.get(MEDIA_FOLDER)
+    own = _files_below(file.parent / home, media, takes_videos) if home else {}
+    return Package(
+        file, tables, media, _photos(file, media, takes_videos, own), seen, columns, OWN_REMEDY if home else REMEDY
+    )
 
 
 def _files(package: Path, resource: dict[str, Any]) -> list[Path]:
@@ -115,7 +125,7 @@ def _records(package: Path, resource: dict[str, Any], encoding: str | None) -> l
 
 
 def _source(package: Package) -> Source:
-    file, tables, media, photos, seen, columns = package
+    file, tables, media, photos, seen, columns, remedy = package
     found, mixed = [], []
     for id, photo in photos.items():
         boxed = [each for each in seen[id] if all(title in each for title in CORNERS)]
@@ -129,12 +139,12 @@ def _source(package: Package) -> Source:
                 Annotation(f"{photo.name}#{number}", str(number), each["label"], box, True, False, columns[id])
             )
     lost = [(media[id]["filePath"], each["label"]) for id in media if id not in photos for each in seen[id]]
-    warnings = lost_photos(file, lost, {each.label for each in found}, REMEDY)
+    warnings = lost_photos(file, lost, {each.label for each in found}, remedy)
     warnings += [f"{file}: left out, as they show several classes: {listing(mixed)}."] if mixed else []
     if not found:
         raise Unlabelled(f"{file} has no photo with a class. {' '.join(warnings) or 'Export it with its species.'}")
     if any(each.box.area for each in found):
-        source = source_of(Source(file, warnings=warnings), found, REMEDY)
+        source = source_of(Source(file, warnings=warnings), found, remedy)
     else:
         source = _whole_photos(package, {each.box.photo: each.label for each in found}, warnings)
     return replace(source, origin=f"the observations of {file}", used=tables)
@@ -151,9 +161,17 @@ def _whole_photos(package: Package, labels: dict[Path, str], warnings: list[str]
     return Source(package.file, photos=root, labels=by_id, columns=columns, warnings=warnings)
 
 
-def _photos(package: Path, media: dict[str, Record], takes_videos: bool) -> dict[str, Path]:
+def _files_below(home: Path, media: dict[str, Record], takes_videos: bool) -> dict[str, Path]:
+    """Return the files of a package that zsl wrote, as far as they still lie where they did."""
+    home, names = home.resolve(), {id: each.get("filePath", "").removeprefix(MEDIA) for id, each in media.items()}
+    files = {id: home / unquote(name, errors="surrogateescape") for id, name in names.items()}
+    wanted = {id: file for id, file in files.items() if is_photo(file.name) or (takes_videos and is_video(file))}
+    return {id: file for id, file in wanted.items() if os.path.isfile(file)}  # noqa: PTH113, as a name may be too long
+
+
+def _photos(package: Path, media: dict[str, Record], takes_videos: bool, known: dict[str, Path]) -> dict[str, Path]:
     """A medium that is a URL is looked for among the files. Cameras repeat names, so no file may stand for two."""
-    found, finder = dict[str, Path](), Finder(package.parent, takes_videos=takes_videos)
+    found, finder = dict(known), Finder(package.parent, takes_videos=takes_videos)
     for title in ("filePath", "fileName", "mediaID"):
         names = {id: each[title] for id, each in media.items() if title in each and id not in found}
         fits = finder.fits(package, dict.fromkeys(names.values())) if names else {}
