@@ -100,13 +100,6 @@ def _pools(rows: PhotoSet, kinds: np.ndarray) -> np.ndarray:
     return np.where(has_one_frame, -1 - np.arange(len(rows)), events * (len(FINER) + 2) + kinds)
 
 
-def _crops(rows: PhotoSet) -> np.ndarray:
-    """Numbers (n_row,) that are equal for boxes in the very same place of one frame."""
-    numbers: dict[object, int] = {}
-    places = zip(rows.ids, (box.detection.area for box in boxes_of(rows)), strict=True)
-    return np.array([numbers.setdefault(place, len(numbers)) for place in places], int)
-
-
 def answer_survey(ranker: Ranker, survey: EmbeddedSurvey, kinds: Kinds, words: Words) -> SurveyResult:
     """A subject that has a word gets that label in place of the model's or the detector's answer."""
     rows, unjudged = survey.rows, survey.unjudged
@@ -211,7 +204,7 @@ def _judged(
     ranking, device, loaded, best = Ranking(), ranker.device, ranker.loaded, np.zeros(len(rows), int)
     kind, masks = kinds.candidates(rows, device)
     masks = masks[:, ranker.classes] | ~masks[:, ranker.classes].any(1, keepdim=True)
-    subjects, crops = _pools(rows, kind) if len(rows) else kind, _crops(rows)
+    subjects = _pools(rows, kind) if len(rows) else kind
     # A frame that was called empty, or rejected, says nothing about the animal in the next one.
     apart = np.flatnonzero([label is not None and not kinds.state_of(label).is_sighting for label in labels])
     subjects[apart] = -1 - apart
@@ -230,7 +223,7 @@ def _judged(
         for row, label in enumerate(labels[each] for each in part):
             if (place := number.get(label or "")) is not None:  # The clearest frame of its event.
                 logs[row], familiarity[row] = np.where(np.arange(logs.shape[1]) == place, 0, -np.inf), 1
-        pooled = pooled_events(logs, familiarity, subjects[part], crops[part])
+        pooled = pooled_events(logs, familiarity, subjects[part])
         best[part] = pooled[0].argmax(1)
         ranking.extend(ranker.answers(embeddings, *(torch.as_tensor(each, device=device) for each in pooled)))
     table = answer_table(order.astype(str), ranker.names, ranking, ranker.options, ranker.level)

@@ -31,17 +31,11 @@ def pooled(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.where(is_candidate, sums, -np.inf).astype(logs.dtype)[subjects], subjects
 
 
-def pooled_events(
-    logs: np.ndarray, familiarity: np.ndarray, events: np.ndarray, crops: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Of several events. A subject is as familiar as its clearest box. familiarity, events, crops: (n_box,).
-
-    Boxes with one number in `crops` show the same pixels, and so are evidence only once.
-    """
+def pooled_events(logs: np.ndarray, familiarity: np.ndarray, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of several events. A subject is as familiar as its clearest box. familiarity, events: (n_box,)."""
     logs, familiarity, order = logs.copy(), familiarity.copy(), events.argsort(stable=True)
     for rows in np.split(order, np.flatnonzero(np.diff(events[order])) + 1) if len(order) else ():
-        _, distinct, copy_of = np.unique(crops[rows], return_index=True, return_inverse=True)
-        logs[rows], subjects = (each[copy_of] for each in pooled(logs[rows[distinct]]))
+        logs[rows], subjects = pooled(logs[rows])
         best = np.zeros(subjects.max() + 1, familiarity.dtype)
         np.maximum.at(best, subjects, familiarity[rows])
         familiarity[rows] = best[subjects]

@@ -183,21 +183,6 @@ def test_one_clear_frame_names_the_blurred_ones_and_two_classes_survive():
     np.testing.assert_allclose(scores[0], (3 * fox + blurred) / 2)
 
 
-def test_a_box_that_is_repeated_counts_as_more_animals_but_no_more_evidence(model):
-    cameras = Cameras("card")
-    for name in ("a/1.jpg", "a/2.jpg"):
-        cameras.frame(name, "Fox")
-
-    def logs_of_runner_up():
-        table = model.classify("card", boxes=cameras.boxes(), event="folder", events="seen.csv", top=2, unknown=0)
-        return np.log(table.to_pandas().query("rank == 2").probability.to_numpy())
-
-    once = logs_of_runner_up()
-    cameras.images[0]["detections"] *= 3
-    np.testing.assert_allclose(logs_of_runner_up(), [once[0]] * 4, atol=1e-3)
-    assert pd.read_csv("seen.csv")["count"].tolist() == [3]
-
-
 @given(st.integers(0, 10**6), st.integers(1, 8))
 def test_pooling_does_not_depend_on_the_order_of_the_frames(seed, n_box):
     chance = np.random.default_rng(seed)
