@@ -139,6 +139,7 @@ def embed_cuts(
                         skipped[job[0].file] = result
                     else:
                         pictures |= result
+                bar.files_per_picture = len(files) / max(1, len(pictures))
                 needed = [n for n, each in enumerate(found) if any(entries[cut].digest not in each for cut in pictures)]
                 for cut, vectors in _embedded(
                     pictures, [models[n] for n in needed], precision, device, skipped

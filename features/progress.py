@@ -18,15 +18,18 @@ def _timing() -> dict[str, float]:
 class Bar(tqdm):
     """`update` counts a finished job. Until then, `report_batch` moves the bar within that job."""
 
-    n_ahead = 0
+    n_ahead = n_pictures = 0
+    files_per_picture = 1.0  # The bar counts files, and a model may see several crops of one file.
 
     def update(self, n: float | None = 1) -> bool | None:
-        n, self.n_ahead = (n or 0) - self.n_ahead, 0
+        n, self.n_ahead, self.n_pictures = (n or 0) - self.n_ahead, 0, 0
         return super().update(n)
 
-    def run_ahead(self, n: int) -> None:
-        self.n_ahead += n
-        super().update(n)
+    def run_ahead(self, n_picture: int) -> None:
+        self.n_pictures += n_picture
+        step = int(self.n_pictures * self.files_per_picture) - self.n_ahead
+        self.n_ahead += step
+        super().update(step)
 
 
 _open_bar = ContextVar[Bar | None]("open_bar", default=None)
