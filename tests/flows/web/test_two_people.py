@@ -57,9 +57,6 @@ class Account:
                 found.append((batch, key, label, undoes))
         return found
 
-    def labels(self):
-        return {key: label for _, key, label, undoes in reversed(self.counting()) if not undoes}
-
     def pasts(self):
         """Each photo's labels so far, the oldest first."""
         found = {key: [self.in_data.get(key)] for key in self.keys.values()}
@@ -227,7 +224,7 @@ class Person:
             self.trial.done["publications"] += 1
             if self.random.random() < 0.5:  # The other goes on meanwhile.
                 self.trial.other(self).decide_with_care()
-            self.page.wait_for_selector("dialog.outcome", timeout=0)
+            self.page.wait_for_selector("dialog.outcome")
             self.book()
             return "both have acted"
 
@@ -243,7 +240,7 @@ class Person:
 
     def check_against_the_log(self, n_pending):
         self.idle(withNews=True)
-        told, labels = self.page.evaluate(TOLD), self.trial.account.labels()
+        told, labels = self.page.evaluate(TOLD), self.trial.account.with_data()
         assert not told["saves"], "Something was saved without an input."
         assert told["bar"].startswith(f"{n_pending} decision" if n_pending else "Nothing to publish")
         for key, text in told["tiles"]:

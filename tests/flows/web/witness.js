@@ -49,6 +49,7 @@ window.witness = (() => {
     }
   };
 
+  const PATIENCE = 90_000; // milliseconds. Playwright itself would wait for `idle` for ever.
   const turn = () => new Promise((resolve) => later(resolve, 5));
   return {
     stop: () => void (isStopped = true),
@@ -65,7 +66,10 @@ window.witness = (() => {
     async idle({ withPictures = true, withNews = false } = {}) {
       if (withNews) await (await import("/page/following.js")).follow();
       const busy = `dialog:not([open]), .waiting${withPictures ? ", [data-state=loading]" : ""}`;
-      for (let nQuiet = 0; nQuiet < 3; await turn()) nQuiet = nRequests || document.querySelector(busy) ? 0 : nQuiet + 1;
+      for (let nQuiet = 0, end = Date.now() + PATIENCE; nQuiet < 3; await turn()) {
+        nQuiet = nRequests || document.querySelector(busy) ? 0 : nQuiet + 1;
+        if (Date.now() > end) throw new Error(`The page stays busy: ${nRequests} requests, ${document.querySelector(busy)?.outerHTML}`);
+      }
       for (const _ of isStopped ? [] : [1, 2]) dispatchEvent(new Event("resize"));
     },
   };
