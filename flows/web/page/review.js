@@ -181,7 +181,7 @@ function explanation({ reason, label, suggested, duplicate_of: twin, alike }) {
   if (reason === "unknown") {
     return `It fits none of the classes. Such photos come in groups that look alike, and this is group ${alike}. A large one may be a class that the sheet lacks.`;
   }
-  if (reason === "uncertain") return ["It looks like ", h("b", suggested), ". The inbox's most instructive photos come first."];
+  if (reason === "uncertain") return ["It looks like ", h("b", suggested), inWords(". The most instructive photos come first.")];
   if (reason === "audit") return ["It looks like ", h("b", suggested), ". It was drawn at random. Look closely, and skip none: your answers measure the model."];
   if (reason === "accepted") return ["It looks like ", h("b", suggested), ". The model vouches for such answers, so it needs no person."];
   if (reason === "empty") return "The detector found nothing in it. Accept that, or name what it missed.";

@@ -110,9 +110,9 @@ export function eventViewer(stills, { asked, signal, onChoose } = {}) {
   // These save nothing, so they are no buttons, which would rest after each press.
   const tool = (sign, label, action) => h("span.tool", { role: "button", tabindex: 0, "aria-label": label, title: label, onclick: action,
     onkeydown: (event) => event.key === " " && action(event.preventDefault()) }, sign);
-  const tools = h(".tools",
+  const tools = h(".tools", caption,
     stills.length > 1 && [tool("‹", "Previous frame (,)", () => step(-1)), tool("›", "Next frame (.)", () => step(1))],
-    caption, tool("−", "Zoom out (-)", () => frame.zoom(1 / STEP)), tool("+", "Zoom in (+)", zoomIn));
+    tool("−", "Zoom out (-)", () => frame.zoom(1 / STEP)), tool("+", "Zoom in (+)", zoomIn));
   const strip = h(".strip", thumbs), hasBoxes = stills.some((still) => still.boxes.length);
   const element = h(`.event-viewer${hasBoxes ? "" : ".without-boxes"}`, close, frame.element, tools, strip);
   onKeys(signal, { ",": () => step(-1), ".": () => step(1), b: nextBox, "+": zoomIn, "=": zoomIn, "-": () => frame.zoom(1 / STEP) });
