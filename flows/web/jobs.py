@@ -29,7 +29,8 @@ def in_background(work: Callable[[], Result]) -> Future[Result]:
         except Exception as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, name=BACKGROUND).start()
+    # A request's threads are daemons by default, and a daemon that is inside torch at the exit aborts the process.
+    threading.Thread(target=run, name=BACKGROUND, daemon=False).start()
     return future
 
 
