@@ -22,9 +22,9 @@ class Figure(NamedTuple):
     meaning: str
 
 
-def summary(run: Run) -> dict[str, Any]:
-    """What `train`, `run` and `evaluate` return."""
-    record, left_out = Figures.of(run), ("format_version", "details", "tested", "audited_precision")
+def summary(run: Run, record: Figures | None = None) -> dict[str, Any]:
+    """What `train`, `run` and `evaluate` return. `record` spares reading the run's figures again."""
+    record, left_out = record or Figures.of(run), ("format_version", "details", "tested", "audited_precision")
     figures = {key: value for key, value in run.metrics().items() if key not in left_out}
     figures = {"refused": dict.fromkeys(["all", "seen", "unseen"])} | figures | record.shown()
     return {

@@ -31,10 +31,11 @@ def report_run(run: Run) -> None:
 
 def run_page(run: Run, has_links: bool = False) -> bytes:
     """With links it is for `zsl web`, and its advice leads to the page's own actions."""
-    figures, details = summary(run), run.metrics()["details"]
+    record = Figures.of(run)
+    figures, details = summary(run, record), run.metrics()["details"]
     prototypes = run.table(PROTOTYPES)
     classes = findings.class_rows(prototypes, scored := findings.firm_scores(run))
-    rows, record = figure_rows(figures), Figures.of(run)
+    rows = figure_rows(figures)
     doubts, matrix = too_few(record) + too_wide(run, figures), findings.class_figures(run)["confusion_matrix"]
     n_headline = len(rows) - len(figures["few_shot"])
     return _page(

@@ -44,11 +44,12 @@ def trade_off(curve: dict[str, list[float]], chosen: dict[str, float]) -> str:
     axes = _axes("Accuracy on unseen classes", "Accuracy on seen classes")
     axes.fill_between(curve["unseen"], curve["seen"], color=SEEN, alpha=0.1, linewidth=0)
     axes.plot(curve["unseen"], curve["seen"], color=SEEN)
-    axes.plot(chosen["unseen"], chosen["seen"], "o", color=UNSEEN, label="this model")
+    axes.plot(chosen["unseen"], chosen["seen"], "o", color=UNSEEN)
+    offset = -62 if chosen["unseen"] > 0.75 else 6, -12  # In a legend, the dot would look like a second model.
+    axes.annotate("this model", (chosen["unseen"], chosen["seen"]), offset, textcoords="offset points")
     axes.set(xlim=(0, 1.02), ylim=(0, 1.02))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
-    axes.legend(frameon=False, loc="lower left")
     return _picture(axes)
 
 
