@@ -1,6 +1,6 @@
 """How quick `zsl web` and `zsl review` are with many photos: the table of docs/evidence/speed.md.
 
-python -m benchmarks.web [--photos 100000] [--classes 500]
+python -m benchmarks.web [--photos 100000] [--classes 500] [--keep FOLDER]
 
 A fifth of the photos is in the inbox. Their stores are filled with drawn vectors of the default models' widths, so that
 nothing is extracted. The models are random ones of a single block: the times leave out the backbone's.
@@ -58,13 +58,20 @@ def time_requests(client: httpx.Client, photo: Path) -> None:
     def get(path: str, **parameters: object) -> dict:
         return client.get(path, params=parameters).raise_for_status().json()
 
+    def first_screen() -> None:
+        """The page's requests, up to the first question's picture."""
+        for path in ("/state", "/review/pending", "/overview"):
+            get(path)
+        (question, _) = get("/review", wait=False)["questions"]
+        client.get("/photo", params={"id": question["id"], "size": "large"}).raise_for_status()
+
     def decide() -> None:
         (question, _) = get("/review", reason="uncertain", wait=False)["questions"]
         client.post("/review/decide", json={"id": question["id"], "label": question["suggested"]}).raise_for_status()
 
     like = f"{photo.parent.name}/{photo.name}"
     requests = {
-        "the review's first screen": lambda: get("/review", wait=False),
+        "the review's first screen": first_screen,
         "the rest of the review": lambda: get("/review"),
         "the grid": lambda: get("/review/grid"),
         "classify a photo": lambda: client.post("/classify", files={"files": photo.read_bytes()}).raise_for_status(),
@@ -81,7 +88,7 @@ def time_requests(client: httpx.Client, photo: Path) -> None:
         first, *later = (seconds(request) for _ in range(1 + REPEATS))
         show(title, f"{first:.2f} s", f"{1000 * statistics.median(later):.0f} ms")
     show("publish", f"{seconds(lambda: client.post('/review/publish').raise_for_status()):.1f} s", "")
-    show("the new run's first screen", f"{seconds(lambda: get('/review', wait=False)):.1f} s", "")
+    show("the new run's first screen", f"{seconds(first_screen):.1f} s", "")
 
 
 def build(folder: Path, n_photo: int, n_class: int) -> None:
@@ -109,9 +116,11 @@ def main() -> None:
         print(f"model.review(): {seconds(zsl.load(workspace).review):.1f} s", flush=True)
 
         command = [BIN / "zsl", "web", "--port", "0", "--json", "--workspace", workspace]
+        launch = time.perf_counter()
         with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
             try:
                 address = json.loads(server.stdout.readline())["url"]
+                print(f"The server gives its address after {time.perf_counter() - launch:.1f} s.", flush=True)
                 with httpx.Client(base_url=address, trust_env=False, timeout=None) as client:
                     time_requests(client, folder / "photos/Class 0/photos-0.png")
                 print(f"The server holds {psutil.Process(server.pid).memory_info().rss / 2**30:.1f} GiB.")
