@@ -104,7 +104,8 @@ def test_from_a_detectors_file_to_the_downloaded_table(boxes, tab):
         shows(page, "a", "Download this row")
         with page.expect_download() as download:
             page.get_by_role("link", name="Download the table").click()
-        table = pd.read_csv(download.value.path())
+        file = download.value.path()  # Firefox saves it in that folder, but under the name that the server gave.
+        table = pd.read_csv(file if file.exists() else file.with_name(download.value.suggested_filename))
     assert table[["event", "class_name", "count", "checked"]].to_numpy().tolist() == [
         ["north/1.jpg", "Fox", 5, True],
         ["north/4.jpg", "Wolf", 1, True],
