@@ -9,6 +9,7 @@ This scores the test photos: choose nothing by it.
 import argparse
 import json
 import logging
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -85,7 +86,9 @@ def draw_of(data: Path, name: str, number: int, workspace: Path) -> Draw:
 def as_inbox(draw: Draw) -> Iterator[None]:
     """The tables have no photos to put in a folder, so their vectors take the place of the inbox's stored ones."""
     views = {view: np.stack(draw.pool[view]).astype(np.float32) for view in VIEWS}
-    photos = PhotoSet.of(list(draw.pool.id), views).keyed().knowing({EVENT: list(draw.pool.get("sequence", []))})
+    # An audit's order depends on the keys alone, so with the same keys every draw would audit the same photos.
+    keys = [draw.chance.bytes(32).hex() for _ in range(len(draw.pool))]
+    photos = PhotoSet.of(list(draw.pool.id), views, keys=keys).knowing({EVENT: list(draw.pool.get("sequence", []))})
     stand_in = Inbox(Workspace(draw.workspace), draw.workspace)
 
     def stored(models: dict[str, Any], choose: Choice | None = None) -> PhotoSet:
@@ -277,6 +280,7 @@ def main() -> None:
     parser.add_argument("--results", type=Path)
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
+    warnings.filterwarnings("ignore", "The number of unique classes")  # The probe does have few photos of each class.
     with quick_trainings(arguments.results) as results, patch("zsl.stages.evaluate_data.report_evaluation"):
         results.mkdir(exist_ok=True)
         for number, trial, name in product(range(arguments.draws), arguments.trials, arguments.catalogues):
