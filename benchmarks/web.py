@@ -62,7 +62,7 @@ def time_requests(client: httpx.Client, photo: Path) -> None:
         """The page's requests, up to the first question's picture."""
         for path in ("/state", "/review/pending", "/overview"):
             get(path)
-        (question, _) = get("/review", wait=False)["questions"]
+        question = get("/review", wait=False)["questions"][0]
         client.get("/photo", params={"id": question["id"], "size": "large"}).raise_for_status()
 
     def decide() -> None:
