@@ -97,6 +97,19 @@ def decide_at_the_desk(id, label):
     Desk(Known(zsl.load()._loaded.labelled)).decide([Asked(id, label)])
 
 
+@contextmanager
+def standing_in_for_the_inbox(photos):
+    """photos: gives the `PhotoSet` that takes the place of the inbox's stored vectors."""
+    from zsl.storage.inbox import Inbox
+    from zsl.storage.workspace import Workspace
+
+    with (
+        patch.object(Inbox, "of", return_value=Inbox(Workspace(), Path("inbox"))),
+        patch.object(Inbox, "photos", side_effect=lambda models: photos()),
+    ):
+        yield
+
+
 def write_features(path, ids, labels, features):
     pq.write_table(pa.table({"id": list(ids), "label": list(labels), "embedding": list(features)}), path)
     return path

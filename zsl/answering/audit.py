@@ -34,12 +34,9 @@ MIN_ANSWERS = 5  # for an accuracy
 
 def suited_to_inbox(loaded: LoadedRun, inbox: PhotoSet) -> tuple[LoadedRun, str]:
     """The fit that answers these photos, and its name in `Figures.trials`."""
-    own = loaded if _has_boxes(inbox) else loaded.unboxed
-    return own, trials_name(own, _has_boxes(inbox))
-
-
-def _has_boxes(photos: PhotoSet) -> bool:
-    return not set(FRAME_OF.values()).isdisjoint(photos.views)
+    has_boxes = not set(FRAME_OF.values()).isdisjoint(inbox.views)
+    own = loaded if has_boxes else loaded.unboxed
+    return own, trials_name(own, has_boxes)
 
 
 def trials_name(loaded: LoadedRun, has_boxes: bool) -> str:
@@ -94,15 +91,15 @@ def record_audits(loaded: LoadedRun, device: torch.device) -> None:
     if not (audits := [each for each in audits if _reached(each, said)]):
         return
     inbox, labelled = loaded.labelled.inbox(), loaded.labelled.photos
-    own, fit = suited_to_inbox(loaded, inbox if len(inbox) else labelled)
+    own, fit = suited_to_inbox(loaded, asked := inbox if len(inbox) else labelled)
     figures, trials = dict[str, Any](), {}
     if audits := [each for each in audits if each.fit.startswith(BOXED) or not fit.startswith(BOXED)]:
         best = max(audits, key=lambda each: each.accept is not None and _is_telling(each, said))
         members = _answered_anew(own, _reached(best, said), [labelled, inbox], device)
         trials, figures["audited_precision"] = {fit: _trials(members, said).stored()}, best.accept
         if loaded.small_fit:
-            name = trials_name(loaded.small, _has_boxes(inbox if len(inbox) else labelled))
-            trials[name] = _small_trials(loaded.small, members, said, [labelled, inbox], device).stored()
+            small, name = suited_to_inbox(loaded.small, asked)
+            trials[name] = _small_trials(small, members, said, [labelled, inbox], device).stored()
     if uniform := [each for each in audits if each.accept is None]:
         best = max(uniform, key=lambda each: _is_telling(each, said))
         reached, keys = _reached(best, said), {*labelled.keys, *inbox.keys}

@@ -22,7 +22,7 @@ class Lesson(NamedTuple):
     """A classifier that has learnt from a pile. The scores, (n_photo, n_class), are for that pile."""
 
     classifier: Classifier
-    parts: list[Views]  # the pile's photos
+    views: Views  # of the pile's photos
     first_scores: Tensor  # before it learnt
     added: Tensor  # at full trust, and without the photo's own guess
 
@@ -34,11 +34,6 @@ class Lesson(NamedTuple):
     @property
     def scores(self) -> Tensor:
         return self.guesses.sharpness * (self.first_scores + self.guesses.trust * self.added)
-
-    def of_pile_alone(self) -> "Lesson":
-        """Without the photos that joined the pile for this lesson."""
-        own = slice(len(next(iter(self.parts[0].values()))))
-        return Lesson(self.classifier, self.parts[:1], self.first_scores[own], self.added[own])
 
     def weighed(self, trust: float, sharpness: float = 1.0) -> "Lesson":
         guesses = replace(self.guesses, trust=trust, sharpness=sharpness)
@@ -57,7 +52,8 @@ class Pile:
     def teach(self, classifier: Classifier, labelled: Tensor, labels: Tensor, *more: Views) -> Lesson:
         """labelled: (n_labelled, dim), the points in `space` of the classifier's photos. labels: (n_labelled,).
 
-        `more` photos join the pile for this lesson.
+        `more` photos join the pile while the classifier learns. The lesson leaves them out, since the small model
+        repeats its teacher on the photos that it is taught on, and those photos are to test it.
         """
         parts, scorer = [self.views, *more], RelativeScorer(*classifier.table)
         scores = torch.cat([scorer(classifier.embed(views)) for views in parts])
@@ -66,7 +62,8 @@ class Pile:
         guesses, added = settle(first, evenness_of(first) if self.evenness is None else self.evenness)
         evidence = replace(classifier.evidence, pile_space=self.space)
         taught = classifier.changed(evidence=evidence, means=torch.cat([classifier.means, means], 1), guesses=guesses)
-        return Lesson(taught, parts, scores, added).weighed(self.trust, self.sharpness)
+        own = slice(len(self.points))
+        return Lesson(taught, self.views, scores[own], added[own]).weighed(self.trust, self.sharpness)
 
 
 def photos_wanted(n_class: int) -> int:

@@ -56,11 +56,7 @@ class Teaching(NamedTuple):
     @classmethod
     def of(cls, lesson: Lesson, labelled: Views, labels: Tensor) -> Self:
         """The pile's photos, and then some of the labelled ones. labels: (n_labelled,)."""
-        teacher, features, scores = (
-            lesson.classifier,
-            torch.cat([each[BACKBONE] for each in lesson.parts]),
-            lesson.scores,
-        )
+        teacher, features, scores = lesson.classifier, lesson.views[BACKBONE], lesson.scores
         shares = scores.softmax(1)
         if len(labels):
             most = min(MAX_PHOTOS, MAX_SCORES // len(teacher.known))
@@ -124,9 +120,8 @@ class SmallFit(Fit):
     pile_scores: Tensor = field(kw_only=True)  # (n_photo, n_class), each by a model that had not seen the photo
 
     def refitted(self, rows: Tensor) -> Classifier:
-        """The other rows stay out of the pile. A pupil repeats its teacher on the photos that it was taught on."""
         views, labels = self.teacher.sample
-        lesson = self.teacher.lesson(rows).of_pile_alone()
+        lesson = self.teacher.lesson(rows)
         return _pupil(lesson, rows_of(views, rows), labels[rows], self.classifier.calibration)
 
     def cross_calibrated(self) -> list[tuple[FittedFold, Tensor]]:

@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -10,10 +9,8 @@ import pytest
 from scipy.stats import binomtest
 
 import zsl
-from tests.helpers import World, cli, decisions, write_paints, write_photo
+from tests.helpers import World, cli, decisions, standing_in_for_the_inbox, write_paints, write_photo
 from zsl.data.photo_set import EVENT, PhotoSet
-from zsl.storage.inbox import Inbox
-from zsl.storage.workspace import Workspace
 
 
 class Survey:
@@ -38,10 +35,7 @@ class Survey:
 @pytest.fixture
 def survey():
     survey = Survey()
-    with (
-        patch.object(Inbox, "of", return_value=Inbox(Workspace(), Path("inbox"))),
-        patch.object(Inbox, "photos", side_effect=lambda models: survey.photos),
-    ):
+    with standing_in_for_the_inbox(lambda: survey.photos):
         yield survey
 
 

@@ -5,7 +5,6 @@ import shutil
 from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
-from unittest.mock import patch
 
 import duckdb
 import numpy as np
@@ -19,12 +18,20 @@ from features.backbones import find_vlm
 from features.embed import LoadedModel
 from features.texts import embed_texts
 from tests.cameras import COLOURS, Cameras
-from tests.helpers import cli, cli_json, counts, decisions, write_csv, write_paints, write_photo, write_tiny_vlm
+from tests.helpers import (
+    cli,
+    cli_json,
+    counts,
+    decisions,
+    standing_in_for_the_inbox,
+    write_csv,
+    write_paints,
+    write_photo,
+    write_tiny_vlm,
+)
 from zsl.data.photo_set import PhotoSet
 from zsl.stages.export_check import check_export
 from zsl.storage import onnx_script
-from zsl.storage.inbox import Inbox
-from zsl.storage.workspace import Workspace
 
 N_CLASS = 30
 
@@ -213,10 +220,7 @@ def test_the_small_model_is_not_measured_on_photos_that_it_was_taught_on(shop):
 
 def test_an_audit_proves_a_threshold_for_the_small_model_too(shop):
     views = {view: np.stack(shop.pile[view]).astype(np.float32) for view in ("embedding", "vlm_embedding")}
-    with (
-        patch.object(Inbox, "of", return_value=Inbox(Workspace(), Path("inbox"))),
-        patch.object(Inbox, "photos", return_value=PhotoSet.of(list(shop.pile.id), views).keyed()),
-    ):
+    with standing_in_for_the_inbox(PhotoSet.of(list(shop.pile.id), views).keyed):
         first = shop.train(unlabelled=shop.pile.drop(columns="label"))
         assert not any(first.classify(shop.test, small=True, accept=0.9)["accepted"].to_pylist())
         ids = first.review(reason="audit", top=200)["id"].to_pylist()
